@@ -1,0 +1,1 @@
+//! Spark-style data processing for Rust, on local threads or a Stokehold cluster.

@@ -1,0 +1,1 @@
+//! Stokehold's cluster manager.

@@ -1,0 +1,1 @@
+//! Ids, quantities, wire types and the HTTP client of Stokehold.

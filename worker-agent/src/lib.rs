@@ -1,0 +1,1 @@
+//! Stokehold's node agent and container supervisor.
