@@ -1,1 +1,84 @@
-//! Ids, quantities, wire types and the HTTP client of Stokehold.
+//! What Stokehold's processes say to each other: ids, quantities, wire types and the typed HTTP client.
+//!
+//! Users' binaries embed this crate, so every released message stays readable. Messages ignore fields that they do
+//! not know; only the [`Spec`], which people write, refuses them.
+
+/// Puts a type on the wire as its `Display` text and reads it back with `FromStr`. A number is read as its digits.
+macro_rules! text_on_the_wire {
+    ($type:ident, $example:literal) => {
+        impl serde::Serialize for $type {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $type {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                let text = deserializer.deserialize_any(crate::text::Scalar(concat!("a value such as ", $example)))?;
+                text.parse().map_err(serde::de::Error::custom)
+            }
+        }
+
+        #[cfg(feature = "utoipa")]
+        impl utoipa::PartialSchema for $type {
+            fn schema() -> utoipa::openapi::RefOr<utoipa::openapi::Schema> {
+                let text = utoipa::openapi::ObjectBuilder::new().schema_type(utoipa::openapi::Type::String);
+                text.examples([$example]).into()
+            }
+        }
+
+        #[cfg(feature = "utoipa")]
+        impl utoipa::ToSchema for $type {}
+    };
+}
+
+mod artifact;
+mod client;
+mod data_folder;
+mod digest;
+mod environment;
+mod exit;
+mod id;
+mod node;
+mod platform;
+mod quantity;
+mod spec;
+mod status;
+mod supervision;
+mod text;
+mod wish;
+
+pub use artifact::{ArtifactFolder, Incoming, Received};
+pub use client::{Backoff, Client, ClientError, LogQuery};
+pub use data_folder::{DataFolder, random_token, read_token};
+pub use digest::Digest;
+pub use environment::ContainerEnv;
+pub use exit::{Exit, ExitCause};
+pub use id::{AppId, ContainerId, NodeName};
+pub use node::{LaunchOrder, NodeOrders, NodeReport, SupervisorEnd};
+pub use platform::{Platform, ProgramFormat};
+pub use quantity::{Cpu, Memory, Resources, Span};
+pub use spec::{ContainerSpec, ExecutorRange, FileSpec, Runtime, Spec, SpecError};
+pub use status::{
+    AppState, Application, Artifact, Container, ContainerState, ErrorBody, Node, NodeState, Page, Queue, Role,
+};
+pub use supervision::{Claim, Heartbeat, Instruction, LaunchSpec, LogLength, Stream};
+pub use text::OsText;
+pub use wish::{ExecutorExit, ExecutorGroup, Grant, GrantedExecutor, Wish};
+
+/// The version of this build, which every request carries in its `User-Agent`.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// Text that is not a valid id, digest or quantity. The message says what a valid one looks like.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{text:?} is not {expected}")]
+pub struct ParseError {
+    text: String,
+    expected: &'static str,
+}
+
+impl ParseError {
+    fn new(text: &str, expected: &'static str) -> Self {
+        Self { text: text.chars().take(100).collect(), expected }
+    }
+}

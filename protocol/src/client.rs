@@ -1,0 +1,255 @@
+//! The typed HTTP client of the manager's API.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use reqwest::{Body, Method, RequestBuilder, Response, StatusCode, Url};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    AppId, AppState, Application, Artifact, Claim, ContainerId, Digest, ErrorBody, Exit, Grant, Heartbeat, Instruction,
+    LaunchSpec, LogLength, Node, NodeName, NodeOrders, NodeReport, Page, Queue, Spec, Stream, Wish,
+};
+
+/// Longer than the manager holds any long poll, and shorter than its default expiry.
+const CALL_TIMEOUT: Duration = Duration::from_secs(20);
+
+#[derive(Debug, thiserror::Error)]
+pub enum ClientError {
+    /// The client could not be made from its URL and token.
+    #[error("{0}")]
+    Setup(String),
+    /// No whole answer came.
+    #[error("cannot reach {url}: {cause}")]
+    Unreachable { url: String, cause: String },
+    /// The server said no.
+    #[error("{message}")]
+    Refused { status: u16, message: String },
+}
+
+impl ClientError {
+    /// Whether the same call may succeed later.
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::Unreachable { .. } | Self::Refused { status: 429 | 500.., .. })
+    }
+
+    pub fn status(&self) -> Option<u16> {
+        if let Self::Refused { status, .. } = self { Some(*status) } else { None }
+    }
+}
+
+/// The pauses between tries of a call: from 20 ms, doubling up to a second.
+#[derive(Debug, Default)]
+pub struct Backoff {
+    tries: u32,
+}
+
+impl Backoff {
+    pub async fn pause(&mut self) {
+        tokio::time::sleep(Duration::from_millis((20 << self.tries.min(6)).min(1000))).await;
+        self.tries = self.tries.saturating_add(1);
+    }
+
+    /// Repeats `call` until the server gives an answer, good or bad.
+    pub async fn until_answered<T, F>(mut call: impl FnMut() -> F) -> Result<T, ClientError>
+    where
+        F: Future<Output = Result<T, ClientError>>,
+    {
+        let mut backoff = Self::default();
+        loop {
+            match call().await {
+                Err(error) if error.is_transient() => backoff.pause().await,
+                answer => return answer,
+            }
+        }
+    }
+}
+
+/// Which log to read, and from where.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "utoipa", derive(utoipa::IntoParams), into_params(parameter_in = Query))]
+#[serde(default)]
+pub struct LogQuery {
+    /// The latest driver by default.
+    pub container: Option<ContainerId>,
+    /// Standard output by default.
+    pub stream: Option<Stream>,
+    /// How many bytes to skip.
+    pub offset: u64,
+    /// Whether to go on until the container ends.
+    pub follow: bool,
+}
+
+/// A connection pool and a bearer token. Calls are made once; see [`Backoff`].
+#[derive(Clone)]
+pub struct Client {
+    http: reqwest::Client,
+    url: String,
+    token: String,
+}
+
+impl Client {
+    pub fn new(url: &str, token: &str) -> Result<Self, ClientError> {
+        let parsed = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let parsed =
+            parsed.ok_or_else(|| ClientError::Setup(format!("{url:?} is not a URL such as http://127.0.0.1:7337")))?;
+        if !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+            return Err(ClientError::Setup("the token holds a space or a character that is not ASCII".into()));
+        }
+        let mut builder = reqwest::Client::builder()
+            .user_agent(format!("stokehold/{}", crate::VERSION))
+            .connect_timeout(Duration::from_secs(5))
+            .redirect(reqwest::redirect::Policy::none());
+        if parsed.scheme() == "http" {
+            // Plain HTTP stays inside the cluster: no proxy should see its tokens, and an image may have no CA roots.
+            builder = builder.no_proxy().tls_certs_only([]);
+        }
+        let http = builder.build().map_err(|error| ClientError::Setup(root_cause(&error)))?;
+        Ok(Self { http, url: parsed.as_str().trim_end_matches('/').to_owned(), token: token.to_owned() })
+    }
+
+    /// The same connections under another token.
+    pub fn with_token(&self, token: &str) -> Self {
+        Self { token: token.to_owned(), ..self.clone() }
+    }
+
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// The server's host and port.
+    pub fn authority(&self) -> Option<String> {
+        let url = Url::parse(&self.url).ok()?;
+        Some(format!("{}:{}", url.host_str()?, url.port_or_known_default()?))
+    }
+
+    pub async fn upload(&self, content: impl Into<Body>) -> Result<Artifact, ClientError> {
+        self.read(self.request(Method::POST, "artifacts").body(content)).await
+    }
+
+    /// Succeeds if the artifact exists and this token may read it.
+    pub async fn check_artifact(&self, id: Digest) -> Result<(), ClientError> {
+        self.send(self.request(Method::HEAD, &format!("artifacts/{id}")).timeout(CALL_TIMEOUT)).await.map(drop)
+    }
+
+    /// Starts a download, from the manager or an agent; read it with [`Client::next_chunk`].
+    pub async fn download(&self, id: Digest) -> Result<Response, ClientError> {
+        self.send(self.request(Method::GET, &format!("artifacts/{id}"))).await
+    }
+
+    pub async fn next_chunk(&self, response: &mut Response) -> Result<Option<Bytes>, ClientError> {
+        response.chunk().await.map_err(|error| self.unreachable(&error))
+    }
+
+    /// Submits an application; a repeat with the same `key` returns the first one.
+    pub async fn submit(&self, spec: &Spec, key: &str) -> Result<Application, ClientError> {
+        self.call(self.request(Method::POST, "applications").header("Idempotency-Key", key).json(spec)).await
+    }
+
+    /// An application; with `seen`, the reply waits some seconds for another version than that.
+    pub async fn application(&self, id: AppId, seen: Option<&str>) -> Result<Application, ClientError> {
+        self.call(self.request(Method::GET, &format!("applications/{id}")).query(&[("seen", seen)])).await
+    }
+
+    /// Applications, newest first.
+    pub async fn applications(
+        &self,
+        state: Option<AppState>,
+        after: Option<&str>,
+        limit: usize,
+    ) -> Result<Page<Application>, ClientError> {
+        let request = self.request(Method::GET, "applications").query(&[("state", state)]);
+        self.call(request.query(&[("after", after)]).query(&[("limit", limit)])).await
+    }
+
+    pub async fn cancel(&self, id: AppId) -> Result<Application, ClientError> {
+        self.call(self.request(Method::POST, &format!("applications/{id}/cancel"))).await
+    }
+
+    /// Starts reading a log; read it with [`Client::next_chunk`].
+    pub async fn logs(&self, id: AppId, query: &LogQuery) -> Result<Response, ClientError> {
+        self.send(self.request(Method::GET, &format!("applications/{id}/logs")).query(query)).await
+    }
+
+    pub async fn nodes(&self, after: Option<&str>) -> Result<Page<Node>, ClientError> {
+        self.call(self.request(Method::GET, "nodes").query(&[("after", after)])).await
+    }
+
+    pub async fn queues(&self) -> Result<Page<Queue>, ClientError> {
+        self.call(self.request(Method::GET, "queues")).await
+    }
+
+    /// States a driver's wish. Dropping the future to send a newer wish is safe.
+    pub async fn wish(&self, id: AppId, wish: &Wish) -> Result<Grant, ClientError> {
+        self.call(self.request(Method::PUT, &format!("applications/{id}/executors")).json(wish)).await
+    }
+
+    pub async fn report_node(&self, name: &NodeName, report: &NodeReport) -> Result<NodeOrders, ClientError> {
+        self.call(self.request(Method::PUT, &format!("nodes/{name}")).json(report)).await
+    }
+
+    pub async fn claim(&self, id: ContainerId, claim: &Claim) -> Result<LaunchSpec, ClientError> {
+        self.call(self.request(Method::POST, &format!("containers/{id}/claim")).json(claim)).await
+    }
+
+    pub async fn heartbeat(&self, id: ContainerId, heartbeat: &Heartbeat) -> Result<Instruction, ClientError> {
+        self.call(self.request(Method::POST, &format!("containers/{id}/heartbeat")).json(heartbeat)).await
+    }
+
+    pub async fn append_log(
+        &self,
+        id: ContainerId,
+        stream: Stream,
+        offset: u64,
+        bytes: Bytes,
+    ) -> Result<LogLength, ClientError> {
+        let request = self.request(Method::POST, &format!("containers/{id}/logs/{stream}"));
+        self.call(request.query(&[("offset", offset)]).body(bytes)).await
+    }
+
+    pub async fn report_exit(&self, id: ContainerId, exit: &Exit) -> Result<(), ClientError> {
+        let request = self.request(Method::POST, &format!("containers/{id}/exit")).json(exit);
+        self.send(request.timeout(CALL_TIMEOUT)).await.map(drop)
+    }
+
+    fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        self.http.request(method, format!("{}/api/v1/{path}", self.url)).bearer_auth(&self.token)
+    }
+
+    async fn call<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, ClientError> {
+        self.read(request.timeout(CALL_TIMEOUT)).await
+    }
+
+    async fn read<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, ClientError> {
+        let response = self.send(request).await?;
+        let status = response.status();
+        let body = response.bytes().await.map_err(|error| self.unreachable(&error))?;
+        serde_json::from_slice(&body).map_err(|error| self.foreign(status, &error.to_string()))
+    }
+
+    async fn send(&self, request: RequestBuilder) -> Result<Response, ClientError> {
+        let response = request.send().await.map_err(|error| self.unreachable(&error))?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
+        }
+        Err(match response.json::<ErrorBody>().await {
+            Ok(body) => ClientError::Refused { status: status.as_u16(), message: body.message },
+            Err(_) => self.foreign(status, "no message"),
+        })
+    }
+
+    fn unreachable(&self, error: &reqwest::Error) -> ClientError {
+        ClientError::Unreachable { url: self.url.clone(), cause: root_cause(error) }
+    }
+
+    fn foreign(&self, status: StatusCode, detail: &str) -> ClientError {
+        let message = format!("{} answered {status}, but not as a Stokehold manager does ({detail})", self.url);
+        ClientError::Refused { status: status.as_u16(), message }
+    }
+}
+
+fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
+}

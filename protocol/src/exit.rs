@@ -1,0 +1,61 @@
+//! How a container ended.
+
+use serde::{Deserialize, Serialize};
+
+/// Why a container ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+pub enum ExitCause {
+    /// The program ended by itself, with a code or by a signal that Stokehold did not send.
+    Exited,
+    /// The kernel killed it at its memory limit.
+    OutOfMemory,
+    /// The program could not be started.
+    StartFailed,
+    /// It was told to stop: released by its driver, cancelled, or left over when its application ended.
+    Stopped,
+    /// Its supervisor or its node went away.
+    Lost,
+    /// A cause that is newer than this build.
+    #[serde(other)]
+    Unknown,
+}
+
+/// The end of a container.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct Exit {
+    pub cause: ExitCause,
+    /// The program's exit code, if it ended with one.
+    pub code: Option<i32>,
+    /// The signal that ended the program, if one did.
+    pub signal: Option<i32>,
+    /// What happened, worded to follow the container's name: "exited with code 3".
+    pub message: String,
+    /// The last lines of the program's standard error.
+    #[serde(default)]
+    pub last_lines: String,
+}
+
+impl Exit {
+    /// An end for which there is no exit status.
+    pub fn new(cause: ExitCause, message: impl Into<String>) -> Self {
+        Self { cause, code: None, signal: None, message: message.into(), last_lines: String::new() }
+    }
+
+    pub fn is_success(&self) -> bool {
+        self.cause == ExitCause::Exited && self.code == Some(0)
+    }
+
+    /// The status as a shell shows it: the code, or 128 plus the signal.
+    pub fn shell_code(&self) -> Option<i32> {
+        self.code.or(self.signal.map(|signal| signal.saturating_add(128)))
+    }
+
+    /// Whether the application is to blame, rather than the cluster.
+    pub fn caused_by_application(&self) -> bool {
+        matches!(self.cause, ExitCause::Exited | ExitCause::OutOfMemory | ExitCause::StartFailed)
+    }
+}

@@ -1,0 +1,52 @@
+//! What a node's agent and the manager say to each other.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{ContainerId, Exit, Platform, Resources};
+
+/// An agent's whole state, which is its registration and its heartbeat at once.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct NodeReport {
+    /// Kept in the agent's data folder, so that a restart is told from a second agent with the same name.
+    pub identity: String,
+    /// Where other nodes reach this one.
+    pub host: String,
+    /// The manager's address, as this node reaches it.
+    pub manager_host: Option<String>,
+    pub agent_url: String,
+    pub platform: Platform,
+    pub capacity: Resources,
+    pub limits_enforced: bool,
+    /// The containers that it has started and has not been told to remove.
+    pub containers: Vec<ContainerId>,
+    /// Those among them whose supervisor has ended, and whose processes are gone.
+    pub ended: Vec<SupervisorEnd>,
+    /// Whether to hold the reply until there is something to do, or for some seconds.
+    pub wait: bool,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
+pub struct SupervisorEnd {
+    pub id: ContainerId,
+    pub exit: Exit,
+}
+
+/// Every container that should exist on a node. The agent starts the new ones and removes the rest.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
+pub struct NodeOrders {
+    pub containers: Vec<LaunchOrder>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct LaunchOrder {
+    pub id: ContainerId,
+    pub resources: Resources,
+    /// Good for this container's claim and nothing else.
+    pub bootstrap_token: String,
+}

@@ -1,0 +1,236 @@
+//! What a user asks for.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Cpu, Digest, Memory, OsText, Resources, Span};
+
+/// An application as it is submitted. Every field is optional.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Spec {
+    /// Any text of up to 1,000 characters; the program's file name by default.
+    pub name: Option<String>,
+    pub queue: Option<String>,
+    /// Higher goes first within the queue.
+    pub priority: Option<i32>,
+    /// The program, as `POST /api/v1/artifacts` named it.
+    pub artifact: Option<Digest>,
+    /// What the program's file is called in its containers.
+    pub file_name: Option<String>,
+    pub runtime: Option<Runtime>,
+    pub main_class: Option<String>,
+    pub args: Vec<OsText>,
+    pub env: BTreeMap<String, OsText>,
+    /// Settings for the runtime: system properties for a jar.
+    pub conf: BTreeMap<String, String>,
+    /// Further artifacts, placed beside the program.
+    pub files: Vec<FileSpec>,
+    /// The image of the application's pods.
+    pub image: Option<String>,
+    pub driver: ContainerSpec,
+    pub executor: ContainerSpec,
+    pub executors: ExecutorRange,
+    pub max_attempts: Option<u32>,
+    /// How long the application may run, counted from its admission.
+    pub timeout: Option<Span>,
+}
+
+/// How a program is started.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+pub enum Runtime {
+    Native,
+    Jar,
+    Spark,
+}
+
+/// The size of a driver or of each executor.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct ContainerSpec {
+    pub cpu: Option<Cpu>,
+    pub memory: Option<Memory>,
+}
+
+impl ContainerSpec {
+    fn resources(&self, cpu: Cpu, memory: Memory) -> Resources {
+        Resources { cpu: self.cpu.unwrap_or(cpu), memory: self.memory.unwrap_or(memory) }
+    }
+}
+
+/// How many executors an application is guaranteed, and how many it may have.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
+#[serde(default, deny_unknown_fields)]
+pub struct ExecutorRange {
+    pub min: Option<u32>,
+    pub max: Option<u32>,
+}
+
+impl ExecutorRange {
+    /// How many executors' room is reserved: the minimum, and at least one unless the maximum is 0.
+    pub fn reserved(self) -> u32 {
+        if self.max == Some(0) { 0 } else { self.min.unwrap_or(1).max(1) }
+    }
+}
+
+/// An artifact and its name in the container's folder.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
+#[serde(deny_unknown_fields)]
+pub struct FileSpec {
+    pub name: String,
+    pub artifact: Digest,
+}
+
+/// A fault in a spec, with the field that holds it.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{field}: {problem}")]
+pub struct SpecError {
+    pub field: String,
+    pub problem: String,
+}
+
+impl SpecError {
+    pub fn new(field: impl Into<String>, problem: impl Into<String>) -> Self {
+        Self { field: field.into(), problem: problem.into() }
+    }
+}
+
+fn require(holds: bool, field: &str, problem: &str) -> Result<(), SpecError> {
+    if holds { Ok(()) } else { Err(SpecError::new(field, problem)) }
+}
+
+impl Spec {
+    /// The largest spec, as JSON.
+    pub const MAX_BYTES: usize = 1 << 20;
+    pub const MAX_NAME_CHARS: usize = 1000;
+    pub const MAX_EXECUTORS: u32 = 100_000;
+
+    /// Reads a spec, naming the field on failure.
+    pub fn from_json(json: &[u8]) -> Result<Self, SpecError> {
+        let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
+        require(json.trim_ascii_start().starts_with(b"{"), "spec", "must be a JSON object")?;
+        let mut reader = serde_json::Deserializer::from_slice(json);
+        let spec = serde_path_to_error::deserialize(&mut reader).map_err(|error| {
+            let field = if error.inner().is_data() { error.path().to_string() } else { "spec".to_owned() };
+            SpecError::new(field, error.inner().to_string())
+        })?;
+        reader.end().map_err(|error| SpecError::new("spec", error.to_string()))?;
+        Ok(spec)
+    }
+
+    pub fn driver_resources(&self) -> Resources {
+        self.driver.resources(Cpu(250), Memory::mebibytes(512))
+    }
+
+    pub fn executor_resources(&self) -> Resources {
+        self.executor.resources(Cpu::cores(1), Memory::mebibytes(1024))
+    }
+
+    pub fn program_name(&self) -> &str {
+        self.file_name.as_deref().unwrap_or("program")
+    }
+
+    /// Every artifact that the application's containers need.
+    pub fn artifacts(&self) -> impl Iterator<Item = Digest> {
+        self.artifact.into_iter().chain(self.files.iter().map(|file| file.artifact))
+    }
+
+    /// Checks what can be checked without a cluster.
+    pub fn validate(&self) -> Result<(), SpecError> {
+        let name_length = self.name.as_ref().map_or(0, |name| name.chars().count());
+        require(name_length <= Self::MAX_NAME_CHARS, "name", "is longer than 1,000 characters")?;
+        Self::validate_resources("driver", self.driver_resources())?;
+        Self::validate_resources("executor", self.executor_resources())?;
+        let min = self.executors.min.unwrap_or(0);
+        require(min <= Self::MAX_EXECUTORS, "executors.min", "is above the limit of 100,000")?;
+        require(self.executors.max.is_none_or(|max| min <= max), "executors.min", "is above executors.max")?;
+        require(self.max_attempts != Some(0), "maxAttempts", "must be at least 1")?;
+        require(self.timeout.is_none_or(|span| !span.0.is_zero()), "timeout", "must be longer than zero")?;
+        Self::validate_command("args", &self.args, &self.env)?;
+
+        let mut names = BTreeSet::new();
+        let files = self.files.iter().enumerate().map(|(at, file)| (format!("files[{at}].name"), file.name.as_str()));
+        for (field, name) in std::iter::once(("fileName".to_owned(), self.program_name())).chain(files) {
+            let plain = !matches!(name, "" | "." | "..") && name.len() <= 255 && !name.contains(['/', '\0']);
+            require(plain, &field, "must be a file name of up to 255 bytes, with no folder")?;
+            require(names.insert(name), &field, &format!("two files are called {name:?}"))?;
+        }
+        Ok(())
+    }
+
+    /// Checks the size of a container.
+    pub fn validate_resources(field: &str, size: Resources) -> Result<(), SpecError> {
+        require(size.cpu > Cpu(0), &format!("{field}.cpu"), "must be at least 1m")?;
+        let problem = format!("{} bytes is below the minimum of 4Mi; give a unit, as in 512Mi", size.memory.0);
+        require(size.memory >= Memory::mebibytes(4), &format!("{field}.memory"), &problem)
+    }
+
+    /// Checks that the operating system can pass these arguments and variables on.
+    pub fn validate_command(field: &str, args: &[OsText], env: &BTreeMap<String, OsText>) -> Result<(), SpecError> {
+        let passable = |field: String, prefix: usize, text: &OsText| {
+            require(!text.as_bytes().contains(&0), &field, "holds a NUL byte, which no program can receive")?;
+            require(prefix + text.as_bytes().len() < 128 << 10, &field, "is longer than Linux's limit of 128Ki")
+        };
+        for (at, arg) in args.iter().enumerate() {
+            passable(format!("{field}[{at}]"), 0, arg)?;
+        }
+        for (name, value) in env {
+            let valid = !name.is_empty() && !name.contains(['=', '\0']);
+            require(valid, "env", &format!("{name:?} is not a variable's name"))?;
+            let reserved = crate::ContainerEnv::sets(name);
+            require(!reserved, &format!("env.{name}"), "is set by Stokehold in every container")?;
+            passable(format!("env.{name}"), name.len() + 1, value)?;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn fault(json: &str) -> String {
+        Spec::from_json(json.as_bytes()).and_then(|spec| spec.validate()).unwrap_err().to_string()
+    }
+
+    #[test]
+    fn an_empty_spec_has_the_documented_defaults() {
+        let spec = Spec::from_json("\u{feff}\r\n{}\r\n".as_bytes()).unwrap();
+        assert_eq!(spec.driver_resources().to_string(), "250m CPU and 512Mi memory");
+        assert_eq!(spec.executor_resources().to_string(), "1 CPU and 1Gi memory");
+        assert_eq!(spec.executors.reserved(), 1);
+        assert_eq!(spec.validate(), Ok(()));
+    }
+
+    #[test]
+    fn a_maximum_of_zero_reserves_no_executor() {
+        let spec = Spec::from_json(br#"{"executors": {"max": 0}}"#).unwrap();
+        assert_eq!((spec.validate(), spec.executors.reserved()), (Ok(()), 0));
+    }
+
+    #[test]
+    fn every_fault_names_its_field() {
+        for (json, start) in [
+            (r#"{"executor": {"memroy": "1Gi"}}"#, "executor.memroy: unknown field `memroy`, expected"),
+            (r#"{"driver": {"memory": "lots"}}"#, "driver.memory: \"lots\" is not an amount of memory"),
+            (r#"{"driver": {"memory": 512}}"#, "driver.memory: 512 bytes is below the minimum"),
+            (r#"{"executor": {"cpu": 0}}"#, "executor.cpu: "),
+            (r#"{"executors": {"min": 3, "max": 2}}"#, "executors.min: "),
+            (r#"{"args": ["a", "b\u0000"]}"#, "args[1]: holds a NUL"),
+            (r#"{"args": [7]}"#, "args[0]: invalid type"),
+            (r#"{"env": {"STOKE_TOKEN": "x"}}"#, "env.STOKE_TOKEN: "),
+            (r#"{"fileName": "../x"}"#, "fileName: "),
+            (r#"{"name": "x"} trailing"#, "spec: "),
+            ("[]", "spec: must be a JSON object"),
+        ] {
+            assert!(fault(json).starts_with(start), "{json}: {}", fault(json));
+        }
+    }
+}

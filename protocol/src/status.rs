@@ -1,0 +1,189 @@
+//! What the manager shows of applications, nodes and queues.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{AppId, ContainerId, Digest, NodeName, Platform, Resources};
+
+/// Declares an enum whose variants are shown as they are written on the wire.
+macro_rules! word_enum {
+    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal),+ $(,)? }) => {
+        $(#[$doc])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+        #[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
+        pub enum $name {
+            $($(#[$variant_doc])* #[serde(rename = $word)] $variant),+
+        }
+
+        impl $name {
+            pub const ALL: &[Self] = &[$(Self::$variant),+];
+
+            pub fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $word),+
+                }
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                f.write_str(self.as_str())
+            }
+        }
+
+        impl std::str::FromStr for $name {
+            type Err = crate::ParseError;
+
+            fn from_str(text: &str) -> Result<Self, Self::Err> {
+                let found = Self::ALL.iter().find(|word| word.as_str().eq_ignore_ascii_case(text));
+                found.copied().ok_or_else(|| crate::ParseError::new(text, concat!("one of:", $(" ", $word),+)))
+            }
+        }
+    };
+}
+
+pub(crate) use word_enum;
+
+word_enum! {
+    /// Where an application is in its life. The last three never change, and show only once its logs are complete.
+    AppState {
+        Queued = "queued",
+        Starting = "starting",
+        Running = "running",
+        Succeeded = "succeeded",
+        Failed = "failed",
+        Cancelled = "cancelled",
+    }
+}
+
+impl AppState {
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Failed | Self::Cancelled)
+    }
+}
+
+word_enum! {
+    /// What a container is for.
+    Role { Driver = "driver", Executor = "executor" }
+}
+
+word_enum! {
+    /// Where a container is in its life.
+    ContainerState {
+        /// Its room is booked, and its program has not started yet.
+        Starting = "starting",
+        Running = "running",
+        Stopping = "stopping",
+        Ended = "ended",
+    }
+}
+
+word_enum! {
+    /// Whether a node takes new containers.
+    NodeState { Ready = "ready", Lost = "lost" }
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct Application {
+    pub id: AppId,
+    pub name: String,
+    pub queue: String,
+    pub state: AppState,
+    /// Why it waits, or how it ended.
+    pub reason: Option<String>,
+    /// The driver's exit code, or 128 plus the signal that ended it.
+    pub exit_code: Option<i32>,
+    /// The signal that ended the driver, if one did.
+    pub signal: Option<i32>,
+    pub attempt: u32,
+    /// The CPU and memory that it holds now, reserved room included.
+    pub booked: Resources,
+    #[cfg_attr(feature = "utoipa", schema(value_type = String, format = DateTime))]
+    pub submitted_at: Timestamp,
+    #[cfg_attr(feature = "utoipa", schema(value_type = Option<String>, format = DateTime))]
+    pub started_at: Option<Timestamp>,
+    #[cfg_attr(feature = "utoipa", schema(value_type = Option<String>, format = DateTime))]
+    pub ended_at: Option<Timestamp>,
+    /// Every container that it has had, in the order of their placement.
+    pub containers: Vec<Container>,
+    /// Changes whenever anything above does; give it as `seen` to wait for the next change.
+    pub version: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct Container {
+    pub id: ContainerId,
+    pub role: Role,
+    pub node: NodeName,
+    pub state: ContainerState,
+    /// What it waits for, or how it ended.
+    pub reason: Option<String>,
+    pub resources: Resources,
+    /// The program's process id on its node.
+    pub pid: Option<u32>,
+    pub exit_code: Option<i32>,
+    pub signal: Option<i32>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct Node {
+    pub name: NodeName,
+    pub state: NodeState,
+    /// Why it takes no containers.
+    pub reason: Option<String>,
+    /// Where other nodes reach its containers.
+    pub address: String,
+    pub platform: Platform,
+    pub capacity: Resources,
+    /// What containers and reservations hold.
+    pub booked: Resources,
+    pub containers: u32,
+    /// Whether memory limits and CPU shares take effect there.
+    pub limits_enforced: bool,
+    pub heartbeat_age_ms: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct Queue {
+    pub name: String,
+    pub queued: u32,
+    pub running: u32,
+    pub booked: Resources,
+}
+
+/// Part of a list.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    /// Give this as `after` for the next page; null on the last.
+    pub next: Option<String>,
+}
+
+/// A stored file.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
+pub struct Artifact {
+    pub id: Digest,
+    pub size: u64,
+}
+
+/// The body of every error.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
+pub struct ErrorBody {
+    pub message: String,
+    /// The field at fault, if there is one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub field: Option<String>,
+}

@@ -1,0 +1,74 @@
+//! What a container's supervisor and the manager say to each other.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::status::word_enum;
+use crate::{Digest, NodeName, OsText, Resources, Role, Span};
+
+/// Asks for the right to run a container. The first nonce wins, and may ask again.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
+pub struct Claim {
+    pub nonce: String,
+}
+
+/// All that a supervisor needs to start its program.
+#[derive(Clone, Serialize, Deserialize)]
+#[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct LaunchSpec {
+    /// The container's credential, good for its own application while the container lives.
+    pub token: String,
+    /// Shared by the containers of one attempt, which prove it to each other.
+    pub secret: String,
+    pub role: Role,
+    pub node: NodeName,
+    /// Where other nodes reach this container.
+    pub host: String,
+    /// Where the node's agent serves artifacts.
+    pub agent_url: String,
+    pub resources: Resources,
+    pub executor_resources: Resources,
+    pub min_executors: u32,
+    pub max_executors: Option<u32>,
+    /// The artifacts to fetch, by their names in the container's folder.
+    pub files: BTreeMap<String, Digest>,
+    /// The program and its arguments. Those at the positions `file_args` are names in `files`.
+    pub command: Vec<OsText>,
+    pub file_args: Vec<usize>,
+    pub env: BTreeMap<String, OsText>,
+    /// How long the program has between SIGTERM and SIGKILL.
+    pub grace: Span,
+}
+
+/// A sign of life. The reply waits some seconds, unless the container should stop and does not know it yet.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
+#[serde(default)]
+pub struct Heartbeat {
+    /// The program's process id, once it has started.
+    pub pid: Option<u32>,
+    /// Whether the supervisor is already ending the program.
+    pub stopping: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
+pub struct Instruction {
+    pub stop: bool,
+}
+
+word_enum! {
+    /// One of a program's two outputs.
+    Stream { Stdout = "stdout", Stderr = "stderr" }
+}
+
+/// How much of a log the manager holds, which is where the next piece must start.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
+pub struct LogLength {
+    pub length: u64,
+}

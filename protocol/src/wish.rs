@@ -1,0 +1,74 @@
+//! How a driver asks for executors.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{ContainerId, ContainerState, Exit, NodeName, OsText, Resources};
+
+/// Everything that a driver wants, whole. Repeating it is harmless. The driver's token names its attempt.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
+#[serde(default, rename_all = "camelCase")]
+pub struct Wish {
+    /// Rises with every change. A wish with a lower number than one already heard changes nothing.
+    pub sequence: u64,
+    pub groups: Vec<ExecutorGroup>,
+    /// Executors to stop. They are replaced unless their group's count falls too.
+    pub release: Vec<ContainerId>,
+    /// Exits that the driver has dealt with, which later grants leave out.
+    pub acknowledge: Vec<ContainerId>,
+    /// The version of the last grant. If given, the reply waits some seconds for a different one.
+    pub seen: Option<String>,
+}
+
+/// Executors of one kind.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
+#[serde(default, rename_all = "camelCase")]
+pub struct ExecutorGroup {
+    pub name: String,
+    /// How many should be alive. Lowering it stops none. An executor that fails is replaced at once; one that exits
+    /// with 0 is replaced only after its exit is acknowledged.
+    pub count: u32,
+    /// The spec's executor size by default.
+    pub resources: Option<Resources>,
+    /// A program and its arguments; by default the driver's own.
+    pub command: Option<Vec<OsText>>,
+    /// Variables on top of the spec's.
+    pub env: BTreeMap<String, OsText>,
+    pub preferred_nodes: Vec<NodeName>,
+}
+
+/// What a driver has.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct Grant {
+    /// Changes whenever the rest does.
+    pub version: String,
+    pub executors: Vec<GrantedExecutor>,
+    /// Executors that have ended, until they are acknowledged.
+    pub exits: Vec<ExecutorExit>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct GrantedExecutor {
+    pub id: ContainerId,
+    pub group: String,
+    pub node: NodeName,
+    pub resources: Resources,
+    pub state: ContainerState,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct ExecutorExit {
+    pub id: ContainerId,
+    pub group: String,
+    pub node: NodeName,
+    pub exit: Exit,
+}
