@@ -1,0 +1,176 @@
+//! Reads blocks wherever they are: from this process's store, or streamed from other executors.
+
+use std::collections::{BTreeMap, HashMap};
+use std::io::{self, Read, Write};
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
+
+use super::{BlockId, BlockLocation, BlockStore, ChunkError, FetchReply, FetchRequest, SectionReader};
+use crate::codec::CodecError;
+use crate::ids::ExecutorId;
+use crate::net::{self, Connection, Credentials, Service};
+
+/// How long a peer may send nothing before its blocks count as lost.
+const STALL_TIMEOUT: Duration = Duration::from_secs(60);
+const MAX_IDLE_CONNECTIONS: usize = 64;
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ReadError {
+    #[error("cannot fetch a block from executor {executor}: {cause}")]
+    Unavailable { executor: ExecutorId, cause: io::Error },
+    #[error(transparent)]
+    Codec(CodecError),
+}
+
+fn unavailable(executor: ExecutorId) -> impl Fn(io::Error) -> ReadError {
+    move |cause| ReadError::Unavailable { executor, cause }
+}
+
+pub(crate) struct BlockClient {
+    own: Option<(ExecutorId, Arc<BlockStore>)>,
+    credentials: Option<Arc<Credentials>>,
+    idle: Mutex<Vec<(ExecutorId, Connection)>>,
+}
+
+impl BlockClient {
+    pub fn new(own: Option<(ExecutorId, Arc<BlockStore>)>, credentials: Option<Arc<Credentials>>) -> Self {
+        Self { own, credentials, idle: Mutex::default() }
+    }
+
+    /// Opens the same section of each block, none of which may be empty. Every executor is asked at once, and
+    /// streams its share ahead of the reader as far as its socket allows.
+    pub fn fetch(&self, blocks: Vec<(BlockLocation, BlockId)>, section: usize) -> Result<Sections<'_>, ReadError> {
+        let mut shares = BTreeMap::<_, Vec<BlockId>>::new();
+        for (location, block) in blocks.iter().filter(|(location, _)| self.store_of(location.executor).is_none()) {
+            shares.entry((location.executor, location.address)).or_default().push(*block);
+        }
+        let mut peers = HashMap::new();
+        for ((executor, address), blocks) in shares {
+            let peer = self.request(executor, address, &FetchRequest { blocks, section });
+            peers.insert(executor, peer.map_err(unavailable(executor))?);
+        }
+        let reader = SectionReader::default();
+        Ok(Sections { client: self, section, blocks: blocks.into_iter(), peers, current: None, reader })
+    }
+
+    /// The only section of a block, still encoded.
+    pub fn fetch_whole(&self, location: BlockLocation, block: BlockId) -> Result<Vec<u8>, ReadError> {
+        let mut sections = self.fetch(vec![(location, block)], 0)?;
+        let mut read = || {
+            let mut source = sections.open(location.executor, block)?;
+            let mut bytes = vec![0; source.left as usize];
+            source.read_with(&mut sections.peers, |source| source.read_exact(&mut bytes))?;
+            sections.release_peers();
+            Ok(bytes)
+        };
+        read().map_err(unavailable(location.executor))
+    }
+
+    fn store_of(&self, executor: ExecutorId) -> Option<&BlockStore> {
+        self.own.as_ref().filter(|(own, _)| *own == executor).map(|(_, store)| &**store)
+    }
+
+    fn request(&self, peer: ExecutorId, address: Option<SocketAddr>, request: &FetchRequest) -> io::Result<Connection> {
+        let idle = {
+            let mut idle = self.idle.lock();
+            idle.iter().rposition(|(executor, _)| *executor == peer).map(|at| idle.remove(at).1)
+        };
+        let mut connection = match (idle, address, &self.credentials) {
+            (Some(connection), ..) => connection,
+            (None, Some(address), Some(credentials)) => net::connect(address, credentials, Service::Blocks)?,
+            _ => return Err(io::Error::other("it serves no blocks")),
+        };
+        connection.reader.get_ref().set_read_timeout(Some(STALL_TIMEOUT))?;
+        net::write_frame(&mut connection.writer, request)?;
+        connection.writer.flush()?;
+        Ok(connection)
+    }
+}
+
+/// The records of several sections, in the order in which they were asked for.
+pub(crate) struct Sections<'a> {
+    client: &'a BlockClient,
+    section: usize,
+    blocks: std::vec::IntoIter<(BlockLocation, BlockId)>,
+    peers: HashMap<ExecutorId, Connection>,
+    current: Option<Source>,
+    reader: SectionReader,
+}
+
+/// The rest of the section that is being read.
+struct Source {
+    executor: ExecutorId,
+    block: BlockId,
+    /// `None` if it comes from a peer.
+    stored: Option<Box<dyn Read>>,
+    left: u64,
+}
+
+impl Source {
+    fn read_with<R>(
+        &mut self,
+        peers: &mut HashMap<ExecutorId, Connection>,
+        read: impl FnOnce(&mut dyn Read) -> R,
+    ) -> R {
+        let bytes: &mut dyn Read = match &mut self.stored {
+            Some(stored) => stored,
+            None => &mut peer(peers, self.executor).reader,
+        };
+        let mut bytes = bytes.take(self.left);
+        let result = read(&mut bytes);
+        self.left = bytes.limit();
+        result
+    }
+}
+
+fn peer(peers: &mut HashMap<ExecutorId, Connection>, executor: ExecutorId) -> &mut Connection {
+    peers.get_mut(&executor).expect("every executor that holds a block was asked")
+}
+
+impl Sections<'_> {
+    /// Appends the next chunk of records, or nothing at the end.
+    pub fn read_chunk<T: DeserializeOwned>(&mut self, out: &mut Vec<T>) -> Result<(), ReadError> {
+        let mut source = match self.current.take() {
+            Some(source) => source,
+            None => match self.blocks.next() {
+                Some((BlockLocation { executor, .. }, block)) => {
+                    self.open(executor, block).map_err(unavailable(executor))?
+                }
+                None => {
+                    self.release_peers();
+                    return Ok(());
+                }
+            },
+        };
+        let (block, lost) = (source.block, unavailable(source.executor));
+        match source.read_with(&mut self.peers, |bytes| self.reader.read_chunk(block, self.section, bytes, out)) {
+            Ok(false) => self.current = Some(source),
+            Ok(true) if source.left == 0 => {}
+            Ok(true) => return Err(lost(io::Error::other("the block's index is damaged"))),
+            Err(ChunkError::Damaged(cause)) => return Err(lost(cause)),
+            Err(ChunkError::Codec(error)) => return Err(ReadError::Codec(error)),
+        }
+        Ok(())
+    }
+
+    fn open(&mut self, executor: ExecutorId, block: BlockId) -> io::Result<Source> {
+        if let Some(store) = self.client.store_of(executor) {
+            let (stored, left) = store.section(block, self.section)?;
+            return Ok(Source { executor, block, stored: Some(stored), left });
+        }
+        let reply: FetchReply = net::read_frame(&mut peer(&mut self.peers, executor).reader)?;
+        Ok(Source { executor, block, stored: None, left: reply.map_err(io::Error::other)? })
+    }
+
+    /// Only connections that were read to the end can be used again.
+    fn release_peers(&mut self) {
+        let mut idle = self.client.idle.lock();
+        idle.extend(self.peers.drain());
+        let excess = idle.len().saturating_sub(MAX_IDLE_CONNECTIONS);
+        idle.drain(..excess);
+    }
+}

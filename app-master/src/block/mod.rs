@@ -1,0 +1,42 @@
+//! Blocks: what a task leaves on its executor for others to fetch.
+
+mod client;
+mod format;
+mod server;
+mod store;
+#[cfg(test)]
+mod tests;
+
+use std::net::SocketAddr;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use client::{BlockClient, ReadError, Sections};
+pub(crate) use format::{BlockSummary, BlockWriter, ChunkError, SectionReader};
+pub(crate) use server::serve;
+pub(crate) use store::BlockStore;
+
+use crate::ids::{ExecutorId, ShuffleId, TaskId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) enum BlockId {
+    MapOutput(ShuffleId, TaskId),
+    Result(TaskId),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct BlockLocation {
+    pub executor: ExecutorId,
+    /// `None` for the executor inside a local driver.
+    pub address: Option<SocketAddr>,
+}
+
+/// Asks for the same section of several blocks.
+#[derive(Serialize, Deserialize)]
+struct FetchRequest {
+    blocks: Vec<BlockId>,
+    section: usize,
+}
+
+/// Sent per block, in order: the length of the section that follows it, or why there is none.
+type FetchReply = Result<u64, String>;

@@ -1,0 +1,146 @@
+//! An executor's blocks: in memory while they are small and there is room, else in scratch files.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+
+use bytes::{Buf, Bytes};
+use parking_lot::Mutex;
+use tempfile::{NamedTempFile, TempDir, TempPath};
+
+use super::{BlockId, format};
+use crate::scheduler::{TaskFailure, TaskResult};
+
+/// A block is written to disk once it grows past this.
+const MEMORY_BLOCK_LIMIT: usize = 4 << 20;
+
+pub(crate) struct BlockStore {
+    scratch: PathBuf,
+    memory_budget: usize,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    blocks: HashMap<BlockId, Block>,
+    memory_used: usize,
+    /// Made when the first file is, so that a small job never touches the disk.
+    folder: Option<TempDir>,
+    closed: bool,
+}
+
+enum Block {
+    Memory(Bytes),
+    Disk { path: TempPath, size: u64 },
+}
+
+impl BlockStore {
+    pub fn new(scratch: PathBuf, memory_budget: usize) -> Self {
+        Self { scratch, memory_budget, state: Mutex::default() }
+    }
+
+    pub(super) fn create(&self, id: BlockId) -> NewBlock<'_> {
+        NewBlock { store: self, id, buffer: Vec::new(), file: None, len: 0 }
+    }
+
+    /// The bytes of one section, and how many they are.
+    pub(super) fn section(&self, id: BlockId, section: usize) -> io::Result<(Box<dyn Read>, u64)> {
+        let (path, size) = match self.state.lock().blocks.get(&id) {
+            None => return Err(io::Error::new(io::ErrorKind::NotFound, "the executor no longer has the block")),
+            Some(Block::Disk { path, size }) => (path.to_path_buf(), *size),
+            Some(Block::Memory(bytes)) => {
+                let range =
+                    format::locate(bytes.len() as u64, section, |out, at| (&bytes[at as usize..]).read_exact(out))?;
+                let section = bytes.slice(range.start as usize..range.end as usize);
+                return Ok((Box::new(section.reader()), range.end - range.start));
+            }
+        };
+        let mut file = File::open(path)?;
+        let range = format::locate(size, section, |out, at| file.read_exact_at(out, at))?;
+        file.seek(SeekFrom::Start(range.start))?;
+        let len = range.end - range.start;
+        Ok((Box::new(io::BufReader::with_capacity(len.min(8 << 10) as usize, file.take(len))), len))
+    }
+
+    pub fn remove(&self, unwanted: impl Fn(BlockId) -> bool) {
+        let mut state = self.state.lock();
+        let removed: Vec<_> = state.blocks.extract_if(|&id, _| unwanted(id)).collect();
+        for (_, block) in &removed {
+            if let Block::Memory(bytes) = block {
+                state.memory_used -= bytes.len();
+            }
+        }
+        // Files are deleted without the lock.
+        drop(state);
+    }
+
+    /// Deletes every block and refuses new files, whatever tasks are still running.
+    pub fn close(&self) {
+        *self.state.lock() = State { closed: true, ..State::default() };
+    }
+
+    fn new_file(&self) -> io::Result<NamedTempFile> {
+        let mut state = self.state.lock();
+        if state.closed {
+            return Err(io::Error::other("the executor has stopped"));
+        }
+        let folder = match &mut state.folder {
+            Some(folder) => folder,
+            none => none.insert(TempDir::with_prefix_in("stokehold-", &self.scratch)?),
+        };
+        NamedTempFile::with_prefix_in("block-", folder)
+    }
+}
+
+/// A block that is being written. Dropping it leaves nothing behind.
+pub(super) struct NewBlock<'a> {
+    store: &'a BlockStore,
+    id: BlockId,
+    buffer: Vec<u8>,
+    file: Option<NamedTempFile>,
+    len: u64,
+}
+
+impl NewBlock<'_> {
+    pub fn len(&self) -> u64 {
+        self.len
+    }
+
+    pub fn write(&mut self, bytes: &[u8]) -> TaskResult<()> {
+        self.buffer.extend_from_slice(bytes);
+        self.len += bytes.len() as u64;
+        if self.buffer.len() > MEMORY_BLOCK_LIMIT {
+            self.file = Some(self.flush()?);
+        }
+        Ok(())
+    }
+
+    pub fn take_if_small(&mut self, limit: usize) -> Option<Vec<u8>> {
+        (self.file.is_none() && self.buffer.len() <= limit).then(|| std::mem::take(&mut self.buffer))
+    }
+
+    fn flush(&mut self) -> TaskResult<NamedTempFile> {
+        let file = self.file.take().map_or_else(|| self.store.new_file(), Ok);
+        let written = file.and_then(|mut file| file.write_all(&self.buffer).map(|()| file));
+        self.buffer.clear();
+        written.map_err(|error| {
+            TaskFailure::Error(format!("cannot write a scratch file in {}: {error}", self.store.scratch.display()))
+        })
+    }
+
+    pub fn store(mut self) -> TaskResult<()> {
+        if self.file.is_none() {
+            let mut state = self.store.state.lock();
+            if state.memory_used + self.buffer.len() <= self.store.memory_budget {
+                state.memory_used += self.buffer.len();
+                state.blocks.insert(self.id, Block::Memory(self.buffer.into_boxed_slice().into()));
+                return Ok(());
+            }
+        }
+        let path = self.flush()?.into_temp_path();
+        self.store.state.lock().blocks.insert(self.id, Block::Disk { path, size: self.len });
+        Ok(())
+    }
+}

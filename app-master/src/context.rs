@@ -1,0 +1,135 @@
+//! The entry point: where RDDs come from and where jobs are run.
+
+use std::fmt;
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use crate::backend::local;
+use crate::data::Data;
+use crate::error::{Error, Result};
+use crate::ids::JobId;
+use crate::plan::{Shipped, Shuffle, Sink, Site, ship_sink};
+use crate::rdd::Rdd;
+use crate::scheduler::{Driver, Event, JobSubmitted, JobWaiter};
+
+/// An application's connection to its executors. Clones share it.
+///
+/// A local context stops its threads and deletes its scratch files when it and all its RDDs have been dropped.
+#[derive(Clone)]
+pub struct Context {
+    driver: Arc<Driver>,
+    /// How many tasks the application can expect to run at once.
+    slots: usize,
+    chosen_parallelism: Option<usize>,
+}
+
+impl Context {
+    /// Joins the cluster if this program was submitted to one, and otherwise uses a thread per core.
+    ///
+    /// **In an executor this never returns**: it runs tasks until the application ends. So call it early, since
+    /// whatever comes before it runs in every executor too.
+    pub fn new() -> Result<Self> {
+        Self::builder().build()
+    }
+
+    /// Uses a thread per core of this machine, even inside a submitted program.
+    pub fn local() -> Result<Self> {
+        Self::builder().local().build()
+    }
+
+    /// Starts from the settings of [`Context::new`].
+    ///
+    /// ```
+    /// let ctx = stokehold::Context::builder().local().threads(2).parallelism(8).build()?;
+    /// assert_eq!(ctx.default_parallelism(), 8);
+    /// # Ok::<(), stokehold::Error>(())
+    /// ```
+    pub fn builder() -> ContextBuilder {
+        ContextBuilder::default()
+    }
+
+    /// The [`parallelism`](ContextBuilder::parallelism) if that was set, and otherwise the number of task slots:
+    /// the local threads, or the slots of the most executors that the application may have. With no such maximum,
+    /// it is the slots of its minimum, and at least 2.
+    pub fn default_parallelism(&self) -> usize {
+        self.chosen_parallelism.unwrap_or(self.slots)
+    }
+
+    pub(crate) fn chosen_parallelism(&self) -> Option<usize> {
+        self.chosen_parallelism
+    }
+
+    pub(crate) fn new_shuffle(&self, writer: Result<Shipped>) -> Arc<Shuffle> {
+        let events = self.driver.events.clone();
+        Shuffle::new(writer, move |shuffle| events.send(Event::ShuffleDropped(shuffle)))
+    }
+
+    /// Feeds every partition of `rdd` to `sink`, and returns the `U`s that it wrote for each.
+    pub(crate) fn run_job<T: Data, U: Data>(
+        &self,
+        rdd: &Rdd<T>,
+        site: Site,
+        sink: impl Sink<In = T>,
+    ) -> Result<Vec<Vec<U>>> {
+        static NEXT_JOB: AtomicU64 = AtomicU64::new(0);
+        rdd.node.resolve()?;
+        let job = JobId(NEXT_JOB.fetch_add(1, Ordering::Relaxed));
+        let job = JobSubmitted { job, rdd: Arc::clone(&rdd.node), sink: ship_sink(&sink)?, site };
+        JobWaiter::submit(&self.driver.events, job).wait()
+    }
+}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Context").field("default_parallelism", &self.default_parallelism()).finish_non_exhaustive()
+    }
+}
+
+/// Settings for a [`Context`].
+#[derive(Clone, Debug, Default)]
+#[must_use = "call `build` to get a context"]
+pub struct ContextBuilder {
+    local: bool,
+    threads: Option<usize>,
+    scratch: Option<PathBuf>,
+    parallelism: Option<usize>,
+}
+
+impl ContextBuilder {
+    /// Uses local threads even inside a submitted program.
+    pub fn local(self) -> Self {
+        Self { local: true, ..self }
+    }
+
+    /// How many tasks run at once on local threads; by default, one per core. A cluster ignores it.
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads: Some(threads), ..self }
+    }
+
+    /// Where local threads keep shuffle files; by default, the system's temporary folder. A cluster ignores it.
+    pub fn scratch_dir(self, folder: impl Into<PathBuf>) -> Self {
+        Self { scratch: Some(folder.into()), ..self }
+    }
+
+    /// How many splits text input is cut into at least, and how many partitions a shuffle makes. `None` leaves both
+    /// to the engine.
+    pub fn parallelism(self, partitions: impl Into<Option<usize>>) -> Self {
+        Self { parallelism: partitions.into(), ..self }
+    }
+
+    /// Starts the context. In an executor this never returns, unless [`local`](Self::local) was set.
+    #[track_caller]
+    pub fn build(self) -> Result<Context> {
+        let site = Site::caller("parallelism");
+        let chosen_parallelism = self.parallelism.map(|count| site.check_partitions(count)).transpose()?;
+        if self.threads == Some(0) {
+            return Err(Error::InvalidArgument("a context needs at least 1 thread".into()));
+        }
+        let slots = self.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, NonZero::get));
+        let scratch = self.scratch.unwrap_or_else(std::env::temp_dir);
+        let driver = Arc::new(Driver::start(|events| local::start(events, slots, scratch))?);
+        Ok(Context { driver, slots, chosen_parallelism })
+    }
+}

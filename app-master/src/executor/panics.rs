@@ -1,0 +1,47 @@
+//! Turns a task's panic into a failure that says where it happened.
+
+use std::backtrace::{Backtrace, BacktraceStatus};
+use std::cell::Cell;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Once;
+
+use crate::scheduler::{TaskFailure, TaskResult};
+
+/// A message may quote a whole record, and must still fit in a frame and on a screen.
+const MAX_MESSAGE: usize = 16 << 10;
+
+thread_local! {
+    static IN_TASK: Cell<bool> = const { Cell::new(false) };
+    static LOCATION: Cell<Option<String>> = const { Cell::new(None) };
+}
+
+pub(super) fn catch<T>(task: impl FnOnce() -> TaskResult<T>) -> TaskResult<T> {
+    static HOOK: Once = Once::new();
+    HOOK.call_once(install_hook);
+    IN_TASK.set(true);
+    let outcome = panic::catch_unwind(AssertUnwindSafe(task));
+    IN_TASK.set(false);
+    let location = LOCATION.take();
+    outcome.unwrap_or_else(|payload| {
+        let text = payload.downcast_ref::<&str>().copied();
+        let text = text.or(payload.downcast_ref::<String>().map(String::as_str)).unwrap_or("(no message)");
+        Err(TaskFailure::Panic {
+            message: text[..text.floor_char_boundary(MAX_MESSAGE)].to_owned(),
+            location: location.unwrap_or_else(|| "an unknown place".into()),
+        })
+    })
+}
+
+/// Only a hook is told a panic's location. The job's error reports a task's panic, so the previous hook prints it
+/// only if a backtrace was asked for or the process is about to abort.
+fn install_hook() {
+    let previous = panic::take_hook();
+    panic::set_hook(Box::new(move |panic| {
+        if IN_TASK.get() {
+            LOCATION.set(panic.location().map(ToString::to_string));
+        }
+        if !IN_TASK.get() || cfg!(panic = "abort") || Backtrace::capture().status() == BacktraceStatus::Captured {
+            previous(panic);
+        }
+    }));
+}

@@ -1,0 +1,38 @@
+//! Names for the things that one driver keeps track of. None is ever reused.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+macro_rules! ids {
+    ($($(#[$doc:meta])* $name:ident),* $(,)?) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        pub(crate) struct $name(pub u64);
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+    )*};
+}
+
+ids! {
+    RddId,
+    ShuffleId,
+    JobId,
+    StageId,
+    /// One attempt at one partition: a retry gets a new id.
+    TaskId,
+    ExecutorId,
+    /// Rises whenever map outputs are lost, so that news from before a loss can be told from news after it.
+    Epoch,
+}
+
+/// One attempt at a stage.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct TaskSetId {
+    pub stage: StageId,
+    pub attempt: u32,
+}

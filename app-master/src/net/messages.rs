@@ -1,0 +1,26 @@
+//! What a driver and its executors say to each other. Both run the same executable, so these need no versions.
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use crate::block::BlockId;
+use crate::ids::{ShuffleId, TaskId, TaskSetId};
+use crate::scheduler::{StatusUpdate, TaskDescription};
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum ToExecutor {
+    /// Comes before the first task of its set.
+    Plan(TaskSetId, Bytes),
+    Launch(TaskDescription),
+    Kill(TaskId),
+    DropPlan(TaskSetId),
+    DropBlock(BlockId),
+    DropShuffle(ShuffleId),
+    Heartbeat,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum ToDriver {
+    Status(StatusUpdate),
+    Heartbeat,
+}

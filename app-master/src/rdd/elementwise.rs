@@ -1,0 +1,224 @@
+//! Operators that look at one record at a time.
+//!
+//! Each is written once, for a closure that is also given a value. The plain methods pass `()`.
+
+use std::collections::VecDeque;
+use std::marker::PhantomData;
+
+use serde::{Deserialize, Serialize};
+
+use super::Rdd;
+use crate::data::{Closure, Data};
+use crate::plan::{BATCH, Batches, Code, Operator, Partition, Site, Stream};
+use crate::scheduler::TaskResult;
+
+impl<T: Data> Rdd<T> {
+    /// Replaces each record with what `f` makes of it.
+    ///
+    /// ```
+    /// let numbers = stokehold::Context::local()?.parallelize(1..=3, 2);
+    /// assert_eq!(numbers.map(|n| n * n).collect()?, [1, 4, 9]);
+    /// # Ok::<(), stokehold::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn map<U: Data, F: Fn(T) -> U + Closure>(&self, f: F) -> Rdd<U> {
+        let () = Code::<F>::CAPTURES_NOTHING;
+        self.narrow(Site::caller("map"), Map(Call::new((), move |_: &(), record| f(record))))
+    }
+
+    /// Keeps the records that `f` accepts.
+    ///
+    /// ```
+    /// let numbers = stokehold::Context::local()?.parallelize(1..=6, 2);
+    /// assert_eq!(numbers.filter(|n| n % 2 == 0).collect()?, [2, 4, 6]);
+    /// # Ok::<(), stokehold::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn filter<F: Fn(&T) -> bool + Closure>(&self, f: F) -> Rdd<T> {
+        let () = Code::<F>::CAPTURES_NOTHING;
+        self.narrow(Site::caller("filter"), Filter(Call::new((), move |_: &(), record: &T| f(record))))
+    }
+
+    /// Replaces each record with the items that `f` returns for it. They are pulled lazily, so they may be many.
+    ///
+    /// ```
+    /// let numbers = stokehold::Context::local()?.parallelize(1..=3, 2);
+    /// assert_eq!(numbers.flat_map(|n| 0..n).collect()?, [0, 0, 1, 0, 1, 2]);
+    /// # Ok::<(), stokehold::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn flat_map<I, F>(&self, f: F) -> Rdd<I::Item>
+    where
+        I: IntoIterator<Item: Data> + 'static,
+        F: Fn(T) -> I + Closure,
+    {
+        let () = Code::<F>::CAPTURES_NOTHING;
+        self.narrow(Site::caller("flat_map"), FlatMap(Call::new((), move |_: &(), record| f(record))))
+    }
+
+    /// Like [`flat_map`](Self::flat_map), but `f` pushes its output, which may borrow from the record on its way.
+    /// All that one record yields is held in memory at once.
+    ///
+    /// ```
+    /// use stokehold::{Context, Text};
+    ///
+    /// let lines = Context::local()?.parallelize(["more coal".to_owned()], 1);
+    /// let words = lines.flat_map_into(|line, out| out.extend(line.split(' ').map(Text::from)));
+    /// assert_eq!(words.collect()?, ["more", "coal"]);
+    /// # Ok::<(), stokehold::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn flat_map_into<U: Data, F: Fn(T, &mut Emitter<U>) + Closure>(&self, f: F) -> Rdd<U> {
+        let () = Code::<F>::CAPTURES_NOTHING;
+        let call = Call::new((), move |_: &(), record, out: &mut Emitter<U>| f(record, out));
+        self.narrow(Site::caller("flat_map_into"), FlatMapInto(call))
+    }
+}
+
+/// Takes the output of [`Rdd::flat_map_into`].
+#[derive(Debug)]
+pub struct Emitter<T>(Vec<T>);
+
+impl<T> Emitter<T> {
+    /// Emits one record.
+    #[inline]
+    pub fn push(&mut self, record: T) {
+        self.0.push(record);
+    }
+}
+
+impl<T> Extend<T> for Emitter<T> {
+    #[inline]
+    fn extend<I: IntoIterator<Item = T>>(&mut self, records: I) {
+        self.0.extend(records);
+    }
+}
+
+/// A user's closure from `T` to `U`, and the value that it is given first.
+#[derive(Serialize, Deserialize)]
+#[serde(bound = "W: Data, F: Closure")]
+pub(super) struct Call<W, F, T, U> {
+    value: W,
+    f: Code<F>,
+    types: PhantomData<fn(T) -> U>,
+}
+
+impl<W, F: Closure, T, U> Call<W, F, T, U> {
+    pub fn new(value: W, f: F) -> Self {
+        Self { value, f: Code::new(f), types: PhantomData }
+    }
+}
+
+macro_rules! operators {
+    ($($name:ident),*) => {$(
+        #[derive(Serialize, Deserialize)]
+        #[serde(bound = "W: Data, F: Closure")]
+        pub(super) struct $name<W, F, T, U>(pub Call<W, F, T, U>);
+    )*};
+}
+
+operators!(Map, Filter, FlatMap, FlatMapInto);
+
+impl<W: Data, T: Data, U: Data, F: Fn(&W, T) -> U + Closure> Operator for Map<W, F, T, U> {
+    type Out = U;
+
+    fn open<'a>(&'a self, partition: Partition<'a>) -> TaskResult<impl Stream<U> + 'a> {
+        let Call { value, f, .. } = &self.0;
+        let (mut parent, mut batch) = (partition.parent::<T>(0)?, Vec::new());
+        Ok(move |out: &mut Vec<U>| {
+            parent.pull(&mut batch)?;
+            out.extend(batch.drain(..).map(|record| f(value, record)));
+            Ok(())
+        })
+    }
+}
+
+impl<W: Data, T: Data, F: Fn(&W, &T) -> bool + Closure> Operator for Filter<W, F, T, T> {
+    type Out = T;
+
+    fn open<'a>(&'a self, partition: Partition<'a>) -> TaskResult<impl Stream<T> + 'a> {
+        let Call { value, f, .. } = &self.0;
+        let mut parent = partition.parent::<T>(0)?;
+        Ok(move |out: &mut Vec<T>| {
+            while out.is_empty() && parent.pull(out)? {
+                out.retain(|record| f(value, record));
+            }
+            Ok(())
+        })
+    }
+}
+
+impl<W: Data, T: Data, I, F> Operator for FlatMap<W, F, T, I>
+where
+    I: IntoIterator<Item: Data> + 'static,
+    F: Fn(&W, T) -> I + Closure,
+{
+    type Out = I::Item;
+
+    fn open<'a>(&'a self, partition: Partition<'a>) -> TaskResult<impl Stream<I::Item> + 'a> {
+        let Call { value, f, .. } = &self.0;
+        let mut parent = Records::new(partition.parent::<T>(0)?);
+        let mut items: Option<I::IntoIter> = None;
+        Ok(move |out: &mut Vec<I::Item>| {
+            loop {
+                if let Some(items) = &mut items {
+                    out.extend(items.take(BATCH - out.len()));
+                    if out.len() == BATCH {
+                        return Ok(());
+                    }
+                }
+                items = parent.next()?.map(|record| f(value, record).into_iter());
+                if items.is_none() {
+                    return Ok(());
+                }
+            }
+        })
+    }
+}
+
+impl<W: Data, T: Data, U: Data, F: Fn(&W, T, &mut Emitter<U>) + Closure> Operator for FlatMapInto<W, F, T, U> {
+    type Out = U;
+
+    fn open<'a>(&'a self, partition: Partition<'a>) -> TaskResult<impl Stream<U> + 'a> {
+        let Call { value, f, .. } = &self.0;
+        let mut parent = Records::new(partition.parent::<T>(0)?);
+        Ok(move |out: &mut Vec<U>| {
+            let mut emitter = Emitter(std::mem::take(out));
+            while emitter.0.len() < BATCH
+                && let Some(record) = parent.next()?
+            {
+                f(value, record, &mut emitter);
+            }
+            *out = emitter.0;
+            Ok(())
+        })
+    }
+}
+
+/// A parent's records one at a time, for operators that may stop in the middle of a batch.
+struct Records<'a, T> {
+    parent: Batches<'a, T>,
+    batch: VecDeque<T>,
+}
+
+impl<'a, T> Records<'a, T> {
+    fn new(parent: Batches<'a, T>) -> Self {
+        Self { parent, batch: VecDeque::new() }
+    }
+
+    #[inline]
+    fn next(&mut self) -> TaskResult<Option<T>> {
+        if self.batch.is_empty() {
+            self.refill()?;
+        }
+        Ok(self.batch.pop_front())
+    }
+
+    #[cold]
+    fn refill(&mut self) -> TaskResult<()> {
+        let mut batch = std::mem::take(&mut self.batch).into();
+        self.parent.pull(&mut batch)?;
+        self.batch = batch.into();
+        Ok(())
+    }
+}

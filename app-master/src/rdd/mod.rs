@@ -1,0 +1,82 @@
+//! The [`Rdd`] handle. Each family of operators has its own file, with its public methods beside its operators.
+
+mod actions;
+mod combine;
+mod elementwise;
+mod parallelize;
+mod with;
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+pub use elementwise::Emitter;
+pub use with::With;
+
+use crate::context::Context;
+use crate::data::Data;
+use crate::error::Result;
+use crate::plan::{Dependency, Node, Operator, Partitions, Sink, Site, ship_operator, ship_sink};
+
+/// A resilient distributed dataset: records of type `T` in partitions, and the recipe to compute any of them again.
+///
+/// Transformations are lazy and return a new `Rdd`. Actions run a job, block until it ends, and return a `Result`.
+/// Cloning is cheap, and actions may run from several threads at once.
+#[must_use = "transformations are lazy: nothing runs until an action is called"]
+pub struct Rdd<T> {
+    pub(crate) context: Context,
+    pub(crate) node: Arc<Node>,
+    records: PhantomData<fn() -> T>,
+}
+
+impl<T: Data> Rdd<T> {
+    pub(crate) fn new(
+        context: &Context,
+        site: Site,
+        operator: impl Operator<Out = T>,
+        dependencies: Vec<Dependency>,
+        partitions: Partitions,
+    ) -> Self {
+        let node = Node::new(site, ship_operator(&operator), dependencies, partitions);
+        Self { context: context.clone(), node, records: PhantomData }
+    }
+
+    /// An RDD whose every partition is computed from the same partition of this one.
+    pub(crate) fn narrow<O: Operator>(&self, site: Site, operator: O) -> Rdd<O::Out> {
+        let dependency = Dependency { parent: Arc::clone(&self.node), shuffle: None };
+        Rdd::new(&self.context, site, operator, vec![dependency], Partitions::Inherited)
+    }
+
+    /// A dependency on this RDD through a new shuffle, whose map tasks end in `writer`.
+    pub(crate) fn shuffled_by(&self, writer: impl Sink<In = T>) -> Dependency {
+        Dependency { parent: Arc::clone(&self.node), shuffle: Some(self.context.new_shuffle(ship_sink(&writer))) }
+    }
+
+    /// The number of partitions. It lists the input files if no action has yet, but runs no job.
+    ///
+    /// ```
+    /// let numbers = stokehold::Context::local()?.parallelize(0..100, 4);
+    /// assert_eq!(numbers.num_partitions()?, 4);
+    /// # Ok::<(), stokehold::Error>(())
+    /// ```
+    pub fn num_partitions(&self) -> Result<usize> {
+        self.node.resolve()
+    }
+
+    /// The context that this RDD belongs to.
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+}
+
+impl<T> Clone for Rdd<T> {
+    fn clone(&self) -> Self {
+        Self { context: self.context.clone(), node: Arc::clone(&self.node), records: PhantomData }
+    }
+}
+
+impl<T> fmt::Debug for Rdd<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Rdd({})", self.node.site)
+    }
+}

@@ -1,0 +1,97 @@
+//! Giving a value to a closure that may not capture it.
+
+use super::Rdd;
+use super::elementwise::{Call, Emitter, Filter, FlatMap, FlatMapInto, Map};
+use crate::data::{Closure, Data};
+use crate::plan::{Code, Site};
+
+impl<T: Data> Rdd<T> {
+    /// Hands `value` to the next operator's closure, as its first argument. Use a tuple for several values.
+    /// It travels once to each executor per stage.
+    ///
+    /// ```
+    /// let limit = 7;
+    /// let numbers = stokehold::Context::local()?.parallelize(0..10, 2);
+    /// assert_eq!(numbers.with(limit).filter(|limit, n| n > limit).collect()?, [8, 9]);
+    /// # Ok::<(), stokehold::Error>(())
+    /// ```
+    ///
+    /// Capturing the value instead does not build:
+    ///
+    /// ```compile_fail,E0080
+    /// let limit = 7;
+    /// let numbers = stokehold::Context::local()?.parallelize(0..10, 2);
+    /// numbers.filter(move |n| *n > limit).collect()?;
+    /// # Ok::<(), stokehold::Error>(())
+    /// ```
+    pub fn with<W: Data>(&self, value: W) -> With<T, W> {
+        With { rdd: self.clone(), value }
+    }
+}
+
+/// An [`Rdd`] and a value for its next operator. See [`Rdd::with`].
+#[derive(Clone, Debug)]
+#[must_use = "`with` does nothing until an operator is called on it"]
+pub struct With<T, W> {
+    rdd: Rdd<T>,
+    value: W,
+}
+
+impl<T: Data, W: Data> With<T, W> {
+    /// [`Rdd::map`], with the value.
+    ///
+    /// ```
+    /// let numbers = stokehold::Context::local()?.parallelize(1..=3, 2);
+    /// assert_eq!(numbers.with((10, 1)).map(|(a, b), n| a * n + b).collect()?, [11, 21, 31]);
+    /// # Ok::<(), stokehold::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn map<U: Data, F: Fn(&W, T) -> U + Closure>(self, f: F) -> Rdd<U> {
+        let () = Code::<F>::CAPTURES_NOTHING;
+        self.rdd.narrow(Site::caller("map"), Map(Call::new(self.value, f)))
+    }
+
+    /// [`Rdd::filter`], with the value.
+    ///
+    /// ```
+    /// let numbers = stokehold::Context::local()?.parallelize(1..=4, 2);
+    /// assert_eq!(numbers.with(vec![2, 3]).filter(|skip, n| !skip.contains(n)).collect()?, [1, 4]);
+    /// # Ok::<(), stokehold::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn filter<F: Fn(&W, &T) -> bool + Closure>(self, f: F) -> Rdd<T> {
+        let () = Code::<F>::CAPTURES_NOTHING;
+        self.rdd.narrow(Site::caller("filter"), Filter(Call::new(self.value, f)))
+    }
+
+    /// [`Rdd::flat_map`], with the value.
+    ///
+    /// ```
+    /// let letters = stokehold::Context::local()?.parallelize(['a', 'b'], 2);
+    /// assert_eq!(letters.with(2).flat_map(|&times, c| vec![c; times]).collect()?, ['a', 'a', 'b', 'b']);
+    /// # Ok::<(), stokehold::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn flat_map<I, F>(self, f: F) -> Rdd<I::Item>
+    where
+        I: IntoIterator<Item: Data> + 'static,
+        F: Fn(&W, T) -> I + Closure,
+    {
+        let () = Code::<F>::CAPTURES_NOTHING;
+        self.rdd.narrow(Site::caller("flat_map"), FlatMap(Call::new(self.value, f)))
+    }
+
+    /// [`Rdd::flat_map_into`], with the value.
+    ///
+    /// ```
+    /// let rows = stokehold::Context::local()?.parallelize(["a;b".to_owned()], 1);
+    /// let cells = rows.with(';').flat_map_into(|&at, row, out| out.extend(row.split(at).map(String::from)));
+    /// assert_eq!(cells.collect()?, ["a", "b"]);
+    /// # Ok::<(), stokehold::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn flat_map_into<U: Data, F: Fn(&W, T, &mut Emitter<U>) + Closure>(self, f: F) -> Rdd<U> {
+        let () = Code::<F>::CAPTURES_NOTHING;
+        self.rdd.narrow(Site::caller("flat_map_into"), FlatMapInto(Call::new(self.value, f)))
+    }
+}

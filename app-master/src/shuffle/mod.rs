@@ -1,0 +1,98 @@
+//! Moving records from map tasks to reducers. A map task's output is one block with a section per reducer.
+
+mod table;
+
+use std::hash::{BuildHasher, Hash};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use foldhash::quality::FixedState;
+use serde::{Deserialize, Serialize};
+
+pub(crate) use table::CombineTable;
+
+use crate::block::{BlockId, BlockLocation, BlockSummary, BlockWriter, ReadError, Sections};
+use crate::data::{Data, Key};
+use crate::ids::{ShuffleId, TaskId};
+use crate::plan::{Stream, TaskContext};
+use crate::scheduler::{TaskFailure, TaskResult};
+
+/// Where one map task's output is, and what is in it.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct MapStatus {
+    pub location: BlockLocation,
+    pub task: TaskId,
+    pub size: u64,
+    /// Covers which records went to which reducer, in which order.
+    pub digest: u64,
+    /// A bit per reducer, set if it has records here.
+    occupied: Bytes,
+}
+
+impl MapStatus {
+    pub fn new(location: BlockLocation, task: TaskId, block: &BlockSummary) -> Self {
+        let byte = |bits: &[bool]| bits.iter().rev().fold(0, |byte, &bit| byte << 1 | u8::from(bit));
+        let occupied = block.occupied.chunks(8).map(byte).collect();
+        Self { location, task, size: block.size, digest: block.digest, occupied }
+    }
+
+    pub fn has_records_for(&self, reducer: usize) -> bool {
+        self.occupied[reducer / 8] >> (reducer % 8) & 1 == 1
+    }
+}
+
+/// The partition of `key`: equal in every process of one executable.
+fn partition_of(key: &impl Hash, partitions: usize) -> usize {
+    ((u128::from(FixedState::default().hash_one(key)) * partitions as u128) >> 64) as usize
+}
+
+/// Writes each record to the section of its key's reducer, keeping their order.
+pub(crate) fn write_by_hash<'r, K: Key, V: Data>(
+    records: impl Iterator<Item = &'r (K, V)>,
+    out: &mut BlockWriter,
+) -> TaskResult<()> {
+    let mut sections = vec![Vec::new(); out.sections()];
+    for record in records {
+        sections[partition_of(&record.0, out.sections())].push(record);
+    }
+    for section in sections {
+        section.into_iter().try_for_each(|record| out.push(record))?;
+        out.end_section()?;
+    }
+    Ok(())
+}
+
+/// One reducer's records from every map task, in map order so that a rerun merges them the same way.
+pub(crate) struct ShuffleReader<'a> {
+    task: &'a TaskContext<'a>,
+    sections: Sections<'a>,
+}
+
+impl<'a> ShuffleReader<'a> {
+    pub fn open(
+        task: &'a TaskContext<'a>,
+        shuffle: ShuffleId,
+        maps: &[Arc<MapStatus>],
+        reducer: usize,
+    ) -> TaskResult<Self> {
+        let maps = maps.iter().filter(|map| map.has_records_for(reducer));
+        let blocks = maps.map(|map| (map.location, BlockId::MapOutput(shuffle, map.task))).collect();
+        Ok(Self { task, sections: task.blocks.fetch(blocks, reducer)? })
+    }
+}
+
+impl<T: Data> Stream<T> for ShuffleReader<'_> {
+    fn fill(&mut self, out: &mut Vec<T>) -> TaskResult<()> {
+        self.task.check_killed()?;
+        Ok(self.sections.read_chunk(out)?)
+    }
+}
+
+impl From<ReadError> for TaskFailure {
+    fn from(error: ReadError) -> Self {
+        match error {
+            ReadError::Unavailable { executor, cause } => Self::FetchFailed { executor, cause: cause.to_string() },
+            ReadError::Codec(error) => error.into(),
+        }
+    }
+}
