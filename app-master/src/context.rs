@@ -4,15 +4,22 @@ use std::fmt;
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
-use crate::backend::local;
+use parking_lot::Mutex;
+use stokehold_protocol::{ContainerEnv, Role};
+
+use crate::backend::{cluster, local};
 use crate::data::Data;
 use crate::error::{Error, Result};
+use crate::executor;
 use crate::ids::JobId;
 use crate::plan::{Shipped, Shuffle, Sink, Site, ship_sink};
 use crate::rdd::Rdd;
 use crate::scheduler::{Driver, Event, JobSubmitted, JobWaiter};
+
+/// A generous `executors.max` should not shred small inputs.
+const MAX_DEFAULT_PARALLELISM: u64 = 1024;
 
 /// An application's connection to its executors. Clones share it.
 ///
@@ -51,8 +58,8 @@ impl Context {
     }
 
     /// The [`parallelism`](ContextBuilder::parallelism) if that was set, and otherwise the number of task slots:
-    /// the local threads, or the slots of the most executors that the application may have. With no such maximum,
-    /// it is the slots of its minimum, and at least 2.
+    /// the local threads, or the slots of the application's maximum executors (its minimum, if it has no maximum),
+    /// kept between 2 and 1,024.
     pub fn default_parallelism(&self) -> usize {
         self.chosen_parallelism.unwrap_or(self.slots)
     }
@@ -127,9 +134,32 @@ impl ContextBuilder {
         if self.threads == Some(0) {
             return Err(Error::InvalidArgument("a context needs at least 1 thread".into()));
         }
+        if !self.local
+            && let Some(env) = ContainerEnv::current().map_err(Error::Driver)?
+        {
+            let executors = env.max_executors.unwrap_or(env.min_executors);
+            let slots = (u64::from(executors) * env.executor_resources.cpu.slots()).clamp(2, MAX_DEFAULT_PARALLELISM);
+            return Ok(Context { driver: join_cluster(&env)?, slots: slots as usize, chosen_parallelism });
+        }
         let slots = self.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, NonZero::get));
         let scratch = self.scratch.unwrap_or_else(std::env::temp_dir);
         let driver = Arc::new(Driver::start(|events| local::start(events, slots, scratch))?);
         Ok(Context { driver, slots, chosen_parallelism })
+    }
+}
+
+/// An application has one set of executors, so its contexts share one driver, which lasts as long as the process.
+fn join_cluster(env: &ContainerEnv) -> Result<Arc<Driver>> {
+    static DRIVER: Mutex<Option<Arc<Driver>>> = Mutex::new(None);
+    if env.role == Role::Executor {
+        static STARTED: AtomicBool = AtomicBool::new(false);
+        if STARTED.swap(true, Ordering::Relaxed) {
+            return Err(Error::Driver("this process is already an executor; a task cannot start jobs".into()));
+        }
+        executor::process::run(env);
+    }
+    match &mut *DRIVER.lock() {
+        Some(driver) => Ok(Arc::clone(driver)),
+        none => Ok(Arc::clone(none.insert(Arc::new(Driver::start(|events| cluster::start(events, env))?)))),
     }
 }

@@ -1,11 +1,16 @@
 //! The driver's side of its executors. The local and the cluster backend differ only in where executors come from.
 
+mod allocation;
+pub(crate) mod cluster;
 pub(crate) mod local;
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use tokio::sync::watch;
+
+pub(crate) use allocation::executor_id;
+pub(crate) use cluster::DRIVER_ADDRESS;
 
 use crate::block::BlockClient;
 use crate::ids::{ExecutorId, ShuffleId, TaskSetId};

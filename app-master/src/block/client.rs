@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::io::{self, Read, Write};
-use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -43,22 +42,23 @@ impl BlockClient {
 
     /// Opens the same section of each block, none of which may be empty. Every executor is asked at once, and
     /// streams its share ahead of the reader as far as its socket allows.
-    pub fn fetch(&self, blocks: Vec<(BlockLocation, BlockId)>, section: usize) -> Result<Sections<'_>, ReadError> {
+    pub fn fetch(&self, blocks: Vec<(&BlockLocation, BlockId)>, section: usize) -> Result<Sections<'_>, ReadError> {
         let mut shares = BTreeMap::<_, Vec<BlockId>>::new();
         for (location, block) in blocks.iter().filter(|(location, _)| self.store_of(location.executor).is_none()) {
-            shares.entry((location.executor, location.address)).or_default().push(*block);
+            shares.entry((location.executor, location.address.as_deref())).or_default().push(*block);
         }
         let mut peers = HashMap::new();
         for ((executor, address), blocks) in shares {
             let peer = self.request(executor, address, &FetchRequest { blocks, section });
             peers.insert(executor, peer.map_err(unavailable(executor))?);
         }
+        let blocks: Vec<_> = blocks.into_iter().map(|(location, block)| (location.executor, block)).collect();
         let reader = SectionReader::default();
         Ok(Sections { client: self, section, blocks: blocks.into_iter(), peers, current: None, reader })
     }
 
     /// The only section of a block, still encoded.
-    pub fn fetch_whole(&self, location: BlockLocation, block: BlockId) -> Result<Vec<u8>, ReadError> {
+    pub fn fetch_whole(&self, location: &BlockLocation, block: BlockId) -> Result<Vec<u8>, ReadError> {
         let mut sections = self.fetch(vec![(location, block)], 0)?;
         let mut read = || {
             let mut source = sections.open(location.executor, block)?;
@@ -74,7 +74,7 @@ impl BlockClient {
         self.own.as_ref().filter(|(own, _)| *own == executor).map(|(_, store)| &**store)
     }
 
-    fn request(&self, peer: ExecutorId, address: Option<SocketAddr>, request: &FetchRequest) -> io::Result<Connection> {
+    fn request(&self, peer: ExecutorId, address: Option<&str>, request: &FetchRequest) -> io::Result<Connection> {
         let idle = {
             let mut idle = self.idle.lock();
             idle.iter().rposition(|(executor, _)| *executor == peer).map(|at| idle.remove(at).1)
@@ -95,7 +95,7 @@ impl BlockClient {
 pub(crate) struct Sections<'a> {
     client: &'a BlockClient,
     section: usize,
-    blocks: std::vec::IntoIter<(BlockLocation, BlockId)>,
+    blocks: std::vec::IntoIter<(ExecutorId, BlockId)>,
     peers: HashMap<ExecutorId, Connection>,
     current: Option<Source>,
     reader: SectionReader,
@@ -137,9 +137,7 @@ impl Sections<'_> {
         let mut source = match self.current.take() {
             Some(source) => source,
             None => match self.blocks.next() {
-                Some((BlockLocation { executor, .. }, block)) => {
-                    self.open(executor, block).map_err(unavailable(executor))?
-                }
+                Some((executor, block)) => self.open(executor, block).map_err(unavailable(executor))?,
                 None => {
                     self.release_peers();
                     return Ok(());

@@ -7,7 +7,7 @@ mod store;
 #[cfg(test)]
 mod tests;
 
-use std::net::SocketAddr;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -24,11 +24,11 @@ pub(crate) enum BlockId {
     Result(TaskId),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct BlockLocation {
     pub executor: ExecutorId,
-    /// `None` for the executor inside a local driver.
-    pub address: Option<SocketAddr>,
+    /// Its `host:port`, or `None` for the executor inside a local driver.
+    pub address: Option<Arc<str>>,
 }
 
 /// Asks for the same section of several blocks.

@@ -1,6 +1,7 @@
 //! Runs tasks, one thread per slot.
 
 mod panics;
+pub(crate) mod process;
 
 use std::cell::Cell;
 use std::collections::HashMap;
@@ -93,7 +94,6 @@ impl Executor {
             ToExecutor::DropShuffle(shuffle) => {
                 self.shared.store.remove(|id| matches!(id, BlockId::MapOutput(of, _) if of == shuffle));
             }
-            ToExecutor::Heartbeat => {}
         }
     }
 }
@@ -127,14 +127,14 @@ impl Shared {
         match kind {
             TaskKind::ShuffleMap(ShuffleMapTask { shuffle, reducers }) => {
                 let block = write(BlockId::MapOutput(shuffle, id), reducers)?.store()?;
-                Ok(TaskOutput::Map(MapStatus::new(self.location, id, &block)))
+                Ok(TaskOutput::Map(MapStatus::new(self.location.clone(), id, &block)))
             }
             TaskKind::Result(ResultTask) => {
                 let block = BlockId::Result(id);
                 let mut out = write(block, 1)?;
                 Ok(match out.take_if_small(MAX_DIRECT_RESULT) {
                     Some(bytes) => TaskOutput::Direct(bytes.into()),
-                    None => TaskOutput::Indirect { location: self.location, block, size: out.store()?.size },
+                    None => TaskOutput::Indirect { location: self.location.clone(), block, size: out.store()?.size },
                 })
             }
         }

@@ -13,6 +13,8 @@ use std::io::{self, Read, Write};
 
 use aws_lc_rs::{constant_time, hmac};
 
+use crate::plan::executable_identity;
+
 const MAGIC: [u8; 8] = *b"stoke\0\0\x01";
 
 type Nonces = [[u8; 16]; 2];
@@ -44,7 +46,12 @@ fn nonce() -> io::Result<[u8; 16]> {
 }
 
 impl Credentials {
-    pub fn new(secret: &[u8], executable: [u8; 32]) -> Self {
+    pub fn of_this_process(secret: &str) -> io::Result<Self> {
+        let unreadable = |error| io::Error::other(format!("cannot read this program's own executable: {error}"));
+        Ok(Self::new(secret.as_bytes(), executable_identity().map_err(unreadable)?))
+    }
+
+    fn new(secret: &[u8], executable: [u8; 32]) -> Self {
         Self { key: hmac::Key::new(hmac::HMAC_SHA256, secret), executable }
     }
 

@@ -5,14 +5,14 @@ mod handshake;
 mod messages;
 
 use std::io::{self, BufReader, BufWriter};
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::net::{Ipv6Addr, TcpListener, TcpStream, ToSocketAddrs};
 use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
 pub(crate) use frame::{MAX_PAYLOAD, read_frame, read_frame_async, write_frame};
 pub(crate) use handshake::{Credentials, Service};
-pub(crate) use messages::{ToDriver, ToExecutor};
+pub(crate) use messages::{HEARTBEAT_INTERVAL, Register, ToDriver, ToExecutor};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(20);
 const BUFFER: usize = 64 << 10;
@@ -34,9 +34,18 @@ impl Connection {
     }
 }
 
-pub(crate) fn connect(address: SocketAddr, credentials: &Credentials, service: Service) -> io::Result<Connection> {
-    let stream = TcpStream::connect_timeout(&address, HANDSHAKE_TIMEOUT)?;
-    Connection::after(stream, |stream| credentials.greet(stream, service))
+/// The `host:port` at which other containers reach `listener`.
+pub(crate) fn advertised(host: &str, listener: &TcpListener) -> io::Result<String> {
+    let port = listener.local_addr()?.port();
+    Ok(if host.parse::<Ipv6Addr>().is_ok() { format!("[{host}]:{port}") } else { format!("{host}:{port}") })
+}
+
+pub(crate) fn connect(address: &str, credentials: &Credentials, service: Service) -> io::Result<Connection> {
+    let mut stream = Err(io::Error::other(format!("{address} has no IP address")));
+    for address in address.to_socket_addrs()? {
+        stream = stream.or_else(|_| TcpStream::connect_timeout(&address, HANDSHAKE_TIMEOUT));
+    }
+    Connection::after(stream?, |stream| credentials.greet(stream, service))
 }
 
 /// Accepts peers for the rest of the process's life, and runs `handle` on a thread for each that proves itself.

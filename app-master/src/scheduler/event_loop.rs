@@ -12,7 +12,7 @@ use super::dag::{DagAction, DagEvent, DagScheduler, JobSubmitted};
 use super::job_waiter::JobListener;
 use super::result_getter::TaskResultGetter;
 use super::task::{StatusUpdate, TaskFailure, TaskOutput};
-use super::task_scheduler::{TaskEnd, TaskScheduler};
+use super::task_scheduler::{ExecutorLoss, TaskEnd, TaskScheduler};
 use crate::backend::{ExecutorLink, SchedulerBackend};
 use crate::block::{BlockId, ReadError};
 use crate::error::{Error, Result};
@@ -29,7 +29,7 @@ pub(crate) enum Event {
     ExecutorAdded(ExecutorId, ExecutorLink),
     /// It gets no more tasks. `ExecutorLost` follows once the cause is known.
     ExecutorDisconnected(ExecutorId),
-    ExecutorLost(ExecutorId, String),
+    ExecutorLost(ExecutorId, ExecutorLoss),
     /// No executor will ever come, so every job fails with this message.
     NoExecutors(String),
     Status(ExecutorId, StatusUpdate),
@@ -153,10 +153,10 @@ impl EventLoop {
             Event::ShuffleDropped(shuffle) => self.tell_dag(DagEvent::ShuffleDropped(shuffle)),
             Event::ExecutorAdded(executor, link) => self.backend.add_executor(executor, link),
             Event::ExecutorDisconnected(executor) => self.backend.remove_executor(executor),
-            Event::ExecutorLost(executor, cause) => {
-                tracing::warn!("{cause}");
+            Event::ExecutorLost(executor, loss) => {
+                tracing::warn!("{}", loss.cause);
                 self.backend.remove_executor(executor);
-                self.tasks.executor_lost(executor, &cause).into_iter().for_each(|event| self.tell_dag(event));
+                self.tasks.executor_lost(executor, &loss).into_iter().for_each(|event| self.tell_dag(event));
             }
             Event::NoExecutors(cause) => {
                 let error = self.no_executors.insert(Error::Driver(cause)).clone();

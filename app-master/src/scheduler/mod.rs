@@ -20,4 +20,4 @@ pub(crate) use job_waiter::JobWaiter;
 pub(crate) use task::{
     ResultTask, ShuffleMapTask, StatusUpdate, TaskDescription, TaskFailure, TaskKind, TaskOutput, TaskResult,
 };
-pub(crate) use task_scheduler::{Launch, WorkerOffer};
+pub(crate) use task_scheduler::{ExecutorLoss, Launch, WorkerOffer};

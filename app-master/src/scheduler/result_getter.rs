@@ -20,7 +20,7 @@ impl TaskResultGetter {
     pub fn fetch(&self, task: TaskId, location: BlockLocation, block: BlockId) {
         let (blocks, events) = (Arc::clone(&self.blocks), self.events.clone());
         tokio::task::spawn_blocking(move || {
-            let bytes = blocks.fetch_whole(location, block).map(Into::into);
+            let bytes = blocks.fetch_whole(&location, block).map(Into::into);
             events.send(Event::ResultFetched { task, executor: location.executor, bytes });
         });
     }

@@ -23,6 +23,13 @@ pub(crate) struct Launch {
     pub plan: Bytes,
 }
 
+#[derive(Debug, PartialEq)]
+pub(crate) struct ExecutorLoss {
+    pub cause: String,
+    /// Whether its tasks might be to blame. If it was told to stop, they are not.
+    pub counts: bool,
+}
+
 /// How a task ended, once any indirect result has been fetched.
 pub(super) enum TaskEnd {
     Mapped(MapStatus),
@@ -101,7 +108,7 @@ impl TaskSetManager {
         if self.zombie || self.states[index] == State::Done {
             return None;
         }
-        self.failures[index] += 1;
+        self.failures[index] += u32::from(!matches!(failure, TaskFailure::Killed));
         if self.failures[index] < MAX_TASK_FAILURES && !matches!(failure, TaskFailure::Fatal(_)) {
             // At the front, so that a job with a bug fails in seconds and not after all its other tasks.
             self.set_state(index, State::Pending);
@@ -198,10 +205,11 @@ impl TaskScheduler {
         Some(event)
     }
 
-    pub fn executor_lost(&mut self, executor: ExecutorId, cause: &str) -> Vec<DagEvent> {
+    pub fn executor_lost(&mut self, executor: ExecutorId, loss: &ExecutorLoss) -> Vec<DagEvent> {
         let running = self.running.iter().filter(|(_, task)| task.executor == executor);
         let lost: Vec<_> = running.map(|(&id, _)| id).collect();
-        let end = || TaskEnd::Failed { failure: TaskFailure::ExecutorLost(cause.to_owned()), node: None };
+        let failure = if loss.counts { TaskFailure::ExecutorLost(loss.cause.clone()) } else { TaskFailure::Killed };
+        let end = || TaskEnd::Failed { failure: failure.clone(), node: None };
         let failures = lost.into_iter().filter_map(|task| self.task_ended(task, end()));
         failures.chain([DagEvent::ExecutorLost(executor)]).collect()
     }

@@ -76,7 +76,7 @@ impl<'a> ShuffleReader<'a> {
         reducer: usize,
     ) -> TaskResult<Self> {
         let maps = maps.iter().filter(|map| map.has_records_for(reducer));
-        let blocks = maps.map(|map| (map.location, BlockId::MapOutput(shuffle, map.task))).collect();
+        let blocks = maps.map(|map| (&map.location, BlockId::MapOutput(shuffle, map.task))).collect();
         Ok(Self { task, sections: task.blocks.fetch(blocks, reducer)? })
     }
 }

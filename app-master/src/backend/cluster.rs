@@ -1,0 +1,202 @@
+//! Executors that the manager starts as containers, and that connect back to the driver.
+
+use std::io;
+use std::net::TcpListener;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Instant;
+
+use stokehold_protocol::{AppId, Backoff, Client, ClientError, ContainerEnv, ContainerId, ExecutorGroup, Grant, Wish};
+use tokio::io::{AsyncWriteExt, BufReader};
+use tokio::net::TcpStream;
+use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
+use tokio::sync::{mpsc, watch};
+use tokio::time::MissedTickBehavior;
+
+use super::allocation::{Allocation, Limits, Verdict, executor_id};
+use super::{ExecutorLink, SchedulerBackend};
+use crate::block::BlockClient;
+use crate::net::{self, Connection, Credentials, HEARTBEAT_INTERVAL, Register, Service, ToDriver, ToExecutor};
+use crate::scheduler::{Event, Events};
+
+/// The variable that tells an executor where its driver listens.
+pub(crate) const DRIVER_ADDRESS: &str = "STOKE_DRIVER_ADDRESS";
+/// Silence is counted in the driver's own ticks, so that a pause of the driver expires nobody.
+const MISSED_HEARTBEATS: u32 = 15;
+
+enum Notice {
+    Registered(Register, std::net::TcpStream),
+    Disconnected(ContainerId),
+    Silent(ContainerId),
+}
+
+pub(crate) fn start(events: &Events, env: &ContainerEnv) -> io::Result<SchedulerBackend> {
+    let credentials = Arc::new(Credentials::of_this_process(&env.secret)?);
+    let backend = SchedulerBackend::new(Arc::new(BlockClient::new(None, Some(Arc::clone(&credentials)))));
+    if env.max_executors == Some(0) {
+        let cause = "this application may have no executors (`executors.max` is 0), so it cannot run a job; \
+                     raise --executors, or use `Context::local`";
+        events.send(Event::NoExecutors(cause.into()));
+        return Ok(backend);
+    }
+
+    let listener = TcpListener::bind((env.bind_ip(), 0))?;
+    let address = net::advertised(&env.host, &listener)?;
+    let (notices, inbox) = mpsc::unbounded_channel();
+    let registrations = notices.clone();
+    net::serve(listener, credentials, Service::Driver, move |Connection { reader, .. }| {
+        // Read past the buffer, which would swallow the start of the next frame.
+        let mut stream = reader.into_inner();
+        _ = registrations.send(Notice::Registered(net::read_frame(&mut stream)?, stream));
+        Ok(())
+    })?;
+
+    let slots_per_executor = env.executor_resources.cpu.slots() as usize;
+    let limits = Limits { min: env.min_executors, max: env.max_executors, slots_per_executor };
+    let variables = [(DRIVER_ADDRESS.to_owned(), address.as_str().into())].into();
+    let group = ExecutorGroup { name: "executors".into(), env: variables, ..ExecutorGroup::default() };
+    let allocator = Allocator { allocation: Allocation::new(limits, group), events: events.clone(), notices };
+    let client = Client::new(&env.url, &env.token).map_err(io::Error::other)?;
+    tokio::spawn(allocator.run(client, env.id.app, backend.backlog.subscribe(), inbox));
+    Ok(backend)
+}
+
+/// The I/O around [`Allocation`].
+struct Allocator {
+    allocation: Allocation,
+    events: Events,
+    notices: mpsc::UnboundedSender<Notice>,
+}
+
+async fn ask(client: &Client, app: AppId, wish: Wish) -> Result<Grant, ClientError> {
+    Backoff::until_answered(|| client.wish(app, &wish)).await
+}
+
+impl Allocator {
+    async fn run(
+        mut self,
+        client: Client,
+        app: AppId,
+        mut backlog: watch::Receiver<usize>,
+        mut inbox: mpsc::UnboundedReceiver<Notice>,
+    ) {
+        loop {
+            let sequence = self.allocation.wish().sequence;
+            let mut answer = pin!(ask(&client, app, self.allocation.wish().clone()));
+            while self.allocation.wish().sequence == sequence {
+                let deadline = self.allocation.next_deadline();
+                tokio::select! {
+                    answer = &mut answer => {
+                        let verdicts = match answer {
+                            Ok(grant) => self.allocation.granted(grant),
+                            Err(error) => {
+                                let cause = format!("the manager refused the request for executors: {error}");
+                                return self.events.send(Event::NoExecutors(cause));
+                            }
+                        };
+                        self.announce(verdicts);
+                        break;
+                    }
+                    Ok(()) = backlog.changed() => self.allocation.set_backlog(*backlog.borrow_and_update()),
+                    Some(notice) = inbox.recv() => self.notice(notice),
+                    () = sleep_until(deadline) => {
+                        let verdicts = self.allocation.expire(Instant::now());
+                        self.announce(verdicts);
+                    }
+                }
+            }
+        }
+    }
+
+    fn notice(&mut self, notice: Notice) {
+        match notice {
+            Notice::Registered(register, stream) => {
+                if let Err(error) = self.connect(register, stream) {
+                    tracing::warn!(%error, "cannot register an executor");
+                }
+            }
+            Notice::Disconnected(container) => {
+                self.events.send(Event::ExecutorDisconnected(executor_id(container)));
+                self.allocation.disconnected(container, Instant::now());
+            }
+            Notice::Silent(container) => {
+                let why = format!("sent no heartbeat for {} s", (HEARTBEAT_INTERVAL * MISSED_HEARTBEATS).as_secs());
+                let verdict = self.allocation.give_up_on(container, &why);
+                self.announce(verdict);
+            }
+        }
+    }
+
+    fn connect(&mut self, Register { container, slots }: Register, stream: std::net::TcpStream) -> io::Result<()> {
+        let container: ContainerId = container.parse().map_err(io::Error::other)?;
+        stream.set_nonblocking(true)?;
+        let (reader, writer) = TcpStream::from_std(stream)?.into_split();
+        if self.allocation.register(container) {
+            let (outbox, outgoing) = mpsc::unbounded_channel();
+            let link = ExecutorLink { slots, send: Box::new(move |message| _ = outbox.send(message)) };
+            self.events.send(Event::ExecutorAdded(executor_id(container), link));
+            let (events, notices) = (self.events.clone(), self.notices.clone());
+            tokio::spawn(async move {
+                // Either half ends the other, and so closes the connection.
+                let notice = tokio::select! {
+                    notice = listen(reader, container, &events) => notice,
+                    _ = talk(writer, outgoing) => Notice::Disconnected(container),
+                };
+                _ = notices.send(notice);
+            });
+        }
+        Ok(())
+    }
+
+    fn announce(&self, verdicts: impl IntoIterator<Item = Verdict>) {
+        for verdict in verdicts {
+            self.events.send(match verdict {
+                Verdict::Lost(executor, loss) => Event::ExecutorLost(executor, loss),
+                Verdict::NoExecutors(cause) => Event::NoExecutors(cause),
+            });
+        }
+    }
+}
+
+async fn sleep_until(deadline: Option<Instant>) {
+    match deadline {
+        Some(deadline) => tokio::time::sleep_until(deadline.into()).await,
+        None => std::future::pending().await,
+    }
+}
+
+/// Writes whatever has queued up in one go.
+async fn talk(mut writer: OwnedWriteHalf, mut outgoing: mpsc::UnboundedReceiver<ToExecutor>) -> io::Result<()> {
+    let mut messages = Vec::new();
+    while outgoing.recv_many(&mut messages, 16).await > 0 {
+        let mut frames = Vec::new();
+        messages.drain(..).try_for_each(|message| net::write_frame(&mut frames, &message))?;
+        writer.write_all(&frames).await?;
+    }
+    Ok(())
+}
+
+async fn listen(reader: OwnedReadHalf, container: ContainerId, events: &Events) -> Notice {
+    let mut reader = BufReader::new(reader);
+    let mut ticks = tokio::time::interval(HEARTBEAT_INTERVAL);
+    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    loop {
+        let mut frame = pin!(net::read_frame_async(&mut reader));
+        let mut missed = 0;
+        let message = loop {
+            tokio::select! {
+                biased;
+                message = &mut frame => break message,
+                _ = ticks.tick() => missed += 1,
+            }
+            if missed > MISSED_HEARTBEATS {
+                return Notice::Silent(container);
+            }
+        };
+        match message {
+            Ok(ToDriver::Status(update)) => events.send(Event::Status(executor_id(container), update)),
+            Ok(ToDriver::Heartbeat) => {}
+            Err(_) => return Notice::Disconnected(container),
+        }
+    }
+}
