@@ -1,4 +1,4 @@
-//! Sends code to another process by naming it. All of the crate's `unsafe` is here.
+//! Sends code to another process by naming it. All the `unsafe` that this takes is here.
 //!
 //! # Why this is sound
 //!

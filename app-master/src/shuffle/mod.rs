@@ -48,15 +48,15 @@ fn partition_of(key: &impl Hash, partitions: usize) -> usize {
 
 /// Writes each record to the section of its key's reducer, keeping their order.
 pub(crate) fn write_by_hash<'r, K: Key, V: Data>(
-    records: impl Iterator<Item = &'r (K, V)>,
+    records: impl Iterator<Item = (&'r K, &'r V)>,
     out: &mut BlockWriter,
 ) -> TaskResult<()> {
     let mut sections = vec![Vec::new(); out.sections()];
     for record in records {
-        sections[partition_of(&record.0, out.sections())].push(record);
+        sections[partition_of(record.0, out.sections())].push(record);
     }
     for section in sections {
-        section.into_iter().try_for_each(|record| out.push(record))?;
+        section.iter().try_for_each(|record| out.push(record))?;
         out.end_section()?;
     }
     Ok(())

@@ -1,7 +1,7 @@
 //! The hash table behind combining.
 //!
-//! A large table costs two cache misses per record. This one takes records a batch at a time and prefetches for the
-//! whole batch before it touches any of them, so that the misses overlap. General-purpose maps offer no way to do
+//! A large table costs two cache misses per record. This one hashes a whole batch first and prefetches some records
+//! ahead, so that the misses overlap with each other and with useful work. General-purpose maps offer no way to do
 //! that. Entries keep the order in which their keys first came, which makes a rerun write the same bytes.
 
 use std::hash::{BuildHasher, Hash};
@@ -9,9 +9,10 @@ use std::hash::{BuildHasher, Hash};
 use branches::prefetch_read_data;
 use foldhash::fast::RandomState;
 
-use crate::plan::BATCH;
-
 const FIRST_LEVEL_CACHE: i32 = 0;
+/// How many records ahead a slot is prefetched, and then the entry that it names.
+const SLOT_LEAD: usize = 16;
+const ENTRY_LEAD: usize = 8;
 
 #[derive(Clone, Copy, Default)]
 struct Slot {
@@ -23,67 +24,82 @@ struct Slot {
 pub(crate) struct CombineTable<K, C> {
     /// Linear probing; the length is a power of two, and at least twice the number of entries.
     slots: Vec<Slot>,
-    /// `None` only while a combiner has been lent to the user's function.
-    entries: Vec<Option<(K, C)>>,
+    /// A combiner is `None` only while it is lent to the user's function.
+    entries: Vec<(K, Option<C>)>,
     hasher: RandomState,
+    /// Those of the current batch; kept for its allocation.
+    hashes: Vec<u32>,
 }
 
 impl<K: Hash + Eq, C> CombineTable<K, C> {
     pub fn new() -> Self {
-        Self { slots: vec![Slot::default(); 16], entries: Vec::new(), hasher: RandomState::default() }
+        Self {
+            slots: vec![Slot::default(); 16],
+            entries: Vec::new(),
+            hasher: RandomState::default(),
+            hashes: Vec::new(),
+        }
     }
 
     /// Empties `batch` into the table.
     pub fn absorb<V>(&mut self, batch: &mut Vec<(K, V)>, create: impl Fn(V) -> C, add: impl Fn(C, V) -> C) {
-        let mut hashes = [0; 2 * BATCH];
-        let mut records = batch.drain(..);
-        while records.len() > 0 {
-            let count = records.len().min(hashes.len());
-            let hashes = &mut hashes[..count];
-            self.reserve(count);
-            self.prefetch(records.as_slice(), hashes);
-            for (&hash, (key, value)) in hashes.iter().zip(&mut records) {
-                self.upsert(hash, key, value, &create, &add);
-            }
-        }
-    }
-
-    #[inline]
-    fn prefetch<V>(&self, records: &[(K, V)], hashes: &mut [u32]) {
-        let mask = self.slots.len() - 1;
-        for (hash, (key, _)) in hashes.iter_mut().zip(records) {
+        let mut hashes = std::mem::take(&mut self.hashes);
+        hashes.clear();
+        hashes.extend(batch.iter().map(|(key, _)| {
             let wide = self.hasher.hash_one(key);
-            *hash = (wide ^ (wide >> 32)) as u32;
-            prefetch_read_data::<_, FIRST_LEVEL_CACHE>(self.slots.as_ptr().wrapping_add(*hash as usize & mask));
-        }
-        for &hash in &*hashes {
-            let home = self.slots[hash as usize & mask];
-            let next = self.slots[(hash as usize + 1) & mask];
-            let likely = std::hint::select_unpredictable(home.hash == hash, home.entry, next.entry);
-            let entry = self.entries.as_ptr().wrapping_add(likely as usize).wrapping_sub(1);
-            prefetch_read_data::<_, FIRST_LEVEL_CACHE>(entry);
-        }
-    }
+            (wide ^ (wide >> 32)) as u32
+        }));
+        hashes.extend([0; SLOT_LEAD]);
+        self.reserve(batch.len());
 
-    #[inline]
-    fn upsert<V>(&mut self, hash: u32, key: K, value: V, create: impl Fn(V) -> C, add: impl Fn(C, V) -> C) {
-        let mask = self.slots.len() - 1;
-        let mut at = hash as usize & mask;
-        loop {
-            let slot = self.slots[at];
-            if slot.entry == 0 {
-                self.entries.push(Some((key, create(value))));
-                self.slots[at] = Slot { hash, entry: self.entries.len() as u32 };
-                return;
-            }
-            if slot.hash == hash {
-                let entry = &mut self.entries[slot.entry as usize - 1];
-                if let Some((held, combiner)) = entry.take_if(|(held, _)| *held == key) {
-                    *entry = Some((held, add(combiner, value)));
-                    return;
+        hashes[..SLOT_LEAD].iter().for_each(|&hash| self.prefetch_slot(hash));
+        hashes[..ENTRY_LEAD].iter().for_each(|&hash| self.prefetch_entry(hash));
+        for (ahead, record) in hashes.array_windows::<{ SLOT_LEAD + 1 }>().zip(batch.drain(..)) {
+            self.prefetch_slot(ahead[SLOT_LEAD]);
+            self.prefetch_entry(ahead[ENTRY_LEAD]);
+            match self.find(ahead[0], &record.0) {
+                Ok(combiner) => *combiner = combiner.take().map(|combiner| add(combiner, record.1)),
+                Err(vacant) => {
+                    self.entries.push((record.0, Some(create(record.1))));
+                    self.slots[vacant] = Slot { hash: ahead[0], entry: self.entries.len() as u32 };
                 }
             }
-            at = (at + 1) & mask;
+        }
+        self.hashes = hashes;
+    }
+
+    #[inline]
+    fn slot_index(&self, position: usize) -> usize {
+        position & (self.slots.len() - 1)
+    }
+
+    #[inline]
+    fn prefetch_slot(&self, hash: u32) {
+        prefetch_read_data::<_, FIRST_LEVEL_CACHE>(self.slots.as_ptr().wrapping_add(self.slot_index(hash as usize)));
+    }
+
+    /// Guesses between the key's first two slots, without a branch.
+    #[inline]
+    fn prefetch_entry(&self, hash: u32) {
+        let [home, next] = [0, 1].map(|step| self.slots[self.slot_index(hash as usize + step)]);
+        let likely = std::hint::select_unpredictable(home.hash == hash, home.entry, next.entry);
+        // An entry may straddle two cache lines.
+        let end = self.entries.as_ptr().wrapping_add(likely as usize);
+        prefetch_read_data::<_, FIRST_LEVEL_CACHE>(end.wrapping_sub(1));
+        prefetch_read_data::<_, FIRST_LEVEL_CACHE>(end.wrapping_byte_sub(1));
+    }
+
+    /// The key's combiner, or the vacant slot where the key belongs.
+    #[inline]
+    fn find(&mut self, hash: u32, key: &K) -> Result<&mut Option<C>, usize> {
+        let mut at = self.slot_index(hash as usize);
+        loop {
+            let slot = self.slots[at];
+            let Some(entry) = (slot.entry as usize).checked_sub(1) else { return Err(at) };
+            if slot.hash == hash && self.entries[entry].0 == *key {
+                return Ok(&mut self.entries[entry].1);
+            }
+            at = self.slot_index(at + 1);
         }
     }
 
@@ -105,12 +121,12 @@ impl<K: Hash + Eq, C> CombineTable<K, C> {
         self.slots = slots;
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &(K, C)> {
-        self.entries.iter().flatten()
+    pub fn iter(&self) -> impl Iterator<Item = (&K, &C)> {
+        self.entries.iter().filter_map(|(key, combiner)| Some((key, combiner.as_ref()?)))
     }
 
     pub fn into_records(self) -> impl Iterator<Item = (K, C)> {
-        self.entries.into_iter().flatten()
+        self.entries.into_iter().filter_map(|(key, combiner)| Some((key, combiner?)))
     }
 }
 
