@@ -1,1 +1,128 @@
+use std::fs;
+use std::net::TcpListener;
 
+use tempfile::TempDir;
+
+use super::*;
+use crate::net::Credentials;
+
+const BLOCK: BlockId = BlockId::MapOutput(ShuffleId(0), TaskId(1));
+
+struct Holder {
+    scratch: TempDir,
+    store: Arc<BlockStore>,
+    location: BlockLocation,
+}
+
+fn credentials(secret: &str) -> Arc<Credentials> {
+    Arc::new(Credentials::new(secret.as_bytes(), [0; 32]))
+}
+
+impl Holder {
+    fn new(memory_budget: usize) -> Self {
+        let scratch = TempDir::new().unwrap();
+        let store = Arc::new(BlockStore::new(scratch.path().into(), memory_budget));
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let address = Some(listener.local_addr().unwrap().to_string().into());
+        serve(listener, credentials("secret"), Arc::clone(&store)).unwrap();
+        Self { scratch, store, location: BlockLocation { executor: ExecutorId(1), address } }
+    }
+
+    fn write(&self, id: BlockId, sections: &[&[u32]]) -> BlockSummary {
+        let mut out = BlockWriter::new(&self.store, id, sections.len());
+        for section in sections {
+            section.iter().for_each(|record| out.push(record).unwrap());
+            out.end_section().unwrap();
+        }
+        out.store().unwrap()
+    }
+
+    /// One that reads the store directly, and one that goes over the network.
+    fn clients(&self) -> [BlockClient; 2] {
+        let own = (self.location.executor, Arc::clone(&self.store));
+        [BlockClient::new(Some(own), None), BlockClient::new(None, Some(credentials("secret")))]
+    }
+
+    fn read(&self, client: &BlockClient, blocks: &[BlockId], section: usize) -> Result<Vec<u32>, ReadError> {
+        let mut sections = client.fetch(blocks.iter().map(|&block| (&self.location, block)).collect(), section)?;
+        let mut records = Vec::new();
+        loop {
+            let before = records.len();
+            sections.read_chunk(&mut records)?;
+            if records.len() == before {
+                return Ok(records);
+            }
+        }
+    }
+
+    fn files(&self) -> Vec<std::path::PathBuf> {
+        glob::glob(&format!("{}/*/*", self.scratch.path().display())).unwrap().map(Result::unwrap).collect()
+    }
+}
+
+#[test]
+fn sections_read_back_in_order_from_memory_and_disk_near_and_far() {
+    let long: Vec<u32> = (0..20_000).map(|n| n % 50).collect();
+    let other = BlockId::MapOutput(ShuffleId(0), TaskId(2));
+    for (memory_budget, files) in [(1 << 20, 0), (0, 2)] {
+        let holder = Holder::new(memory_budget);
+        let summary = holder.write(BLOCK, &[&[1], &[], &long]);
+        assert_eq!(summary.occupied, [true, false, true]);
+        assert!(summary.size < long.len() as u64 / 4, "repeats are compressed");
+        holder.write(other, &[&[2, 3], &[4], &[5]]);
+        assert_eq!(holder.files().len(), files);
+        for client in holder.clients() {
+            assert_eq!(holder.read(&client, &[other, BLOCK], 0).unwrap(), [2, 3, 1]);
+            assert_eq!(holder.read(&client, &[BLOCK, other], 2).unwrap(), [&long[..], &[5]].concat());
+        }
+    }
+}
+
+#[test]
+fn any_damage_to_a_file_is_a_fetch_failure() {
+    let holder = Holder::new(0);
+    holder.write(BLOCK, &[&[1, 2], &[3]]);
+    let path = holder.files().remove(0);
+    let intact = fs::read(&path).unwrap();
+    for at in 0..intact.len() {
+        let mut flipped = intact.clone();
+        flipped[at] ^= 1;
+        for damaged in [&flipped[..], &intact[..at]] {
+            fs::write(&path, damaged).unwrap();
+            for client in holder.clients() {
+                let both = holder.read(&client, &[BLOCK], 0).and_then(|_| holder.read(&client, &[BLOCK], 1));
+                assert!(matches!(both, Err(ReadError::Unavailable { .. })), "byte {at}: {both:?}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_removed_block_leaves_no_file_and_cannot_be_fetched() {
+    let holder = Holder::new(0);
+    holder.write(BLOCK, &[&[1]]);
+    holder.store.remove(|id| id == BLOCK);
+    assert!(holder.files().is_empty());
+    for client in holder.clients() {
+        let error = holder.read(&client, &[BLOCK], 0).unwrap_err().to_string();
+        assert!(error.contains("no longer has the block"), "{error}");
+    }
+}
+
+#[test]
+fn another_applications_secret_opens_no_block() {
+    let holder = Holder::new(1 << 20);
+    holder.write(BLOCK, &[&[1]]);
+    let error = holder.read(&BlockClient::new(None, Some(credentials("other"))), &[BLOCK], 0).unwrap_err();
+    assert!(error.to_string().contains("secret"), "{error}");
+}
+
+#[test]
+fn the_digest_follows_the_records_and_their_sections_but_not_the_task() {
+    let holder = Holder::new(1 << 20);
+    let digest = |task, sections: &[&[u32]]| holder.write(BlockId::Result(TaskId(task)), sections).digest;
+    let original = digest(0, &[&[1, 2], &[]]);
+    assert_eq!(digest(1, &[&[1, 2], &[]]), original);
+    assert_ne!(digest(2, &[&[], &[1, 2]]), original);
+    assert_ne!(digest(3, &[&[1, 3], &[]]), original);
+}

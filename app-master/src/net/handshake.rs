@@ -51,7 +51,7 @@ impl Credentials {
         Ok(Self::new(secret.as_bytes(), executable_identity().map_err(unreadable)?))
     }
 
-    fn new(secret: &[u8], executable: [u8; 32]) -> Self {
+    pub fn new(secret: &[u8], executable: [u8; 32]) -> Self {
         Self { key: hmac::Key::new(hmac::HMAC_SHA256, secret), executable }
     }
 

@@ -101,6 +101,8 @@ mod tests {
 
     use super::*;
 
+    const PIECES: &[&[u8]] = &[b"a", b"\n", b"\r", b"\r\n", b"\xef\xbb\xbf", b"\xc3\xa9", b"\xff", b"\xe2\x82"];
+
     fn lines(file: &[u8], split_size: usize, buffer: usize) -> Vec<String> {
         let mut lines = Vec::new();
         for start in (0..file.len()).step_by(split_size) {
@@ -129,8 +131,7 @@ mod tests {
 
         #[test]
         fn every_split_size_gives_the_lines_of_the_whole_file(
-            pieces in prop::collection::vec(prop::sample::select(
-                &[&b"a"[..], b"\n", b"\r", b"\r\n", b"\xef\xbb\xbf", b"\xc3\xa9", b"\xff", b"\xe2\x82"][..]), 0..16),
+            pieces in prop::collection::vec(prop::sample::select(PIECES), 0..16),
             buffer in 1..6usize,
         ) {
             let file = pieces.concat();

@@ -1,0 +1,154 @@
+//! Both schedulers wired together as the event loop wires them, with the test playing the executors.
+
+mod recovery;
+mod stages;
+mod tasks;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::dag::{DagAction, DagEvent, DagScheduler};
+use super::task_scheduler::{TaskEnd, TaskScheduler};
+use super::*;
+use crate::block::{BlockLocation, BlockSummary};
+use crate::error::Error;
+use crate::ids::{ExecutorId, JobId, TaskId};
+use crate::plan::{Dependency, Node, Partitions, Shipped, Shuffle, Site};
+use crate::shuffle::MapStatus;
+
+const A: ExecutorId = ExecutorId(1);
+const B: ExecutorId = ExecutorId(2);
+
+fn code() -> Shipped {
+    Shipped::new(&(), |_| Ok(Box::new(()))).unwrap()
+}
+
+fn source(partitions: usize) -> Arc<Node> {
+    Node::new(Site::caller("source"), Ok(code()), Vec::new(), Partitions::Fixed(partitions))
+}
+
+fn shuffled(parent: &Arc<Node>, partitions: usize) -> Arc<Node> {
+    let dependency = Dependency { parent: Arc::clone(parent), shuffle: Some(Shuffle::new(Ok(code()), |_| {})) };
+    Node::new(Site::caller("shuffle"), Ok(code()), vec![dependency], Partitions::Fixed(partitions))
+}
+
+fn zipped(parents: &[&Arc<Node>]) -> Arc<Node> {
+    let parents = parents.iter().map(|parent| Dependency { parent: Arc::clone(parent), shuffle: None });
+    Node::new(Site::caller("zip"), Ok(code()), parents.collect(), Partitions::Inherited)
+}
+
+#[derive(Default)]
+struct Rig {
+    dag: DagScheduler,
+    tasks: TaskScheduler,
+    jobs: u64,
+    /// The task whose result each partition of each job holds.
+    results: BTreeMap<(JobId, usize), TaskId>,
+    ended: BTreeMap<JobId, Result<(), Error>>,
+    killed: Vec<TaskId>,
+}
+
+impl Rig {
+    fn submit(&mut self, rdd: &Arc<Node>) -> JobId {
+        let job = JobId(self.jobs);
+        self.jobs += 1;
+        rdd.resolve().unwrap();
+        let site = Site::caller("action");
+        self.tell(DagEvent::JobSubmitted(JobSubmitted { job, rdd: Arc::clone(rdd), sink: code(), site }));
+        job
+    }
+
+    fn cancel(&mut self, job: JobId) {
+        self.tell(DagEvent::JobCancelled(job, Error::Driver("cancelled".into())));
+    }
+
+    fn tell(&mut self, event: DagEvent) {
+        for action in self.dag.handle(event) {
+            match action {
+                DagAction::Submit(set) => self.tasks.submit(set),
+                DagAction::Retire(set) => self.tasks.retire(set),
+                DagAction::Skip(set, partition) => self.tasks.skip(set, partition),
+                DagAction::Close(set) => self.killed.extend(self.tasks.close(set).iter().map(|(_, task)| task)),
+                DagAction::Deliver(job, partition, result) => _ = self.results.insert((job, partition), result.task),
+                DagAction::Finish(job, outcome) => assert!(self.ended.insert(job, outcome).is_none()),
+                DagAction::DropShuffle(_) => {}
+            }
+        }
+    }
+
+    fn offer(&mut self, slots: &[(ExecutorId, usize)]) -> Vec<Launch> {
+        let offers = slots.iter().map(|&(executor, free_slots)| WorkerOffer { executor, free_slots });
+        self.tasks.resource_offers(offers.collect())
+    }
+
+    /// Offers ample room on these executors, and expects exactly `N` tasks.
+    #[track_caller]
+    fn launch<const N: usize>(&mut self, executors: &[ExecutorId]) -> [Launch; N] {
+        let launches = self.offer(&executors.iter().map(|&executor| (executor, 100)).collect::<Vec<_>>());
+        assert_eq!(launches.len(), N);
+        launches.try_into().ok().unwrap()
+    }
+
+    #[track_caller]
+    fn run<const N: usize>(&mut self, executors: &[ExecutorId]) -> [usize; N] {
+        self.launch(executors).map(|launch| {
+            self.succeed(&launch);
+            launch.task.partition
+        })
+    }
+
+    fn end(&mut self, launch: &Launch, end: TaskEnd) {
+        if let Some(event) = self.tasks.task_ended(launch.task.id, end) {
+            self.tell(event);
+        }
+    }
+
+    fn succeed(&mut self, launch: &Launch) {
+        self.succeed_with_digest(launch, 0);
+    }
+
+    fn succeed_with_digest(&mut self, launch: &Launch, digest: u64) {
+        let end = match launch.task.kind {
+            TaskKind::Result(_) => TaskEnd::Returned(Bytes::new()),
+            TaskKind::ShuffleMap(map) => {
+                let location = BlockLocation { executor: launch.executor, address: None };
+                let block = BlockSummary { size: 100, digest, occupied: vec![true; map.reducers] };
+                TaskEnd::Mapped(MapStatus::new(location, launch.task.id, &block))
+            }
+        };
+        self.end(launch, end);
+    }
+
+    fn fail(&mut self, launch: &Launch, failure: TaskFailure) {
+        self.end(launch, TaskEnd::Failed { failure, node: None });
+    }
+
+    fn fail_to_fetch(&mut self, launch: &Launch, executor: ExecutorId) {
+        self.fail(launch, TaskFailure::FetchFailed { executor, cause: "refused".into() });
+    }
+
+    fn lose(&mut self, executor: ExecutorId, counts: bool) {
+        for event in self.tasks.executor_lost(executor, &ExecutorLoss { cause: "killed for memory".into(), counts }) {
+            self.tell(event);
+        }
+    }
+
+    #[track_caller]
+    fn assert_all_succeeded(&self) {
+        assert_eq!(self.ended.values().filter(|outcome| outcome.is_ok()).count() as u64, self.jobs);
+        self.assert_idle();
+    }
+
+    #[track_caller]
+    fn assert_failed(&self, job: JobId, message: &str) {
+        let error = self.ended[&job].as_ref().unwrap_err().to_string();
+        assert!(error.contains(message), "{error}");
+    }
+
+    #[track_caller]
+    fn assert_idle(&self) {
+        assert!(self.dag.is_idle() && self.tasks.backlog() == 0);
+    }
+}

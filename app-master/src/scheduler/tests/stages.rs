@@ -1,0 +1,91 @@
+//! Cutting, ordering, sharing and cancelling stages.
+
+use super::*;
+
+#[test]
+fn a_job_with_no_partitions_succeeds_at_once() {
+    let mut rig = Rig::default();
+    rig.submit(&Node::new(Site::caller("empty"), Ok(code()), Vec::new(), Partitions::Splits(Box::new(|| Ok(vec![])))));
+    rig.assert_all_succeeded();
+}
+
+#[test]
+fn independent_parents_run_side_by_side_and_their_child_waits_for_both() {
+    let mut rig = Rig::default();
+    rig.submit(&zipped(&[&shuffled(&source(1), 3), &shuffled(&source(1), 3)]));
+    let [left, right] = rig.launch(&[A]);
+    rig.succeed(&left);
+    let [] = rig.launch(&[A]);
+    rig.succeed(&right);
+    assert_eq!(rig.run(&[A]), [0, 1, 2]);
+    rig.assert_all_succeeded();
+}
+
+#[test]
+fn a_shuffle_reached_by_two_paths_and_two_jobs_has_one_map_stage() {
+    let (mut rig, shared) = (Rig::default(), shuffled(&source(2), 1));
+    rig.submit(&zipped(&[&zipped(&[&shared]), &shared]));
+    rig.submit(&shared);
+    assert_eq!(rig.run(&[A]), [0, 1]);
+    assert_eq!(rig.run(&[A]), [0, 0]);
+    rig.assert_all_succeeded();
+}
+
+#[test]
+fn a_stage_whose_output_exists_is_skipped() {
+    let (mut rig, rdd) = (Rig::default(), shuffled(&source(2), 1));
+    rig.submit(&rdd);
+    rig.run::<2>(&[A]);
+    rig.run::<1>(&[A]);
+    rig.submit(&rdd);
+    rig.run::<1>(&[A]);
+    rig.assert_all_succeeded();
+}
+
+#[test]
+fn cancelling_kills_only_stages_that_no_other_job_needs() {
+    let (mut rig, shared) = (Rig::default(), shuffled(&source(1), 1));
+    let survivor = rig.submit(&shared);
+    let cancelled = rig.submit(&zipped(&[&shared, &shuffled(&source(1), 1)]));
+    let [shared_map, own_map] = rig.launch(&[A]);
+    rig.cancel(cancelled);
+    assert_eq!(rig.killed, [own_map.task.id]);
+    rig.succeed(&own_map);
+    rig.succeed(&shared_map);
+    rig.run::<1>(&[A]);
+    rig.assert_failed(cancelled, "cancelled");
+    assert!(rig.ended[&survivor].is_ok());
+    rig.assert_idle();
+}
+
+#[test]
+fn a_shared_stage_outlives_the_job_that_started_it() {
+    let (mut rig, shared) = (Rig::default(), shuffled(&source(1), 1));
+    let (first, second) = (rig.submit(&shared), rig.submit(&shared));
+    let [map] = rig.launch(&[A]);
+    rig.cancel(first);
+    rig.fail(&map, TaskFailure::Error("once".into()));
+    rig.run::<1>(&[A]);
+    rig.run::<1>(&[A]);
+    assert!(rig.ended[&second].is_ok());
+}
+
+#[test]
+fn an_operator_that_could_not_be_encoded_fails_its_job_without_a_task() {
+    let mut rig = Rig::default();
+    let broken = Node::new(Site::caller("map"), Err(Error::Encoding("no".into())), Vec::new(), Partitions::Fixed(1));
+    let job = rig.submit(&shuffled(&broken, 1));
+    rig.assert_failed(job, "no");
+    rig.assert_idle();
+}
+
+#[test]
+fn a_very_deep_lineage_is_scheduled_and_dropped_without_recursion() {
+    const DEPTH: usize = 20_000;
+    let mut rig = Rig::default();
+    rig.submit(&(0..DEPTH).fold(source(1), |rdd, _| shuffled(&rdd, 1)));
+    for _ in 0..=DEPTH {
+        rig.run::<1>(&[A]);
+    }
+    rig.assert_all_succeeded();
+}
