@@ -1,7 +1,7 @@
 //! Reads blocks wherever they are: from this process's store, or streamed from other executors.
 
 use std::collections::{BTreeMap, HashMap};
-use std::io::{self, Read, Write};
+use std::io::{self, BufRead, Read, Write};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -106,7 +106,7 @@ struct Source {
     executor: ExecutorId,
     block: BlockId,
     /// `None` if it comes from a peer.
-    stored: Option<Box<dyn Read>>,
+    stored: Option<Box<dyn BufRead>>,
     left: u64,
 }
 
@@ -114,9 +114,9 @@ impl Source {
     fn read_with<R>(
         &mut self,
         peers: &mut HashMap<ExecutorId, Connection>,
-        read: impl FnOnce(&mut dyn Read) -> R,
+        read: impl FnOnce(&mut dyn BufRead) -> R,
     ) -> R {
-        let bytes: &mut dyn Read = match &mut self.stored {
+        let bytes: &mut dyn BufRead = match &mut self.stored {
             Some(stored) => stored,
             None => &mut peer(peers, self.executor).reader,
         };

@@ -11,7 +11,7 @@
 //! wrong index or a short file is caught as surely as a flipped bit.
 
 use std::hash::BuildHasher;
-use std::io::{self, Read};
+use std::io::{self, BufRead, Write};
 use std::ops::Range;
 
 use foldhash::quality::FixedState;
@@ -45,6 +45,22 @@ pub(super) fn locate(
     read_at(bounds.as_flattened_mut(), entry)?;
     let [end, start] = bounds.map(u64::from_le_bytes);
     if start <= end && end <= entry { Ok(start..end) } else { Err(damaged()) }
+}
+
+/// Allocates only for bytes that have come, so `len` need not be verified yet. `io::copy` would zero the whole
+/// buffer for each of a wide shuffle's tiny sections.
+pub(super) fn copy_exact(from: &mut dyn BufRead, mut len: u64, to: &mut impl Write) -> io::Result<()> {
+    while len > 0 {
+        let bytes = from.fill_buf()?;
+        let count = len.min(bytes.len() as u64) as usize;
+        if count == 0 {
+            return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the block is cut short"));
+        }
+        to.write_all(&bytes[..count])?;
+        from.consume(count);
+        len -= count as u64;
+    }
+    Ok(())
 }
 
 pub(crate) struct BlockSummary {
@@ -179,7 +195,7 @@ impl SectionReader {
         &mut self,
         block: BlockId,
         section: usize,
-        source: &mut dyn Read,
+        source: &mut dyn BufRead,
         out: &mut Vec<T>,
     ) -> Result<bool, ChunkError> {
         let (raw, records, last) = self.verify_next(seed(block, section, self.chunks), source)?;
@@ -188,19 +204,17 @@ impl SectionReader {
         Ok(last)
     }
 
-    fn verify_next(&mut self, seed: u64, source: &mut dyn Read) -> io::Result<(&[u8], usize, bool)> {
+    fn verify_next(&mut self, seed: u64, source: &mut dyn BufRead) -> io::Result<(&[u8], usize, bool)> {
         let mut header = [0; HEADER];
         source.read_exact(&mut header)?;
         let field = |range: Range<usize>| header[range].iter().rev().fold(0, |n, &byte| n << 8 | u64::from(byte));
         let (stored_len, raw_len) = (field(8..12) as usize, field(12..16) as usize);
 
         self.stored.clear();
-        // The length is not yet verified, so only a plausible one is allocated ahead.
-        self.stored.reserve(HEADER + stored_len.min(2 * CHUNK_BYTES));
         self.stored.extend_from_slice(&header[8..]);
-        source.take(stored_len as u64).read_to_end(&mut self.stored)?;
+        copy_exact(source, stored_len as u64, &mut self.stored)?;
         if XxHash3_64::oneshot_with_seed(seed, &self.stored) != field(0..8) {
-            return Err(io::Error::new(io::ErrorKind::InvalidData, "the block is damaged or cut short"));
+            return Err(io::Error::new(io::ErrorKind::InvalidData, "the block is damaged"));
         }
         let mut raw = &self.stored[HEADER - 8..];
         if stored_len < raw_len {

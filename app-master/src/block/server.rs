@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::net::TcpListener;
 use std::sync::Arc;
 
+use super::format::copy_exact;
 use super::{BlockStore, FetchReply, FetchRequest};
 use crate::net::{self, Connection, Credentials, Service};
 
@@ -19,9 +20,7 @@ fn answer(Connection { mut reader, mut writer }: Connection, store: &BlockStore)
                 Err(error) => net::write_frame(&mut writer, &FetchReply::Err(error.to_string()))?,
                 Ok((mut bytes, len)) => {
                     net::write_frame(&mut writer, &FetchReply::Ok(len))?;
-                    if io::copy(&mut bytes, &mut writer)? < len {
-                        return Err(io::ErrorKind::UnexpectedEof.into());
-                    }
+                    copy_exact(&mut bytes, len, &mut writer)?;
                 }
             }
         }

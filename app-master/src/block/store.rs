@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufRead, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
@@ -46,7 +46,7 @@ impl BlockStore {
     }
 
     /// The bytes of one section, and how many they are.
-    pub(super) fn section(&self, id: BlockId, section: usize) -> io::Result<(Box<dyn Read>, u64)> {
+    pub(super) fn section(&self, id: BlockId, section: usize) -> io::Result<(Box<dyn BufRead>, u64)> {
         let (path, size) = match self.state.lock().blocks.get(&id) {
             None => return Err(io::Error::new(io::ErrorKind::NotFound, "the executor no longer has the block")),
             Some(Block::Disk { path, size }) => (path.to_path_buf(), *size),
@@ -61,7 +61,7 @@ impl BlockStore {
         let range = format::locate(size, section, |out, at| file.read_exact_at(out, at))?;
         file.seek(SeekFrom::Start(range.start))?;
         let len = range.end - range.start;
-        Ok((Box::new(io::BufReader::with_capacity(len.min(8 << 10) as usize, file.take(len))), len))
+        Ok((Box::new(io::BufReader::with_capacity(len.min(64 << 10) as usize, file.take(len))), len))
     }
 
     pub fn remove(&self, unwanted: impl Fn(BlockId) -> bool) {
