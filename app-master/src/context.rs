@@ -163,3 +163,32 @@ fn join_cluster(env: &ContainerEnv) -> Result<Arc<Driver>> {
         none => Ok(Arc::clone(none.insert(Arc::new(Driver::start(|events| cluster::start(events, env))?)))),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_context_starts_runs_and_stops_inside_a_runtime() {
+        assert_eq!(Context::local().unwrap().parallelize(0..10, 3).count().unwrap(), 10);
+    }
+
+    #[test]
+    fn zero_threads_and_zero_partitions_are_refused() {
+        for builder in [Context::builder().threads(0), Context::builder().parallelism(0)] {
+            assert!(matches!(builder.local().build(), Err(Error::InvalidArgument(_))));
+        }
+    }
+
+    #[test]
+    fn an_unusable_scratch_folder_is_named() {
+        let ctx = Context::builder().local().scratch_dir("/no/such/folder").build().unwrap();
+        let too_large_for_memory = ctx.parallelize([()], 1).map(|()| {
+            let mut noise = vec![0u8; 5 << 20];
+            getrandom::fill(&mut noise).unwrap();
+            bytes::Bytes::from(noise)
+        });
+        let error = too_large_for_memory.collect().unwrap_err().to_string();
+        assert!(error.contains("cannot write a scratch file in /no/such/folder"), "{error}");
+    }
+}
