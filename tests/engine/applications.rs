@@ -1,0 +1,85 @@
+//! Whole programs: the bundled examples, and applications whose executors cannot work.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::process::{Output, Stdio};
+
+use tempfile::TempDir;
+
+use crate::{sorted, stoke, succeeded};
+
+const STOKE: &str = env!("CARGO_BIN_EXE_stoke");
+
+#[track_caller]
+fn assert_refused(output: Output, message: &str) {
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    assert!(!output.status.success() && output.stdout.is_empty() && stderr.contains(message), "{stderr}");
+}
+
+fn run_script(script: &str) -> Output {
+    let folder = TempDir::new().unwrap();
+    let path = folder.path().join("start.sh");
+    fs::write(&path, format!("#!/bin/sh\n{script}\n")).unwrap();
+    fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
+    stoke(&["run", "--executors", "1"]).arg(path).output().unwrap()
+}
+
+#[test]
+fn wordcount_prints_and_saves_the_same_counts_locally_and_on_a_cluster() {
+    for launch in [&["example", "wordcount"][..], &["run", "--example", "wordcount", "--"]] {
+        let folder = TempDir::new().unwrap();
+        fs::write(folder.path().join("in.txt"), b"to be\tor not\r\nto be \xff\n").unwrap();
+        let mut command = stoke(launch);
+        command.args(["in.txt", "--partitions", "7", "--output", "out"]).current_dir(&folder);
+        let stdout = succeeded(command.output().unwrap());
+        assert_eq!(stdout, "distinct=5 total=7\nbe\t2\nto\t2\nnot\t1\nor\t1\n\u{fffd}\t1\n");
+
+        let part = |index| fs::read_to_string(folder.path().join(format!("out/part-{index:05}"))).unwrap();
+        let saved: String = (0..7).map(part).collect();
+        assert_eq!(sorted(saved.lines().collect()), sorted(stdout.lines().skip(1).collect()));
+    }
+}
+
+#[test]
+fn an_example_explains_bad_arguments_and_bad_input() {
+    assert_refused(stoke(&["example", "tasks", "1"]).output().unwrap(), "<TASKS_PER_JOB>");
+    assert_refused(stoke(&["example", "wordcount", "x", "--partitions", "0"]).output().unwrap(), "--partitions");
+    assert_refused(stoke(&["example", "wordcount", "/no/such/file"]).output().unwrap(), "cannot read /no/such/file");
+}
+
+#[test]
+fn an_example_whose_reader_has_left_ends_quietly() {
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let output = stoke(&["example", "tasks", "1", "1"]).stdout(writer).stderr(Stdio::piped()).output().unwrap();
+    assert_eq!((output.status.code(), &output.stderr[..]), (Some(0), &[][..]));
+}
+
+#[test]
+fn a_script_may_start_the_program() {
+    assert_eq!(succeeded(run_script(&format!("'{STOKE}' example tasks 3 50"))), "tasks=150\n");
+}
+
+#[test]
+fn a_job_in_an_application_with_no_executors_is_an_error() {
+    let output = stoke(&["run", "--executors", "0", "--example", "tasks", "--", "1", "1"]).output().unwrap();
+    assert_refused(output, "`executors.max` is 0");
+}
+
+#[test]
+fn executors_that_never_reach_the_context_fail_the_job() {
+    let output = run_script(&format!("[ $STOKE_ROLE = executor ] || exec '{STOKE}' example tasks 1 1"));
+    assert_refused(output, "exited without registering");
+}
+
+#[test]
+fn an_executor_that_runs_another_binary_is_refused() {
+    let this = std::env::current_exe().unwrap();
+    let test = "operators::long_lineages_run::cluster";
+    let output = run_script(&format!(
+        "[ $STOKE_ROLE = driver ] && exec '{STOKE}' example tasks 1 1\n{}=. exec '{}' --exact {test} --nocapture",
+        crate::FOLDER,
+        this.display(),
+    ));
+    assert_refused(output, "different executable");
+}
