@@ -133,12 +133,12 @@ impl Client {
         self.send(self.request(Method::HEAD, &format!("artifacts/{id}")).timeout(CALL_TIMEOUT)).await.map(drop)
     }
 
-    /// Starts a download, from the manager or an agent; read it with [`Client::next_chunk`].
+    /// Starts a download, from the manager or an agent; read it with [`Client::next_piece`].
     pub async fn download(&self, id: Digest) -> Result<Response, ClientError> {
         self.send(self.request(Method::GET, &format!("artifacts/{id}"))).await
     }
 
-    pub async fn next_chunk(&self, response: &mut Response) -> Result<Option<Bytes>, ClientError> {
+    pub async fn next_piece(&self, response: &mut Response) -> Result<Option<Bytes>, ClientError> {
         response.chunk().await.map_err(|error| self.unreachable(&error))
     }
 
@@ -167,7 +167,7 @@ impl Client {
         self.call(self.request(Method::POST, &format!("applications/{id}/cancel"))).await
     }
 
-    /// Starts reading a log; read it with [`Client::next_chunk`].
+    /// Starts reading a log; read it with [`Client::next_piece`].
     pub async fn logs(&self, id: AppId, query: &LogQuery) -> Result<Response, ClientError> {
         self.send(self.request(Method::GET, &format!("applications/{id}/logs")).query(query)).await
     }
@@ -250,6 +250,7 @@ impl Client {
     }
 }
 
-fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+/// The innermost message of an error, which for network libraries is the one that says what happened.
+pub fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
     std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
 }

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::{Memory, Role};
+
 /// Why a container ended.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
@@ -43,6 +45,11 @@ impl Exit {
     /// An end for which there is no exit status.
     pub fn new(cause: ExitCause, message: impl Into<String>) -> Self {
         Self { cause, code: None, signal: None, message: message.into(), last_lines: String::new() }
+    }
+
+    /// A kill at the memory limit, with the remedy.
+    pub fn out_of_memory(role: Role, limit: Memory) -> Self {
+        Self::new(ExitCause::OutOfMemory, format!("was killed for memory (limit {limit}); raise --{role}-memory"))
     }
 
     pub fn is_success(&self) -> bool {

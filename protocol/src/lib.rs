@@ -49,7 +49,7 @@ mod text;
 mod wish;
 
 pub use artifact::{ArtifactFolder, Incoming, Received};
-pub use client::{Backoff, Client, ClientError, LogQuery};
+pub use client::{Backoff, Client, ClientError, LogQuery, root_cause};
 pub use data_folder::{DataFolder, random_token, read_token};
 pub use digest::Digest;
 pub use environment::ContainerEnv;

@@ -1,8 +1,14 @@
 //! Which machines can run a program.
 
+use std::collections::BTreeSet;
 use std::fmt;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+
+use crate::SpecError;
 
 /// An operating system and a CPU architecture, under Rust's names for them.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -19,6 +25,16 @@ impl Platform {
 
     pub fn current() -> Self {
         Self::new(std::env::consts::OS, std::env::consts::ARCH)
+    }
+
+    /// Refuses a binary of this platform if there are nodes and none of them can run it.
+    pub fn check_runs_on<'a>(&self, nodes: impl Iterator<Item = &'a Platform>) -> Result<(), SpecError> {
+        let nodes: BTreeSet<&Platform> = nodes.collect();
+        if nodes.is_empty() || nodes.contains(self) {
+            return Ok(());
+        }
+        let nodes = nodes.iter().map(ToString::to_string).collect::<Vec<_>>().join(" or ");
+        Err(SpecError::new("file", format!("the program is built for {self}, but the nodes run {nodes}; rebuild it")))
     }
 }
 
@@ -40,10 +56,16 @@ pub enum ProgramFormat {
 }
 
 impl ProgramFormat {
-    /// How much of a file [`ProgramFormat::of`] looks at.
-    pub const HEAD: usize = 256;
+    /// How much of a file is looked at.
+    const HEAD: usize = 256;
 
-    pub fn of(head: &[u8]) -> Self {
+    pub fn of_file(path: &Path) -> io::Result<Self> {
+        let mut head = Vec::new();
+        File::open(path)?.take(Self::HEAD as u64).read_to_end(&mut head)?;
+        Ok(Self::of(&head))
+    }
+
+    fn of(head: &[u8]) -> Self {
         let first_line = head.split(|byte| *byte == b'\n').next().unwrap_or_default();
         match head {
             [0x7f, b'E', b'L', b'F', ..] if head.len() >= 20 => Self::Binary(Platform::new("linux", &elf_arch(head))),
@@ -86,8 +108,8 @@ mod tests {
 
     #[test]
     fn this_binary_is_for_this_platform() {
-        let binary = std::fs::read(std::env::current_exe().unwrap()).unwrap();
-        assert_eq!(ProgramFormat::of(&binary[..ProgramFormat::HEAD]), ProgramFormat::Binary(Platform::current()));
+        let format = ProgramFormat::of_file(&std::env::current_exe().unwrap()).unwrap();
+        assert_eq!(format, ProgramFormat::Binary(Platform::current()));
     }
 
     #[test]

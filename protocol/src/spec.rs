@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Cpu, Digest, Memory, OsText, Resources, Span};
+use crate::{Cpu, Digest, Memory, OsText, ProgramFormat, Resources, Span};
 
 /// An application as it is submitted. Every field is optional.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -135,6 +135,17 @@ impl Spec {
 
     pub fn program_name(&self) -> &str {
         self.file_name.as_deref().unwrap_or("program")
+    }
+
+    /// The stated runtime, or else the one that the program's name and first bytes suggest.
+    pub fn runtime_for(&self, format: &ProgramFormat) -> Runtime {
+        let name = self.program_name().to_ascii_lowercase();
+        match self.runtime {
+            Some(runtime) => runtime,
+            None if name.ends_with(".jar") => Runtime::Jar,
+            None if name.ends_with(".py") && *format != ProgramFormat::Portable => Runtime::Spark,
+            None => Runtime::Native,
+        }
     }
 
     /// Every artifact that the application's containers need.

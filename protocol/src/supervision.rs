@@ -44,7 +44,7 @@ pub struct LaunchSpec {
     pub grace: Span,
 }
 
-/// A sign of life. The reply waits some seconds, unless the container should stop and does not know it yet.
+/// A sign of life.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
 #[serde(default)]
@@ -53,6 +53,8 @@ pub struct Heartbeat {
     pub pid: Option<u32>,
     /// Whether the supervisor is already ending the program.
     pub stopping: bool,
+    /// Whether to hold the reply until the container should begin to stop, or for some seconds.
+    pub wait: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
