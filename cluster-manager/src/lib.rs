@@ -1,1 +1,96 @@
-//! Stokehold's cluster manager.
+//! Stokehold's cluster manager: it decides who gets CPU and memory on which node.
+//!
+//! `cluster` decides and `control` is the one loop that stores and carries out its decisions. `api` turns
+//! requests into events for that loop, and `launcher` starts and removes containers.
+
+mod api;
+mod cluster;
+mod config;
+mod control;
+mod launch_spec;
+mod launcher;
+mod logs;
+mod signals;
+mod store;
+mod submission;
+mod tokens;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Context;
+use axum::serve::ListenerExt;
+use stokehold_protocol::{ArtifactFolder, DataFolder};
+use tokio::net::TcpListener;
+
+pub use config::Config;
+use control::Control;
+use launcher::AgentLauncher;
+use logs::Logs;
+use store::Store;
+use tokens::Tokens;
+
+pub struct Options {
+    /// An address and port, or a host name and port.
+    pub listen: String,
+    pub data: PathBuf,
+    /// The admin token; by default one is generated into the data folder.
+    pub token: Option<String>,
+    pub config: Config,
+}
+
+/// What the request handlers share.
+struct Services {
+    config: Config,
+    control: Control,
+    tokens: Tokens,
+    artifacts: ArtifactFolder,
+    logs: Logs,
+    agents: Arc<AgentLauncher>,
+    address: SocketAddr,
+}
+
+/// A manager that has its port and its data, and has not begun to answer.
+pub struct Manager {
+    listener: TcpListener,
+    services: Arc<Services>,
+    control_loop: control::Running,
+    _data: DataFolder,
+}
+
+impl Manager {
+    pub async fn open(options: Options) -> anyhow::Result<Self> {
+        let Options { listen, data, token, config } = options;
+        config.validate()?;
+        let listener = TcpListener::bind(&listen).await;
+        let listener = listener.with_context(|| format!("cannot listen on {listen} (choose another with --listen)"))?;
+        let data = DataFolder::lock(&data)?;
+        let store = Store::open(&data.path().join("store.sqlite"))?;
+        let admin = token.map_or_else(|| data.token("token"), Ok)?;
+        let tokens = Tokens::new(admin, &store.signing_key()?)?;
+        let artifacts = ArtifactFolder::open(&data.path().join("artifacts")).context("cannot open the artifacts")?;
+        let agents = Arc::new(AgentLauncher::new(tokens.clone()));
+        let (control, control_loop) = Control::start(store, config.timeouts(), agents.clone())?;
+        let (logs, address) = (Logs::new(data.path().join("logs")), listener.local_addr()?);
+        let services = Arc::new(Services { config, control, tokens, artifacts, logs, agents, address });
+        Ok(Self { listener, services, control_loop, _data: data })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.services.address
+    }
+
+    pub fn admin_token(&self) -> &str {
+        self.services.tokens.admin()
+    }
+
+    /// Answers requests until the store fails. Dropping the future is as safe as any crash.
+    pub async fn serve(self) -> anyhow::Result<()> {
+        let listener = self.listener.tap_io(|connection| drop(connection.set_nodelay(true)));
+        tokio::select! {
+            served = axum::serve(listener, api::router(self.services)) => Ok(served?),
+            failure = self.control_loop.failure() => Err(failure),
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! The calls of a container's supervisor.
+
+use axum::Json;
+use axum::extract::{Path, State};
+use axum::http::StatusCode;
+use stokehold_protocol::{Claim, ContainerId, ErrorBody, Exit, Heartbeat, Instruction, LaunchSpec};
+
+use super::Shared;
+use super::error::ApiResult;
+use crate::cluster::Death;
+use crate::control::{self, Topic};
+use crate::launch_spec;
+use crate::tokens::Caller;
+
+/// Trades a bootstrap token for the container's launch spec and credential, once.
+#[utoipa::path(post, path = "/api/v1/containers/{id}/claim", params(("id" = ContainerId, Path)), request_body = Claim,
+    responses((status = 200, body = LaunchSpec), (status = "4XX", body = ErrorBody)))]
+pub async fn claim(
+    caller: Caller,
+    State(services): State<Shared>,
+    Path(id): Path<ContainerId>,
+    Json(claim): Json<Claim>,
+) -> ApiResult<Json<LaunchSpec>> {
+    caller.must_be(Caller::Bootstrap(id))?;
+    let shared = services.clone();
+    let claim = move |state: &mut control::State| {
+        state.cluster.claim(id, claim.nonce, state.now)?;
+        launch_spec::build(&shared, &state.cluster, id)
+    };
+    Ok(Json(services.control.change(claim).await??))
+}
+
+/// Shows that a container lives, and learns whether it should stop. 410 means that it was given up.
+#[utoipa::path(post, path = "/api/v1/containers/{id}/heartbeat", params(("id" = ContainerId, Path)),
+    request_body = Heartbeat, responses((status = 200, body = Instruction), (status = "4XX", body = ErrorBody)))]
+pub async fn heartbeat(
+    caller: Caller,
+    State(services): State<Shared>,
+    Path(id): Path<ContainerId>,
+    Json(Heartbeat { pid, stopping, wait }): Json<Heartbeat>,
+) -> ApiResult<Json<Instruction>> {
+    caller.must_be(Caller::Container(id))?;
+    services.control.change(move |state| state.cluster.heartbeat(id, pid, state.now)).await??;
+    let look = move |state: &control::State| state.cluster.live_container(id).map(|container| container.stop.is_some());
+    let news = |stop: &Result<bool, _>| stop.as_ref().map_or(true, |stop| !wait || (*stop && !stopping));
+    let stop = services.control.poll(Topic::Container(id), services.config.hold(), look, news).await??;
+    Ok(Json(Instruction { stop }))
+}
+
+/// Reports a container's end, after its processes are gone and its logs are sent. Harmless to repeat.
+#[utoipa::path(post, path = "/api/v1/containers/{id}/exit", params(("id" = ContainerId, Path)), request_body = Exit,
+    responses((status = 204), (status = "4XX", body = ErrorBody)))]
+pub async fn exit(
+    caller: Caller,
+    State(services): State<Shared>,
+    Path(id): Path<ContainerId>,
+    Json(exit): Json<Exit>,
+) -> ApiResult<StatusCode> {
+    caller.must_be(Caller::Container(id))?;
+    services.logs.seal(id).await?;
+    services.control.change(move |state| state.cluster.end_container(id, exit, Death::Confirmed, state.now)).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

@@ -1,0 +1,78 @@
+//! The REST API and the pages. Each handler describes itself for the OpenAPI document.
+
+mod access;
+mod applications;
+mod artifacts;
+mod containers;
+mod error;
+mod logs;
+mod metrics;
+mod nodes;
+mod pages;
+mod submit;
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::routing::get;
+use axum::{Json, Router, middleware};
+use stokehold_protocol::{Page, SpecError};
+use utoipa::OpenApi;
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use crate::Services;
+
+type Shared = Arc<Services>;
+
+#[derive(OpenApi)]
+#[openapi(info(title = "Stokehold"), security(("token" = [])))]
+struct Document;
+
+pub fn router(services: Shared) -> Router {
+    let (router, mut document) = OpenApiRouter::with_openapi(Document::openapi())
+        .routes(routes!(submit::submit, applications::list))
+        .routes(routes!(applications::show))
+        .routes(routes!(applications::cancel))
+        .routes(routes!(applications::wish))
+        .routes(routes!(logs::read))
+        .routes(routes!(artifacts::upload))
+        .routes(routes!(artifacts::download))
+        .routes(routes!(nodes::list_nodes))
+        .routes(routes!(nodes::report))
+        .routes(routes!(nodes::list_queues))
+        .routes(routes!(containers::claim))
+        .routes(routes!(containers::heartbeat))
+        .routes(routes!(containers::exit))
+        .routes(routes!(logs::append))
+        .split_for_parts();
+    let scheme = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    document.components.get_or_insert_default().add_security_scheme("token", scheme);
+    router
+        .route("/", get(pages::applications))
+        .route("/healthz", get(async || "ok\n"))
+        .route("/readyz", get(ready))
+        .route("/metrics", get(metrics::metrics))
+        .route("/api/openapi.json", get(async move || Json(document)))
+        .layer(middleware::map_response(error::as_json))
+        .with_state(services)
+}
+
+/// Ready means that the control loop answers.
+async fn ready(State(services): State<Shared>) -> error::ApiResult<&'static str> {
+    Ok(services.control.read(|_| "ok\n").await?)
+}
+
+/// How many items a page may hold.
+fn page_size(limit: Option<u32>, default: u32) -> Result<u32, SpecError> {
+    let limit = limit.unwrap_or(default);
+    if (1..=1000).contains(&limit) { Ok(limit) } else { Err(SpecError::new("limit", "must be from 1 to 1000")) }
+}
+
+/// Makes a page of up to `limit` items. One more than that shows that a next page exists.
+fn page<T>(mut items: Vec<T>, limit: u32, cursor: impl Fn(&T) -> String) -> Page<T> {
+    let more = items.len() > limit as usize;
+    items.truncate(limit as usize);
+    Page { next: items.last().filter(|_| more).map(cursor), items }
+}

@@ -1,0 +1,128 @@
+//! Submitting an application, as a form with its program or as a spec that names an artifact.
+
+use std::error::Error;
+
+use axum::Json;
+use axum::body::Bytes;
+use axum::extract::{DefaultBodyLimit, FromRequest, Multipart, Request, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::IntoResponse;
+use futures_util::{Stream, StreamExt};
+use stokehold_protocol::{AppId, Application, ErrorBody, ProgramFormat, Received, Spec, SpecError};
+
+use super::access::Admin;
+use super::artifacts::{check_stated_length, cut_off, receive};
+use super::error::{ApiError, ApiResult};
+use super::{Shared, applications};
+use crate::cluster::Submission;
+use crate::{Services, control, submission};
+
+/// The parts of a multipart submission.
+#[derive(utoipa::ToSchema)]
+#[expect(dead_code, reason = "it only describes the form in the OpenAPI document")]
+struct Form {
+    /// The program.
+    #[schema(format = Binary)]
+    file: String,
+    spec: Option<Spec>,
+}
+
+/// Submits an application.
+#[utoipa::path(post, path = "/api/v1/applications",
+    params(("Idempotency-Key" = Option<String>, Header, description = "A repeat returns the first application")),
+    request_body(content((Spec = "application/json"), (Form = "multipart/form-data"))),
+    responses((status = 201, body = Application), (status = "4XX", body = ErrorBody)))]
+pub async fn submit(_: Admin, State(services): State<Shared>, request: Request) -> ApiResult<impl IntoResponse> {
+    let key = idempotency_key(request.headers())?;
+    let kind = request.headers().get(header::CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
+    let (spec, upload) = if kind.is_some_and(|kind| kind.to_ascii_lowercase().starts_with("multipart/")) {
+        read_form(&services, request).await?
+    } else {
+        (read_spec(request.into_body().into_data_stream()).await?, None)
+    };
+
+    let program = match (&upload, spec.artifact) {
+        (Some(upload), _) => upload.path.to_path_buf(),
+        (None, Some(artifact)) => services.artifacts.path(artifact),
+        (None, None) => {
+            let problem =
+                "no program was given; send it as the part `file` (curl -F file=@program) or name an artifact";
+            return Err(SpecError::new("artifact", problem).into());
+        }
+    };
+    let files = spec.files.iter().enumerate().map(|(at, file)| (format!("files[{at}].artifact"), file.artifact));
+    let named = spec.artifact.filter(|_| upload.is_none()).map(|artifact| ("artifact".to_owned(), artifact));
+    if let Some((field, id)) = named.into_iter().chain(files).find(|(_, id)| !services.artifacts.path(*id).exists()) {
+        return Err(SpecError::new(field, format!("there is no artifact {id}; upload it first")).into());
+    }
+    let submission = submission::prepare(spec, ProgramFormat::of_file(&program)?, key)?;
+    if let Some(upload) = upload {
+        let candidate = submission.clone();
+        services.control.read(move |state| state.cluster.check(&candidate)).await??;
+        services.artifacts.keep(upload).await?;
+    }
+
+    let id = services.control.change(|state| submit_once(state, submission)).await??;
+    let app = services.control.read(move |state| applications::shown(state, id)).await??;
+    Ok((StatusCode::CREATED, [(header::LOCATION, format!("/api/v1/applications/{id}"))], Json(app)))
+}
+
+fn submit_once(state: &mut control::State, submission: Submission) -> ApiResult<AppId> {
+    if let Some(key) = &submission.idempotency_key {
+        // One submitted in this same turn is in memory and not yet in the store.
+        let unsaved = state.cluster.apps().find(|app| app.submission.idempotency_key.as_ref() == Some(key));
+        if let Some(id) = unsaved.map(|app| app.id).or(state.store.app_with_key(key)?) {
+            let same = state.with_app(id, |app| *app.submission == submission)? == Some(true);
+            let message = format!("Idempotency-Key {key:?} was used for {id}, which has another program or spec");
+            return if same { Ok(id) } else { Err(ApiError::new(StatusCode::CONFLICT, message)) };
+        }
+    }
+    Ok(state.cluster.submit(submission, state.now)?)
+}
+
+fn idempotency_key(headers: &HeaderMap) -> Result<Option<String>, SpecError> {
+    let Some(value) = headers.get("Idempotency-Key") else { return Ok(None) };
+    match value.to_str() {
+        Ok(key) if (1..=255).contains(&key.len()) => Ok(Some(key.to_owned())),
+        _ => Err(SpecError::new("Idempotency-Key", "must be 1 to 255 ASCII characters")),
+    }
+}
+
+async fn read_form(services: &Services, mut request: Request) -> ApiResult<(Spec, Option<Received>)> {
+    check_stated_length(request.headers(), services.config.max_artifact_size, 2 * Spec::MAX_BYTES as u64)?;
+    let limit = services.config.max_artifact_size.0.saturating_add(2 * Spec::MAX_BYTES as u64);
+    DefaultBodyLimit::max(limit.try_into().unwrap_or(usize::MAX)).apply(&mut request);
+    let form = Multipart::from_request(request, &()).await;
+    let mut form = form.map_err(|rejection| ApiError::new(rejection.status(), rejection.body_text()))?;
+
+    let (mut spec, mut upload) = (None, None);
+    while let Some(part) = form.next_field().await.map_err(|error| cut_off(&error))? {
+        match part.name().unwrap_or_default() {
+            "spec" if spec.is_none() => spec = Some(read_spec(part).await?),
+            "file" if upload.is_none() => {
+                let name = part.file_name().and_then(|path| path.rsplit(['/', '\\']).next()).map(str::to_owned);
+                upload = Some((name.filter(|name| !name.is_empty()), receive(services, part).await?));
+            }
+            name @ ("spec" | "file") => return Err(SpecError::new(name, "the form has this part twice").into()),
+            name => return Err(SpecError::new(name, "unknown part, expected `file` or `spec`").into()),
+        }
+    }
+    let mut spec: Spec = spec.unwrap_or_default();
+    let Some((name, upload)) = upload else { return Ok((spec, None)) };
+    if spec.artifact.replace(upload.artifact.id).is_some_and(|named| named != upload.artifact.id) {
+        return Err(SpecError::new("artifact", "names another program than the part `file`").into());
+    }
+    spec.file_name = spec.file_name.or(name);
+    Ok((spec, Some(upload)))
+}
+
+async fn read_spec<E: Error + 'static>(mut pieces: impl Stream<Item = Result<Bytes, E>> + Unpin) -> ApiResult<Spec> {
+    let mut json = Vec::new();
+    while let Some(piece) = pieces.next().await {
+        json.extend(piece.map_err(|error| cut_off(&error))?);
+        if json.len() > Spec::MAX_BYTES {
+            return Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "spec: is larger than the limit of 1Mi"));
+        }
+    }
+    Ok(Spec::from_json(&json)?)
+}

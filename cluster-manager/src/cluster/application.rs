@@ -1,0 +1,189 @@
+//! One application and its containers.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use stokehold_protocol::{AppId, AppState, ContainerId, ExecutorGroup, NodeName, Platform, Resources, Role, Spec};
+
+use super::{Container, Time};
+
+/// What was asked for, which never changes.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Submission {
+    pub spec: Spec,
+    /// The only platform that can run the program, if it is a binary.
+    pub platform: Option<Platform>,
+    pub idempotency_key: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Outcome {
+    pub state: AppState,
+    pub reason: Option<String>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub enum Phase {
+    #[default]
+    Queued,
+    Admitted,
+    /// Its containers are stopping; then it is queued again.
+    Retrying,
+    /// Its containers are stopping; then it ends like this.
+    Ending(Outcome),
+    Ended(Outcome),
+}
+
+/// A run of launches that each failed soon.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Streak {
+    pub rounds: u32,
+    /// Containers below this index were placed before the last counted failure, so they belong to its round.
+    pub next_round: u32,
+}
+
+/// The part of an application that changes, as it is stored.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct AppRecord {
+    pub phase: Phase,
+    pub attempt: u32,
+    pub submitted_at: Time,
+    pub started_at: Option<Time>,
+    pub ended_at: Option<Time>,
+    /// The index of the latest driver.
+    pub driver: Option<u32>,
+    /// One entry for each executor's room that is kept for it.
+    pub reserved: Vec<NodeName>,
+    pub wish_sequence: u64,
+    pub groups: Vec<ExecutorGroup>,
+    /// The executors whose exits the driver has yet to acknowledge.
+    pub unacknowledged: BTreeSet<u32>,
+    pub streak: Streak,
+    /// The latest failure that is being retried.
+    pub setback: Option<String>,
+}
+
+/// An application's place in line: by priority, then by age.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Rank(Reverse<i32>, pub AppId);
+
+#[derive(Debug, Clone)]
+pub struct App {
+    pub id: AppId,
+    pub submission: Arc<Submission>,
+    pub record: AppRecord,
+    containers: BTreeMap<u32, Container>,
+    /// The indexes of the containers that have not ended.
+    live: BTreeSet<u32>,
+}
+
+impl App {
+    pub fn new(id: AppId, submission: Submission, record: AppRecord, containers: Vec<Container>) -> Self {
+        let mut app =
+            Self { id, submission: submission.into(), record, containers: BTreeMap::new(), live: BTreeSet::new() };
+        containers.into_iter().for_each(|container| app.add(container));
+        app
+    }
+
+    pub fn spec(&self) -> &Spec {
+        &self.submission.spec
+    }
+
+    pub fn rank(&self) -> Rank {
+        Rank(Reverse(self.spec().priority.unwrap_or(0)), self.id)
+    }
+
+    pub fn state(&self) -> AppState {
+        match &self.record.phase {
+            Phase::Queued => AppState::Queued,
+            Phase::Ended(outcome) => outcome.state,
+            _ if self.driver().is_some_and(|driver| driver.pid.is_some()) => AppState::Running,
+            _ => AppState::Starting,
+        }
+    }
+
+    pub fn is_queued(&self) -> bool {
+        self.record.phase == Phase::Queued
+    }
+
+    /// Whether it may still be given executors.
+    pub fn is_active(&self) -> bool {
+        self.record.phase == Phase::Admitted
+    }
+
+    /// When its time runs out.
+    pub fn deadline(&self) -> Option<Time> {
+        Some(self.record.started_at? + self.spec().timeout?.0)
+    }
+
+    pub fn driver(&self) -> Option<&Container> {
+        self.containers.get(&self.record.driver?)
+    }
+
+    pub fn container(&self, id: ContainerId) -> Option<&Container> {
+        self.containers.get(&id.index).filter(|container| container.id == id)
+    }
+
+    pub fn containers(&self) -> impl DoubleEndedIterator<Item = &Container> {
+        self.containers.values()
+    }
+
+    pub fn live(&self) -> impl Iterator<Item = &Container> {
+        self.live.iter().map(|index| &self.containers[index])
+    }
+
+    pub fn live_executors(&self) -> impl Iterator<Item = &Container> {
+        self.live().filter(|container| container.role() == Role::Executor)
+    }
+
+    pub fn unacknowledged(&self) -> impl Iterator<Item = &Container> {
+        self.record.unacknowledged.iter().map(|index| &self.containers[index])
+    }
+
+    /// Everything that it holds.
+    pub fn booked(&self) -> Resources {
+        let reserved = self.spec().executor_resources().times(self.record.reserved.len() as u64);
+        self.live().map(|container| container.resources).sum::<Resources>() + reserved
+    }
+
+    /// How many executors short of its guaranteed room it is.
+    pub fn shortfall(&self) -> usize {
+        let held = self.live_executors().count() + self.record.reserved.len();
+        if self.is_active() { (self.spec().executors.reserved() as usize).saturating_sub(held) } else { 0 }
+    }
+
+    /// How many more executors of `group` it wants and may have.
+    pub fn missing(&self, group: &ExecutorGroup) -> usize {
+        let alive = self.live_executors().filter(|executor| executor.stop.is_none());
+        // An executor that finished its work keeps its place until the driver has had the chance to lower the count.
+        let finished = self.unacknowledged().filter(|ended| ended.exit.as_ref().is_some_and(|exit| exit.is_success()));
+        let held = alive.chain(finished).filter(|executor| executor.group_name() == group.name).count();
+        let max = self.spec().executors.max.unwrap_or(Spec::MAX_EXECUTORS) as usize;
+        (group.count as usize).saturating_sub(held).min(max.saturating_sub(self.live_executors().count()))
+    }
+
+    pub fn size_of(&self, group: &ExecutorGroup) -> Resources {
+        group.resources.unwrap_or_else(|| self.spec().executor_resources())
+    }
+
+    pub(super) fn next_container_id(&self) -> ContainerId {
+        ContainerId { app: self.id, attempt: self.record.attempt, index: self.containers.len() as u32 }
+    }
+
+    pub(super) fn add(&mut self, container: Container) {
+        if container.exit.is_none() {
+            self.live.insert(container.id.index);
+        }
+        self.containers.insert(container.id.index, container);
+    }
+
+    pub(super) fn container_mut(&mut self, id: ContainerId) -> &mut Container {
+        self.containers.get_mut(&id.index).expect("containers stay listed")
+    }
+
+    pub(super) fn mark_ended(&mut self, id: ContainerId) {
+        self.live.remove(&id.index);
+    }
+}

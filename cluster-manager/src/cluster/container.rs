@@ -1,0 +1,53 @@
+//! One driver or executor.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use stokehold_protocol::{ContainerId, ContainerState, ExecutorGroup, Exit, NodeName, Resources, Role};
+
+use super::Time;
+
+/// A container, as it is stored.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Container {
+    pub id: ContainerId,
+    pub node: NodeName,
+    pub resources: Resources,
+    /// For an executor, its group as it was wished for at placement.
+    pub group: Option<ExecutorGroup>,
+    pub placed_at: Time,
+    /// The nonce of the one supervisor that may run it.
+    pub claim: Option<String>,
+    pub pid: Option<u32>,
+    pub started_at: Option<Time>,
+    /// Why it was told to stop.
+    pub stop: Option<String>,
+    pub exit: Option<Exit>,
+}
+
+impl Container {
+    pub fn role(&self) -> Role {
+        if self.group.is_some() { Role::Executor } else { Role::Driver }
+    }
+
+    pub fn group_name(&self) -> &str {
+        self.group.as_ref().map_or("", |group| &group.name)
+    }
+
+    pub fn is_claimed(&self) -> bool {
+        self.claim.is_some()
+    }
+
+    pub fn state(&self) -> ContainerState {
+        match self {
+            Self { exit: Some(_), .. } => ContainerState::Ended,
+            Self { stop: Some(_), .. } => ContainerState::Stopping,
+            Self { pid: Some(_), .. } => ContainerState::Running,
+            _ => ContainerState::Starting,
+        }
+    }
+
+    pub fn has_run_for(&self, duration: Duration, now: Time) -> bool {
+        self.started_at.is_some_and(|start| now.since(start) >= duration)
+    }
+}

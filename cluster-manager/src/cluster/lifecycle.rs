@@ -1,0 +1,162 @@
+//! An application's life, from its submission to its end.
+
+use std::time::Duration;
+
+use stokehold_protocol::{AppId, AppState, ContainerId, Exit, ExitCause, SpecError};
+
+use super::application::{Outcome, Phase, Streak};
+use super::{App, AppRecord, Cluster, DEFAULT_QUEUE, Death, Refusal, Submission, Time, Timer};
+
+/// After this many rounds of launches that all failed soon, an application is given up.
+const MAX_FAILED_ROUNDS: u32 = 8;
+/// An executor that has run this long shows that executors can start.
+const PROVEN_AFTER: Duration = Duration::from_secs(10);
+
+impl Cluster {
+    /// Whether [`Cluster::submit`] would accept this.
+    pub fn check(&self, submission: &Submission) -> Result<(), Refusal> {
+        if let Some(queue) = submission.spec.queue.as_ref().filter(|queue| *queue != DEFAULT_QUEUE) {
+            let problem = format!("there is no queue {queue:?}; the only one is {DEFAULT_QUEUE:?}");
+            return Err(SpecError::new("queue", problem).into());
+        }
+        if let Some(platform) = &submission.platform {
+            platform.check_runs_on(self.nodes.values().map(|node| &node.record.platform))?;
+        }
+        Ok(())
+    }
+
+    pub fn submit(&mut self, submission: Submission, now: Time) -> Result<AppId, Refusal> {
+        self.check(&submission)?;
+        self.last_app += 1;
+        let record = AppRecord { attempt: 1, submitted_at: now, ..AppRecord::default() };
+        let app = App::new(AppId(self.last_app), submission, record, Vec::new());
+        let id = app.id;
+        self.queued.insert(app.rank());
+        self.apps.insert(id, app);
+        self.effects.apps.insert(id);
+        self.needs_pass = true;
+        Ok(id)
+    }
+
+    /// Does nothing to an application whose outcome is already decided.
+    pub fn cancel(&mut self, id: AppId, now: Time) {
+        self.conclude(id, AppState::Cancelled, Some("it was cancelled".to_owned()), now);
+    }
+
+    pub(super) fn time_out(&mut self, id: AppId, now: Time) {
+        if let Some(timeout) = self.app(id).and_then(|app| app.spec().timeout) {
+            self.conclude(id, AppState::Failed, Some(format!("it ran past its timeout of {timeout}")), now);
+        }
+    }
+
+    pub(super) fn driver_ended(&mut self, driver: ContainerId, exit: &Exit, death: Death, now: Time) {
+        let id = driver.app;
+        if exit.is_success() {
+            return self.conclude(id, AppState::Succeeded, None, now);
+        }
+        let reason = explain("the driver", exit);
+        let app = &self.apps[&id];
+        let never_ran = app.container(driver).is_some_and(|driver| !driver.is_claimed());
+        let attempts_left = app.record.attempt < app.spec().max_attempts.unwrap_or(1);
+        if never_ran && exit.cause == ExitCause::Lost && self.count_failure(driver, now) < MAX_FAILED_ROUNDS {
+            self.retry(id, reason, now);
+        } else if !never_ran && attempts_left && death == Death::Confirmed {
+            self.app_mut(id).record.attempt += 1;
+            self.retry(id, format!("attempt {} failed: {reason}", driver.attempt), now);
+        } else {
+            self.conclude(id, AppState::Failed, Some(reason), now);
+        }
+    }
+
+    pub(super) fn executor_ended(&mut self, executor: ContainerId, exit: &Exit, now: Time) {
+        let id = executor.app;
+        let app = self.app_mut(id);
+        app.record.unacknowledged.insert(executor.index);
+        if exit.is_success() || exit.cause == ExitCause::Stopped {
+            return;
+        }
+        let reason = explain(&format!("executor {executor}"), exit);
+        app.record.setback = Some(reason.clone());
+        if app.container(executor).is_some_and(|ended| ended.has_run_for(PROVEN_AFTER, now)) {
+            app.record.streak.rounds = 0;
+        }
+        let others_work = app.live_executors().any(|other| other.has_run_for(PROVEN_AFTER, now));
+        if self.count_failure(executor, now) >= MAX_FAILED_ROUNDS && !others_work {
+            let reason = format!("its executors failed {MAX_FAILED_ROUNDS} times in a row; last, {reason}");
+            self.conclude(id, AppState::Failed, Some(reason), now);
+        }
+    }
+
+    /// Counts a failed launch and delays the next. Containers that were placed together and fail together, as on a
+    /// lost node, count once.
+    fn count_failure(&mut self, failed: ContainerId, now: Time) -> u32 {
+        let app = self.app_mut(failed.app);
+        let Streak { rounds, next_round } = app.record.streak;
+        if failed.index < next_round {
+            return rounds;
+        }
+        app.record.streak = Streak { rounds: rounds + 1, next_round: app.next_container_id().index };
+        if rounds > 0 {
+            let pause = Duration::from_millis(50 << rounds.min(10));
+            self.timers.set(Timer::LaunchBackoff(failed.app), now + pause);
+        }
+        rounds + 1
+    }
+
+    fn retry(&mut self, id: AppId, reason: String, now: Time) {
+        let record = &mut self.app_mut(id).record;
+        (record.phase, record.setback) = (Phase::Retrying, Some(reason));
+        self.wind_down(id, "its driver ended", now);
+    }
+
+    /// Decides the outcome, which shows once every container has ended.
+    fn conclude(&mut self, id: AppId, state: AppState, reason: Option<String>, now: Time) {
+        if self.app(id).is_none_or(|app| matches!(app.record.phase, Phase::Ending(_) | Phase::Ended(_))) {
+            return;
+        }
+        self.app_mut(id).record.phase = Phase::Ending(Outcome { state, reason });
+        let why = if state == AppState::Cancelled { "its application was cancelled" } else { "its application ended" };
+        self.wind_down(id, why, now);
+    }
+
+    fn wind_down(&mut self, id: AppId, why: &str, now: Time) {
+        self.release_reservations(id, |_| true);
+        let record = &mut self.app_mut(id).record;
+        (record.wish_sequence, record.groups, record.unacknowledged) = Default::default();
+        for container in self.apps[&id].live().map(|container| container.id).collect::<Vec<_>>() {
+            self.stop_container(container, why, now);
+        }
+        self.settle(id, now);
+    }
+
+    /// Completes a wind-down when the last container is gone.
+    pub(super) fn settle(&mut self, id: AppId, now: Time) {
+        let app = self.app_mut(id);
+        if app.live().next().is_some() {
+            return;
+        }
+        let rank = app.rank();
+        match &app.record.phase {
+            Phase::Retrying => {
+                app.record.phase = Phase::Queued;
+                self.queued.insert(rank);
+            }
+            Phase::Ending(outcome) => {
+                (app.record.phase, app.record.ended_at) = (Phase::Ended(outcome.clone()), Some(now));
+                self.queued.remove(&rank);
+                self.timers.cancel(&Timer::AppTimeout(id));
+                self.timers.cancel(&Timer::LaunchBackoff(id));
+            }
+            Phase::Queued | Phase::Admitted | Phase::Ended(_) => return,
+        }
+        self.admitted.remove(&rank);
+    }
+}
+
+/// Says what became of a container, with the program's last words.
+fn explain(who: &str, exit: &Exit) -> String {
+    match exit.last_lines.as_str() {
+        "" => format!("{who} {}", exit.message),
+        last_lines => format!("{who} {}\n{last_lines}", exit.message),
+    }
+}

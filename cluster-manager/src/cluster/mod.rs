@@ -1,0 +1,214 @@
+//! The manager's state machine: who holds CPU and memory on which node, and where each application is in its life.
+//!
+//! It touches no socket, clock, lock or file. Each method is an event that is handed the time; [`Cluster::advance`]
+//! then fires due timers, runs one scheduling pass and returns what to store and what to do.
+//!
+//! A node's room is *booked* by live containers and by *reservations*: room kept for the minimum executors of an
+//! admitted application while they do not exist.
+
+mod application;
+mod container;
+mod lifecycle;
+mod node;
+mod placement;
+mod reason;
+mod scheduler;
+mod supervision;
+#[cfg(test)]
+mod tests;
+mod time;
+mod view;
+mod wish;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use stokehold_protocol::{AppId, ContainerId, NodeName};
+
+pub use application::{App, AppRecord, Submission};
+pub use container::Container;
+pub use node::{Node, NodeRecord};
+pub use supervision::Death;
+pub use time::Time;
+use time::Timers;
+
+/// The one queue.
+pub const DEFAULT_QUEUE: &str = "default";
+
+#[derive(Debug, Clone, Copy)]
+pub struct Timeouts {
+    /// How long a node or a claimed container may be silent.
+    pub heartbeat: Duration,
+    /// How long a container may take from placement to its claim.
+    pub start: Duration,
+}
+
+/// Why an event was not accepted.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("container {0} has ended")]
+    Ended(ContainerId),
+    #[error("{0}")]
+    Conflict(String),
+    #[error(transparent)]
+    Invalid(#[from] stokehold_protocol::SpecError),
+}
+
+/// Something for the launcher to do, once the changes beside it are stored.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Action {
+    Launch(ContainerId),
+    Remove(ContainerId, NodeName),
+}
+
+/// What a batch of events led to.
+#[derive(Debug, Default)]
+pub struct Effects {
+    /// The records to store.
+    pub apps: BTreeSet<AppId>,
+    pub containers: BTreeSet<ContainerId>,
+    pub nodes: BTreeSet<NodeName>,
+    pub actions: Vec<Action>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Timer {
+    NodeSilent(NodeName),
+    ContainerSilent(ContainerId),
+    AppTimeout(AppId),
+    LaunchBackoff(AppId),
+}
+
+/// What a store hands back after a restart.
+#[derive(Default)]
+pub struct Snapshot {
+    pub last_app: u64,
+    /// The applications that have not ended.
+    pub apps: Vec<App>,
+    pub nodes: Vec<(NodeName, NodeRecord)>,
+}
+
+pub struct Cluster {
+    timeouts: Timeouts,
+    last_app: u64,
+    apps: BTreeMap<AppId, App>,
+    nodes: BTreeMap<NodeName, Node>,
+    /// The applications that wait for admission, in the order in which they are served.
+    queued: BTreeSet<application::Rank>,
+    admitted: BTreeSet<application::Rank>,
+    timers: Timers<Timer>,
+    needs_pass: bool,
+    effects: Effects,
+}
+
+impl Cluster {
+    /// Adopts what was running. Launches are repeated, which is safe because a container is claimed only once.
+    pub fn restore(timeouts: Timeouts, snapshot: Snapshot, now: Time) -> Self {
+        let mut cluster = Self {
+            timeouts,
+            last_app: snapshot.last_app,
+            apps: BTreeMap::new(),
+            nodes: snapshot.nodes.into_iter().map(|(name, record)| (name, Node::new(record, now))).collect(),
+            queued: BTreeSet::new(),
+            admitted: BTreeSet::new(),
+            timers: Timers::default(),
+            needs_pass: true,
+            effects: Effects::default(),
+        };
+        for app in snapshot.apps {
+            for container in app.live() {
+                cluster.node_mut(&container.node).book(container.resources, 1);
+                cluster.effects.actions.push(Action::Launch(container.id));
+            }
+            for node in &app.record.reserved {
+                cluster.node_mut(node).book(app.spec().executor_resources(), 0);
+            }
+            if let Some(deadline) = app.deadline() {
+                cluster.timers.set(Timer::AppTimeout(app.id), deadline);
+            }
+            if app.is_queued() { &mut cluster.queued } else { &mut cluster.admitted }.insert(app.rank());
+            cluster.apps.insert(app.id, app);
+        }
+        cluster.grant_full_expiry(now);
+        cluster
+    }
+
+    /// Restarts every expiry period. After the manager's own start or pause, silence says nothing about the others.
+    pub fn grant_full_expiry(&mut self, now: Time) {
+        for (name, _) in self.nodes.iter().filter(|(_, node)| !node.record.lost) {
+            self.timers.set(Timer::NodeSilent(name.clone()), now + self.timeouts.heartbeat);
+        }
+        for container in self.apps.values().flat_map(App::live) {
+            let patience = if container.is_claimed() { self.timeouts.heartbeat } else { self.timeouts.start };
+            self.timers.set(Timer::ContainerSilent(container.id), now + patience);
+        }
+    }
+
+    /// Ends a batch of events.
+    pub fn advance(&mut self, now: Time) -> Effects {
+        while let Some(timer) = self.timers.pop_due(now) {
+            match timer {
+                Timer::NodeSilent(name) => self.lose_node(&name, now),
+                Timer::ContainerSilent(id) => self.expire_container(id, now),
+                Timer::AppTimeout(id) => self.time_out(id, now),
+                Timer::LaunchBackoff(_) => self.needs_pass = true,
+            }
+        }
+        if std::mem::take(&mut self.needs_pass) {
+            self.schedule(now);
+        }
+        std::mem::take(&mut self.effects)
+    }
+
+    /// When [`Cluster::advance`] must next be called, if no event comes first.
+    pub fn next_deadline(&self) -> Option<Time> {
+        self.timers.next()
+    }
+
+    /// Drops an application from memory if it has ended; from then on the store answers for it.
+    pub fn forget_if_ended(&mut self, id: AppId) {
+        if self.apps.get(&id).is_some_and(|app| app.state().is_final()) {
+            self.apps.remove(&id);
+        }
+    }
+
+    pub fn app(&self, id: AppId) -> Option<&App> {
+        self.apps.get(&id)
+    }
+
+    pub fn apps(&self) -> impl Iterator<Item = &App> {
+        self.apps.values()
+    }
+
+    pub fn node(&self, name: &NodeName) -> Option<&Node> {
+        self.nodes.get(name)
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = (&NodeName, &Node)> {
+        self.nodes.iter()
+    }
+
+    pub fn container(&self, id: ContainerId) -> Option<&Container> {
+        self.app(id.app)?.container(id)
+    }
+
+    pub fn live_container(&self, id: ContainerId) -> Result<&Container, Refusal> {
+        self.container(id).filter(|container| container.exit.is_none()).ok_or(Refusal::Ended(id))
+    }
+
+    /// An application about to be changed, and so stored.
+    fn app_mut(&mut self, id: AppId) -> &mut App {
+        self.effects.apps.insert(id);
+        self.apps.get_mut(&id).expect("an application is forgotten only after its end")
+    }
+
+    /// A container about to be changed, and so stored.
+    fn container_mut(&mut self, id: ContainerId) -> &mut Container {
+        self.effects.containers.insert(id);
+        self.app_mut(id.app).container_mut(id)
+    }
+
+    fn node_mut(&mut self, name: &NodeName) -> &mut Node {
+        self.nodes.get_mut(name).expect("a node stays known while anything is booked on it")
+    }
+}

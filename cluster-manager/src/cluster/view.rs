@@ -1,0 +1,84 @@
+//! The state as the API shows it.
+
+use std::hash::{DefaultHasher, Hasher};
+use std::ops::Bound;
+
+use serde::Serialize;
+use stokehold_protocol::{self as wire, Exit, NodeName, NodeState};
+
+use super::{App, Cluster, Container, DEFAULT_QUEUE, Time};
+
+/// A version that follows from the content, so that it needs no counter and survives a restart.
+pub(super) fn version_of(content: &impl Serialize) -> String {
+    let mut hasher = DefaultHasher::new();
+    hasher.write(&serde_json::to_vec(content).expect("wire types have string keys"));
+    format!("{:016x}", hasher.finish())
+}
+
+impl Cluster {
+    /// Shows an application of this cluster, or an ended one from the store.
+    pub fn show_app(&self, app: &App) -> wire::Application {
+        let (spec, record, state) = (app.spec(), &app.record, app.state());
+        let exit = app.driver().and_then(|driver| driver.exit.as_ref()).filter(|_| state.is_final());
+        let shown = wire::Application {
+            id: app.id,
+            name: spec.name.clone().unwrap_or_else(|| spec.program_name().to_owned()),
+            queue: DEFAULT_QUEUE.to_owned(),
+            state,
+            reason: self.app_reason(app),
+            exit_code: exit.and_then(Exit::shell_code),
+            signal: exit.and_then(|exit| exit.signal),
+            attempt: record.attempt,
+            booked: app.booked(),
+            submitted_at: record.submitted_at.timestamp(),
+            started_at: record.started_at.map(Time::timestamp),
+            ended_at: record.ended_at.map(Time::timestamp),
+            containers: app.containers().map(|container| self.show_container(container)).collect(),
+            version: String::new(),
+        };
+        wire::Application { version: version_of(&shown), ..shown }
+    }
+
+    fn show_container(&self, container: &Container) -> wire::Container {
+        wire::Container {
+            id: container.id,
+            role: container.role(),
+            node: container.node.clone(),
+            state: container.state(),
+            reason: self.container_reason(container),
+            resources: container.resources,
+            pid: container.pid,
+            exit_code: container.exit.as_ref().and_then(Exit::shell_code),
+            signal: container.exit.as_ref().and_then(|exit| exit.signal),
+        }
+    }
+
+    /// The nodes in the order of their names.
+    pub fn show_nodes(&self, after: Option<NodeName>, now: Time) -> impl Iterator<Item = wire::Node> {
+        let nodes = self.nodes.range((after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded));
+        nodes.map(move |(name, node)| {
+            let reason = self.node_reason(node);
+            wire::Node {
+                name: name.clone(),
+                state: if node.record.lost { NodeState::Lost } else { NodeState::Ready },
+                reason,
+                address: node.record.host.clone(),
+                platform: node.record.platform.clone(),
+                capacity: node.record.capacity,
+                booked: node.booked,
+                containers: node.containers,
+                limits_enforced: node.record.limits_enforced,
+                heartbeat_age_ms: now.since(node.last_heard).as_millis() as u64,
+            }
+        })
+    }
+
+    pub fn show_queues(&self) -> Vec<wire::Queue> {
+        vec![wire::Queue {
+            name: DEFAULT_QUEUE.to_owned(),
+            queued: self.queued.len() as u32,
+            running: self.admitted.len() as u32,
+            booked: self.nodes.values().map(|node| node.booked).sum(),
+        }]
+    }
+}

@@ -1,0 +1,75 @@
+//! A driver's wish, and the grant that answers it.
+
+use std::collections::BTreeSet;
+
+use stokehold_protocol::{ContainerId, ExecutorExit, Grant, GrantedExecutor, Role, Spec, SpecError, Wish};
+
+use super::view::version_of;
+use super::{Cluster, Refusal, Time};
+
+const MAX_GROUPS: usize = 100;
+
+impl Cluster {
+    pub fn wish(&mut self, driver: ContainerId, wish: Wish, now: Time) -> Result<(), Refusal> {
+        self.live_container(driver)?;
+        validate(&wish)?;
+        let id = driver.app;
+        let app = &self.apps[&id];
+        if !app.is_active() || wish.sequence < app.record.wish_sequence {
+            return Ok(());
+        }
+        let is_own = |executor: &ContainerId| app.container(*executor).is_some_and(|c| c.role() == Role::Executor);
+        if let Some(stranger) = wish.release.iter().find(|executor| !is_own(executor)) {
+            return Err(SpecError::new("release", format!("{stranger} is not an executor of {id}")).into());
+        }
+        let acknowledged: BTreeSet<u32> =
+            app.unacknowledged().filter(|ended| wish.acknowledge.contains(&ended.id)).map(|c| c.id.index).collect();
+
+        if wish.sequence > app.record.wish_sequence || wish.groups != app.record.groups || !acknowledged.is_empty() {
+            let record = &mut self.app_mut(id).record;
+            (record.wish_sequence, record.groups) = (wish.sequence, wish.groups);
+            record.unacknowledged.retain(|index| !acknowledged.contains(index));
+            self.needs_pass = true;
+        }
+        for executor in wish.release {
+            self.stop_container(executor, "its driver released it", now);
+        }
+        Ok(())
+    }
+
+    pub fn grant(&self, driver: ContainerId) -> Result<Grant, Refusal> {
+        self.live_container(driver)?;
+        let app = &self.apps[&driver.app];
+        let executors = app.live_executors().map(|executor| GrantedExecutor {
+            id: executor.id,
+            group: executor.group_name().to_owned(),
+            node: executor.node.clone(),
+            resources: executor.resources,
+            state: executor.state(),
+        });
+        let exits = app.unacknowledged().filter_map(|executor| {
+            let (group, node) = (executor.group_name().to_owned(), executor.node.clone());
+            Some(ExecutorExit { id: executor.id, group, node, exit: executor.exit.clone()? })
+        });
+        let grant = Grant { version: String::new(), executors: executors.collect(), exits: exits.collect() };
+        Ok(Grant { version: version_of(&grant), ..grant })
+    }
+}
+
+fn validate(wish: &Wish) -> Result<(), SpecError> {
+    if wish.groups.len() > MAX_GROUPS {
+        return Err(SpecError::new("groups", format!("there are more than the limit of {MAX_GROUPS}")));
+    }
+    for (at, group) in wish.groups.iter().enumerate() {
+        let field = format!("groups[{at}]");
+        if wish.groups[..at].iter().any(|earlier| earlier.name == group.name) {
+            return Err(SpecError::new(format!("{field}.name"), format!("two groups are called {:?}", group.name)));
+        }
+        if group.command.as_ref().is_some_and(Vec::is_empty) {
+            return Err(SpecError::new(format!("{field}.command"), "is empty; leave it out to run the driver's own"));
+        }
+        group.resources.map_or(Ok(()), |size| Spec::validate_resources(&format!("{field}.resources"), size))?;
+        Spec::validate_command(&format!("{field}.command"), group.command.as_deref().unwrap_or_default(), &group.env)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,142 @@
+//! The durable copy of the state machine's records, in SQLite. Records are JSON; columns exist to be searched.
+
+mod migrations;
+
+use std::path::Path;
+
+use anyhow::Context;
+use rusqlite::{Connection, OptionalExtension, Params, params};
+use serde::de::DeserializeOwned;
+use serde_json::to_string as json;
+use stokehold_protocol::{AppId, AppState, random_token};
+
+use crate::cluster::{App, Cluster, Effects, Snapshot};
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error(transparent)]
+    Sqlite(#[from] rusqlite::Error),
+    #[error("a stored record cannot be read: {0}")]
+    Record(#[from] serde_json::Error),
+    #[error("it has format {found}, but this stoke knows formats up to {known}; run a later version")]
+    Newer { found: usize, known: usize },
+}
+
+pub struct Store {
+    connection: Connection,
+}
+
+impl Store {
+    pub fn open(path: &Path) -> anyhow::Result<Self> {
+        let open = || -> Result<Self, StoreError> {
+            let mut connection = Connection::open(path)?;
+            let version = migrations::version(&connection)?;
+            connection
+                .execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")?;
+            migrations::apply(&mut connection, version)?;
+            Ok(Self { connection })
+        };
+        open().with_context(|| format!("cannot open the store {}", path.display()))
+    }
+
+    /// The key that signs containers' tokens, made at first use.
+    pub fn signing_key(&self) -> Result<String, StoreError> {
+        self.connection.execute("INSERT OR IGNORE INTO settings VALUES ('signing_key', ?)", [random_token()])?;
+        Ok(self.connection.query_row("SELECT value FROM settings WHERE name = 'signing_key'", [], |row| row.get(0))?)
+    }
+
+    /// Writes every changed record in one transaction.
+    pub fn save(&mut self, cluster: &Cluster, effects: &Effects) -> Result<(), StoreError> {
+        if effects.apps.is_empty() && effects.nodes.is_empty() {
+            return Ok(());
+        }
+        let transaction = self.connection.transaction()?;
+        let execute = |sql: &str, values: &[&dyn rusqlite::ToSql]| transaction.prepare_cached(sql)?.execute(values);
+        for app in effects.apps.iter().filter_map(|id| cluster.app(*id)) {
+            let (id, state, record) = (key(app.id), app.state().as_str(), json(&app.record)?);
+            if execute("UPDATE applications SET state = ?, record = ? WHERE id = ?", params![state, record, id])? == 0 {
+                let values = params![id, app.submission.idempotency_key, state, record];
+                execute("INSERT INTO applications VALUES (?, ?, ?, ?)", values)?;
+                execute("INSERT INTO submissions VALUES (?, ?)", params![id, json(&*app.submission)?])?;
+            }
+        }
+        for container in effects.containers.iter().filter_map(|id| cluster.container(*id)) {
+            let values = params![key(container.id.app), container.id.index, json(container)?];
+            execute("INSERT OR REPLACE INTO containers VALUES (?, ?, ?)", values)?;
+        }
+        for (name, node) in effects.nodes.iter().filter_map(|name| Some((name, cluster.node(name)?))) {
+            execute("INSERT OR REPLACE INTO nodes VALUES (?, ?)", params![name.as_str(), json(&node.record)?])?;
+        }
+        Ok(transaction.commit()?)
+    }
+
+    pub fn snapshot(&self) -> Result<Snapshot, StoreError> {
+        let last = self.ids("SELECT seq FROM sqlite_sequence WHERE name = 'applications'", [])?;
+        let unfinished =
+            self.ids("SELECT id FROM applications WHERE state IN ('queued', 'starting', 'running')", [])?;
+        Ok(Snapshot {
+            last_app: last.first().map_or(0, |id| id.0),
+            apps: unfinished.into_iter().filter_map(|id| self.app(id).transpose()).collect::<Result<_, _>>()?,
+            nodes: self.records("SELECT json_array(name, json(record)) FROM nodes", [])?,
+        })
+    }
+
+    pub fn app(&self, id: AppId) -> Result<Option<App>, StoreError> {
+        let sql = "SELECT submissions.record, applications.record FROM applications JOIN submissions ON app = id \
+                   WHERE id = ?";
+        let row = self.connection.prepare_cached(sql)?.query_row([key(id)], |row| row.try_into()).optional()?;
+        let Some((submission, record)): Option<(String, String)> = row else { return Ok(None) };
+        let containers = self.records("SELECT record FROM containers WHERE app = ?", [key(id)])?;
+        Ok(Some(App::new(id, serde_json::from_str(&submission)?, serde_json::from_str(&record)?, containers)))
+    }
+
+    pub fn app_with_key(&self, idempotency_key: &str) -> Result<Option<AppId>, StoreError> {
+        Ok(self.ids("SELECT id FROM applications WHERE idempotency_key = ?", [idempotency_key])?.pop())
+    }
+
+    /// The newest applications that are older than `after`.
+    pub fn list(&self, state: Option<AppState>, after: Option<AppId>, limit: u32) -> Result<Vec<AppId>, StoreError> {
+        let after = after.map_or(i64::MAX, key);
+        match state {
+            None => {
+                self.ids("SELECT id FROM applications WHERE id < ? ORDER BY id DESC LIMIT ?", params![after, limit])
+            }
+            Some(state) => self.ids(
+                "SELECT id FROM applications WHERE state = ? AND id < ? ORDER BY id DESC LIMIT ?",
+                params![state.as_str(), after, limit],
+            ),
+        }
+    }
+
+    fn ids(&self, sql: &str, values: impl Params) -> Result<Vec<AppId>, StoreError> {
+        let mut statement = self.connection.prepare_cached(sql)?;
+        let rows = statement.query_map(values, |row| Ok(AppId(row.get::<_, i64>(0)? as u64)))?;
+        Ok(rows.collect::<Result<_, _>>()?)
+    }
+
+    fn records<T: DeserializeOwned>(&self, sql: &str, values: impl Params) -> Result<Vec<T>, StoreError> {
+        let mut statement = self.connection.prepare_cached(sql)?;
+        let rows = statement.query_map(values, |row| row.get::<_, String>(0))?;
+        rows.map(|text| Ok(serde_json::from_str(&text?)?)).collect()
+    }
+}
+
+fn key(id: AppId) -> i64 {
+    id.0 as i64
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_store_from_a_later_version_is_refused_untouched() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("store.sqlite");
+        Connection::open(&path).unwrap().pragma_update(None, "user_version", 999).unwrap();
+        let before = std::fs::read(&path).unwrap();
+        let error = format!("{:#}", Store::open(&path).err().unwrap());
+        assert!(error.contains("format 999"), "{error}");
+        assert_eq!(std::fs::read(&path).unwrap(), before);
+    }
+}
