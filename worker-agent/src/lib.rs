@@ -1,1 +1,14 @@
-//! Stokehold's node agent and container supervisor.
+//! What runs on a worker node: the agent, and the supervisor that is every container's first process.
+
+mod agent;
+mod cache;
+mod cgroup;
+mod container;
+mod lifeline;
+mod machine;
+mod process_tree;
+pub mod supervisor;
+
+pub use agent::{Agent, Options};
+pub use lifeline::lifeline_closed;
+pub use machine::{host_name, machine_capacity};

@@ -1,0 +1,219 @@
+//! The node daemon: it reports what it has, and makes that match what the manager wants.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use axum::serve::ListenerExt;
+use stokehold_protocol::{
+    ArtifactFolder, Backoff, Client, ClientError, ContainerId, DataFolder, Exit, ExitCause, NodeName, NodeOrders,
+    NodeReport, Platform, Resources, SupervisorEnd,
+};
+use tokio::net::TcpListener;
+use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::cgroup::Cgroup;
+use crate::container::{Container, Site, Supervisor};
+use crate::machine::Route;
+use crate::{cache, process_tree};
+
+pub struct Options {
+    pub manager: Client,
+    pub name: NodeName,
+    pub data: PathBuf,
+    pub capacity: Resources,
+    /// Where other nodes reach this one; by default, the address from which it reaches the manager.
+    pub advertise: Option<String>,
+    /// Where programs run; by default, each in its container's folder.
+    pub workdir: Option<PathBuf>,
+    /// Whether standard input is a lifeline, which supervisors then share.
+    pub lifeline: bool,
+}
+
+struct Tracked {
+    unwanted: CancellationToken,
+    end: Option<Exit>,
+}
+
+pub struct Agent {
+    options: Options,
+    identity: String,
+    url: String,
+    site: Arc<Site>,
+    unenforced: Option<String>,
+    route: Option<Route>,
+    containers: BTreeMap<ContainerId, Tracked>,
+    watchers: TaskTracker,
+    ends: (mpsc::UnboundedSender<SupervisorEnd>, mpsc::UnboundedReceiver<SupervisorEnd>),
+    _data: DataFolder,
+}
+
+impl Agent {
+    /// Takes the data folder, starts the artifact cache, and adopts the containers of an earlier run.
+    pub async fn open(options: Options) -> anyhow::Result<Self> {
+        process_tree::hide_secrets();
+        let data = DataFolder::lock(&options.data)?;
+        let identity = data.token("identity")?;
+        let cgroup = Cgroup::for_agent(&format!("stokehold-{identity:.12}"));
+        let site = Site {
+            stoke: std::env::current_exe().context("cannot find the stoke binary")?,
+            manager_url: options.manager.url().to_owned(),
+            containers: data.path().join("containers"),
+            cgroup: cgroup.as_ref().ok().cloned(),
+            workdir: options.workdir.clone(),
+            lifeline: options.lifeline,
+        };
+        std::fs::create_dir_all(&site.containers)?;
+
+        let listener = TcpListener::bind("127.0.0.1:0").await.context("cannot listen for supervisors")?;
+        let url = format!("http://{}", listener.local_addr()?);
+        let router = cache::router(options.manager.clone(), ArtifactFolder::open(&data.path().join("artifacts"))?);
+        tokio::spawn(axum::serve(listener.tap_io(|socket| drop(socket.set_nodelay(true))), router).into_future());
+
+        let mut agent = Self {
+            options,
+            identity,
+            url,
+            site: site.into(),
+            unenforced: cgroup.err().map(|error| error.to_string()),
+            route: None,
+            containers: BTreeMap::new(),
+            watchers: TaskTracker::new(),
+            ends: mpsc::unbounded_channel(),
+            _data: data,
+        };
+        for entry in std::fs::read_dir(&agent.site.containers)? {
+            if let Some(id) = entry?.file_name().to_str().and_then(|name| name.parse().ok()) {
+                agent.track(id, Ok(Supervisor::Adopted));
+            }
+        }
+        Ok(agent)
+    }
+
+    /// Why memory limits and CPU shares do not take effect here, if they do not.
+    pub fn unenforced(&self) -> Option<&str> {
+        self.unenforced.as_deref()
+    }
+
+    /// Registers, waiting for a manager that is not there yet. A refusal is final.
+    pub async fn join(&mut self) -> anyhow::Result<()> {
+        self.exchange(false).await.with_context(|| format!("{} refused this agent", self.site.manager_url))
+    }
+
+    /// Keeps the node as the manager wants it, for ever.
+    pub async fn serve(&mut self) {
+        loop {
+            if let Err(refusal) = self.exchange(true).await {
+                tracing::error!("the manager refuses this agent: {refusal}");
+                tokio::time::sleep(Duration::from_secs(10)).await;
+            }
+        }
+    }
+
+    /// Ends every container and removes what it left.
+    pub async fn clear(&mut self) {
+        self.obey(NodeOrders::default());
+        self.watchers.close();
+        self.watchers.wait().await;
+    }
+
+    /// One report and its answer, repeated until the manager is reached.
+    async fn exchange(&mut self, wait: bool) -> Result<(), ClientError> {
+        let (mut backoff, mut failed) = (Backoff::default(), false);
+        loop {
+            match self.report(wait && !failed).await {
+                Ok(Some(orders)) => {
+                    if failed {
+                        tracing::info!("reached the manager");
+                    }
+                    self.obey(orders);
+                    return Ok(());
+                }
+                Ok(None) => {}
+                Err(error) if error.is_transient() => {
+                    if !std::mem::replace(&mut failed, true) {
+                        tracing::warn!("{error}; still trying");
+                    }
+                    backoff.pause().await;
+                }
+                Err(refusal) => return Err(refusal),
+            }
+        }
+    }
+
+    /// `None` means that a supervisor ended first, so there is more to report.
+    async fn report(&mut self, wait: bool) -> Result<Option<NodeOrders>, ClientError> {
+        let route = self.route().await?;
+        let ends = self.containers.iter().filter_map(|(id, c)| Some(SupervisorEnd { id: *id, exit: c.end.clone()? }));
+        let report = NodeReport {
+            identity: self.identity.clone(),
+            host: self.options.advertise.clone().unwrap_or_else(|| route.own.to_string()),
+            manager_host: Some(route.manager.to_string()),
+            agent_url: self.url.clone(),
+            platform: Platform::current(),
+            capacity: self.options.capacity,
+            limits_enforced: self.unenforced.is_none(),
+            containers: self.containers.keys().copied().collect(),
+            ended: ends.collect(),
+            wait,
+        };
+        let mut call = std::pin::pin!(self.options.manager.report_node(&self.options.name, &report));
+        loop {
+            tokio::select! {
+                orders = &mut call => return orders.map(Some),
+                Some(end) = self.ends.1.recv() => if let Some(container) = self.containers.get_mut(&end.id) {
+                    container.end = Some(end.exit);
+                    return Ok(None);
+                },
+            }
+        }
+    }
+
+    async fn route(&mut self) -> Result<Route, ClientError> {
+        if let Some(route) = self.route {
+            return Ok(route);
+        }
+        let found = Route::to(&self.options.manager.authority().unwrap_or_default()).await;
+        let url = self.site.manager_url.clone();
+        Ok(*self.route.insert(found.map_err(|error| ClientError::Unreachable { url, cause: error.to_string() })?))
+    }
+
+    fn obey(&mut self, orders: NodeOrders) {
+        let wanted: BTreeMap<_, _> = orders.containers.into_iter().map(|order| (order.id, order)).collect();
+        for (_, container) in self.containers.extract_if(.., |id, _| !wanted.contains_key(id)) {
+            container.unwanted.cancel();
+        }
+        for (id, order) in wanted {
+            if !self.containers.contains_key(&id) {
+                tracing::info!(container = %id, size = %order.resources, "starting");
+                self.track(id, Container::at(&self.site, id).start(&self.site, &order));
+            }
+        }
+    }
+
+    fn track(&mut self, id: ContainerId, started: std::io::Result<Supervisor>) {
+        let (container, unwanted, ends) =
+            (Container::at(&self.site, id), CancellationToken::new(), self.ends.0.clone());
+        self.containers.insert(id, Tracked { unwanted: unwanted.clone(), end: None });
+        self.watchers.spawn(async move {
+            let exit = match started {
+                Ok(supervisor) => container.watch(supervisor, &unwanted).await,
+                Err(error) => Exit::new(ExitCause::Lost, format!("could not be started by its agent: {error}")),
+            };
+            drop(ends.send(SupervisorEnd { id, exit }));
+            // The folder stays until the manager knows, so that an agent restarted before then reports the end again.
+            unwanted.cancelled().await;
+            container.remove().await;
+        });
+    }
+}
+
+impl Drop for Agent {
+    fn drop(&mut self) {
+        self.site.cgroup.iter().for_each(Cgroup::remove_if_empty);
+    }
+}

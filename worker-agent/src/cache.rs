@@ -1,0 +1,88 @@
+//! The node's artifact cache. An artifact crosses the network once, however many containers want it.
+//!
+//! The cache has no rights of its own: it shows the manager each caller's token, and serves only what that may read.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
+use axum::body::Body;
+use axum::extract::{Path, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use axum::{Json, Router};
+use stokehold_protocol::{ArtifactFolder, Client, ClientError, Digest, ErrorBody};
+use tokio_util::io::ReaderStream;
+
+struct Cache {
+    manager: Client,
+    folder: ArtifactFolder,
+    downloads: Mutex<HashMap<Digest, Weak<tokio::sync::Mutex<()>>>>,
+}
+
+pub fn router(manager: Client, folder: ArtifactFolder) -> Router {
+    let cache = Arc::new(Cache { manager, folder, downloads: Mutex::default() });
+    Router::new().route("/api/v1/artifacts/{id}", get(serve)).route("/healthz", get(async || "ok\n")).with_state(cache)
+}
+
+async fn serve(State(cache): State<Arc<Cache>>, Path(id): Path<Digest>, headers: HeaderMap) -> Result<Body, Failure> {
+    let token = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
+    let manager = cache.manager.with_token(token.ok_or(Failure(StatusCode::UNAUTHORIZED, "a token is needed".into()))?);
+    manager.check_artifact(id).await?;
+    {
+        let turn = cache.download_turn(id);
+        let _only_one = turn.lock().await;
+        if !cache.folder.path(id).exists() {
+            cache.download(&manager, id).await?;
+        }
+    }
+    let file = tokio::fs::File::open(cache.folder.path(id)).await?;
+    Ok(Body::from_stream(ReaderStream::with_capacity(file, 1 << 20)))
+}
+
+impl Cache {
+    fn download_turn(&self, id: Digest) -> Arc<tokio::sync::Mutex<()>> {
+        let mut downloads = self.downloads.lock().unwrap_or_else(PoisonError::into_inner);
+        downloads.retain(|_, turn| turn.strong_count() > 0);
+        let turn = downloads.get(&id).and_then(Weak::upgrade).unwrap_or_default();
+        downloads.insert(id, Arc::downgrade(&turn));
+        turn
+    }
+
+    async fn download(&self, manager: &Client, id: Digest) -> Result<(), Failure> {
+        let (mut response, mut incoming) = (manager.download(id).await?, self.folder.receive()?);
+        while let Some(piece) = manager.next_piece(&mut response).await? {
+            incoming.write(&piece).await?;
+        }
+        let received = incoming.finish().await?;
+        if received.artifact.id != id {
+            let message = format!("the manager's copy of {id} is damaged: it hashes to {}", received.artifact.id);
+            return Err(Failure(StatusCode::FAILED_DEPENDENCY, message));
+        }
+        let artifact = self.folder.keep(received).await?;
+        tracing::info!(artifact = %id, size = artifact.size, "cached an artifact");
+        Ok(())
+    }
+}
+
+/// A 5xx status asks the supervisor to try again; any other is final.
+struct Failure(StatusCode, String);
+
+impl From<ClientError> for Failure {
+    fn from(error: ClientError) -> Self {
+        let status = error.status().and_then(|status| StatusCode::from_u16(status).ok());
+        Self(status.filter(StatusCode::is_client_error).unwrap_or(StatusCode::BAD_GATEWAY), error.to_string())
+    }
+}
+
+impl From<std::io::Error> for Failure {
+    fn from(error: std::io::Error) -> Self {
+        Self(StatusCode::FAILED_DEPENDENCY, format!("the agent cannot use its artifact cache: {error}"))
+    }
+}
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        (self.0, Json(ErrorBody { message: self.1, field: None })).into_response()
+    }
+}

@@ -1,0 +1,172 @@
+//! A container's first process: it claims the container, runs its program, and reports what became of it.
+//!
+//! It needs only the manager, and waits for one that is away. Its agent matters only until the files are fetched.
+
+mod fetch;
+mod output;
+mod program;
+
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use anyhow::Context;
+use stokehold_protocol::{
+    Backoff, Claim, Client, ClientError, ContainerId, Exit, ExitCause, Heartbeat, LaunchSpec, random_token,
+};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use program::Program;
+pub(crate) use program::describe;
+
+use crate::{lifeline_closed, process_tree};
+
+/// The variable that holds the one-time token. It is not a flag, because anybody can read a command line.
+pub(crate) const BOOTSTRAP_TOKEN: &str = "STOKE_BOOTSTRAP_TOKEN";
+
+#[derive(Debug, clap::Args)]
+pub struct Options {
+    /// The container to claim
+    id: ContainerId,
+    /// The manager
+    #[arg(long)]
+    url: String,
+    /// A folder of the container's own
+    #[arg(long)]
+    folder: PathBuf,
+    /// A cgroup for the program to join
+    #[arg(long)]
+    cgroup: Vec<PathBuf>,
+    /// Where the program runs, if not beside its files
+    #[arg(long)]
+    workdir: Option<PathBuf>,
+    /// End everything when standard input closes
+    #[arg(long)]
+    lifeline: bool,
+}
+
+impl Options {
+    fn files(&self) -> PathBuf {
+        self.folder.join("files")
+    }
+}
+
+pub(crate) fn scratch_folder(container: &Path) -> PathBuf {
+    container.join("scratch")
+}
+
+/// Supervises one container. However this returns, no process of the container is left.
+pub fn run(options: &Options) -> anyhow::Result<()> {
+    process_tree::adopt_orphans();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = runtime.block_on(async {
+        tokio::select! {
+            result = supervise(options) => result,
+            () = lifeline_closed(options.lifeline) => Ok(()),
+        }
+    });
+    process_tree::end_children();
+    runtime.shutdown_background();
+    result
+}
+
+/// The right to run a container, which can be shown again for a fresh launch spec.
+struct Claimant {
+    bootstrap: Client,
+    id: ContainerId,
+    claim: Claim,
+}
+
+impl Claimant {
+    async fn launch_spec(&self) -> Result<LaunchSpec, ClientError> {
+        Backoff::until_answered(|| self.bootstrap.claim(self.id, &self.claim)).await
+    }
+}
+
+async fn supervise(options: &Options) -> anyhow::Result<()> {
+    let id = options.id;
+    let token = std::env::var(BOOTSTRAP_TOKEN).context(BOOTSTRAP_TOKEN)?;
+    let claimant =
+        Claimant { bootstrap: Client::new(&options.url, &token)?, id, claim: Claim { nonce: random_token() } };
+    let spec = claimant.launch_spec().await?;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let supervisor = Supervisor {
+        options,
+        manager: claimant.bootstrap.with_token(&spec.token),
+        spec,
+        pid: OnceLock::new(),
+        stop: CancellationToken::new(),
+    };
+
+    let work = async {
+        let mut execution = std::pin::pin!(supervisor.execute(&claimant));
+        let exit = tokio::select! {
+            exit = &mut execution => exit?,
+            _ = terminate.recv() => {
+                supervisor.stop.cancel();
+                let message = "was terminated from outside: its supervisor got SIGTERM".to_owned();
+                Exit { cause: ExitCause::Lost, message, ..execution.await? }
+            }
+        };
+        Backoff::until_answered(|| supervisor.manager.report_exit(id, &exit)).await
+    };
+    let result = tokio::select! {
+        result = work => result,
+        refusal = supervisor.heartbeat() => Err(refusal),
+    };
+    match result {
+        // The manager has the container down as ended, on our word or because it gave up on us.
+        Err(refusal) if refusal.status() == Some(410) => Ok(()),
+        result => Ok(result?),
+    }
+}
+
+struct Supervisor<'a> {
+    options: &'a Options,
+    manager: Client,
+    spec: LaunchSpec,
+    pid: OnceLock<u32>,
+    stop: CancellationToken,
+}
+
+impl Supervisor<'_> {
+    /// Beats until the manager refuses, and passes on its order to stop.
+    async fn heartbeat(&self) -> ClientError {
+        loop {
+            if let Err(refusal) = self.beat(true).await {
+                return refusal;
+            }
+        }
+    }
+
+    async fn beat(&self, wait: bool) -> Result<(), ClientError> {
+        let heartbeat = Heartbeat { pid: self.pid.get().copied(), stopping: self.stop.is_cancelled(), wait };
+        if Backoff::until_answered(|| self.manager.heartbeat(self.options.id, &heartbeat)).await?.stop {
+            self.stop.cancel();
+        }
+        Ok(())
+    }
+
+    /// Returns when the program's whole tree is gone and the manager has all of its output.
+    async fn execute(&self, claimant: &Claimant) -> Result<Exit, ClientError> {
+        let start = async {
+            fetch::files(claimant, &self.spec, &self.options.files()).await?;
+            Program::start(self.options, &self.spec)
+        };
+        let (program, pipes) = match self.stop.run_until_cancelled(start).await {
+            Some(Ok(started)) => started,
+            Some(Err(error)) => return Ok(Exit::new(ExitCause::StartFailed, format!("could not start: {error:#}"))),
+            None => return Ok(Exit::new(ExitCause::Stopped, "was stopped before it started")),
+        };
+        self.pid.get_or_init(|| program.pid());
+        let gone = CancellationToken::new();
+        let end = async {
+            let exit = program.wait(&self.stop).await;
+            gone.cancel();
+            Ok(exit)
+        };
+        let shipped = output::ship(&self.manager, self.options.id, pipes, &gone);
+        let (exit, last_lines, ()) = tokio::try_join!(end, shipped, self.beat(false))?;
+        Ok(if exit.is_success() { exit } else { Exit { last_lines, ..exit } })
+    }
+}

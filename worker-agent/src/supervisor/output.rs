@@ -1,0 +1,83 @@
+//! Shipping a program's output to the manager, byte for byte.
+
+use std::time::Duration;
+
+use bytes::BytesMut;
+use stokehold_protocol::{Backoff, Client, ClientError, ContainerId, Stream};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::net::unix::pipe::Receiver;
+use tokio_util::sync::CancellationToken;
+
+/// How much of each stream is held while the manager is away. Past that the program waits, and nothing is lost.
+const BACKLOG: usize = 8 << 20;
+const PIECE: usize = 1 << 20;
+const TAIL_BYTES: usize = 2000;
+const TAIL_LINES: usize = 10;
+/// How long a pipe may stay open and idle after the process tree is gone, held by some process outside it.
+const LINGER: Duration = Duration::from_secs(1);
+
+pub struct Pipes {
+    pub stdout: Receiver,
+    pub stderr: Receiver,
+}
+
+/// Ships both streams to their ends, and returns the last lines of standard error.
+pub async fn ship(
+    manager: &Client,
+    id: ContainerId,
+    pipes: Pipes,
+    gone: &CancellationToken,
+) -> Result<String, ClientError> {
+    let relay = async |stream: Stream, pipe: Receiver| {
+        let (backlog_in, backlog_out) = tokio::io::duplex(BACKLOG);
+        let collected = async { Ok(collect(pipe, backlog_in, gone).await) };
+        tokio::try_join!(collected, send(manager, id, stream, backlog_out)).map(|(tail, ())| tail)
+    };
+    let (_, tail) = tokio::try_join!(relay(Stream::Stdout, pipes.stdout), relay(Stream::Stderr, pipes.stderr))?;
+    let tail = String::from_utf8_lossy(&tail);
+    let lines: Vec<&str> = tail.trim().lines().collect();
+    Ok(lines[lines.len().saturating_sub(TAIL_LINES)..].join("\n"))
+}
+
+async fn collect(mut pipe: Receiver, mut backlog: tokio::io::DuplexStream, gone: &CancellationToken) -> Vec<u8> {
+    let (mut buffer, mut tail) = (vec![0; 64 << 10], Vec::new());
+    loop {
+        let abandoned = async {
+            gone.cancelled().await;
+            tokio::time::sleep(LINGER).await;
+        };
+        let count = tokio::select! {
+            biased;
+            count = pipe.read(&mut buffer) => count.unwrap_or(0),
+            () = abandoned => 0,
+        };
+        if count == 0 || backlog.write_all(&buffer[..count]).await.is_err() {
+            return tail;
+        }
+        tail.extend(&buffer[count.saturating_sub(TAIL_BYTES)..count]);
+        tail.drain(..tail.len().saturating_sub(TAIL_BYTES));
+    }
+}
+
+async fn send(
+    manager: &Client,
+    id: ContainerId,
+    stream: Stream,
+    mut backlog: impl AsyncRead + Unpin,
+) -> Result<(), ClientError> {
+    let (mut buffer, mut offset) = (BytesMut::new(), 0);
+    loop {
+        buffer.reserve(PIECE);
+        if (&mut backlog).take(PIECE as u64).read_buf(&mut buffer).await.unwrap_or(0) == 0 {
+            return Ok(());
+        }
+        let piece = buffer.split().freeze();
+        loop {
+            let held = Backoff::until_answered(|| manager.append_log(id, stream, offset, piece.clone())).await?.length;
+            // A manager whose machine crashed may have lost the log's end; the piece then goes where the log stops.
+            if held >= std::mem::replace(&mut offset, held) {
+                break;
+            }
+        }
+    }
+}

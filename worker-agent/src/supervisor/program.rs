@@ -1,0 +1,144 @@
+//! Starting, stopping and waiting for a container's program.
+
+use std::ffi::OsString;
+use std::fs::{File, OpenOptions};
+use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus, Stdio};
+
+use anyhow::Context;
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+use stokehold_protocol::{ContainerEnv, Exit, ExitCause, LaunchSpec, Memory, Role, Span};
+use tokio::net::unix::pipe::Receiver;
+use tokio::task::spawn_blocking;
+use tokio_util::sync::CancellationToken;
+
+use super::output::Pipes;
+use super::{BOOTSTRAP_TOKEN, Options, scratch_folder};
+use crate::{cgroup, process_tree};
+
+/// A running program, the leader of its own process group.
+pub struct Program {
+    pid: u32,
+    cgroups: Vec<PathBuf>,
+    role: Role,
+    limit: Memory,
+    grace: Span,
+}
+
+impl Program {
+    /// Call this on the main thread: the kernel kills the program when the thread that started it ends.
+    pub fn start(options: &Options, spec: &LaunchSpec) -> anyhow::Result<(Self, Pipes)> {
+        let env = container_env(options, spec);
+        std::fs::create_dir_all(&env.scratch).with_context(|| env.scratch.display().to_string())?;
+        let mut words = spec.command.iter().enumerate().map(|(at, word)| match spec.file_args.contains(&at) {
+            true => env.files.join(word.as_ref()).into_os_string(),
+            false => OsString::from(word),
+        });
+        let path = PathBuf::from(words.next().context("the command is empty")?);
+        let ((stdout, stdout_end), (stderr, stderr_end)) = (io::pipe()?, io::pipe()?);
+        let pipes =
+            Pipes { stdout: Receiver::from_owned_fd(stdout.into())?, stderr: Receiver::from_owned_fd(stderr.into())? };
+
+        let mut command = Command::new(&path);
+        command.args(words).env_remove(BOOTSTRAP_TOKEN).envs(&spec.env).envs(env.variables());
+        command.current_dir(options.workdir.as_ref().unwrap_or(&env.files)).process_group(0);
+        command.stdin(Stdio::null()).stdout(stdout_end).stderr(stderr_end);
+        let open = |folder: &PathBuf| OpenOptions::new().write(true).open(folder.join("cgroup.procs"));
+        let memberships: Vec<File> = options.cgroup.iter().map(open).collect::<Result<_, _>>().context("its cgroup")?;
+        let enter = move || {
+            #[cfg(target_os = "linux")]
+            nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
+            memberships.iter().try_for_each(|mut procs| procs.write_all(b"0"))
+        };
+        // SAFETY: `enter` only makes system calls; it neither allocates nor takes a lock.
+        let pid = unsafe { command.pre_exec(enter) }.spawn().map_err(|error| explain(&path, error))?.id();
+        let (role, limit, grace) = (spec.role, spec.resources.memory, spec.grace);
+        Ok((Self { pid, cgroups: options.cgroup.clone(), role, limit, grace }, pipes))
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.pid
+    }
+
+    /// Waits for the program, ending it once `stop` is asked for, and then ends whatever it left running.
+    pub async fn wait(self, stop: &CancellationToken) -> Exit {
+        let pid = self.pid;
+        let signal = |signal: Signal| killpg(Pid::from_raw(pid as i32), signal).unwrap_or_default();
+        let escalate = async {
+            stop.cancelled().await;
+            signal(Signal::SIGTERM);
+            tokio::time::sleep(self.grace.0).await;
+            process_tree::kill_process(pid as i32);
+            std::future::pending().await
+        };
+        let status = tokio::select! {
+            status = spawn_blocking(move || process_tree::reap_until(pid)) => status,
+            never = escalate => never,
+        };
+        signal(Signal::SIGKILL);
+        drop(spawn_blocking(process_tree::end_children).await);
+        match status {
+            Ok(Ok(status)) => self.exit(status),
+            _ => Exit::new(ExitCause::Lost, "was lost: its supervisor could not wait for it"),
+        }
+    }
+
+    fn exit(&self, status: ExitStatus) -> Exit {
+        let starved = !status.success() && self.cgroups.iter().any(|folder| cgroup::memory_kills(folder) > 0);
+        let exit = match starved {
+            true => Exit::out_of_memory(self.role, self.limit),
+            false => Exit::new(ExitCause::Exited, describe(status)),
+        };
+        Exit { code: status.code(), signal: status.signal(), ..exit }
+    }
+}
+
+fn container_env(options: &Options, spec: &LaunchSpec) -> ContainerEnv {
+    ContainerEnv {
+        url: options.url.clone(),
+        token: spec.token.clone(),
+        secret: spec.secret.clone(),
+        id: options.id,
+        role: spec.role,
+        node: spec.node.clone(),
+        host: spec.host.clone(),
+        resources: spec.resources,
+        executor_resources: spec.executor_resources,
+        min_executors: spec.min_executors,
+        max_executors: spec.max_executors,
+        files: options.files(),
+        scratch: scratch_folder(&options.folder),
+    }
+}
+
+/// How a process ended, worded to follow its name.
+pub fn describe(status: ExitStatus) -> String {
+    match (status.code(), status.signal()) {
+        (Some(code), _) => format!("exited with code {code}"),
+        (_, Some(number)) => {
+            let name = Signal::try_from(number).map(|signal| format!(" ({signal})")).unwrap_or_default();
+            format!("was killed by signal {number}{name}")
+        }
+        _ => "ended".to_owned(),
+    }
+}
+
+/// The kernel says "no such file" also when the file is there and its interpreter is not.
+fn explain(path: &Path, error: io::Error) -> anyhow::Error {
+    let name = path.file_name().unwrap_or_default().display();
+    let mut first_line = Vec::new();
+    let read = File::open(path).and_then(|file| BufReader::new(file.take(256)).read_until(b'\n', &mut first_line));
+    match (error.kind(), read, first_line.strip_prefix(b"#!")) {
+        (ErrorKind::NotFound, Ok(_), Some(interpreter)) => {
+            anyhow::anyhow!("{name} needs {}, which this node lacks", String::from_utf8_lossy(interpreter).trim())
+        }
+        (ErrorKind::NotFound, Ok(_), None) => {
+            anyhow::anyhow!("{name} needs a dynamic loader that this node lacks; link it statically")
+        }
+        (ErrorKind::NotFound, Err(_), _) => anyhow::anyhow!("{} is not installed on this node", path.display()),
+        _ => anyhow::anyhow!("{name}: {error}"),
+    }
+}
