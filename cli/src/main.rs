@@ -1,1 +1,62 @@
-fn main() {}
+//! `stoke`: every daemon, every client command and the bundled examples.
+
+mod args;
+mod connection;
+mod daemons;
+mod document;
+mod follow;
+mod inspect;
+mod local;
+mod run;
+mod submit;
+mod throwaway;
+
+use std::io::ErrorKind;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use args::{Cli, Command};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// What a shell shows for a program that wrote to a closed pipe.
+const BROKEN_PIPE: u8 = 141;
+
+fn main() -> ExitCode {
+    dispatch(Cli::parse().command).unwrap_or_else(|error| {
+        if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
+            return ExitCode::from(BROKEN_PIPE);
+        }
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
+    let done = |()| ExitCode::SUCCESS;
+    match command {
+        Command::Run(args) => block_on(run::run(args)),
+        Command::Submit(args) => block_on(submit::submit(args)).map(done),
+        Command::Status { app, format } => block_on(inspect::status(app, format)).map(done),
+        Command::Logs(args) => block_on(follow::logs(args)).map(done),
+        Command::Wait(app) => block_on(follow::wait(app)),
+        Command::Cancel(app) => block_on(follow::cancel(app)).map(done),
+        Command::List(args) => block_on(inspect::list(args)).map(done),
+        Command::Nodes { connection, format } => block_on(inspect::nodes(connection, format)).map(done),
+        Command::Queues { connection, format } => block_on(inspect::queues(connection, format)).map(done),
+        Command::Example { example, args } => Ok((example.main)(args)),
+        Command::Local(args) => block_on(local::local(args)).map(done),
+        Command::Manager(args) => block_on(daemons::manager(args)).map(done),
+        Command::Agent(args) => block_on(daemons::agent(args)).map(done),
+        Command::Supervise(options) => stokehold_agent::supervisor::run(&options).map(done),
+    }
+}
+
+fn block_on<T>(work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let result = runtime.block_on(work);
+    runtime.shutdown_background();
+    result
+}

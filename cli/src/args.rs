@@ -1,0 +1,294 @@
+//! The command line.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use clap::{Args, Parser, Subcommand};
+use stokehold_examples::Example;
+use stokehold_protocol::{AppId, AppState, ContainerId, Cpu, ExecutorRange, Memory, NodeName, Runtime, Span, Stream};
+
+use crate::connection::Connection;
+
+/// Stokehold: a cluster manager and a Spark-style application master
+#[derive(Parser)]
+#[command(name = "stoke", version, after_help = "Try it:  stoke run --example wordcount -- README.md")]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Submit a program, stream its output and exit with its code
+    ///
+    /// With no manager's URL, it runs on a throw-away cluster on this machine. Ctrl-C cancels it.
+    Run(SubmitArgs),
+    /// Submit a program and print the application's id
+    Submit(SubmitArgs),
+    /// Show an application, why it waits or failed, and its containers
+    Status {
+        #[command(flatten)]
+        app: AppArgs,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Print a container's output
+    Logs(LogsArgs),
+    /// Wait for an application to end, and exit with its code
+    Wait(AppArgs),
+    /// Cancel an application, and wait until it has stopped
+    Cancel(AppArgs),
+    /// List applications, newest first
+    List(ListArgs),
+    /// List nodes
+    Nodes {
+        #[command(flatten)]
+        connection: Connection,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// List queues
+    Queues {
+        #[command(flatten)]
+        connection: Connection,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Run a bundled example as a plain program, on local threads
+    Example {
+        #[arg(value_name = "NAME", value_parser = example_parser())]
+        example: &'static Example,
+        /// The example's own arguments
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<OsString>,
+    },
+    /// Run a whole cluster on this machine, until Ctrl-C
+    Local(LocalArgs),
+    /// Run the cluster manager
+    Manager(ManagerArgs),
+    /// Run a worker node's agent
+    Agent(AgentArgs),
+    /// Be a container's first process
+    #[command(hide = true)]
+    Supervise(stokehold_agent::supervisor::Options),
+}
+
+#[derive(Args)]
+pub struct SubmitArgs {
+    /// A binary, a script or a jar
+    #[arg(required_unless_present_any = ["example", "spec"], conflicts_with = "example")]
+    pub program: Option<PathBuf>,
+    /// A bundled example, in place of a program
+    #[arg(long, value_name = "NAME", value_parser = example_parser())]
+    pub example: Option<&'static Example>,
+    /// The program's arguments
+    #[arg(last = true)]
+    pub args: Vec<OsString>,
+    /// A JSON or YAML file with any field of the spec; the other options override it
+    #[arg(long, value_name = "FILE")]
+    pub spec: Option<PathBuf>,
+    /// The application's name [default: the program's]
+    #[arg(long)]
+    pub name: Option<String>,
+    /// The queue to wait in
+    #[arg(long)]
+    pub queue: Option<String>,
+    /// Higher goes first within the queue [default: 0]
+    #[arg(long, allow_negative_numbers = true)]
+    pub priority: Option<i32>,
+    /// A variable for every container; a name alone passes on its value here
+    #[arg(long, value_name = "K=V")]
+    pub env: Vec<OsString>,
+    /// A file to place beside the program
+    #[arg(long, value_name = "PATH")]
+    pub file: Vec<PathBuf>,
+    /// How many executors [default: at least 1, and as many as there is work and room for]
+    #[arg(long, value_name = "N|MIN..MAX", value_parser = executor_range)]
+    pub executors: Option<ExecutorRange>,
+    /// Each executor's CPU, with a task slot for each whole one [default: 1]
+    #[arg(long, value_name = "Q")]
+    pub executor_cpu: Option<Cpu>,
+    /// Each executor's memory limit [default: 1Gi]
+    #[arg(long, value_name = "Q")]
+    pub executor_memory: Option<Memory>,
+    /// The driver's CPU [default: 250m]
+    #[arg(long, value_name = "Q")]
+    pub driver_cpu: Option<Cpu>,
+    /// The driver's memory limit [default: 512Mi]
+    #[arg(long, value_name = "Q")]
+    pub driver_memory: Option<Memory>,
+    /// How to start the program: native, jar or spark [default: by its name]
+    #[arg(long, value_parser = runtime)]
+    pub runtime: Option<Runtime>,
+    /// A jar's main class
+    #[arg(long, value_name = "CLASS")]
+    pub main_class: Option<String>,
+    /// A setting for the runtime
+    #[arg(long, value_name = "K=V", value_parser = key_value)]
+    pub conf: Vec<(String, String)>,
+    /// The image of the application's pods, on Kubernetes
+    #[arg(long)]
+    pub image: Option<String>,
+    /// How often a driver that fails is run [default: 1]
+    #[arg(long, value_name = "N")]
+    pub max_attempts: Option<u32>,
+    /// How long it may run once admitted, such as 90s or 2h
+    #[arg(long, value_name = "TIME")]
+    pub timeout: Option<Span>,
+    #[command(flatten)]
+    pub connection: Connection,
+}
+
+#[derive(Args)]
+pub struct AppArgs {
+    /// The application, such as app-17
+    pub id: AppId,
+    #[command(flatten)]
+    pub connection: Connection,
+}
+
+#[derive(Args)]
+pub struct Format {
+    /// Print JSON, as the REST API has it
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct LogsArgs {
+    #[command(flatten)]
+    pub app: AppArgs,
+    /// Whose output [default: the driver's]
+    #[arg(long, value_name = "ID")]
+    pub container: Option<ContainerId>,
+    /// stdout or stderr
+    #[arg(long, default_value_t = Stream::Stdout)]
+    pub stream: Stream,
+    /// Go on until the container ends
+    #[arg(long, short)]
+    pub follow: bool,
+}
+
+#[derive(Args)]
+pub struct ListArgs {
+    /// Only applications in this state
+    #[arg(long)]
+    pub state: Option<AppState>,
+    /// The most to show
+    #[arg(long, value_name = "N", default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..))]
+    pub limit: u32,
+    #[command(flatten)]
+    pub connection: Connection,
+    #[command(flatten)]
+    pub format: Format,
+}
+
+#[derive(Args)]
+pub struct ManagerArgs {
+    /// The address to listen on; 0.0.0.0:7337 lets other hosts join
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7337")]
+    pub listen: String,
+    /// Where to keep the store, artifacts and logs [default: ~/.local/share/stokehold/manager]
+    #[arg(long, value_name = "DIR")]
+    pub data: Option<PathBuf>,
+    /// A JSON or YAML file of settings
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+}
+
+/// The room that a node offers.
+#[derive(Args)]
+pub struct Room {
+    /// A node's CPU [default: its share of this machine]
+    #[arg(long, value_name = "Q")]
+    pub cpu: Option<Cpu>,
+    /// A node's memory [default: its share of this machine]
+    #[arg(long, value_name = "Q")]
+    pub memory: Option<Memory>,
+}
+
+/// How `stoke` runs its own daemons for a cluster on one machine.
+#[derive(Args)]
+pub struct Owned {
+    /// Say so on standard output when ready, and clean up when standard input closes
+    #[arg(long, hide = true)]
+    pub lifeline: bool,
+    /// Where programs run
+    #[arg(long, hide = true)]
+    pub workdir: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct AgentArgs {
+    /// The node's name [default: the host's]
+    #[arg(long)]
+    pub name: Option<NodeName>,
+    /// Where to keep artifacts and containers [default: ~/.local/share/stokehold/agent-NAME]
+    #[arg(long, value_name = "DIR")]
+    pub data: Option<PathBuf>,
+    #[command(flatten)]
+    pub room: Room,
+    /// Where other nodes reach this one [default: the address from which it reaches the manager]
+    #[arg(long, value_name = "HOST")]
+    pub advertise: Option<String>,
+    #[command(flatten)]
+    pub connection: Connection,
+    #[command(flatten)]
+    pub owned: Owned,
+}
+
+#[derive(Args)]
+pub struct LocalArgs {
+    /// The manager's address
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:7337")]
+    pub listen: String,
+    /// Where to keep everything [default: a temporary folder, removed at the end]
+    #[arg(long, value_name = "DIR")]
+    pub data: Option<PathBuf>,
+    /// How many agents
+    #[arg(long, value_name = "N", default_value_t = 2, value_parser = clap::value_parser!(u64).range(1..=256))]
+    pub nodes: u64,
+    #[command(flatten)]
+    pub room: Room,
+    #[command(flatten)]
+    pub owned: Owned,
+}
+
+fn example_parser() -> impl TypedValueParser<Value = &'static Example> {
+    let all = stokehold_examples::ALL;
+    PossibleValuesParser::new(all.iter().map(|example| PossibleValue::new(example.name).help(example.about)))
+        .try_map(move |name| all.iter().find(|example| example.name == name).ok_or("there is no such example"))
+}
+
+fn executor_range(text: &str) -> Result<ExecutorRange, &'static str> {
+    let bound = |text: &str| (!text.is_empty()).then(|| text.parse()).transpose();
+    let (min, max) = text.split_once("..").unwrap_or((text, text));
+    match (bound(min), bound(max)) {
+        (Ok(min), Ok(max)) if min.or(max).is_some() => Ok(ExecutorRange { min, max }),
+        _ => Err("expected a count such as 4, or a range such as 2..8 or 2.."),
+    }
+}
+
+fn runtime(text: &str) -> Result<Runtime, serde_json::Error> {
+    serde_json::from_value(text.to_ascii_lowercase().into())
+}
+
+fn key_value(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or("expected KEY=VALUE")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn executors_are_a_count_or_a_range() {
+        for (text, min, max) in [("4", Some(4), Some(4)), ("2..8", Some(2), Some(8)), ("2..", Some(2), None)] {
+            assert_eq!(executor_range(text), Ok(ExecutorRange { min, max }));
+        }
+        for text in ["", "..", "many", "-1", "1..x"] {
+            assert!(executor_range(text).is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,37 @@
+//! Finding the manager.
+
+use std::path::PathBuf;
+
+use anyhow::Context;
+use stokehold_protocol::{Client, read_token};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Manager")]
+pub struct Connection {
+    /// The manager, such as http://127.0.0.1:7337
+    #[arg(long, env = "STOKE_URL")]
+    url: Option<String>,
+    /// A file that holds the token [default: the variable STOKE_TOKEN]
+    #[arg(long, value_name = "FILE")]
+    token_file: Option<PathBuf>,
+}
+
+impl Connection {
+    pub fn url(&self) -> Option<&str> {
+        self.url.as_deref().filter(|url| !url.is_empty())
+    }
+
+    pub fn client(&self) -> anyhow::Result<Client> {
+        let url = self.url().context("no manager is named: set STOKE_URL or give --url (`stoke local` starts one)")?;
+        let token = match &self.token_file {
+            Some(path) => read_token(path).context("cannot read the token")?,
+            None => token_from_environment().context("no token is given: set STOKE_TOKEN or give --token-file")?,
+        };
+        Ok(Client::new(url, &token)?)
+    }
+}
+
+pub fn token_from_environment() -> Option<String> {
+    let token = std::env::var_os("STOKE_TOKEN")?;
+    Some(token.to_string_lossy().trim().to_owned()).filter(|token| !token.is_empty())
+}

@@ -1,0 +1,109 @@
+//! `stoke manager` and `stoke agent`.
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+
+use anyhow::Context;
+use stokehold_agent::{Agent, lifeline_closed, machine_capacity};
+use stokehold_manager::{Config, Manager};
+use stokehold_protocol::{Resources, Spec};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tracing_subscriber::EnvFilter;
+
+use crate::args::{AgentArgs, ManagerArgs};
+use crate::connection::token_from_environment;
+use crate::document;
+
+pub async fn manager(args: ManagerArgs) -> anyhow::Result<()> {
+    start_logging("info");
+    let mut interrupts = Interrupts::listen()?;
+    let config: Config = args.config.as_deref().map(document::read).transpose()?.unwrap_or_default();
+    let (data, token) = (args.data.map_or_else(|| default_data("manager"), Ok)?, token_from_environment());
+    let token_source = if token.is_some() { "STOKE_TOKEN".into() } else { data.join("token") };
+    let manager = Manager::open(stokehold_manager::Options { listen: args.listen, data, token, config }).await?;
+    tracing::info!("listening on http://{}; the admin token is in {}", manager.address(), token_source.display());
+    tokio::select! {
+        failure = manager.serve() => failure,
+        _ = interrupts.next() => Ok(()),
+    }
+}
+
+pub async fn agent(args: AgentArgs) -> anyhow::Result<()> {
+    let lifeline = args.owned.lifeline;
+    start_logging(if lifeline { "error" } else { "info" });
+    let mut interrupts = Interrupts::listen()?;
+    let name = match args.name {
+        Some(name) => name,
+        None => stokehold_agent::host_name()?.parse().context("the host's name will not do; give --name")?,
+    };
+    let machine = machine_capacity();
+    let capacity =
+        Resources { cpu: args.room.cpu.unwrap_or(machine.cpu), memory: args.room.memory.unwrap_or(machine.memory) };
+    Spec::validate_resources("node", capacity)?;
+    let options = stokehold_agent::Options {
+        manager: args.connection.client()?,
+        data: args.data.map_or_else(|| default_data(&format!("agent-{name}")), Ok)?,
+        name: name.clone(),
+        capacity,
+        advertise: args.advertise,
+        workdir: args.owned.workdir,
+        lifeline,
+    };
+    let mut agent = Agent::open(options).await?;
+    let notice = agent.unenforced().map(|why| format!("memory limits and CPU shares are not enforced: {why}"));
+    notice.iter().for_each(|notice| tracing::warn!("{notice}"));
+
+    let work = async {
+        agent.join().await?;
+        tracing::info!("joined as {name}, with {capacity}");
+        if lifeline {
+            // The owner has several agents, and passes the notice on once.
+            println!("{}", notice.unwrap_or_default());
+        }
+        agent.serve().await;
+        anyhow::Ok(())
+    };
+    let result = tokio::select! {
+        result = work => result,
+        _ = interrupts.next() => Ok(()),
+        () = lifeline_closed(lifeline) => Ok(()),
+    };
+    // Without a lifeline the containers go on, and the next run of this agent adopts them.
+    if lifeline {
+        agent.clear().await;
+    }
+    result
+}
+
+/// Logs to standard error, at `level` unless `STOKE_LOG` says otherwise.
+pub fn start_logging(level: &str) {
+    let filter = EnvFilter::try_from_env("STOKE_LOG").unwrap_or_else(|_| EnvFilter::new(level));
+    let logger = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(std::io::stderr);
+    logger.with_ansi(std::io::stderr().is_terminal()).init();
+}
+
+fn default_data(name: &str) -> anyhow::Result<PathBuf> {
+    let configured = std::env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    let base = configured.or_else(|| Some(std::env::home_dir()?.join(".local/share")));
+    Ok(base.context("there is no home folder; give --data")?.join("stokehold").join(name))
+}
+
+/// Ctrl-C and SIGTERM.
+pub struct Interrupts {
+    interrupt: Signal,
+    terminate: Signal,
+}
+
+impl Interrupts {
+    pub fn listen() -> std::io::Result<Self> {
+        Ok(Self { interrupt: signal(SignalKind::interrupt())?, terminate: signal(SignalKind::terminate())? })
+    }
+
+    /// Waits for the next, and returns the exit code that a shell shows for it.
+    pub async fn next(&mut self) -> u8 {
+        tokio::select! {
+            _ = self.interrupt.recv() => 130,
+            _ = self.terminate.recv() => 143,
+        }
+    }
+}

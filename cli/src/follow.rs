@@ -1,0 +1,109 @@
+//! Following an application and its output to their ends, across restarts of the manager.
+
+use std::io::Write;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use stokehold_protocol::{AppId, AppState, Application, Backoff, Client, ClientError, LogQuery};
+use tokio::io::{AsyncWrite, AsyncWriteExt};
+
+use crate::args::{AppArgs, LogsArgs};
+use crate::inspect::printable;
+
+/// A wait that is over sooner than this is not worth a line.
+const NOTICEABLE: Duration = Duration::from_secs(1);
+
+pub async fn logs(args: LogsArgs) -> anyhow::Result<()> {
+    let client = args.app.connection.client()?;
+    client.application(args.app.id, None).await?;
+    let query = LogQuery { container: args.container, stream: Some(args.stream), offset: 0, follow: args.follow };
+    copy_log(&client, args.app.id, query, tokio::io::stdout()).await
+}
+
+pub async fn wait(args: AppArgs) -> anyhow::Result<ExitCode> {
+    let client = args.connection.client()?;
+    let app = until_end(&client, client.application(args.id, None).await?, |_| {}).await?;
+    writeln!(std::io::stdout(), "{}", app.state)?;
+    report_failure(&app, app.reason.as_deref());
+    Ok(exit_code(&app))
+}
+
+pub async fn cancel(args: AppArgs) -> anyhow::Result<()> {
+    let client = args.connection.client()?;
+    let app = until_end(&client, client.cancel(args.id).await?, |_| {}).await?;
+    Ok(writeln!(std::io::stdout(), "{}", app.state)?)
+}
+
+/// Shows `observe` each version of an application until it ends, and says why it waits whenever a wait lasts.
+pub async fn until_end(
+    client: &Client,
+    mut app: Application,
+    observe: impl Fn(&Application),
+) -> Result<Application, ClientError> {
+    let mut told = None;
+    loop {
+        observe(&app);
+        if app.state.is_final() {
+            return Ok(app);
+        }
+        let (id, seen, reason) = (app.id, app.version, app.reason);
+        let mut next = std::pin::pin!(next_version(client, id, &seen));
+        app = match tokio::time::timeout(NOTICEABLE, &mut next).await {
+            Ok(next) => next?,
+            Err(_) => {
+                if let Some(reason) = reason.filter(|reason| told.as_ref() != Some(reason)) {
+                    eprintln!("stoke: {id}: {}", printable(told.insert(reason)));
+                }
+                next.await?
+            }
+        };
+    }
+}
+
+async fn next_version(client: &Client, id: AppId, seen: &str) -> Result<Application, ClientError> {
+    match client.application(id, Some(seen)).await {
+        Err(error) if error.is_transient() => {
+            eprintln!("stoke: {error}; still trying");
+            Backoff::until_answered(|| client.application(id, None)).await
+        }
+        answer => answer,
+    }
+}
+
+/// Copies a log, and after a broken connection goes on from the byte where it stopped.
+pub async fn copy_log(
+    client: &Client,
+    id: AppId,
+    mut query: LogQuery,
+    mut out: impl AsyncWrite + Unpin,
+) -> anyhow::Result<()> {
+    loop {
+        let mut response = Backoff::until_answered(|| client.logs(id, &query)).await?;
+        loop {
+            match client.next_piece(&mut response).await {
+                Ok(Some(piece)) => {
+                    out.write_all(&piece).await?;
+                    out.flush().await?;
+                    query.offset += piece.len() as u64;
+                }
+                Ok(None) => return Ok(()),
+                Err(_) if query.follow => break tokio::time::sleep(Duration::from_millis(100)).await,
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+}
+
+pub fn report_failure(app: &Application, reason: Option<&str>) {
+    match app.state {
+        AppState::Failed => eprintln!("stoke: {} failed: {}", app.id, printable(reason.unwrap_or_default())),
+        AppState::Cancelled => eprintln!("stoke: {} was cancelled", app.id),
+        _ => {}
+    }
+}
+
+/// The driver's code; but never 0 for an application that did not succeed.
+pub fn exit_code(app: &Application) -> ExitCode {
+    let code = app.exit_code.and_then(|code| u8::try_from(code).ok()).filter(|code| *code != 0);
+    if app.state == AppState::Succeeded { ExitCode::SUCCESS } else { code.map_or(ExitCode::FAILURE, ExitCode::from) }
+}

@@ -1,0 +1,140 @@
+//! `stoke status`, `list`, `nodes` and `queues`.
+
+use std::io::Write;
+use std::time::Duration;
+
+use comfy_table::Table;
+use jiff::Timestamp;
+use serde::Serialize;
+use stokehold_protocol::{Application, Page, Span};
+
+use crate::args::{AppArgs, Format, ListArgs};
+use crate::connection::Connection;
+
+/// How much of a name or a reason a row of a list shows.
+const CELL_CHARS: usize = 100;
+
+pub async fn status(args: AppArgs, format: Format) -> anyhow::Result<()> {
+    let app = args.connection.client()?.application(args.id, None).await?;
+    show(&format, &app, |app| {
+        let facts = [
+            ("Id", Some(app.id.to_string())),
+            ("Name", Some(app.name.clone())),
+            ("Queue", Some(app.queue.clone())),
+            ("State", Some(app.state.to_string())),
+            ("Reason", app.reason.clone()),
+            ("Exit code", app.exit_code.map(|code| code.to_string())),
+            ("Attempt", (app.attempt > 1).then(|| app.attempt.to_string())),
+            ("Submitted", Some(moment(app.submitted_at))),
+            ("Run time", run_time(app)),
+            ("Booked", (app.booked != Default::default()).then(|| app.booked.to_string())),
+        ];
+        let facts = table(&[], facts.into_iter().filter_map(|(label, value)| Some(vec![format!("{label}:"), value?])));
+        let containers = app.containers.iter().map(|c| {
+            let pid = c.pid.map(|pid| pid.to_string()).unwrap_or_default();
+            let reason = c.reason.clone().unwrap_or_default();
+            cells(&[&c.id, &c.role, &c.node, &c.state, &c.resources.cpu, &c.resources.memory, &pid, &reason])
+        });
+        let header = ["CONTAINER", "ROLE", "NODE", "STATE", "CPU", "MEMORY", "PID", "REASON"];
+        if app.containers.is_empty() { facts } else { format!("{facts}\n\n{}", table(&header, containers)) }
+    })
+}
+
+pub async fn list(args: ListArgs) -> anyhow::Result<()> {
+    let (client, limit) = (args.connection.client()?, args.limit as usize);
+    let mut apps = client.applications(args.state, None, limit.min(1000)).await?;
+    while apps.next.is_some() && apps.items.len() < limit {
+        let more = client.applications(args.state, apps.next.as_deref(), (limit - apps.items.len()).min(1000)).await?;
+        append(&mut apps, more);
+    }
+    if apps.next.is_some() {
+        eprintln!("stoke: these are the newest {limit}; raise --limit for more");
+    }
+    show(&args.format, &apps, |apps| {
+        let rows = apps.items.iter().map(|app| {
+            let (name, reason) = (abridged(&app.name), abridged(app.reason.as_deref().unwrap_or_default()));
+            let (submitted, time) = (moment(app.submitted_at), run_time(app).unwrap_or_default());
+            cells(&[&app.id, &name, &app.queue, &app.state, &submitted, &time, &reason])
+        });
+        table(&["ID", "NAME", "QUEUE", "STATE", "SUBMITTED", "RUN TIME", "REASON"], rows)
+    })
+}
+
+pub async fn nodes(connection: Connection, format: Format) -> anyhow::Result<()> {
+    let client = connection.client()?;
+    let mut nodes = client.nodes(None).await?;
+    while nodes.next.is_some() {
+        let more = client.nodes(nodes.next.as_deref()).await?;
+        append(&mut nodes, more);
+    }
+    show(&format, &nodes, |nodes| {
+        let rows = nodes.items.iter().map(|node| {
+            let cpu = format!("{}/{}", node.booked.cpu, node.capacity.cpu);
+            let memory = format!("{}/{}", node.booked.memory, node.capacity.memory);
+            let heard = format!("{} ago", Span(Duration::from_secs(node.heartbeat_age_ms / 1000)));
+            let unenforced = (!node.limits_enforced).then_some("limits are not enforced");
+            let note = node.reason.as_deref().or(unenforced).unwrap_or_default();
+            let (name, state) = (&node.name, &node.state);
+            cells(&[name, state, &node.address, &node.platform, &cpu, &memory, &node.containers, &heard, &note])
+        });
+        table(&["NODE", "STATE", "ADDRESS", "PLATFORM", "CPU", "MEMORY", "CONTAINERS", "HEARD", "NOTE"], rows)
+    })
+}
+
+pub async fn queues(connection: Connection, format: Format) -> anyhow::Result<()> {
+    show(&format, &connection.client()?.queues().await?, |queues| {
+        let rows =
+            queues.items.iter().map(|q| cells(&[&q.name, &q.queued, &q.running, &q.booked.cpu, &q.booked.memory]));
+        table(&["QUEUE", "QUEUED", "RUNNING", "CPU", "MEMORY"], rows)
+    })
+}
+
+/// Users' text with its control characters spelt out, so that it cannot command the terminal.
+pub fn printable(text: &str) -> String {
+    let spell = |c: char| if c.is_control() && c != '\n' { c.escape_default().to_string() } else { c.to_string() };
+    text.chars().map(spell).collect()
+}
+
+fn show<T: Serialize>(format: &Format, value: &T, as_text: impl FnOnce(&T) -> String) -> anyhow::Result<()> {
+    let text = if format.json { serde_json::to_string_pretty(value)? } else { as_text(value) };
+    Ok(writeln!(std::io::stdout(), "{text}")?)
+}
+
+fn append<T>(all: &mut Page<T>, more: Page<T>) {
+    all.items.extend(more.items);
+    all.next = more.next;
+}
+
+fn cells(values: &[&dyn ToString]) -> Vec<String> {
+    values.iter().map(|value| value.to_string()).collect()
+}
+
+fn table(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
+    let mut table = Table::new();
+    table.load_style(comfy_table::presets::NOTHING);
+    if !header.is_empty() {
+        table.set_header(header);
+    }
+    table.add_rows(rows.map(|row| row.iter().map(|cell| printable(cell)).collect::<Vec<_>>()));
+    for column in table.column_iter_mut() {
+        column.set_padding((0, 2));
+    }
+    table.trim_fmt()
+}
+
+fn abridged(text: &str) -> String {
+    let start: String = text.chars().take_while(|c| *c != '\n').take(CELL_CHARS).collect();
+    if start.len() < text.len() { format!("{start}…") } else { start }
+}
+
+fn moment(time: Timestamp) -> String {
+    time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
+}
+
+fn run_time(app: &Application) -> Option<String> {
+    let time = app.ended_at.unwrap_or_else(Timestamp::now).duration_since(app.started_at?).unsigned_abs();
+    Some(match time.as_secs() {
+        ..60 => format!("{:.1}s", time.as_secs_f64()),
+        seconds => Span(Duration::from_secs(seconds)).to_string(),
+    })
+}

@@ -1,0 +1,126 @@
+//! `stoke local`: a manager in this process, and agents that end with it.
+
+use std::ffi::OsStr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::path::Path;
+use std::process::Stdio;
+
+use anyhow::Context;
+use stokehold_agent::{lifeline_closed, machine_capacity};
+use stokehold_manager::{Config, Manager};
+use stokehold_protocol::{Cpu, Memory};
+use tokio::io::{AsyncBufReadExt, BufReader};
+use tokio::process::{Child, ChildStdin, Command};
+
+use crate::args::LocalArgs;
+use crate::connection::token_from_environment;
+use crate::daemons::{Interrupts, start_logging};
+
+/// Another `stoke` process, which cleans up and ends when this one lets go of it or dies.
+pub struct Tethered {
+    child: Child,
+    lifeline: Option<ChildStdin>,
+}
+
+impl Tethered {
+    pub fn spawn(subcommand: &str, configure: impl FnOnce(&mut Command)) -> anyhow::Result<Self> {
+        let mut command = Command::new(std::env::current_exe()?);
+        // Outside the terminal's process group, it ends in order through the lifeline and not at once on Ctrl-C.
+        command.args([subcommand, "--lifeline"]).stdin(Stdio::piped()).stdout(Stdio::piped()).process_group(0);
+        configure(&mut command);
+        let mut child = command.spawn().with_context(|| format!("cannot start `stoke {subcommand}`"))?;
+        Ok(Self { lifeline: child.stdin.take(), child })
+    }
+
+    /// The line that it prints when it is ready; none if it ended first.
+    pub async fn ready(&mut self) -> Option<String> {
+        BufReader::new(self.child.stdout.take()?).lines().next_line().await.ok()?
+    }
+
+    pub fn let_go(&mut self) {
+        self.lifeline = None;
+    }
+
+    pub async fn ended(&mut self) {
+        drop(self.child.wait().await);
+    }
+}
+
+pub async fn local(args: LocalArgs) -> anyhow::Result<()> {
+    let lifeline = args.owned.lifeline;
+    start_logging(if lifeline { "error" } else { "info" });
+    let mut interrupts = Interrupts::listen()?;
+    let temporary;
+    let data = match &args.data {
+        Some(data) => data.as_path(),
+        None => {
+            temporary = tempfile::Builder::new().prefix("stokehold-").tempdir()?;
+            temporary.path()
+        }
+    };
+    let token = token_from_environment();
+    let token_file = token.is_none().then(|| data.join("token"));
+    let options =
+        stokehold_manager::Options { listen: args.listen.clone(), data: data.into(), token, config: Config::default() };
+    let manager = Manager::open(options).await?;
+    let url = format!("http://{}", connectable(manager.address()));
+    let mut agents = (1..=args.nodes)
+        .map(|number| start_agent(&args, &format!("node-{number}"), data, &url, manager.admin_token()))
+        .collect::<anyhow::Result<Vec<_>>>()?;
+
+    let announce = async {
+        let mut notice = String::new();
+        for agent in &mut agents {
+            notice = agent.ready().await.context("an agent did not start")?;
+        }
+        if !notice.is_empty() {
+            eprintln!("stoke: {notice}");
+        }
+        if lifeline {
+            println!("{url}");
+        } else {
+            eprintln!("The cluster is ready, until Ctrl-C. In another terminal:");
+            println!("export STOKE_URL={url}");
+            token_file.iter().for_each(|file| println!("export STOKE_TOKEN=$(cat {})", shell_quoted(file)));
+        }
+        std::future::pending().await
+    };
+    let result = tokio::select! {
+        failure = manager.serve() => failure,
+        failure = announce => failure,
+        _ = interrupts.next() => Ok(()),
+        () = lifeline_closed(lifeline) => Ok(()),
+    };
+    agents.iter_mut().for_each(Tethered::let_go);
+    for agent in &mut agents {
+        agent.ended().await;
+    }
+    result
+}
+
+fn start_agent(args: &LocalArgs, name: &str, data: &Path, url: &str, token: &str) -> anyhow::Result<Tethered> {
+    let machine = machine_capacity();
+    // Whole cores for executors, and room for two drivers on top.
+    let cpu = args.room.cpu.unwrap_or(Cpu(machine.cpu.slots().div_ceil(args.nodes) * 1000 + 500));
+    let memory = args.room.memory.unwrap_or(Memory::mebibytes((machine.memory.0 >> 20) / args.nodes));
+    Tethered::spawn("agent", |command| {
+        command.args(["--name", name, "--url", url, "--cpu", &cpu.to_string(), "--memory", &memory.to_string()]);
+        command.arg("--data").arg(data.join("nodes").join(name)).env("STOKE_TOKEN", token);
+        command.args(args.owned.workdir.iter().flat_map(|folder| [OsStr::new("--workdir"), folder.as_os_str()]));
+    })
+}
+
+/// "Every interface" is no address to connect to.
+fn connectable(mut address: SocketAddr) -> SocketAddr {
+    match address.ip() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
+        _ => {}
+    }
+    address
+}
+
+fn shell_quoted(path: &Path) -> String {
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+    format!("'{}'", path.to_string_lossy().replace('\'', r"'\''"))
+}

@@ -1,0 +1,98 @@
+//! `stoke run`: an application that behaves like a local program.
+
+use std::process::ExitCode;
+
+use stokehold_protocol::{AppId, Application, Backoff, Client, LogQuery, Role, Stream};
+use tokio::sync::watch;
+
+use crate::args::SubmitArgs;
+use crate::daemons::Interrupts;
+use crate::follow::{copy_log, exit_code, report_failure, until_end};
+use crate::submit::{Package, send};
+use crate::throwaway;
+
+pub async fn run(args: SubmitArgs) -> anyhow::Result<ExitCode> {
+    let mut interrupts = Interrupts::listen()?;
+    let mut package = Package::from_args(&args)?;
+    if args.connection.url().is_some() {
+        return run_on(&args.connection.client()?, package, &mut interrupts).await;
+    }
+    let (mut cluster, token) = throwaway::start(&mut package.spec)?;
+    let work = async {
+        let client = throwaway::connect(&mut cluster, &token).await?;
+        tokio::select! {
+            result = run_on(&client, package, &mut interrupts) => result,
+            () = cluster.ended() => Err(anyhow::anyhow!("the throw-away cluster's manager died")),
+        }
+    };
+    let result = work.await;
+    cluster.let_go();
+    cluster.ended().await;
+    result
+}
+
+async fn run_on(client: &Client, package: Package, interrupts: &mut Interrupts) -> anyhow::Result<ExitCode> {
+    let spec = tokio::select! {
+        spec = package.upload(client) => spec?,
+        code = interrupts.next() => return Ok(code.into()),
+    };
+    // This is not interrupted: an application whose id is unknown could not be cancelled.
+    let id = send(client, &spec).await?;
+    let mut attended = std::pin::pin!(attend(client, id));
+    let code = tokio::select! {
+        app = &mut attended => return match app {
+            Ok(app) => Ok(conclude(&app)),
+            Err(error) => {
+                // Nobody reads its output any more.
+                drop(client.cancel(id).await);
+                Err(error)
+            }
+        },
+        code = interrupts.next() => code,
+    };
+    eprintln!("stoke: cancelling {id}; interrupt again to stop waiting for it");
+    let cancelled = async {
+        Backoff::until_answered(|| client.cancel(id)).await?;
+        attended.await
+    };
+    tokio::select! {
+        app = cancelled => drop(conclude(&app?)),
+        _ = interrupts.next() => {}
+    }
+    Ok(code.into())
+}
+
+fn conclude(app: &Application) -> ExitCode {
+    // The lines that a reason quotes from the driver's standard error have just been shown.
+    let reason = app.reason.as_deref();
+    let own_failure =
+        reason.filter(|reason| reason.starts_with("the driver ")).and_then(|reason| reason.lines().next());
+    report_failure(app, own_failure.or(reason));
+    exit_code(app)
+}
+
+/// Relays the output of each driver in turn, until the application has ended.
+async fn attend(client: &Client, id: AppId) -> anyhow::Result<Application> {
+    let app = Backoff::until_answered(|| client.application(id, None)).await?;
+    let (latest, mut versions) = watch::channel(app.clone());
+    let end = async { Ok(until_end(client, app, |app| drop(latest.send_replace(app.clone()))).await?) };
+    let relay = async {
+        for turn in 0.. {
+            let driver = |app: &Application| {
+                app.containers.iter().filter(|container| container.role == Role::Driver).nth(turn).map(|c| c.id)
+            };
+            let container = driver(&*versions.wait_for(|app| driver(app).is_some() || app.state.is_final()).await?);
+            let Some(driver) = container else { break };
+            if turn > 0 {
+                eprintln!("stoke: {id}: starting attempt {} as {driver}", driver.attempt);
+            }
+            let query = |stream: Stream| LogQuery { container, stream: Some(stream), offset: 0, follow: true };
+            tokio::try_join!(
+                copy_log(client, id, query(Stream::Stdout), tokio::io::stdout()),
+                copy_log(client, id, query(Stream::Stderr), tokio::io::stderr()),
+            )?;
+        }
+        anyhow::Ok(())
+    };
+    Ok(tokio::try_join!(end, relay)?.0)
+}

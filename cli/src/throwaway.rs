@@ -1,0 +1,57 @@
+//! The cluster that `stoke run` makes for one application when it is given no manager.
+
+use anyhow::Context;
+use stokehold_protocol::{Client, Cpu, Memory, Resources, Spec, random_token};
+
+use crate::local::Tethered;
+
+const NODES: u64 = 2;
+
+/// Starts a manager and two agents, with the caller's folder as every program's.
+pub fn start(spec: &mut Spec) -> anyhow::Result<(Tethered, String)> {
+    let node = fit(spec, stokehold_agent::machine_capacity().cpu);
+    let (token, folder) = (random_token(), std::env::current_dir().context("cannot find the current folder")?);
+    let cluster = Tethered::spawn("local", |command| {
+        command.args(["--listen", "127.0.0.1:0", "--nodes", &NODES.to_string()]).env("STOKE_TOKEN", &token);
+        command.args(["--cpu", &node.cpu.to_string(), "--memory", &node.memory.to_string()]);
+        command.arg("--workdir").arg(folder);
+    })?;
+    Ok((cluster, token))
+}
+
+pub async fn connect(cluster: &mut Tethered, token: &str) -> anyhow::Result<Client> {
+    Ok(Client::new(&cluster.ready().await.context("the throw-away cluster did not start")?, token)?)
+}
+
+/// Fills in what the spec leaves open so that its executors get all the cores, and returns the size of a node.
+fn fit(spec: &mut Spec, machine: Cpu) -> Resources {
+    let (least, most) = (spec.executors.reserved().into(), spec.executors.max.map_or(u64::MAX, u64::from));
+    let shares = NODES.min(most).max(least).max(1);
+    let cpu = *spec.executor.cpu.get_or_insert(Cpu::cores(machine.slots().div_ceil(shares)));
+    spec.executor.memory.get_or_insert(Memory::mebibytes(cpu.slots().saturating_mul(1024)));
+    let count = machine.slots().div_ceil(cpu.slots()).max(NODES).min(most).max(least);
+    spec.executors.min.get_or_insert(count as u32);
+    spec.executors.max.get_or_insert(count as u32);
+    spec.executor_resources().times(count.div_ceil(NODES)) + spec.driver_resources()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn executors_get_all_the_cores_and_what_was_asked_for_always_fits() {
+        for (json, cores, executor, count, node) in [
+            ("{}", 2, "1 CPU and 1Gi memory", 2, "1250m CPU and 1536Mi memory"),
+            ("{}", 16, "8 CPU and 8Gi memory", 2, "8250m CPU and 8704Mi memory"),
+            (r#"{"executor": {"cpu": 1}}"#, 8, "1 CPU and 1Gi memory", 8, "4250m CPU and 4608Mi memory"),
+            (r#"{"executors": {"min": 5, "max": 5}}"#, 2, "1 CPU and 1Gi memory", 5, "3250m CPU and 3584Mi memory"),
+            (r#"{"executors": {"max": 1}}"#, 4, "4 CPU and 4Gi memory", 1, "4250m CPU and 4608Mi memory"),
+            (r#"{"executors": {"max": 0}}"#, 1, "1 CPU and 1Gi memory", 0, "250m CPU and 512Mi memory"),
+        ] {
+            let mut spec = Spec::from_json(json.as_bytes()).unwrap();
+            assert_eq!(fit(&mut spec, Cpu::cores(cores)).to_string(), node, "{json}");
+            assert_eq!((spec.executor_resources().to_string().as_str(), spec.executors.reserved()), (executor, count));
+        }
+    }
+}
