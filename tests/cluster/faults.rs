@@ -1,0 +1,76 @@
+//! Daemons and containers that die or fall silent.
+
+use std::fs;
+
+use nix::sys::signal::Signal;
+
+use crate::harness::{Cluster, ENDLESS, pid_of, signal, wait_for_death};
+use crate::support::{assert_mentions, eventually};
+
+const UNTIL_TOLD: &str = r#"echo before; until test -e "$HERE/go"; do sleep 0.02; done; echo after; exit 5"#;
+
+#[test]
+fn a_killed_executor_is_replaced() {
+    let cluster = Cluster::start();
+    let id = cluster.submit(&[&["--executors", "1"][..], &ENDLESS].concat());
+    let app = cluster.app_when(&id, |app| app.running("executor").len() == 1);
+    signal(pid_of(app.running("executor")[0]), Signal::SIGKILL);
+    let app = cluster.app_when(&id, |app| app.containers("executor").len() == 2 && app.running("executor").len() == 1);
+    assert_eq!(app.containers("executor")[0]["reason"], "was killed by signal 9 (SIGKILL)");
+}
+
+#[test]
+fn a_silent_node_is_lost_until_it_speaks_again() {
+    let cluster = Cluster::with_config("heartbeatTimeout: 3s");
+    let wait_for = |state: &str| eventually(state, || (cluster.items("nodes")[0]["state"] == state).then_some(()));
+    cluster.agents[0].signal(Signal::SIGSTOP);
+    wait_for("lost");
+    let app = cluster.ended(&cluster.submit_script(&[], "true"), "succeeded");
+    assert_eq!(app.containers("driver")[0]["node"], "two");
+    cluster.agents[0].signal(Signal::SIGCONT);
+    wait_for("ready");
+}
+
+#[test]
+fn a_silent_driver_is_given_up_and_never_run_twice() {
+    let cluster = Cluster::with_config("heartbeatTimeout: 3s");
+    let id = cluster.submit_script(&["--max-attempts", "2"], r#"echo $PPID >"$HERE/supervisor"; exec sleep 1000"#);
+    let driver = pid_of(cluster.app_when(&id, |app| app.state() == "running").containers("driver")[0]);
+    signal(cluster.read_line("supervisor").parse().unwrap(), Signal::SIGSTOP);
+    let app = cluster.ended(&id, "failed");
+    assert_mentions(app.reason(), &["the driver was lost: no heartbeat", "3s"]);
+    wait_for_death(driver);
+    cluster.assert_gone(&app);
+}
+
+#[test]
+fn an_application_that_ends_while_the_manager_is_dead_gets_its_true_result() {
+    let mut cluster = Cluster::start();
+    let id = cluster.submit_script(&[], UNTIL_TOLD);
+    let queued = cluster.submit_script(&["--driver-cpu", "3"], "true");
+    let driver = pid_of(cluster.app_when(&id, |app| app.state() == "running").containers("driver")[0]);
+    cluster.kill_manager();
+    fs::write(cluster.path("go"), "").unwrap();
+    wait_for_death(driver);
+    cluster.restart_manager();
+    assert_eq!(cluster.ended(&id, "failed").0["exitCode"], 5);
+    assert_eq!((cluster.output(&id).as_str(), cluster.app(&queued).state()), ("before\nafter\n", "queued"));
+    assert_eq!(cluster.submit_script(&[], "true"), "app-3");
+}
+
+#[test]
+fn an_agent_that_restarts_keeps_its_containers() {
+    let mut cluster = Cluster::start();
+    let id = cluster.submit_script(&[], UNTIL_TOLD);
+    cluster.app_when(&id, |app| app.state() == "running");
+    for (at, name) in ["one", "two"].into_iter().enumerate() {
+        cluster.agents[at].signal(Signal::SIGKILL);
+        cluster.agents[at].exit_code();
+        cluster.agents[at] = cluster.start_agent(name);
+        eventually("the agent", || fs::read_to_string(cluster.path(&format!("{name}.log"))).ok()?.find("joined"));
+    }
+    fs::write(cluster.path("go"), "").unwrap();
+    let app = cluster.ended(&id, "failed");
+    assert_eq!((app.0["exitCode"].as_i64(), cluster.output(&id).as_str()), (Some(5), "before\nafter\n"));
+    cluster.assert_gone(&app);
+}

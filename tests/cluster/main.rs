@@ -1,0 +1,15 @@
+//! The manager, its agents and the `stoke` command, as real processes.
+//!
+//! The tests in `privileged` need root, cgroups, `ip` and `curl`: `cargo test --test cluster -- --ignored`.
+
+#![cfg(test)]
+
+mod access;
+mod cleanup;
+mod faults;
+mod harness;
+mod mistakes;
+mod privileged;
+mod programs;
+#[path = "../support/mod.rs"]
+mod support;

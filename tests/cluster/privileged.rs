@@ -1,0 +1,130 @@
+//! What only root can show: limits, another user, and hosts that share nothing but a network.
+
+use std::env;
+use std::fs::{self, File};
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::Command;
+
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::harness::{Cluster, Process, TOKEN};
+use crate::support::{STOKE, assert_mentions, eventually, stdout_of};
+
+#[test]
+#[ignore = "needs root and cgroups"]
+fn a_program_over_its_memory_limit_is_killed_and_told_so() {
+    let cluster = Cluster::start();
+    let id = cluster.submit_script(&["--driver-memory", "16Mi"], "text=x; while :; do text=$text$text; done");
+    let app = cluster.ended(&id, "failed");
+    assert_eq!(app.reason(), "the driver was killed for memory (limit 16Mi); raise --driver-memory");
+    cluster.assert_gone(&app);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn an_ordinary_user_runs_jobs_and_is_told_once_that_limits_are_not_enforced() {
+    const NOBODY: u32 = 65534;
+    let folder = TempDir::new().unwrap();
+    let copy = folder.path().join("stoke");
+    // Through `cp`, so that no other test's child inherits the file while it is open for writing.
+    stdout_of(Command::new("cp").arg(STOKE).arg(&copy));
+    std::os::unix::fs::chown(&folder, Some(NOBODY), Some(NOBODY)).unwrap();
+    let mut run = Command::new(copy);
+    run.args(["run", "--example", "tasks", "--", "2", "3"]).env_clear().current_dir(&folder).uid(NOBODY).gid(NOBODY);
+    let output = run.output().unwrap();
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    assert_eq!((&output.stdout[..], stderr.matches("not enforced").count()), (&b"tasks=6\n"[..], 1), "{stderr}");
+}
+
+/// Network namespaces on one bridge, with no route to anywhere else. Host N is 10.99.0.N.
+struct Network(Vec<String>);
+
+impl Network {
+    fn of(hosts: usize) -> Self {
+        let network = Self((1..=hosts).map(|host| format!("stokehold-{}-{host}", std::process::id())).collect());
+        let ip = |command: String| stdout_of(Command::new("ip").args(command.split(' ')));
+        let hub = &network.0[0];
+        for (at, name) in network.0.iter().enumerate() {
+            ip(format!("netns add {name}"));
+            if at == 0 {
+                ip(format!("-n {hub} link add lan type bridge"));
+            } else {
+                ip(format!("-n {hub} link add port{at} up master lan type veth peer name lan netns {name}"));
+            }
+            ip(format!("-n {name} address add 10.99.0.{}/24 dev lan", at + 1));
+            ip(format!("-n {name} link set lan up"));
+            ip(format!("-n {name} link set lo up"));
+        }
+        network
+    }
+
+    fn on(&self, host: usize, args: &[&str]) -> Command {
+        let mut command = Command::new("ip");
+        command.args(["netns", "exec", &self.0[host - 1]]).args(args);
+        command.env("STOKE_URL", "http://10.99.0.1:7337").env("STOKE_TOKEN", TOKEN);
+        command
+    }
+
+    /// A daemon whose data folder is a mount that only it and its children can see.
+    fn daemon(&self, host: usize, folder: &TempDir, args: &[&str]) -> Process {
+        let private = r#"mount -t tmpfs tmpfs data && exec "$@" --data data"#;
+        let mut daemon = self.on(host, &["sh", "-c", private, "sh", STOKE]);
+        let log = File::options().create(true).append(true).open(folder.path().join("daemons.log")).unwrap();
+        Process::spawn(daemon.args(args).current_dir(folder).stderr(log))
+    }
+}
+
+impl Drop for Network {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|name| drop(Command::new("ip").args(["netns", "delete", name]).status()));
+    }
+}
+
+/// Set only where this binary runs as the submitted program.
+const MEETING: &str = "CLUSTER_TEST_MEETING";
+
+#[test]
+#[ignore = "needs root, ip and curl"]
+fn hosts_that_share_no_loopback_and_no_data_folder_join_with_a_url_and_shuffle() {
+    if let Some(meeting) = env::var_os(MEETING) {
+        return shuffle_between_three_hosts(meeting.into());
+    }
+    let (network, folder) = (Network::of(3), TempDir::new().unwrap());
+    fs::create_dir(folder.path().join("data")).unwrap();
+    let agent = |host: usize, more: &[&str]| {
+        let args = ["agent", "--name", &format!("host{host}"), "--cpu", "1250m", "--memory", "2Gi"];
+        network.daemon(host, &folder, &[&args, more].concat())
+    };
+    let _manager = network.daemon(1, &folder, &["manager", "--listen", "0.0.0.0:7337"]);
+    let _agents = [agent(1, &["--url", "http://127.0.0.1:7337"]), agent(2, &[]), agent(3, &[])];
+    eventually("three nodes", || {
+        let nodes = network.on(2, &[STOKE, "nodes", "--json"]).output().unwrap().stdout;
+        (serde_json::from_slice::<Value>(&nodes).ok()?["items"].as_array()?.len() == 3).then_some(())
+    });
+
+    let name = "privileged::hosts_that_share_no_loopback_and_no_data_folder_join_with_a_url_and_shuffle";
+    let args = ["--exact", name, "--ignored", "--nocapture"];
+    let spec = json!({"executors": {"min": 3}, "args": args, "env": {MEETING: folder.path()}});
+    let mut curl = network.on(3, &["curl", "-sS", "--noproxy", "*", "http://10.99.0.1:7337/api/v1/applications"]);
+    curl.args(["-H", &format!("Authorization: Bearer {TOKEN}"), "-F", &format!("spec={spec}")]);
+    curl.args(["-F", &format!("file=@{}", env::current_exe().unwrap().display())]);
+    assert_mentions(&stdout_of(&mut curl), &["\"app-1\""]);
+    assert_eq!(stdout_of(&mut network.on(2, &[STOKE, "wait", "app-1"])), "succeeded\n");
+    assert_mentions(&stdout_of(&mut network.on(2, &[STOKE, "logs", "app-1"])), &["1 passed"]);
+}
+
+/// The three map tasks wait for each other, so each runs on another host, and every reducer reads from all three.
+fn shuffle_between_three_hosts(meeting: PathBuf) {
+    let ctx = stokehold::Context::new().unwrap();
+    let hosts = ctx.parallelize([(); 3], 3).with(meeting).flat_map(|meeting, ()| {
+        let host = env::var("STOKE_NODE").unwrap();
+        fs::write(meeting.join(&host), "").unwrap();
+        eventually("the others", || (1..=3).all(|n| meeting.join(format!("host{n}")).exists()).then_some(()));
+        (0..100).map(move |key| (key, host.clone()))
+    });
+    let merged = hosts.reduce_by_key(|one, other| one + &other).collect().unwrap();
+    assert_eq!(merged.len(), 100);
+    merged.iter().for_each(|(_, hosts)| assert_mentions(hosts, &["host1", "host2", "host3"]));
+}
