@@ -102,6 +102,7 @@ pub struct ContextBuilder {
     threads: Option<usize>,
     scratch: Option<PathBuf>,
     parallelism: Option<usize>,
+    memory_budget: Option<usize>,
 }
 
 impl ContextBuilder {
@@ -126,6 +127,18 @@ impl ContextBuilder {
         Self { parallelism: partitions.into(), ..self }
     }
 
+    /// How many bytes each executor's tasks and cache may hold together. Beyond it, tasks spill to disk and the cache
+    /// evicts. By default it is 60% of what an executor has beyond 32 MiB, or a quarter of the machine for local threads.
+    ///
+    /// ```
+    /// let ctx = stokehold::Context::builder().local().memory_budget(256 << 10).build()?;
+    /// assert_eq!(ctx.parallelize(0..50_000, 2).map(|n| (n, 1)).reduce_by_key(|a, b| a + b).count()?, 50_000);
+    /// # Ok::<(), stokehold::Error>(())
+    /// ```
+    pub fn memory_budget(self, bytes: usize) -> Self {
+        Self { memory_budget: Some(bytes), ..self }
+    }
+
     /// Starts the context. In an executor this never returns, unless [`local`](Self::local) was set.
     #[track_caller]
     pub fn build(self) -> Result<Context> {
@@ -134,29 +147,34 @@ impl ContextBuilder {
         if self.threads == Some(0) {
             return Err(Error::InvalidArgument("a context needs at least 1 thread".into()));
         }
+        let memory_budget = crate::memory::chosen_budget(self.memory_budget)?;
         if !self.local
             && let Some(env) = ContainerEnv::current().map_err(Error::Driver)?
         {
             let executors = env.max_executors.unwrap_or(env.min_executors);
             let slots = (u64::from(executors) * env.executor_resources.cpu.slots()).clamp(2, MAX_DEFAULT_PARALLELISM);
-            return Ok(Context { driver: join_cluster(&env)?, slots: slots as usize, chosen_parallelism });
+            return Ok(Context {
+                driver: join_cluster(&env, memory_budget)?,
+                slots: slots as usize,
+                chosen_parallelism,
+            });
         }
         let slots = self.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, NonZero::get));
         let scratch = self.scratch.unwrap_or_else(std::env::temp_dir);
-        let driver = Arc::new(Driver::start(|events| local::start(events, slots, scratch))?);
+        let driver = Arc::new(Driver::start(|events| local::start(events, slots, scratch, memory_budget))?);
         Ok(Context { driver, slots, chosen_parallelism })
     }
 }
 
 /// An application has one set of executors, so its contexts share one driver, which lasts as long as the process.
-fn join_cluster(env: &ContainerEnv) -> Result<Arc<Driver>> {
+fn join_cluster(env: &ContainerEnv, memory_budget: Option<usize>) -> Result<Arc<Driver>> {
     static DRIVER: Mutex<Option<Arc<Driver>>> = Mutex::new(None);
     if env.role == Role::Executor {
         static STARTED: AtomicBool = AtomicBool::new(false);
         if STARTED.swap(true, Ordering::Relaxed) {
             return Err(Error::Driver("this process is already an executor; a task cannot start jobs".into()));
         }
-        executor::process::run(env);
+        executor::process::run(env, memory_budget);
     }
     match &mut *DRIVER.lock() {
         Some(driver) => Ok(Arc::clone(driver)),

@@ -5,18 +5,21 @@
 
 #![cfg(test)]
 
-/// Makes the tests `NAME::cluster` and `NAME::local` of each function.
+/// Makes the tests `NAME::cluster` and `NAME::local` of each function, optionally from a `ContextBuilder`.
 macro_rules! on_both_backends {
-    ($($name:ident),* $(,)?) => {$(
+    ($($name:ident),* $(,)?) => {
+        on_both_backends!(from stokehold::Context::builder(); $($name),*);
+    };
+    (from $builder:expr; $($name:ident),* $(,)?) => {$(
         mod $name {
             #[test]
             fn local() {
-                crate::run_locally(super::$name);
+                crate::run_locally($builder, super::$name);
             }
 
             #[test]
             fn cluster() {
-                crate::run_on_cluster(concat!(module_path!(), "::cluster"), super::$name);
+                crate::run_on_cluster(concat!(module_path!(), "::cluster"), $builder, super::$name);
             }
         }
     )*};
@@ -27,7 +30,7 @@ macro_rules! on_the_cluster {
         mod $name {
             #[test]
             fn cluster() {
-                crate::run_on_cluster(concat!(module_path!(), "::cluster"), super::$name);
+                crate::run_on_cluster(concat!(module_path!(), "::cluster"), stokehold::Context::builder(), super::$name);
             }
         }
     )*};
@@ -36,6 +39,8 @@ macro_rules! on_the_cluster {
 mod applications;
 mod failures;
 mod files;
+mod keyed;
+mod memory;
 mod operators;
 
 use std::env;
@@ -45,7 +50,7 @@ use std::io::{Seek, Write};
 use std::path::Path;
 use std::process::{Command, Output};
 
-use stokehold::Context;
+use stokehold::{Context, ContextBuilder};
 use tempfile::TempDir;
 
 /// Set only inside a submitted test: a folder that its driver and executors share.
@@ -53,15 +58,20 @@ const FOLDER: &str = "ENGINE_TEST_FOLDER";
 
 type Body = fn(&Context, &Path);
 
-fn run_locally(body: Body) {
+/// So little that a few thousand records spill. One key's group may take a third of it.
+fn tiny_budget() -> ContextBuilder {
+    Context::builder().memory_budget(192 << 10)
+}
+
+fn run_locally(builder: ContextBuilder, body: Body) {
     let (folder, scratch) = (TempDir::new().unwrap(), TempDir::new().unwrap());
-    body(&Context::builder().local().threads(3).scratch_dir(scratch.path()).build().unwrap(), folder.path());
+    body(&builder.local().threads(3).scratch_dir(scratch.path()).build().unwrap(), folder.path());
     assert_eq!(fs::read_dir(scratch).unwrap().count(), 0, "a dropped context leaves no scratch files");
 }
 
-fn run_on_cluster(test: &str, body: Body) {
+fn run_on_cluster(test: &str, builder: ContextBuilder, body: Body) {
     if let Some(folder) = env::var_os(FOLDER) {
-        let (ctx, folder) = (Context::new().unwrap(), Path::new(&folder));
+        let (ctx, folder) = (builder.build().unwrap(), Path::new(&folder));
         wait_for_two_executors(&ctx, folder);
         return body(&ctx, &folder.join("test"));
     }

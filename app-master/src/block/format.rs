@@ -81,13 +81,27 @@ pub(crate) struct BlockWriter<'a> {
     encoder: Encoder,
     records: u16,
     chunks: u64,
-    chunk: Vec<u8>,
+    raw_len: u64,
+    framer: Framer,
 }
 
 impl<'a> BlockWriter<'a> {
     pub fn new(store: &'a BlockStore, id: BlockId, sections: usize) -> Self {
-        let (block, encoder) = (store.create(id), Encoder::default());
-        Self { id, block, sections, boundaries: vec![0], digest: 0, encoder, records: 0, chunks: 0, chunk: Vec::new() }
+        Self::over(store.create(id), id, sections)
+    }
+
+    pub(super) fn over(block: NewBlock<'a>, id: BlockId, sections: usize) -> Self {
+        let (boundaries, encoder, framer) = (vec![0], Encoder::default(), Framer::default());
+        Self { id, block, sections, boundaries, digest: 0, encoder, records: 0, chunks: 0, raw_len: 0, framer }
+    }
+
+    pub(super) fn block(&self) -> &NewBlock<'a> {
+        &self.block
+    }
+
+    /// The encoded size of the records so far, before compression.
+    pub fn raw_len(&self) -> u64 {
+        self.raw_len + self.encoder.len() as u64
     }
 
     pub fn sections(&self) -> usize {
@@ -96,7 +110,7 @@ impl<'a> BlockWriter<'a> {
 
     #[inline]
     pub fn push<T: Serialize>(&mut self, record: &T) -> TaskResult<()> {
-        if self.records == CHUNK_RECORDS || self.encoder.len() >= CHUNK_BYTES {
+        if fills_a_chunk(self.records, self.encoder.len()) {
             self.write_chunk(false)?;
         }
         self.records += 1;
@@ -113,24 +127,20 @@ impl<'a> BlockWriter<'a> {
     }
 
     fn write_chunk(&mut self, last: bool) -> TaskResult<()> {
+        let (mut encoder, records) = (std::mem::take(&mut self.encoder), std::mem::take(&mut self.records));
+        self.push_chunk(encoder.seal(), records, last)?;
+        encoder.clear();
+        self.encoder = encoder;
+        Ok(())
+    }
+
+    /// Adds a sealed run of records that were encoded elsewhere. A section is written either this way or by `push`.
+    pub fn push_chunk(&mut self, raw: &[u8], records: u16, last: bool) -> TaskResult<()> {
         let section = self.boundaries.len() - 1;
-        let raw = self.encoder.seal();
-        let raw_len = u32::try_from(raw.len()).map_err(|_| TaskFailure::Fatal("a record is over 4 GiB".into()))?;
-        let place = FixedState::default().hash_one((self.digest, section, self.records));
+        let place = FixedState::default().hash_one((self.digest, section, records));
         self.digest = XxHash3_64::oneshot_with_seed(place, raw);
-
-        let chunk = &mut self.chunk;
-        compress(raw, chunk);
-        let stored_len = (chunk.len() - HEADER) as u32;
-        chunk[8..12].copy_from_slice(&stored_len.to_le_bytes());
-        chunk[12..16].copy_from_slice(&raw_len.to_le_bytes());
-        chunk[16..18].copy_from_slice(&self.records.to_le_bytes());
-        chunk[18] = last.into();
-        let checksum = XxHash3_64::oneshot_with_seed(seed(self.id, section, self.chunks), &chunk[8..]);
-        chunk[..8].copy_from_slice(&checksum.to_le_bytes());
-
-        self.encoder.clear();
-        self.records = 0;
+        self.raw_len += raw.len() as u64;
+        let chunk = self.framer.frame(raw, records, last, seed(self.id, section, self.chunks))?;
         self.chunks += 1;
         self.block.write(chunk)
     }
@@ -148,29 +158,64 @@ impl<'a> BlockWriter<'a> {
         self.block.take_if_small(limit)
     }
 
-    pub fn store(mut self) -> TaskResult<BlockSummary> {
+    pub fn store(self) -> TaskResult<BlockSummary> {
+        let (block, summary) = self.finish()?;
+        block.store().map(|()| summary)
+    }
+
+    /// Completes the block, but leaves it to the caller to place it.
+    pub(super) fn finish(mut self) -> TaskResult<(NewBlock<'a>, BlockSummary)> {
         self.end()?;
         let index: Vec<u8> = self.boundaries.iter().rev().flat_map(|offset| offset.to_le_bytes()).collect();
         self.block.write(&index)?;
         let size = self.block.len();
-        self.block.store()?;
         let occupied = self.boundaries.windows(2).map(|bounds| bounds[0] < bounds[1]).collect();
-        Ok(BlockSummary { size, digest: self.digest, occupied })
+        Ok((self.block, BlockSummary { size, digest: self.digest, occupied }))
     }
 }
 
-/// Leaves room for a header in `chunk`, then `raw`: compressed if that saves an eighth.
-fn compress(raw: &[u8], chunk: &mut Vec<u8>) {
-    if raw.len() >= WORTH_COMPRESSING {
-        chunk.resize(HEADER + lz4_flex::block::get_maximum_output_size(raw.len()), 0);
-        if let Ok(len) = lz4_flex::block::compress_into(raw, &mut chunk[HEADER..])
-            && len < raw.len() - raw.len() / 8
-        {
-            return chunk.truncate(HEADER + len);
-        }
+/// Whether a run of records has reached the size of a chunk.
+#[inline]
+pub(crate) fn fills_a_chunk(records: u16, bytes: usize) -> bool {
+    records == CHUNK_RECORDS || bytes >= CHUNK_BYTES
+}
+
+/// Makes chunks of sealed runs, reusing its buffer.
+#[derive(Default)]
+pub(crate) struct Framer {
+    buffer: Vec<u8>,
+    /// How many more bytes to leave as they are, because the last ones did not compress.
+    respite: usize,
+}
+
+impl Framer {
+    pub fn frame(&mut self, raw: &[u8], records: u16, last: bool, seed: u64) -> TaskResult<&[u8]> {
+        let raw_len = u32::try_from(raw.len()).map_err(|_| TaskFailure::Fatal("a record is over 4 GiB".into()))?;
+        let stored_len = self.store(raw);
+        let chunk = &mut self.buffer[..HEADER + stored_len];
+        chunk[8..12].copy_from_slice(&(stored_len as u32).to_le_bytes());
+        chunk[12..16].copy_from_slice(&raw_len.to_le_bytes());
+        chunk[16..18].copy_from_slice(&records.to_le_bytes());
+        chunk[18] = last.into();
+        let checksum = XxHash3_64::oneshot_with_seed(seed, &chunk[8..]);
+        chunk[..8].copy_from_slice(&checksum.to_le_bytes());
+        Ok(chunk)
     }
-    chunk.resize(HEADER, 0);
-    chunk.extend_from_slice(raw);
+
+    /// Puts `raw` after the header, compressed if that saves an eighth, and returns the length.
+    fn store(&mut self, raw: &[u8]) -> usize {
+        let room = HEADER + lz4_flex::block::get_maximum_output_size(raw.len());
+        self.buffer.resize(room.max(self.buffer.len()), 0);
+        if self.respite == 0 && raw.len() >= WORTH_COMPRESSING {
+            match lz4_flex::block::compress_into(raw, &mut self.buffer[HEADER..]) {
+                Ok(len) if len < raw.len() - raw.len() / 8 => return len,
+                _ => self.respite = 16 * raw.len(),
+            }
+        }
+        self.respite = self.respite.saturating_sub(raw.len());
+        self.buffer[HEADER..][..raw.len()].copy_from_slice(raw);
+        raw.len()
+    }
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -198,9 +243,20 @@ impl SectionReader {
         source: &mut dyn BufRead,
         out: &mut Vec<T>,
     ) -> Result<bool, ChunkError> {
-        let (raw, records, last) = self.verify_next(seed(block, section, self.chunks), source)?;
-        codec::decode_run(raw, records, out)?;
+        let last = self.read_seeded(seed(block, section, self.chunks), source, out)?;
         self.chunks = if last { 0 } else { self.chunks + 1 };
+        Ok(last)
+    }
+
+    /// The same for a chunk outside any block, given the seed that it was framed with.
+    pub fn read_seeded<T: DeserializeOwned>(
+        &mut self,
+        seed: u64,
+        source: &mut dyn BufRead,
+        out: &mut Vec<T>,
+    ) -> Result<bool, ChunkError> {
+        let (raw, records, last) = self.verify_next(seed, source)?;
+        codec::decode_run(raw, records, out)?;
         Ok(last)
     }
 

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use client::{BlockClient, ReadError, Sections};
-pub(crate) use format::{BlockSummary, BlockWriter, ChunkError, SectionReader};
+pub(crate) use format::{BlockSummary, BlockWriter, ChunkError, Framer, SectionReader, fills_a_chunk};
 pub(crate) use server::serve;
 pub(crate) use store::BlockStore;
 

@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 
 use crate::block::{BlockClient, BlockId, BlockLocation, BlockStore, BlockWriter};
 use crate::ids::{TaskId, TaskSetId};
+use crate::memory::{MemoryBudget, TaskMemory};
 use crate::net::ToExecutor;
 use crate::plan::{LoadedPlan, TaskContext};
 use crate::scheduler::{
@@ -38,6 +39,7 @@ struct Shared {
     location: BlockLocation,
     store: Arc<BlockStore>,
     blocks: Arc<BlockClient>,
+    budget: Arc<MemoryBudget>,
     kill_switches: Mutex<HashMap<TaskId, Arc<AtomicBool>>>,
     report: Box<dyn Fn(StatusUpdate) + Send + Sync>,
 }
@@ -60,10 +62,11 @@ impl Executor {
         slots: usize,
         store: Arc<BlockStore>,
         blocks: Arc<BlockClient>,
+        budget: Arc<MemoryBudget>,
         report: impl Fn(StatusUpdate) + Send + Sync + 'static,
     ) -> io::Result<Self> {
         let (kill_switches, report) = (Mutex::default(), Box::new(report));
-        let shared = Arc::new(Shared { location, store, blocks, kill_switches, report });
+        let shared = Arc::new(Shared { location, store, blocks, budget, kill_switches, report });
         let (queue, tasks) = crossbeam_channel::unbounded();
         for slot in 0..slots {
             let (shared, tasks) = (Arc::clone(&shared), tasks.clone());
@@ -117,7 +120,8 @@ impl Shared {
         let TaskDescription { id, kind, partition, ref splits, .. } = task.description;
         let plan = task.plan.as_ref().ok_or_else(|| TaskFailure::Fatal("the task came before its plan".into()))?;
         let plan = plan.loaded.get_or_init(|| LoadedPlan::load(&plan.bytes)).as_ref().map_err(Clone::clone)?;
-        let context = TaskContext { id, partition, plan, splits, blocks: &self.blocks, killed: &task.killed, running };
+        let (blocks, memory) = (&*self.blocks, &TaskMemory::new(Arc::clone(&self.budget)));
+        let context = TaskContext { id, partition, plan, splits, blocks, memory, killed: &task.killed, running };
         let write = |block, sections| {
             let mut out = BlockWriter::new(&self.store, block, sections);
             context.run(&mut out)?;

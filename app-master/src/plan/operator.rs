@@ -14,6 +14,7 @@ use crate::codec;
 use crate::data::Data;
 use crate::error::Result;
 use crate::ids::TaskId;
+use crate::memory::TaskMemory;
 use crate::scheduler::{TaskFailure, TaskResult};
 use crate::shuffle::ShuffleReader;
 
@@ -103,6 +104,7 @@ pub(crate) struct TaskContext<'a> {
     pub plan: &'a LoadedPlan,
     pub splits: &'a [Split],
     pub blocks: &'a BlockClient,
+    pub memory: &'a TaskMemory,
     pub killed: &'a AtomicBool,
     /// The node that is running, or `None` for the sink. A failure leaves it pointing at the culprit.
     pub running: &'a Cell<Option<usize>>,
@@ -147,8 +149,13 @@ impl<'a> Partition<'a> {
 
     /// Opens what the map tasks behind the given dependency wrote for this partition.
     pub fn shuffled<T: Data>(self, dependency: usize) -> TaskResult<impl Stream<T> + 'a> {
+        self.shuffled_section(dependency, self.index)
+    }
+
+    /// Like [`shuffled`](Self::shuffled), for any section: this is how all partitions read one small, shared input.
+    pub fn shuffled_section<T: Data>(self, dependency: usize, section: usize) -> TaskResult<impl Stream<T> + 'a> {
         let Input::Shuffle(shuffle) = self.input(dependency) else { return Err(miswired()) };
-        ShuffleReader::open(self.task, shuffle, &self.task.plan.plan.map_outputs[&shuffle], self.index)
+        ShuffleReader::open(self.task, shuffle, &self.task.plan.plan.map_outputs[&shuffle], section)
     }
 
     /// The description that the driver listed for this partition of a source.

@@ -37,6 +37,7 @@ impl<T: Data> Rdd<T> {
     pub fn filter<F: Fn(&T) -> bool + Closure>(&self, f: F) -> Rdd<T> {
         let () = Code::<F>::CAPTURES_NOTHING;
         self.narrow(Site::caller("filter"), Filter(Call::new((), move |_: &(), record: &T| f(record))))
+            .partitioned_like(self)
     }
 
     /// Replaces each record with the items that `f` returns for it. They are pulled lazily, so they may be many.
@@ -97,7 +98,7 @@ impl<T> Extend<T> for Emitter<T> {
 /// A user's closure from `T` to `U`, and the value that it is given first.
 #[derive(Serialize, Deserialize)]
 #[serde(bound = "W: Data, F: Closure")]
-pub(super) struct Call<W, F, T, U> {
+pub(crate) struct Call<W, F, T, U> {
     value: W,
     f: Code<F>,
     types: PhantomData<fn(T) -> U>,
@@ -113,7 +114,7 @@ macro_rules! operators {
     ($($name:ident),*) => {$(
         #[derive(Serialize, Deserialize)]
         #[serde(bound = "W: Data, F: Closure")]
-        pub(super) struct $name<W, F, T, U>(pub Call<W, F, T, U>);
+        pub(crate) struct $name<W, F, T, U>(pub Call<W, F, T, U>);
     )*};
 }
 

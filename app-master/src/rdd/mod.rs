@@ -1,7 +1,6 @@
 //! The [`Rdd`] handle. Each family of operators has its own file, with its public methods beside its operators.
 
 mod actions;
-mod combine;
 mod elementwise;
 mod parallelize;
 mod with;
@@ -11,11 +10,13 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 pub use elementwise::Emitter;
+pub(crate) use elementwise::{Call, FlatMap, Map};
 pub use with::With;
 
 use crate::context::Context;
 use crate::data::Data;
 use crate::error::Result;
+use crate::keyed::Partitioning;
 use crate::plan::{Dependency, Node, Operator, Partitions, Sink, Site, ship_operator, ship_sink};
 
 /// A resilient distributed dataset: records of type `T` in partitions, and the recipe to compute any of them again.
@@ -26,6 +27,8 @@ use crate::plan::{Dependency, Node, Operator, Partitions, Sink, Site, ship_opera
 pub struct Rdd<T> {
     pub(crate) context: Context,
     pub(crate) node: Arc<Node>,
+    /// `None` unless the records are pairs whose keys are known to be placed by a rule.
+    pub(crate) partitioning: Option<Partitioning>,
     records: PhantomData<fn() -> T>,
 }
 
@@ -38,7 +41,7 @@ impl<T: Data> Rdd<T> {
         partitions: Partitions,
     ) -> Self {
         let node = Node::new(site, ship_operator(&operator), dependencies, partitions);
-        Self { context: context.clone(), node, records: PhantomData }
+        Self { context: context.clone(), node, partitioning: None, records: PhantomData }
     }
 
     /// An RDD whose every partition is computed from the same partition of this one.
@@ -71,7 +74,8 @@ impl<T: Data> Rdd<T> {
 
 impl<T> Clone for Rdd<T> {
     fn clone(&self) -> Self {
-        Self { context: self.context.clone(), node: Arc::clone(&self.node), records: PhantomData }
+        let (node, partitioning) = (Arc::clone(&self.node), self.partitioning.clone());
+        Self { context: self.context.clone(), node, partitioning, records: PhantomData }
     }
 }
 

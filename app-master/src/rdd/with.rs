@@ -33,8 +33,8 @@ impl<T: Data> Rdd<T> {
 #[derive(Clone, Debug)]
 #[must_use = "`with` does nothing until an operator is called on it"]
 pub struct With<T, W> {
-    rdd: Rdd<T>,
-    value: W,
+    pub(crate) rdd: Rdd<T>,
+    pub(crate) value: W,
 }
 
 impl<T: Data, W: Data> With<T, W> {
@@ -61,7 +61,7 @@ impl<T: Data, W: Data> With<T, W> {
     #[track_caller]
     pub fn filter<F: Fn(&W, &T) -> bool + Closure>(self, f: F) -> Rdd<T> {
         let () = Code::<F>::CAPTURES_NOTHING;
-        self.rdd.narrow(Site::caller("filter"), Filter(Call::new(self.value, f)))
+        self.rdd.narrow(Site::caller("filter"), Filter(Call::new(self.value, f))).partitioned_like(&self.rdd)
     }
 
     /// [`Rdd::flat_map`], with the value.

@@ -4,10 +4,10 @@ use std::marker::PhantomData;
 
 use serde::{Deserialize, Serialize};
 
-use super::Rdd;
 use crate::block::BlockWriter;
 use crate::data::{Closure, Data, Key};
 use crate::plan::{BATCH, Batches, Code, Operator, Partition, Partitions, Sink, Site, Stream, TaskContext};
+use crate::rdd::Rdd;
 use crate::scheduler::TaskResult;
 use crate::shuffle::{CombineTable, write_by_hash};
 
