@@ -122,7 +122,9 @@ impl World {
             self.now = self.now + Duration::from_secs(1);
             self.step(|cluster, now| {
                 let nodes = cluster.nodes().filter(|(name, _)| speaks(name));
-                for (name, cores) in nodes.map(|(name, n)| (name.clone(), n.record.capacity.cpu.slots())).collect::<Vec<_>>() {
+                for (name, cores) in
+                    nodes.map(|(name, n)| (name.clone(), n.record.capacity.cpu.slots())).collect::<Vec<_>>()
+                {
                     cluster.report_node(&name, report_of(&name, cores), now).unwrap();
                 }
                 let heard = cluster.apps().flat_map(App::live).filter(|c| c.is_claimed() && speaks(&c.node));
@@ -145,12 +147,15 @@ impl World {
     fn submit(&mut self, fields: &str) -> AppId {
         let mut spec = Spec::from_json(format!("{{{fields}}}").as_bytes()).unwrap();
         spec.driver.cpu.get_or_insert(Cpu::cores(1));
-        self.step(|cluster, now| cluster.submit(Submission { spec, platform: None, idempotency_key: None }, now)).unwrap()
+        self.step(|cluster, now| cluster.submit(Submission { spec, platform: None, idempotency_key: None }, now))
+            .unwrap()
     }
 
     fn start(&mut self, id: ContainerId) {
-        self.step(|cluster, now| cluster.claim(id, "nonce".into(), now).and_then(|()| cluster.heartbeat(id, Some(1), now)))
-            .unwrap();
+        self.step(|cluster, now| {
+            cluster.claim(id, "nonce".into(), now).and_then(|()| cluster.heartbeat(id, Some(1), now))
+        })
+        .unwrap();
     }
 
     /// Submits an application whose driver starts and asks for executors, which start as far as they are granted.

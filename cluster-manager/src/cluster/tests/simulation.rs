@@ -29,7 +29,9 @@ fn disturb(world: &mut World, rng: &mut Rng) {
     match (rng.u8(..20), rng.choice(live)) {
         (0..3, _) | (_, None) => {
             let (cpu, min, attempts) = (rng.u8(1..3), rng.u8(..4), rng.u8(1..3));
-            world.submit(&format!(r#""executor": {{"cpu": {cpu}}}, "executors": {{"min": {min}}}, "maxAttempts": {attempts}"#));
+            world.submit(&format!(
+                r#""executor": {{"cpu": {cpu}}}, "executors": {{"min": {min}}}, "maxAttempts": {attempts}"#
+            ));
         }
         (3..9, Some(id)) => world.start(id),
         (9..13, Some(id)) if world.apps[&id.app].driver().is_some_and(|d| d.is_claimed() && d.exit.is_none()) => {
