@@ -30,6 +30,15 @@ pub enum Error {
         /// What is wrong with it.
         cause: String,
     },
+    /// A user's own [`Source`](crate::storage::Source) or [`Sink`](crate::storage::Sink) failed on the driver.
+    #[error("{operator} failed: {cause}")]
+    #[non_exhaustive]
+    Connector {
+        /// The call and its line.
+        operator: String,
+        /// What it returned.
+        cause: String,
+    },
     /// A value cannot travel between processes. See [`Json`](crate::Json).
     #[error("{0}")]
     Encoding(String),

@@ -7,16 +7,21 @@ use std::io::{self, BufRead, Read};
 
 use memchr::{memchr2, memchr2_iter};
 
+use super::location::bad_data;
 use crate::plan::BATCH;
 
 /// About how much text is decoded at once.
 const BLOCK: u64 = 32 << 10;
+/// Without its line end.
+const MAX_LINE: usize = 256 << 20;
+pub(super) const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 pub(super) struct LineReader<R> {
     source: R,
     /// The file offset that `source` is at.
     position: u64,
     end: u64,
+    max_line: usize,
     bytes: Vec<u8>,
     /// Whole lines, of which those before `taken` have been handed out.
     text: String,
@@ -24,14 +29,14 @@ pub(super) struct LineReader<R> {
 }
 
 impl<R: BufRead> LineReader<R> {
-    /// `source` runs from `start` to the end of the file.
+    /// `source` runs from `start` to the end of the file, which may come before `end`.
     pub fn new(mut source: R, start: u64, end: u64) -> io::Result<Self> {
         let mut position = start;
         if start > 0 {
             // A line that goes on past `end` leaves nothing for this split, however long it is.
             position += pass_line_end(&mut (&mut source).take(end - start + 2), |_| {})?;
         }
-        Ok(Self { source, position, end, bytes: Vec::new(), text: String::new(), taken: 0 })
+        Ok(Self { source, position, end, max_line: MAX_LINE, bytes: Vec::new(), text: String::new(), taken: 0 })
     }
 
     /// Appends the next lines, or nothing at the end.
@@ -61,15 +66,36 @@ impl<R: BufRead> LineReader<R> {
 
     fn read_block(&mut self) -> io::Result<()> {
         self.text.clear();
+        self.text.shrink_to(4 * BLOCK as usize);
         self.taken = 0;
         let Some(left) = self.end.checked_sub(self.position) else { return Ok(()) };
-        self.bytes.resize(left.min(BLOCK) as usize, 0);
-        self.source.read_exact(&mut self.bytes)?;
-        pass_line_end(&mut self.source, |bytes| self.bytes.extend_from_slice(bytes))?;
+        let buffered = self.source.fill_buf()?;
+        let len = buffered.len().min(left.min(BLOCK) as usize);
+        self.bytes.extend_from_slice(&buffered[..len]);
+        self.source.consume(len);
+        let rest_of_line = &mut (&mut self.source).take(self.max_line as u64 + 2);
+        pass_line_end(rest_of_line, |bytes| self.bytes.extend_from_slice(bytes))?;
+        if self.bytes.len() > self.max_line {
+            self.check_line_lengths()?;
+        }
 
-        let without_mark = self.bytes.strip_prefix("\u{feff}".as_bytes()).filter(|_| self.position == 0);
+        let without_mark = self.bytes.strip_prefix(BYTE_ORDER_MARK).filter(|_| self.position == 0);
         self.text.push_str(&encoding_rs::UTF_8.decode_without_bom_handling(without_mark.unwrap_or(&self.bytes)).0);
         self.position += self.bytes.len() as u64;
+        self.bytes.clear();
+        self.bytes.shrink_to(4 * BLOCK as usize);
+        Ok(())
+    }
+
+    fn check_line_lengths(&self) -> io::Result<()> {
+        let mut start = 0;
+        for end in memchr2_iter(b'\n', b'\r', &self.bytes).chain([self.bytes.len()]) {
+            if end - start > self.max_line {
+                let (offset, limit) = (self.position + start as u64, self.max_line >> 20);
+                return Err(bad_data(format_args!("the line at byte {offset} is over the line limit of {limit} MiB")));
+            }
+            start = end + 1;
+        }
         Ok(())
     }
 }
@@ -103,21 +129,22 @@ mod tests {
 
     const PIECES: &[&[u8]] = &[b"a", b"\n", b"\r", b"\r\n", b"\xef\xbb\xbf", b"\xc3\xa9", b"\xff", b"\xe2\x82"];
 
-    fn lines(file: &[u8], split_size: usize, buffer: usize) -> Vec<String> {
+    fn lines(file: &[u8], split_size: usize, buffer: usize, max_line: usize) -> Option<Vec<String>> {
         let mut lines = Vec::new();
         for start in (0..file.len()).step_by(split_size) {
             let source = io::BufReader::with_capacity(buffer, &file[start..]);
-            let mut reader = LineReader::new(source, start as u64, file.len().min(start + split_size) as u64).unwrap();
+            let reader = LineReader::new(source, start as u64, file.len().min(start + split_size) as u64).unwrap();
+            let mut reader = LineReader { max_line, ..reader };
             loop {
                 let mut batch = Vec::new();
-                reader.read(&mut batch).unwrap();
+                reader.read(&mut batch).ok()?;
                 if batch.is_empty() {
                     break;
                 }
                 lines.append(&mut batch);
             }
         }
-        lines
+        Some(lines)
     }
 
     fn model(file: &[u8]) -> Vec<String> {
@@ -133,10 +160,12 @@ mod tests {
         fn every_split_size_gives_the_lines_of_the_whole_file(
             pieces in prop::collection::vec(prop::sample::select(PIECES), 0..16),
             buffer in 1..6usize,
+            max_line in 0..40usize,
         ) {
             let file = pieces.concat();
+            let fits = file.split(|byte| b"\r\n".contains(byte)).all(|line| line.len() <= max_line);
             for split_size in 1..=file.len() {
-                prop_assert_eq!(lines(&file, split_size, buffer), model(&file));
+                prop_assert_eq!(lines(&file, split_size, buffer, max_line), fits.then(|| model(&file)));
             }
         }
     }
@@ -145,12 +174,15 @@ mod tests {
     fn lines_and_line_ends_may_cross_blocks() {
         for shift in 0..4 {
             let file = ["x".repeat(3 * BLOCK as usize + shift), "é\r\n".repeat(BLOCK as usize)].concat().into_bytes();
-            assert_eq!(lines(&file, 100_001, 4096), model(&file));
+            assert_eq!(lines(&file, 100_001, 40_000, MAX_LINE).unwrap(), model(&file));
         }
     }
 
     #[test]
-    fn a_file_that_ends_before_its_split_is_an_error() {
-        assert!(LineReader::new(&b"short\n"[..], 0, 100).unwrap().read(&mut Vec::new()).is_err());
+    fn an_endless_line_is_refused_at_the_limit() {
+        let source = io::BufReader::new(b"short\n".chain(io::repeat(b'x')));
+        let mut reader = LineReader { max_line: 1 << 20, ..LineReader::new(source, 0, u64::MAX).unwrap() };
+        let error = reader.read(&mut Vec::new()).unwrap_err();
+        assert_eq!(error.to_string(), "the line at byte 6 is over the line limit of 1 MiB");
     }
 }

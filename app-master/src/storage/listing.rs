@@ -1,115 +1,129 @@
-//! From what the user named to the byte ranges that tasks read.
+//! From what the user named to the files that it means.
 
-use std::ffi::OsString;
-use std::path::{Path, PathBuf};
-use std::{fs, io};
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::path::Path;
 
-use serde::{Deserialize, Serialize};
-
-use super::local_path;
+use super::commit::INCOMPLETE;
+use super::file_system::{Entry, if_found};
+use super::input::InputFile;
+use super::location::Location;
 use crate::error::{Error, Result};
 
-/// Large, because a map task's combiner sends each of its keys through the shuffle once.
-const MAX_SPLIT: u64 = 128 << 20;
-const COMPRESSED: [&str; 7] = ["gz", "bz2", "zst", "xz", "lz4", "snappy", "deflate"];
+const WILDCARDS: [char; 3] = ['*', '?', '['];
 
-#[derive(Debug)]
-pub(super) struct InputFile {
-    path: PathBuf,
-    len: u64,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub(super) struct FileSplit {
-    /// Not a `PathBuf`, which serde refuses unless it is UTF-8.
-    pub path: OsString,
-    pub start: u64,
-    pub end: u64,
-    /// The file's length when it was listed. Later additions are not read.
-    pub file_len: u64,
-}
-
-/// Cuts the files into at least `wanted` splits, if they have as many bytes. No split spans two files.
-pub(super) fn split(files: &[InputFile], wanted: usize) -> Vec<FileSplit> {
-    let total: u64 = files.iter().map(|file| file.len).sum();
-    let mut splits = Vec::new();
-    for file in files {
-        let share = (u128::from(file.len) * wanted as u128).div_ceil(total.max(1).into()) as u64;
-        let count = share.max(file.len.div_ceil(MAX_SPLIT)).min(file.len);
-        let boundary = |index: u64| (u128::from(file.len) * u128::from(index) / u128::from(count)) as u64;
-        splits.extend((0..count).map(|index| FileSplit {
-            path: file.path.clone().into(),
-            start: boundary(index),
-            end: boundary(index + 1),
-            file_len: file.len,
-        }));
-    }
-    splits
-}
+type Found = (Location, Entry);
 
 /// Lists a file, a folder, a glob, or several of them with commas between. A path that exists is taken literally.
 pub(super) fn list(input: &Path) -> Result<Vec<InputFile>> {
-    let parts = match input.to_str() {
-        Some(text) if !input.exists() => split_at_commas(text).into_iter().map(Path::new).collect(),
-        _ => vec![input],
-    };
     let mut files = Vec::new();
-    for part in parts {
-        for path in matches(part)? {
-            add(path, &mut files)?;
+    for (location, entry) in find(input)? {
+        let Entry::Folder = entry else {
+            files.push(input_file(location, entry)?);
+            continue;
+        };
+        for (name, entry) in children(&location)?.into_iter().filter(|(name, _)| !is_hidden(name)) {
+            files.push(input_file(location.join(name), entry)?);
         }
     }
     Ok(files)
 }
 
-fn matches(part: &Path) -> Result<Vec<PathBuf>> {
-    let absolute = |path: &Path| local_path(path).map_err(|cause| Error::input(part, cause));
-    let path = absolute(part)?;
-    let Some(pattern) = part.to_str().filter(|text| text.contains(['*', '?', '[', '{']) && !path.exists()) else {
-        return Ok(vec![path]);
+fn find(input: &Path) -> Result<Vec<Found>> {
+    let location = parse(input)?;
+    let missing = match location.entry() {
+        Ok(entry) => return Ok(vec![(location, entry)]),
+        Err(error) => error,
     };
-    let mut paths = Vec::new();
-    for pattern in expand_braces(&pattern.trim_start_matches("file://").replace("[^", "[!")) {
-        for path in glob::glob(&pattern).map_err(|error| Error::input(part, error))? {
-            paths.push(absolute(&path.map_err(|error| Error::input(error.path(), error.error()))?)?);
+    // A long list or pattern is not even a valid name, so any error may only mean that it is not literal.
+    let text = input.to_str().unwrap_or_default();
+    let parts = split_at_commas(text);
+    let mut found = Vec::new();
+    if parts.len() > 1 {
+        for part in parts.iter().map(|part| part.trim()).filter(|part| !part.is_empty()) {
+            found.extend(find(part.as_ref())?);
         }
-    }
-    paths.retain(|path| !is_hidden(path));
-    paths.sort();
-    paths.dedup();
-    if paths.is_empty() { Err(Error::input(part, "no file matches the pattern")) } else { Ok(paths) }
-}
-
-fn add(path: PathBuf, files: &mut Vec<InputFile>) -> Result<()> {
-    if !path.is_dir() {
-        files.push(input_file(path)?);
-        return Ok(());
-    }
-    let entries = fs::read_dir(&path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut entries: Vec<PathBuf> = entries.map_err(|error: io::Error| Error::input(&path, error))?;
-    entries.sort();
-    for entry in entries.into_iter().filter(|entry| !is_hidden(entry)) {
-        files.push(input_file(entry)?);
-    }
-    Ok(())
-}
-
-fn input_file(path: PathBuf) -> Result<InputFile> {
-    let metadata = fs::metadata(&path).map_err(|error| Error::input(&path, error))?;
-    let refusal = if metadata.is_dir() {
-        "it is a folder inside an input folder; name the files with a pattern such as `*/*`"
-    } else if !metadata.is_file() {
-        "it is not a regular file"
-    } else if path.extension().is_some_and(|extension| COMPRESSED.iter().any(|known| extension == *known)) {
-        "compressed input is not supported; decompress it first"
+    } else if text.contains(WILDCARDS) || text.contains('{') {
+        for pattern in expand_braces(text) {
+            found.extend(matches(&parse(pattern.as_ref())?)?);
+        }
+        found.sort_by(|a, b| a.0.cmp(&b.0));
+        found.dedup_by(|a, b| a.0 == b.0);
     } else {
-        return Ok(InputFile { path, len: metadata.len() });
-    };
-    Err(Error::input(&path, refusal))
+        return Err(location.unreadable(missing));
+    }
+    if found.is_empty() { Err(location.unreadable("no file matches the pattern")) } else { Ok(found) }
 }
 
-fn is_hidden(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| matches!(name.as_encoded_bytes(), [b'_' | b'.', ..]))
+fn parse(input: &Path) -> Result<Location> {
+    Location::parse(input).map_err(|error| Error::input(input, error))
+}
+
+/// Goes down a name at a time, and lists only the folders that a wildcard applies to.
+fn matches(pattern: &Location) -> Result<Vec<Found>> {
+    // An entry is known only where a listing has told it.
+    let mut places = vec![(pattern.join("/"), None)];
+    for step in pattern.path().iter().skip(1) {
+        let mut next = Vec::new();
+        for (folder, entry) in places.into_iter().filter(|(_, entry)| matches!(entry, None | Some(Entry::Folder))) {
+            let Some(glob) = step.to_str().filter(|step| step.contains(WILDCARDS)) else {
+                next.push((folder.join(step), None));
+                continue;
+            };
+            if entry.is_none() && !matches!(entry_at(&folder)?, Some(Entry::Folder)) {
+                continue;
+            }
+            let mut inside = children(&folder)?;
+            if inside.iter().any(|(name, _)| name == step) {
+                inside.retain(|(name, _)| name == step);
+            } else {
+                let glob = glob::Pattern::new(&glob.replace("[^", "[!")).map_err(|error| pattern.unreadable(error))?;
+                inside.retain(|(name, _)| glob.matches(&name.to_string_lossy()) && is_hidden(name) == is_hidden(step));
+            }
+            next.extend(inside.into_iter().map(|(name, entry)| (folder.join(name), Some(entry))));
+        }
+        places = next;
+    }
+    let mut found = Vec::new();
+    for (location, entry) in places.into_iter().filter(|(place, _)| !place.path().file_name().is_some_and(is_hidden)) {
+        let entry = if entry.is_some() { entry } else { entry_at(&location)? };
+        found.extend(entry.map(|entry| (location, entry)));
+    }
+    Ok(found)
+}
+
+fn entry_at(location: &Location) -> Result<Option<Entry>> {
+    match if_found(location.entry()) {
+        Err(error) if error.kind() == io::ErrorKind::NotADirectory => Ok(None),
+        entry => entry.map_err(|error| location.unreadable(error)),
+    }
+}
+
+/// In order of name.
+fn children(folder: &Location) -> Result<Vec<(OsString, Entry)>> {
+    let listing = folder.file_system().and_then(|files| files.list(folder.path()));
+    let mut children = listing.map_err(|error| folder.unreadable(error))?;
+    if children.iter().any(|(name, _)| name == INCOMPLETE) {
+        let cause = format!("a job is committing its output there, or died doing so, as {INCOMPLETE} shows");
+        return Err(folder.unreadable(cause));
+    }
+    children.sort_by(|a, b| a.0.cmp(&b.0));
+    Ok(children)
+}
+
+fn input_file(location: Location, entry: Entry) -> Result<InputFile> {
+    match entry {
+        Entry::File(version) => Ok(InputFile { location, version }),
+        Entry::Folder => {
+            Err(location
+                .unreadable("it is a folder inside an input folder; name the files with a pattern such as `*/*`"))
+        }
+        Entry::Other(cause) => Err(location.unreadable(cause)),
+    }
+}
+
+fn is_hidden(name: &OsStr) -> bool {
+    matches!(name.as_encoded_bytes(), [b'_' | b'.', ..])
 }
 
 /// Splits at the commas that are outside braces.
@@ -131,17 +145,19 @@ fn expand_braces(pattern: &str) -> Vec<String> {
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
     use super::*;
 
     fn listed(input: &str) -> Result<String> {
         let root = tempfile::tempdir().unwrap();
-        for name in ["a/1", "a/2", "a/_SUCCESS", "a/.crc", "b/3", "b/deep/4", "x,y", "c/5.gz"] {
+        for name in ["a/1", "a/2", "a/_SUCCESS", "a/.crc", "b/3", "b/deep/4", "x,y", "[c]/5", "_d/6", "e/_INCOMPLETE"] {
             let path = root.path().join(name);
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(path, "text").unwrap();
         }
         let files = list(Path::new(&input.replace('~', root.path().to_str().unwrap())))?;
-        Ok(files.iter().map(|file| file.path.file_name().unwrap().to_str().unwrap()).collect())
+        Ok(files.iter().map(|file| file.location.path().file_name().unwrap().to_str().unwrap()).collect())
     }
 
     #[test]
@@ -154,6 +170,12 @@ mod tests {
             ("~/{a/{1,2},b/3}", "123"),
             ("~/a/2,~/a", "212"),
             ("~/x,y", "x,y"),
+            ("~/a/1, ~/a/2,", "12"),
+            ("~/[c]/*", "5"),
+            ("~/[!e]*/[1-6]", "5123"),
+            ("~/_*/6", "6"),
+            ("~/*/deep", "4"),
+            ("~/{a/1,gone}", "1"),
         ];
         for (input, names) in cases {
             assert_eq!(listed(input).unwrap(), names, "{input}");
@@ -166,23 +188,18 @@ mod tests {
             ("~/a,~/gone", "/gone: No such file"),
             ("~/a/*.txt", "/a/*.txt: no file matches"),
             ("~/b", "/b/deep: it is a folder"),
-            ("~/c", "/5.gz: compressed input"),
-            ("s3://bucket/key", "s3:// is not supported"),
+            ("~/a/_*", "no file matches"),
+            ("~/e", "/e: a job is committing"),
+            ("~/e/part-*", "/e: a job is committing"),
+            ("", "empty"),
+            #[cfg(not(feature = "s3"))]
+            ("s3://bucket/key", "s3://bucket/key: s3:// needs the `s3` feature"),
+            #[cfg(not(feature = "hdfs"))]
+            ("hdfs://host/*", "needs the `hdfs` feature"),
         ];
         for (input, message) in cases {
             let error = listed(input).unwrap_err().to_string();
             assert!(error.contains(message), "{error}");
         }
-    }
-
-    #[test]
-    fn splits_are_even_bounded_and_never_empty() {
-        let sizes = |lens: &[u64], wanted| -> Vec<u64> {
-            let files: Vec<_> = lens.iter().map(|&len| InputFile { path: PathBuf::new(), len }).collect();
-            split(&files, wanted).iter().map(|split| split.end - split.start).collect()
-        };
-        assert_eq!(sizes(&[10], 3), [3, 3, 4]);
-        assert_eq!(sizes(&[0, 2], 5), [1, 1]);
-        assert_eq!(sizes(&[3 * MAX_SPLIT], 1), [MAX_SPLIT; 3]);
     }
 }

@@ -1,21 +1,41 @@
-//! Reading and writing files.
+//! Reading and writing data.
+//!
+//! The readers are methods of [`Context`](crate::Context), such as [`text_file`](crate::Context::text_file), and the
+//! writers are methods of [`Rdd`](crate::Rdd), such as [`save_as_text_file`](crate::Rdd::save_as_text_file). This
+//! module has their options, and the traits for a [`Source`] or [`Sink`] of your own.
+//!
+//! | Path | Cargo feature | Configured by |
+//! |---|---|---|
+//! | `data/books`, `file:///data/books` | | Every executor must see it at the same place |
+//! | `s3://bucket/books` | `s3` | The `AWS_*` environment variables |
+//! | `hdfs://host:8020/books` | `hdfs` | `HADOOP_CONF_DIR`, `HADOOP_USER_NAME` |
+//!
+//! An input is a file, a folder, a glob (`*`, `?`, `[a-b]`, `[^a]`, `{a,b}`), or several of those with commas between.
+//! Folders and globs skip names that start with `_` or `.`. The first action lists the files.
 
+mod binary_records;
+mod checkpoint;
 mod commit;
+mod compression;
+mod file_system;
+mod input;
 mod lines;
 mod listing;
+mod location;
+mod output;
+mod parallel;
+#[cfg(feature = "parquet")]
+mod parquet;
+mod sink;
+mod source;
 mod text;
+mod whole_files;
 
-use std::path::{Path, PathBuf};
+pub(crate) use checkpoint::write_checkpoint;
+pub use compression::Compression;
+pub use output::Output;
+pub use sink::{Attempt, Sink};
+pub use source::Source;
 
-/// An absolute path, because executors need not share the driver's working folder.
-fn local_path(path: &Path) -> Result<PathBuf, String> {
-    let is_scheme = |scheme: &str| !scheme.is_empty() && scheme.bytes().all(|byte| byte.is_ascii_alphanumeric());
-    let path = match path.to_str().and_then(|path| path.split_once("://")) {
-        Some(("file", path)) => Path::new(path),
-        Some((scheme, _)) if is_scheme(scheme) => {
-            return Err(format!("{scheme}:// is not supported; use a local path"));
-        }
-        _ => path,
-    };
-    std::path::absolute(path).map_err(|error| error.to_string())
-}
+/// What a [`Source`] or [`Sink`] fails with. `?` converts any error into it.
+pub type BoxError = Box<dyn std::error::Error + Send + Sync>;

@@ -1,32 +1,32 @@
 //! Text files, in and out.
 
-use std::ffi::OsString;
 use std::fmt::Display;
-use std::fs::File;
-use std::io::{self, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufRead, BufWriter, IntoInnerError, Read, Write};
 use std::marker::PhantomData;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::commit::{OutputCommitter, attempt_path};
+use super::input::{self, FileSplit, InputFile};
 use super::lines::LineReader;
-use super::listing::{self, FileSplit};
-use crate::block::BlockWriter;
-use crate::codec;
+use super::location::{Location, bad_data};
+use super::output::{self, Format};
+use super::{Compression, Output, listing};
 use crate::context::Context;
 use crate::data::Data;
-use crate::error::{Error, Result};
-use crate::ids::TaskId;
-use crate::plan::{Batches, Operator, Partition, Partitions, Sink, Site, Stream, TaskContext};
+use crate::error::Result;
+use crate::plan::{Batches, Operator, Partition, Site, Stream};
 use crate::rdd::Rdd;
-use crate::scheduler::{TaskFailure, TaskResult};
+use crate::scheduler::TaskResult;
+
+/// How much of a file [`check_is_text`] looks at.
+const HEAD: u64 = 10;
 
 impl Context {
-    /// The lines of a file, a folder, a glob, or several of those with commas between.
+    /// The lines of a file, a folder, a glob, or several of those with commas between. See [`storage`](super) for paths.
     ///
     /// Lines end at LF, CRLF or CR. A leading byte-order mark is dropped, and bytes that are not UTF-8 become U+FFFD.
-    /// Folders and globs skip names that start with `_` or `.`. Every executor must see the files at the same path.
+    /// A line may be 256 MiB long. Files that end in `.gz`, `.bz2` or `.zst` are decompressed, and are one split each.
     ///
     /// The first action lists the files, and cuts them into at least
     /// [`default_parallelism`](Self::default_parallelism) splits of at most 128 MiB.
@@ -55,11 +55,10 @@ impl Context {
     #[track_caller]
     pub fn text_file_in(&self, path: impl AsRef<Path>, min_partitions: usize) -> Rdd<String> {
         let (site, path) = (Site::caller("text_file"), path.as_ref().to_owned());
-        let list = move || {
-            let splits = listing::split(&listing::list(&path)?, site.check_partitions(min_partitions)?);
-            splits.iter().map(|split| Ok(codec::encode(split)?.into())).collect()
-        };
-        Rdd::new(self, site, ReadLines, Vec::new(), Partitions::Splits(Box::new(list)))
+        let unit = |file: &InputFile| Ok(if is_compressed(file)? { file.len() } else { 1 });
+        input::source(self, site, ReadLines, move || {
+            input::cut(&listing::list(&path)?, site.check_partitions(min_partitions)?, unit)
+        })
     }
 }
 
@@ -70,26 +69,52 @@ impl Operator for ReadLines {
     type Out = String;
 
     fn open<'a>(&'a self, partition: Partition<'a>) -> TaskResult<impl Stream<String> + 'a> {
-        let FileSplit { path, start, end, file_len } = partition.split()?;
-        let open = File::open(&path).and_then(|mut file| {
-            if file.metadata()?.len() < file_len {
-                return Err(io::Error::other("it has shrunk since it was listed"));
-            }
-            file.seek(SeekFrom::Start(start))?;
-            let buffer = (end - start).clamp(4 << 10, 128 << 10) as usize;
-            LineReader::new(BufReader::with_capacity(buffer, file.take(file_len - start)), start, end)
-        });
-        let failure = move |error| TaskFailure::Error(Error::input(path.as_ref(), error).to_string());
-        let mut lines = open.map_err(&failure)?;
-        Ok(move |out: &mut Vec<String>| lines.read(out).map_err(&failure))
+        let split: FileSplit = partition.split()?;
+        let mut lines = open_lines(&split).map_err(|error| split.file.location.read_failure(error))?;
+        Ok(move |out: &mut Vec<String>| lines.read(out).map_err(|error| split.file.location.read_failure(error)))
     }
+}
+
+fn open_lines(FileSplit { file, range }: &FileSplit) -> io::Result<LineReader<impl BufRead + use<>>> {
+    let (mut source, end) = match is_compressed(file)? {
+        true => (file.open_decompressed()?, u64::MAX),
+        false => (file.open(range.clone())?, range.end),
+    };
+    // Every split checks, so that no closure is ever given the garbage.
+    let mut head = Vec::new();
+    if range.start == 0 {
+        source.by_ref().take(HEAD).read_to_end(&mut head)?;
+        check_is_text(&head)?;
+    } else {
+        check_is_text(&file.read(0..file.len().min(HEAD))?)?;
+    }
+    LineReader::new(io::Cursor::new(head).chain(source), range.start, end)
+}
+
+fn is_compressed(file: &InputFile) -> io::Result<bool> {
+    Ok(Compression::of(file.location.path())? != Compression::None)
+}
+
+/// Refuses a file that announces itself as something else than UTF-8 text.
+pub(super) fn check_is_text(head: &[u8]) -> io::Result<()> {
+    Err(bad_data(match head {
+        [0xff, 0xfe, 0, 0, ..] | [0, 0, 0xfe, 0xff, ..] => "it is UTF-32; convert it to UTF-8",
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => "it is UTF-16; convert it to UTF-8, as with `iconv -f UTF-16 -t UTF-8`",
+        [0x1f, 0x8b, 8, ..] => "it holds gzip data; a name that ends in .gz has that decompressed, once",
+        [b'B', b'Z', b'h', _, b'1', b'A', b'Y', b'&', b'S', b'Y', ..] => {
+            "it holds bzip2 data; a name that ends in .bz2 has that decompressed, once"
+        }
+        [0x28, 0xb5, 0x2f, 0xfd, ..] => "it holds zstd data; a name that ends in .zst has that decompressed, once",
+        [b'P', b'A', b'R', b'1', 0x15, ..] => "it is Parquet; read it with `parquet_file`",
+        _ => return Ok(()),
+    }))
 }
 
 impl<T: Data + Display> Rdd<T> {
     /// Writes a line per record into a new folder: `part-00000` and so on, one per partition, and `_SUCCESS` last.
     ///
-    /// A folder that exists is refused, and a job that fails leaves none. The driver and every executor must see the
-    /// folder at the same path.
+    /// A folder that exists is refused, and a job that fails publishes nothing. Pass an [`Output`] to overwrite or to
+    /// compress.
     ///
     /// ```
     /// # let folder = tempfile::tempdir()?;
@@ -99,32 +124,31 @@ impl<T: Data + Display> Rdd<T> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     #[track_caller]
-    pub fn save_as_text_file(&self, folder: impl AsRef<Path>) -> Result<()> {
-        // Inputs are listed first, or a glob could match the new folder.
-        self.node.resolve()?;
-        let committer = OutputCommitter::begin(folder.as_ref())?;
-        let sink = WriteLines { folder: committer.folder().into(), records: PhantomData };
-        let winners: Vec<Vec<TaskId>> = self.context.run_job(self, Site::caller("save_as_text_file"), sink)?;
-        committer.commit(winners.into_iter().flatten())
+    pub fn save_as_text_file(&self, folder: impl Into<Output>) -> Result<()> {
+        let output = folder.into();
+        let format = Lines { compression: output.compression.unwrap_or(Compression::None), records: PhantomData };
+        output::save(self, Site::caller("save_as_text_file"), &output, format).map(drop)
     }
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(bound = "")]
-struct WriteLines<T> {
-    folder: OsString,
+struct Lines<T> {
+    compression: Compression,
     records: PhantomData<T>,
 }
 
-impl<T: Data + Display> Sink for WriteLines<T> {
-    type In = T;
+impl<T: Data + Display> Format for Lines<T> {
+    type Record = T;
 
-    fn consume(&self, records: Batches<T>, out: &mut BlockWriter, task: &TaskContext) -> TaskResult<()> {
-        let path = attempt_path(self.folder.as_ref(), task.id);
-        let failure = |error: io::Error| TaskFailure::Error(Error::output(&path, error).to_string());
-        let mut file = BufWriter::with_capacity(256 << 10, File::create_new(&path).map_err(failure)?);
-        records.for_each(|batch| batch.iter().try_for_each(|record| writeln!(file, "{record}")).map_err(failure))?;
-        file.flush().and_then(|()| file.get_ref().sync_data()).map_err(failure)?;
-        out.push(&task.id)
+    fn extension(&self) -> String {
+        self.compression.extension().to_owned()
+    }
+
+    fn write(&self, records: Batches<T>, file: impl Write + Send, part: &Location) -> TaskResult<()> {
+        let failure = |error| part.write_failure(error);
+        let mut text = BufWriter::with_capacity(256 << 10, self.compression.encoder(file).map_err(failure)?);
+        records.for_each(|batch| batch.iter().try_for_each(|record| writeln!(text, "{record}")).map_err(failure))?;
+        text.into_inner().map_err(IntoInnerError::into_error).and_then(|mut encoder| encoder.end()).map_err(failure)
     }
 }

@@ -1,0 +1,176 @@
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::{BufRead, Write};
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use super::*;
+use crate::storage::file_system::Version;
+use crate::storage::listing;
+
+/// The local file system, whose calls of the given numbers fail.
+struct Faulty {
+    local: Arc<dyn FileSystem>,
+    calls: AtomicUsize,
+    failing: Range<usize>,
+    /// Only the reply is lost.
+    takes_effect: bool,
+    can_rename: bool,
+}
+
+impl Faulty {
+    fn call<T>(&self, call: impl FnOnce(&dyn FileSystem) -> io::Result<T>) -> io::Result<T> {
+        if !self.failing.contains(&self.calls.fetch_add(1, Ordering::Relaxed)) {
+            return call(&*self.local);
+        }
+        if self.takes_effect {
+            _ = call(&*self.local);
+        }
+        Err(io::Error::other("injected"))
+    }
+}
+
+impl FileSystem for Faulty {
+    fn entry(&self, path: &Path) -> io::Result<Entry> {
+        self.call(|local| local.entry(path))
+    }
+    fn list(&self, folder: &Path) -> io::Result<Vec<(OsString, Entry)>> {
+        self.call(|local| local.list(folder))
+    }
+    fn read(&self, file: &Path, version: &Version, range: Range<u64>) -> io::Result<Box<dyn BufRead>> {
+        self.call(|local| local.read(file, version, range))
+    }
+    fn create_folder(&self, folder: &Path) -> io::Result<()> {
+        self.call(|local| local.create_folder(folder))
+    }
+    fn touch(&self, file: &Path) -> io::Result<()> {
+        self.call(|local| local.touch(file))
+    }
+    fn stage(&self, staged: &Path, target: &Path) -> io::Result<Box<dyn StagedFile>> {
+        self.call(|local| local.stage(staged, target))
+    }
+    fn can_rename(&self) -> bool {
+        self.can_rename
+    }
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        self.call(|local| local.rename(from, to))
+    }
+    fn remove_all(&self, path: &Path) -> io::Result<()> {
+        self.call(|local| local.remove_all(path))
+    }
+    fn remove_if_empty(&self, folder: &Path) -> io::Result<()> {
+        self.call(|local| local.remove_if_empty(folder))
+    }
+}
+
+const OLD: [&str; 3] = ["old 0", "old 1", "old 2"];
+const NEW: [&str; 2] = ["new 0", "new 1"];
+
+fn begin(folder: &Path, overwrite: bool) -> io::Result<OutputCommitter> {
+    let folder = Location::parse(folder)?;
+    OutputCommitter::begin(folder.file_system()?, folder, "", overwrite)
+}
+
+fn stage(committer: &OutputCommitter, parts: &[&str]) -> io::Result<Vec<StagedPart>> {
+    let stage = |(partition, text): (usize, &&str)| {
+        let attempt = TaskId(partition as u64);
+        let mut file = committer.destination.stage(partition, attempt)?;
+        file.write_all(text.as_bytes())?;
+        Ok(StagedPart { attempt, receipt: file.finish()? })
+    };
+    parts.iter().enumerate().map(stage).collect()
+}
+
+fn save(committer: OutputCommitter, parts: &[&str]) -> io::Result<()> {
+    let winners = stage(&committer, parts)?;
+    committer.commit(&winners)
+}
+
+/// The text of every file below `folder`.
+fn contents(folder: &Path) -> BTreeMap<PathBuf, String> {
+    let paths = fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
+    let read = |path: PathBuf| match fs::read_to_string(&path) {
+        Ok(text) => BTreeMap::from([(path, text)]),
+        Err(_) => contents(&path),
+    };
+    paths.flat_map(read).collect()
+}
+
+fn as_a_reader_sees(folder: &Path) -> Option<Vec<String>> {
+    let files = listing::list(folder).ok()?;
+    Some(files.iter().map(|file| fs::read_to_string(file.location.path()).unwrap()).collect())
+}
+
+/// Saves `NEW` once for each call that a save makes, with `faults` calls failing from that one on.
+fn at_every_step(over_old: bool, faults: usize, check: impl Fn(&Path, io::Result<()>, BTreeMap<PathBuf, String>)) {
+    for (can_rename, takes_effect) in [(true, false), (true, true), (false, false), (false, true)] {
+        for first in 0.. {
+            let root = tempfile::tempdir().unwrap();
+            let folder = Location::parse(&root.path().join("out")).unwrap();
+            if over_old {
+                save(begin(folder.path(), false).unwrap(), &OLD).unwrap();
+            }
+            let before = contents(folder.path());
+            let (local, failing) = (folder.file_system().unwrap(), first..first + faults);
+            let files = Arc::new(Faulty { local, calls: 0.into(), failing, takes_effect, can_rename });
+            let committer = OutputCommitter::begin(files.clone(), folder.clone(), "", over_old);
+            let outcome = committer.and_then(|committer| save(committer, &NEW));
+            if outcome.is_ok() {
+                assert_eq!(as_a_reader_sees(folder.path()).unwrap(), NEW);
+                assert!(folder.path().join(SUCCESS).exists());
+            }
+            check(folder.path(), outcome, before);
+            if files.calls.load(Ordering::Relaxed) <= first {
+                break;
+            }
+        }
+    }
+}
+
+#[test]
+fn a_commit_that_fails_at_any_step_leaves_what_was_there() {
+    for over_old in [false, true] {
+        at_every_step(over_old, 1, |folder, outcome, before| match outcome {
+            Err(error) if error.to_string().starts_with("all new parts are there") => {
+                assert!(NEW.iter().all(|part| contents(folder).values().any(|text| text == part)));
+            }
+            Err(error) => assert_eq!(contents(folder), before, "{error}"),
+            Ok(()) => {}
+        });
+    }
+}
+
+#[test]
+fn a_driver_that_stops_at_any_step_loses_nothing_misleads_no_reader_and_can_be_rerun() {
+    at_every_step(true, 1000, |folder, _, _| {
+        let holds = |parts: &[&str]| parts.iter().all(|part| contents(folder).values().any(|text| text == part));
+        assert!(holds(&OLD) || holds(&NEW));
+        match as_a_reader_sees(folder) {
+            Some(parts) => assert!(parts == OLD || parts == NEW, "{parts:?}"),
+            None => assert!(!folder.join(SUCCESS).exists() || holds(&OLD)),
+        }
+        save(begin(folder, true).unwrap(), &["again"]).unwrap();
+        assert_eq!(Vec::from_iter(contents(folder).into_values()), ["", "again"]);
+    });
+}
+
+#[test]
+fn a_second_job_is_refused_unless_it_overwrites_and_then_the_first_fails() {
+    let root = tempfile::tempdir().unwrap();
+    let folder = root.path().join("out");
+    let first = begin(&folder, false).unwrap();
+    let winners = stage(&first, &OLD).unwrap();
+    assert!(begin(&folder, false).is_err());
+
+    let second = begin(&folder, true).unwrap();
+    assert!(first.destination.stage(0, TaskId(9)).is_err());
+    assert!(first.commit(&winners).unwrap_err().to_string().contains("another job"));
+    save(second, &NEW).unwrap();
+    assert_eq!(as_a_reader_sees(&folder).unwrap(), NEW);
+}
+
+#[test]
+fn a_file_is_never_overwritten() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    assert!(begin(file.path(), true).is_err_and(|error| error.to_string().contains("it is a file")));
+}

@@ -1,0 +1,125 @@
+//! The files of this machine, read on the task's own thread.
+
+use std::ffi::OsString;
+use std::fs::{self, File, Metadata};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use bytes::Bytes;
+
+use super::{Entry, FileSystem, StagedFile, Version, changed, if_found};
+
+pub(super) struct Local;
+
+impl FileSystem for Local {
+    fn entry(&self, path: &Path) -> io::Result<Entry> {
+        let metadata = fs::metadata(path)?;
+        Ok(match metadata.file_type() {
+            kind if kind.is_dir() => Entry::Folder,
+            kind if kind.is_file() => Entry::File(version(&metadata)),
+            _ => Entry::Other("it is not a regular file".into()),
+        })
+    }
+
+    fn list(&self, folder: &Path) -> io::Result<Vec<(OsString, Entry)>> {
+        // A broken link matters only if it is to be read.
+        let entry = |path: &Path| self.entry(path).unwrap_or_else(|error| Entry::Other(error.to_string()));
+        fs::read_dir(folder)?.map(|item| item.map(|item| (item.file_name(), entry(&item.path())))).collect()
+    }
+
+    fn read(&self, file: &Path, listed: &Version, range: Range<u64>) -> io::Result<Box<dyn BufRead>> {
+        let mut file = File::open(file)?;
+        let now = version(&file.metadata()?);
+        // Each node may have a copy of its own, so another inode alone is no change.
+        if now.len < listed.len || (now.len > listed.len && now.tag != listed.tag) {
+            return Err(changed());
+        }
+        file.seek(SeekFrom::Start(range.start))?;
+        let buffer = (range.end - range.start).clamp(4 << 10, 128 << 10) as usize;
+        Ok(Box::new(BufReader::with_capacity(buffer, Exactly(file.take(listed.len - range.start)))))
+    }
+
+    fn create_folder(&self, folder: &Path) -> io::Result<()> {
+        folder.parent().map_or(Ok(()), fs::create_dir_all)?;
+        fs::create_dir(folder)
+    }
+
+    fn touch(&self, file: &Path) -> io::Result<()> {
+        let folder = File::open(file.parent().unwrap_or(file))?;
+        folder.sync_all()?;
+        File::create(file)?;
+        folder.sync_all()
+    }
+
+    fn stage(&self, staged: &Path, _: &Path) -> io::Result<Box<dyn StagedFile>> {
+        Ok(Box::new(File::create_new(staged)?))
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
+        fs::rename(from, to)
+    }
+
+    fn remove_all(&self, path: &Path) -> io::Result<()> {
+        let Some(metadata) = if_found(fs::symlink_metadata(path))? else { return Ok(()) };
+        if !metadata.is_dir() {
+            return fs::remove_file(path);
+        }
+        // An attempt that has not yet noticed its kill may add a file meanwhile. Each does so once, so a few passes win.
+        let mut passes = std::iter::repeat_with(|| fs::remove_dir_all(path)).take(16);
+        let settled =
+            |pass: &io::Result<()>| !matches!(pass, Err(error) if error.kind() == io::ErrorKind::DirectoryNotEmpty);
+        passes.find(settled).unwrap_or_else(|| Err(io::ErrorKind::DirectoryNotEmpty.into()))
+    }
+
+    fn remove_if_empty(&self, folder: &Path) -> io::Result<()> {
+        fs::remove_dir(folder)
+    }
+}
+
+fn version(metadata: &Metadata) -> Version {
+    Version { len: metadata.len(), tag: metadata.ino().to_string() }
+}
+
+/// Fails if the file is cut short while it is being read.
+struct Exactly(io::Take<File>);
+
+impl Read for Exactly {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match self.0.read(buffer)? {
+            0 if self.0.limit() > 0 && !buffer.is_empty() => Err(changed()),
+            read => Ok(read),
+        }
+    }
+}
+
+impl StagedFile for File {
+    fn finish(self: Box<Self>) -> io::Result<Bytes> {
+        self.sync_data().map(|()| Bytes::new())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_listed_file_may_grow_but_not_shrink_or_be_replaced() {
+        let folder = tempfile::tempdir().unwrap();
+        let (path, other) = (folder.path().join("file"), folder.path().join("other"));
+        fs::write(&path, "ab").unwrap();
+        let listed = version(&path.metadata().unwrap());
+        let open = || Local.read(&path, &listed, 0..2);
+
+        fs::write(&path, "abc").unwrap();
+        assert_eq!(io::read_to_string(open().unwrap()).unwrap(), "ab");
+        let opened_before = open().unwrap();
+        fs::write(&path, "a").unwrap();
+        assert!(io::read_to_string(opened_before).is_err() && open().is_err());
+
+        fs::write(&other, "xyz").unwrap();
+        fs::rename(&other, &path).unwrap();
+        assert!(open().is_err());
+    }
+}

@@ -1,0 +1,139 @@
+//! A listed file, and the ways to share files out among tasks.
+
+use std::io::{self, BufRead, Read};
+use std::ops::Range;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+
+use super::Compression;
+use super::file_system::Version;
+use super::location::Location;
+use crate::codec;
+use crate::context::Context;
+use crate::error::Result;
+use crate::plan::{Operator, Partitions, Site};
+use crate::rdd::Rdd;
+
+/// Large, because a map task's combiner sends each of its keys through the shuffle once.
+const MAX_SPLIT: u64 = 128 << 20;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct InputFile {
+    pub location: Location,
+    pub version: Version,
+}
+
+impl InputFile {
+    pub fn len(&self) -> u64 {
+        self.version.len
+    }
+
+    /// Reading may go on past `range`, to the end of the file.
+    pub fn open(&self, range: Range<u64>) -> io::Result<Box<dyn BufRead>> {
+        self.location.file_system()?.read(self.location.path(), &self.version, range)
+    }
+
+    pub fn open_decompressed(&self) -> io::Result<Box<dyn BufRead>> {
+        let compression = if self.len() == 0 { Compression::None } else { Compression::of(self.location.path())? };
+        compression.decoder(self.open(0..self.len())?)
+    }
+
+    pub fn read(&self, range: Range<u64>) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        self.open(range)?.read_exact(&mut bytes)?;
+        Ok(bytes)
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct FileSplit {
+    pub file: InputFile,
+    pub range: Range<u64>,
+}
+
+/// An RDD with no parents. The first action calls `splits`, and each becomes a partition that `operator` reads.
+pub(super) fn source<O: Operator, S: Serialize>(
+    context: &Context,
+    site: Site,
+    operator: O,
+    splits: impl Fn() -> Result<Vec<S>> + Send + Sync + 'static,
+) -> Rdd<O::Out> {
+    let encoded = move || splits()?.iter().map(|split| Ok(Bytes::from(codec::encode(split)?))).collect();
+    Rdd::new(context, site, operator, Vec::new(), Partitions::Splits(Box::new(encoded)))
+}
+
+/// Cuts the files evenly, at multiples of their `unit`, into at least `wanted` splits if they have as many units.
+/// No split spans two files, and an empty file has none.
+pub(super) fn cut(
+    files: &[InputFile],
+    wanted: usize,
+    unit: impl Fn(&InputFile) -> io::Result<u64>,
+) -> Result<Vec<FileSplit>> {
+    let total: u64 = files.iter().map(InputFile::len).sum();
+    let mut splits = Vec::new();
+    for file in files.iter().filter(|file| file.len() > 0) {
+        let unit = unit(file).map_err(|error| file.location.unreadable(error))?;
+        let units = file.len() / unit;
+        let count = share(file.len(), total, wanted).min(units);
+        let boundary = |index: u64| (u128::from(units) * u128::from(index) / u128::from(count)) as u64 * unit;
+        let split = |index| FileSplit { file: file.clone(), range: boundary(index)..boundary(index + 1) };
+        splits.extend((0..count).map(split));
+    }
+    Ok(splits)
+}
+
+/// How many of the `wanted` splits `len` bytes out of `total` deserve.
+pub(super) fn share(len: u64, total: u64, wanted: usize) -> u64 {
+    let share = (u128::from(len) * wanted as u128).div_ceil(total.max(1).into()) as u64;
+    share.max(len.div_ceil(MAX_SPLIT))
+}
+
+/// Gathers neighbours that cannot be cut into `count` runs of about equal weight, or one each if they are fewer.
+pub(super) fn gather<T>(items: Vec<T>, count: u64, weight: impl Fn(&T) -> u64) -> Vec<Vec<T>> {
+    let (mut items_left, mut weight_left) = (items.len() as u64, items.iter().map(&weight).sum::<u64>());
+    let mut items = items.into_iter().peekable();
+    let runs = (1..=count.max(1).min(items_left)).rev().map(|runs_left| {
+        let (goal, mut taken, mut run) = (weight_left / runs_left, 0, Vec::new());
+        while let Some(item) = items.next_if(|item| {
+            run.is_empty() || runs_left == 1 || (items_left >= runs_left && taken + weight(item) / 2 < goal)
+        }) {
+            taken += weight(&item);
+            items_left -= 1;
+            run.push(item);
+        }
+        weight_left -= taken;
+        run
+    });
+    runs.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn splits_are_even_bounded_and_never_empty() {
+        let sizes = |lens: &[u64], wanted, unit| -> Vec<u64> {
+            let location = Location::parse("/file".as_ref()).unwrap();
+            let file = |&len| InputFile { location: location.clone(), version: Version { len, tag: String::new() } };
+            let splits = cut(&Vec::from_iter(lens.iter().map(file)), wanted, |_| Ok(unit)).unwrap();
+            splits.iter().map(|split| split.range.end - split.range.start).collect()
+        };
+        assert_eq!(sizes(&[10], 3, 1), [3, 3, 4]);
+        assert_eq!(sizes(&[0, 2], 5, 1), [1, 1]);
+        assert_eq!(sizes(&[3 * MAX_SPLIT], 1, 1), [MAX_SPLIT; 3]);
+        assert_eq!(sizes(&[50], 2, 10), [20, 30]);
+    }
+
+    #[test]
+    fn runs_are_balanced_and_keep_every_item_in_order() {
+        let runs = |weights: &[u64], count| gather(weights.to_vec(), count, |&weight| weight);
+        assert_eq!(runs(&[4, 4, 4, 4], 2), [[4, 4], [4, 4]]);
+        assert_eq!(runs(&[90, 2, 2, 2, 2], 3), [&[90][..], &[2, 2], &[2, 2]]);
+        assert_eq!(runs(&[1, 1, 90], 3), [[1], [1], [90]]);
+        assert_eq!(runs(&[0, 0], 0), [[0, 0]]);
+        assert_eq!(runs(&[7], 5), [[7]]);
+        assert!(runs(&[], 2).is_empty());
+    }
+}
