@@ -10,7 +10,7 @@ pub const ABOUT: &str = "Count the words of text files";
 #[derive(clap::Parser)]
 #[command(name = "wordcount", about = ABOUT, no_binary_name = true)]
 pub struct Args {
-    /// A file, a folder or a glob
+    /// A file, a folder or a glob: a local path, s3://BUCKET/KEY or hdfs://HOST:PORT/PATH
     input: PathBuf,
     /// How many input splits and reducers to use
     #[arg(long, value_name = "N")]
