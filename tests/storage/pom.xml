@@ -13,5 +13,10 @@
       <artifactId>hadoop-client-minicluster</artifactId>
       <version>3.5.0</version>
     </dependency>
+    <dependency>
+      <groupId>org.slf4j</groupId>
+      <artifactId>slf4j-simple</artifactId>
+      <version>1.7.36</version>
+    </dependency>
   </dependencies>
 </project>

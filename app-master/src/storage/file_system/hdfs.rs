@@ -39,12 +39,13 @@ impl FileSystem for Hdfs {
         Ok(call(self.0.list_status(text(folder)?, false))?.iter().map(|status| (name(status), entry(status))).collect())
     }
 
-    fn read(&self, file: &Path, version: &Version, range: Range<u64>) -> io::Result<Box<dyn BufRead>> {
-        let file = call(self.0.read(text(file)?))?;
-        if (file.file_length() as u64) < version.len {
+    fn read(&self, file: &Path, listed: &Version, range: Range<u64>) -> io::Result<Box<dyn BufRead>> {
+        let path = text(file)?;
+        let file = call(self.0.read(path))?;
+        if (file.file_length() as u64) < listed.len || version(&call(self.0.get_file_info(path))?).tag != listed.tag {
             return Err(changed());
         }
-        Ok(Box::new(RangeReader::new(range, version.len, move |range: Range<u64>| {
+        Ok(Box::new(RangeReader::new(range, listed.len, move |range: Range<u64>| {
             let _entered = RUNTIME.enter();
             let chunks = file.read_range_stream(range.start as usize, (range.end - range.start) as usize);
             Ok(chunks.map_err(explain).boxed())
@@ -95,7 +96,11 @@ impl StagedFile for Writer {
 }
 
 fn entry(status: &FileStatus) -> Entry {
-    if status.isdir { Entry::Folder } else { Entry::File(Version { len: status.length as u64, tag: String::new() }) }
+    if status.isdir { Entry::Folder } else { Entry::File(version(status)) }
+}
+
+fn version(status: &FileStatus) -> Version {
+    Version { len: status.length as u64, tag: status.modification_time.to_string() }
 }
 
 fn text(path: &Path) -> io::Result<&str> {

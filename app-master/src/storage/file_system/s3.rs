@@ -21,6 +21,7 @@ use tokio::task::JoinHandle;
 use super::remote::{RUNTIME, RangeReader, wait};
 use super::{CLAIM, Entry, FileSystem, StagedFile, Version, changed, if_found};
 use crate::codec;
+use crate::storage::parallel;
 
 /// The size of an upload's first thousand parts. S3 allows ten thousand, so each further thousand grows by as much.
 const PART: usize = 8 << 20;
@@ -84,7 +85,11 @@ impl FileSystem for S3 {
         let folder = key(folder)?;
         let listing = call(self.0.list_with_delimiter(Some(&folder)))?;
         let files = listing.objects.into_iter().map(|object| (object.location.clone(), file(object)));
-        let entries = files.chain(listing.common_prefixes.into_iter().map(|prefix| (prefix, Entry::Folder)));
+        // Stores with real folders, such as SeaweedFS, go on listing one for a while after its last key is deleted.
+        let folders = parallel::try_map(&listing.common_prefixes, |prefix| {
+            self.has_keys_under(prefix).map(|has_keys| has_keys.then(|| (prefix.clone(), Entry::Folder)))
+        })?;
+        let entries = files.chain(folders.into_iter().flatten());
         let inside = entries.filter(|(key, _)| *key != folder);
         Ok(inside.map(|(key, entry)| (key.filename().unwrap_or_default().into(), entry)).collect())
     }
