@@ -72,6 +72,12 @@ pub enum Command {
     /// Be a container's first process
     #[command(hide = true)]
     Supervise(stokehold_agent::supervisor::Options),
+    /// Be a Kubernetes node's agent
+    #[command(hide = true)]
+    PodAgent(stokehold_agent::pod_agent::Options),
+    /// Copy this binary, to be the supervisor in another image
+    #[command(hide = true)]
+    CopySelf { to: PathBuf },
 }
 
 #[derive(Args)]
@@ -229,6 +235,9 @@ pub struct AgentArgs {
     pub data: Option<PathBuf>,
     #[command(flatten)]
     pub room: Room,
+    /// A label for node selectors to match
+    #[arg(long, value_name = "K=V", value_parser = key_value)]
+    pub label: Vec<(String, String)>,
     /// Where other nodes reach this one [default: the address from which it reaches the manager]
     #[arg(long, value_name = "HOST")]
     pub advertise: Option<String>,

@@ -45,6 +45,7 @@ pub async fn agent(args: AgentArgs) -> anyhow::Result<()> {
         data: args.data.map_or_else(|| default_data(&format!("agent-{name}")), Ok)?,
         name: name.clone(),
         capacity,
+        labels: args.label.into_iter().collect(),
         advertise: args.advertise,
         workdir: args.owned.workdir,
         lifeline,
@@ -73,6 +74,15 @@ pub async fn agent(args: AgentArgs) -> anyhow::Result<()> {
         agent.clear().await;
     }
     result
+}
+
+pub async fn pod_agent(options: stokehold_agent::pod_agent::Options) -> anyhow::Result<()> {
+    start_logging("info");
+    let mut interrupts = Interrupts::listen()?;
+    tokio::select! {
+        failure = stokehold_agent::pod_agent::run(options) => failure,
+        _ = interrupts.next() => Ok(()),
+    }
 }
 
 /// Logs to standard error, at `level` unless `STOKE_LOG` says otherwise.

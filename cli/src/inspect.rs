@@ -31,11 +31,12 @@ pub async fn status(args: AppArgs, format: Format) -> anyhow::Result<()> {
         ];
         let facts = table(&[], facts.into_iter().filter_map(|(label, value)| Some(vec![format!("{label}:"), value?])));
         let containers = app.containers.iter().map(|c| {
-            let pid = c.pid.map(|pid| pid.to_string()).unwrap_or_default();
+            let process = c.pod.clone().or(c.pid.map(|pid| pid.to_string())).unwrap_or_default();
             let reason = c.reason.clone().unwrap_or_default();
-            cells(&[&c.id, &c.role, &c.node, &c.state, &c.resources.cpu, &c.resources.memory, &pid, &reason])
+            cells(&[&c.id, &c.role, &c.node, &c.state, &c.resources.cpu, &c.resources.memory, &process, &reason])
         });
-        let header = ["CONTAINER", "ROLE", "NODE", "STATE", "CPU", "MEMORY", "PID", "REASON"];
+        let process = if app.containers.iter().any(|c| c.pod.is_some()) { "POD" } else { "PID" };
+        let header = ["CONTAINER", "ROLE", "NODE", "STATE", "CPU", "MEMORY", process, "REASON"];
         if app.containers.is_empty() { facts } else { format!("{facts}\n\n{}", table(&header, containers)) }
     })
 }

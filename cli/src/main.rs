@@ -51,6 +51,8 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Manager(args) => block_on(daemons::manager(args)).map(done),
         Command::Agent(args) => block_on(daemons::agent(args)).map(done),
         Command::Supervise(options) => stokehold_agent::supervisor::run(&options).map(done),
+        Command::PodAgent(options) => block_on(daemons::pod_agent(options)).map(done),
+        Command::CopySelf { to } => Ok(std::fs::copy(std::env::current_exe()?, to).map(|_| ExitCode::SUCCESS)?),
     }
 }
 

@@ -11,7 +11,7 @@ use anyhow::Context;
 use stokehold_protocol::{AppId, ContainerId};
 use tokio::sync::oneshot;
 
-use crate::cluster::{Action, App, Cluster, Effects, Time, Timeouts};
+use crate::cluster::{Action, App, Cluster, Effects, Rules, Time};
 use crate::launcher::Launcher;
 use crate::signals::{Listener, Signals};
 use crate::store::{Store, StoreError};
@@ -68,17 +68,17 @@ impl Running {
 }
 
 impl Control {
-    pub fn start(store: Store, timeouts: Timeouts, launcher: Arc<dyn Launcher>) -> anyhow::Result<(Self, Running)> {
+    pub fn start(store: Store, rules: Rules, launcher: Arc<dyn Launcher>) -> anyhow::Result<(Self, Running)> {
         let clock = Clock::start();
         let now = clock.now();
-        let cluster = Cluster::restore(timeouts, store.snapshot().context("cannot read the store")?, now);
+        let tick = (rules.heartbeat / 4).min(Duration::from_secs(1));
+        let cluster = Cluster::restore(rules, store.snapshot().context("cannot read the store")?, now);
         let (requests, inbox) = mpsc::channel();
         let signals = Signals::default();
         let mut turns = Loop { state: State { cluster, store, now }, launcher, signals: signals.clone() };
         // The launcher must know what should be running before any agent asks it.
         turns.turn(Vec::new())?;
         let (done, running) = oneshot::channel();
-        let tick = (timeouts.heartbeat / 4).min(Duration::from_secs(1));
         std::thread::Builder::new().name("control".into()).spawn(move || done.send(turns.run(&inbox, &clock, tick)))?;
         Ok((Self { requests, signals }, Running(running)))
     }
@@ -95,6 +95,14 @@ impl Control {
         };
         self.requests.send(Box::new(request)).map_err(|_| Stopped)?;
         answer.await.map_err(|_| Stopped)
+    }
+
+    /// Applies an event, after those told before it, without waiting.
+    pub fn tell(&self, event: impl FnOnce(&mut State) + Send + 'static) {
+        drop(self.requests.send(Box::new(|state| {
+            event(state);
+            Box::new(|_| ())
+        })));
     }
 
     /// Looks at the state as it is stored.

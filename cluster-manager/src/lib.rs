@@ -7,9 +7,11 @@ mod api;
 mod cluster;
 mod config;
 mod control;
+mod kubernetes;
 mod launch_spec;
 mod launcher;
 mod logs;
+mod queues;
 mod signals;
 mod store;
 mod submission;
@@ -26,6 +28,7 @@ use tokio::net::TcpListener;
 
 pub use config::Config;
 use control::Control;
+use kubernetes::{AgentAccounts, Kubernetes};
 use launcher::AgentLauncher;
 use logs::Logs;
 use store::Store;
@@ -48,6 +51,7 @@ struct Services {
     artifacts: ArtifactFolder,
     logs: Logs,
     agents: Arc<AgentLauncher>,
+    agent_accounts: Option<AgentAccounts>,
     address: SocketAddr,
 }
 
@@ -56,6 +60,7 @@ pub struct Manager {
     listener: TcpListener,
     services: Arc<Services>,
     control_loop: control::Running,
+    kubernetes: Option<Kubernetes>,
     _data: DataFolder,
 }
 
@@ -67,14 +72,24 @@ impl Manager {
         let listener = listener.with_context(|| format!("cannot listen on {listen} (choose another with --listen)"))?;
         let data = DataFolder::lock(&data)?;
         let store = Store::open(&data.path().join("store.sqlite"))?;
+        let is_generated = token.is_none();
         let admin = token.map_or_else(|| data.token("token"), Ok)?;
         let tokens = Tokens::new(admin, &store.signing_key()?)?;
         let artifacts = ArtifactFolder::open(&data.path().join("artifacts")).context("cannot open the artifacts")?;
         let agents = Arc::new(AgentLauncher::new(tokens.clone()));
-        let (control, control_loop) = Control::start(store, config.timeouts(), agents.clone())?;
+        let mut kubernetes = None;
+        if let Some(settings) = config.kubernetes.clone() {
+            let kubernetes = kubernetes.insert(Kubernetes::connect(settings, tokens.clone()).await?);
+            if is_generated {
+                kubernetes.publish_token(tokens.admin()).await?;
+            }
+        }
+        let launcher = kubernetes.as_ref().map_or_else(|| agents.clone() as _, Kubernetes::launcher);
+        let agent_accounts = kubernetes.as_ref().map(Kubernetes::agent_accounts);
+        let (control, control_loop) = Control::start(store, config.rules(), launcher)?;
         let (logs, address) = (Logs::new(data.path().join("logs")), listener.local_addr()?);
-        let services = Arc::new(Services { config, control, tokens, artifacts, logs, agents, address });
-        Ok(Self { listener, services, control_loop, _data: data })
+        let services = Arc::new(Services { config, control, tokens, artifacts, logs, agents, agent_accounts, address });
+        Ok(Self { listener, services, control_loop, kubernetes, _data: data })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -88,7 +103,10 @@ impl Manager {
     /// Answers requests until the store fails. Dropping the future is as safe as any crash.
     pub async fn serve(self) -> anyhow::Result<()> {
         let listener = self.listener.tap_io(|connection| drop(connection.set_nodelay(true)));
+        let control = self.services.control.clone();
+        let pods = async { Some(self.kubernetes?.run(control).await) };
         tokio::select! {
+            Some(Ok(())) = pods => Err(anyhow::anyhow!("the watches on Kubernetes ended")),
             served = axum::serve(listener, api::router(self.services)) => Ok(served?),
             failure = self.control_loop.failure() => Err(failure),
         }

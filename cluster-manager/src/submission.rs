@@ -2,13 +2,24 @@
 
 use stokehold_protocol::{ProgramFormat, Runtime, Spec, SpecError};
 
-use crate::cluster::Submission;
+use crate::Config;
+use crate::cluster::{DEFAULT_QUEUE, Submission};
 
 pub fn prepare(
-    mut spec: Spec,
+    config: &Config,
+    spec: Spec,
     format: ProgramFormat,
     idempotency_key: Option<String>,
 ) -> Result<Submission, SpecError> {
+    // What the defaults name is the operator's own choice, so only the application's own fields need the queue's leave.
+    let queue = spec.queue.as_ref().or(config.defaults.queue.as_ref()).map_or(DEFAULT_QUEUE, String::as_str);
+    if config.kubernetes.is_some() {
+        config.queues.get(queue).cloned().unwrap_or_default().permits(queue, &spec)?;
+    } else if !spec.volumes.is_empty() || !spec.secret_env.is_empty() {
+        let field = if spec.volumes.is_empty() { "secretEnv" } else { "volumes" };
+        return Err(SpecError::new(field, "needs Kubernetes, and this manager runs plain processes"));
+    }
+    let mut spec = spec.or(&config.defaults);
     spec.validate()?;
     let runtime = spec.runtime_for(&format);
     let platform = match (runtime, format) {

@@ -144,7 +144,7 @@ impl Client {
 
     /// Submits an application; a repeat with the same `key` returns the first one.
     pub async fn submit(&self, spec: &Spec, key: &str) -> Result<Application, ClientError> {
-        self.call(self.request(Method::POST, "applications").header("Idempotency-Key", key).json(spec)).await
+        self.call(self.request(Method::POST, "applications").header("Idempotency-Key", key).json(&spec.stated())).await
     }
 
     /// An application; with `seen`, the reply waits some seconds for another version than that.

@@ -41,6 +41,7 @@ mod exit;
 mod id;
 mod node;
 mod platform;
+mod pod;
 mod quantity;
 mod spec;
 mod status;
@@ -57,12 +58,13 @@ pub use exit::{Exit, ExitCause};
 pub use id::{AppId, ContainerId, NodeName};
 pub use node::{LaunchOrder, NodeOrders, NodeReport, SupervisorEnd};
 pub use platform::{Platform, ProgramFormat};
+pub use pod::{POD_FOLDER, SecretEnv, TaintEffect, Toleration, TolerationOperator, Volume};
 pub use quantity::{Cpu, Memory, Resources, Span};
 pub use spec::{ContainerSpec, ExecutorRange, FileSpec, Runtime, Spec, SpecError};
 pub use status::{
     AppState, Application, Artifact, Container, ContainerState, ErrorBody, Node, NodeState, Page, Queue, Role,
 };
-pub use supervision::{Claim, Heartbeat, Instruction, LaunchSpec, LogLength, Stream};
+pub use supervision::{BOOTSTRAP_TOKEN, Claim, Heartbeat, Instruction, LaunchSpec, LogLength, Stream};
 pub use text::OsText;
 pub use wish::{ExecutorExit, ExecutorGroup, Grant, GrantedExecutor, Wish};
 

@@ -1,5 +1,7 @@
 //! What a node's agent and the manager say to each other.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{ContainerId, Exit, Platform, Resources};
@@ -18,6 +20,8 @@ pub struct NodeReport {
     pub agent_url: String,
     pub platform: Platform,
     pub capacity: Resources,
+    #[serde(default)]
+    pub labels: BTreeMap<String, String>,
     pub limits_enforced: bool,
     /// The containers that it has started and has not been told to remove.
     pub containers: Vec<ContainerId>,

@@ -158,6 +158,11 @@ impl Resources {
         count(self.cpu.0, size.cpu.0).min(count(self.memory.0, size.memory.0))
     }
 
+    /// The larger amount of each.
+    pub fn max(self, other: Self) -> Self {
+        self.zip(other, u64::max)
+    }
+
     pub fn times(self, count: u64) -> Self {
         Self { cpu: Cpu(self.cpu.0.saturating_mul(count)), memory: Memory(self.memory.0.saturating_mul(count)) }
     }

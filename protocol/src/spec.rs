@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use crate::{Cpu, Digest, Memory, OsText, ProgramFormat, Resources, Span};
+use crate::{Cpu, Digest, Memory, OsText, ProgramFormat, Resources, Role, SecretEnv, Span, Toleration, Volume};
 
 /// An application as it is submitted. Every field is optional.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -30,6 +31,11 @@ pub struct Spec {
     pub files: Vec<FileSpec>,
     /// The image of the application's pods.
     pub image: Option<String>,
+    pub volumes: Vec<Volume>,
+    pub secret_env: Vec<SecretEnv>,
+    pub service_account: Option<String>,
+    /// Whether pods get their service account's token for the Kubernetes API.
+    pub mount_api_token: Option<bool>,
     pub driver: ContainerSpec,
     pub executor: ContainerSpec,
     pub executors: ExecutorRange,
@@ -48,13 +54,20 @@ pub enum Runtime {
     Spark,
 }
 
-/// The size of a driver or of each executor.
+/// The size and place of a driver or of each executor.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct ContainerSpec {
     pub cpu: Option<Cpu>,
     pub memory: Option<Memory>,
+    /// Labels that its node must have.
+    pub node_selector: BTreeMap<String, String>,
+    pub tolerations: Vec<Toleration>,
+    /// For its pod.
+    pub labels: BTreeMap<String, String>,
+    /// For its pod.
+    pub annotations: BTreeMap<String, String>,
 }
 
 impl ContainerSpec {
@@ -102,7 +115,7 @@ impl SpecError {
     }
 }
 
-fn require(holds: bool, field: &str, problem: &str) -> Result<(), SpecError> {
+pub(crate) fn require(holds: bool, field: &str, problem: &str) -> Result<(), SpecError> {
     if holds { Ok(()) } else { Err(SpecError::new(field, problem)) }
 }
 
@@ -123,6 +136,45 @@ impl Spec {
         })?;
         reader.end().map_err(|error| SpecError::new("spec", error.to_string()))?;
         Ok(spec)
+    }
+
+    /// The fields that say something, as JSON. Sent like this, a spec suits any manager that knows those fields.
+    pub fn stated(&self) -> Value {
+        fn says_something(value: &mut Value) -> bool {
+            match value {
+                Value::Object(fields) => fields.retain(|_, field| says_something(field)),
+                Value::Array(items) => items.retain_mut(says_something),
+                _ => return !value.is_null(),
+            }
+            *value != serde_json::json!({}) && *value != serde_json::json!([])
+        }
+        let mut fields = serde_json::to_value(self).expect("a spec has string keys");
+        says_something(&mut fields);
+        fields
+    }
+
+    /// Fills in what this leaves open. Lists are joined, and the range of executors is taken as a whole.
+    pub fn or(self, defaults: &Self) -> Self {
+        fn merge(base: &mut Value, over: Value) {
+            match (base, over) {
+                (Value::Object(base), Value::Object(over)) => {
+                    over.into_iter().for_each(|(name, value)| merge(base.entry(name).or_insert(Value::Null), value));
+                }
+                (Value::Array(base), Value::Array(over)) => base.extend(over),
+                (base, over) => *base = over,
+            }
+        }
+        let mut fields = defaults.stated();
+        merge(&mut fields, self.stated());
+        let merged: Self = serde_json::from_value(fields).expect("two specs merge into a spec");
+        if self.executors == ExecutorRange::default() { merged } else { Self { executors: self.executors, ..merged } }
+    }
+
+    pub fn of(&self, role: Role) -> &ContainerSpec {
+        match role {
+            Role::Driver => &self.driver,
+            Role::Executor => &self.executor,
+        }
     }
 
     pub fn driver_resources(&self) -> Resources {
@@ -165,6 +217,7 @@ impl Spec {
         require(self.max_attempts != Some(0), "maxAttempts", "must be at least 1")?;
         require(self.timeout.is_none_or(|span| !span.0.is_zero()), "timeout", "must be longer than zero")?;
         Self::validate_command("args", &self.args, &self.env)?;
+        self.validate_pods()?;
 
         let mut names = BTreeSet::new();
         let files = self.files.iter().enumerate().map(|(at, file)| (format!("files[{at}].name"), file.name.as_str()));
@@ -227,6 +280,17 @@ mod tests {
     }
 
     #[test]
+    fn defaults_fill_the_gaps() {
+        let spec = |json: &str| Spec::from_json(json.as_bytes()).unwrap();
+        let defaults = r#"{"image": "a", "env": {"A": "1", "B": "1"}, "executors": {"min": 2},
+            "executor": {"cpu": 2, "tolerations": [{"key": "spot"}]}}"#;
+        let own = r#"{"env": {"B": ""}, "args": [""], "executors": {"max": 0}, "executor": {"tolerations": [{"key": "gpu"}]}}"#;
+        let merged = r#"{"image": "a", "env": {"A": "1", "B": ""}, "args": [""], "executors": {"max": 0},
+            "executor": {"cpu": 2, "tolerations": [{"key": "spot"}, {"key": "gpu"}]}}"#;
+        assert_eq!(spec(own).or(&spec(defaults)), spec(merged));
+    }
+
+    #[test]
     fn every_fault_names_its_field() {
         for (json, start) in [
             (r#"{"executor": {"memroy": "1Gi"}}"#, "executor.memroy: unknown field `memroy`, expected"),
@@ -239,6 +303,9 @@ mod tests {
             (r#"{"env": {"STOKE_TOKEN": "x"}}"#, "env.STOKE_TOKEN: "),
             (r#"{"fileName": "../x"}"#, "fileName: "),
             (r#"{"name": "x"} trailing"#, "spec: "),
+            (r#"{"volumes": [{"mountPath": "/a"}]}"#, "volumes[0]: needs exactly one"),
+            (r#"{"volumes": [{"mountPath": "/stokehold/a", "claim": "c"}]}"#, "volumes[0].mountPath: "),
+            (r#"{"driver": {"labels": {"app.kubernetes.io/component": "manager"}}}"#, "driver.labels: "),
             ("[]", "spec: must be a JSON object"),
         ] {
             assert!(fault(json).starts_with(start), "{json}: {}", fault(json));

@@ -82,7 +82,7 @@ word_enum! {
 
 word_enum! {
     /// Whether a node takes new containers.
-    NodeState { Ready = "ready", Lost = "lost" }
+    NodeState { Ready = "ready", Cordoned = "cordoned", Lost = "lost" }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -125,8 +125,10 @@ pub struct Container {
     /// What it waits for, or how it ended.
     pub reason: Option<String>,
     pub resources: Resources,
-    /// The program's process id on its node.
+    /// The program's process id on its node, or within its pod.
     pub pid: Option<u32>,
+    /// Its pod, on Kubernetes.
+    pub pod: Option<String>,
     pub exit_code: Option<i32>,
     pub signal: Option<i32>,
 }
@@ -142,6 +144,7 @@ pub struct Node {
     /// Where other nodes reach its containers.
     pub address: String,
     pub platform: Platform,
+    /// What applications can have. On Kubernetes that is what other tenants leave.
     pub capacity: Resources,
     /// What containers and reservations hold.
     pub booked: Resources,

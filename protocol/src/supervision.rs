@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 use crate::status::word_enum;
 use crate::{Digest, NodeName, OsText, Resources, Role, Span};
 
+/// The variable that holds a supervisor's one-time token. It is not a flag, because anybody can read a command line.
+pub const BOOTSTRAP_TOKEN: &str = "STOKE_BOOTSTRAP_TOKEN";
+
 /// Asks for the right to run a container. The first nonce wins, and may ask again.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]

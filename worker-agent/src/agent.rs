@@ -1,17 +1,16 @@
 //! The node daemon: it reports what it has, and makes that match what the manager wants.
 
 use std::collections::BTreeMap;
+use std::net::Ipv4Addr;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
-use axum::serve::ListenerExt;
 use stokehold_protocol::{
-    ArtifactFolder, Backoff, Client, ClientError, ContainerId, DataFolder, Exit, ExitCause, NodeName, NodeOrders,
-    NodeReport, Platform, Resources, SupervisorEnd,
+    Backoff, Client, ClientError, ContainerId, DataFolder, Exit, ExitCause, NodeName, NodeOrders, NodeReport, Platform,
+    Resources, SupervisorEnd,
 };
-use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -26,6 +25,7 @@ pub struct Options {
     pub name: NodeName,
     pub data: PathBuf,
     pub capacity: Resources,
+    pub labels: BTreeMap<String, String>,
     /// Where other nodes reach this one; by default, the address from which it reaches the manager.
     pub advertise: Option<String>,
     /// Where programs run; by default, each in its container's folder.
@@ -68,11 +68,7 @@ impl Agent {
             lifeline: options.lifeline,
         };
         std::fs::create_dir_all(&site.containers)?;
-
-        let listener = TcpListener::bind("127.0.0.1:0").await.context("cannot listen for supervisors")?;
-        let url = format!("http://{}", listener.local_addr()?);
-        let router = cache::router(options.manager.clone(), ArtifactFolder::open(&data.path().join("artifacts"))?);
-        tokio::spawn(axum::serve(listener.tap_io(|socket| drop(socket.set_nodelay(true))), router).into_future());
+        let url = cache::start((Ipv4Addr::LOCALHOST, 0).into(), &options.manager, &data).await?;
 
         let mut agent = Self {
             options,
@@ -156,6 +152,7 @@ impl Agent {
             agent_url: self.url.clone(),
             platform: Platform::current(),
             capacity: self.options.capacity,
+            labels: self.options.labels.clone(),
             limits_enforced: self.unenforced.is_none(),
             containers: self.containers.keys().copied().collect(),
             ended: ends.collect(),

@@ -3,15 +3,19 @@
 //! The cache has no rights of its own: it shows the manager each caller's token, and serves only what that may read.
 
 use std::collections::HashMap;
+use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
+use anyhow::Context;
 use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
+use axum::serve::ListenerExt;
 use axum::{Json, Router};
-use stokehold_protocol::{ArtifactFolder, Client, ClientError, Digest, ErrorBody};
+use stokehold_protocol::{ArtifactFolder, Client, ClientError, DataFolder, Digest, ErrorBody};
+use tokio::net::TcpListener;
 use tokio_util::io::ReaderStream;
 
 struct Cache {
@@ -20,9 +24,16 @@ struct Cache {
     downloads: Mutex<HashMap<Digest, Weak<tokio::sync::Mutex<()>>>>,
 }
 
-pub fn router(manager: Client, folder: ArtifactFolder) -> Router {
-    let cache = Arc::new(Cache { manager, folder, downloads: Mutex::default() });
-    Router::new().route("/api/v1/artifacts/{id}", get(serve)).route("/healthz", get(async || "ok\n")).with_state(cache)
+/// Starts serving, and returns the URL.
+pub async fn start(address: SocketAddr, manager: &Client, data: &DataFolder) -> anyhow::Result<String> {
+    let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
+    let url = format!("http://{}", listener.local_addr()?);
+    let folder = ArtifactFolder::open(&data.path().join("artifacts"))?;
+    let cache = Arc::new(Cache { manager: manager.clone(), folder, downloads: Mutex::default() });
+    let router = Router::new().route("/api/v1/artifacts/{id}", get(serve)).route("/healthz", get(async || "ok\n"));
+    let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
+    tokio::spawn(axum::serve(listener, router.with_state(cache)).into_future());
+    Ok(url)
 }
 
 async fn serve(State(cache): State<Arc<Cache>>, Path(id): Path<Digest>, headers: HeaderMap) -> Result<Body, Failure> {

@@ -10,14 +10,14 @@ use std::path::PathBuf;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
-use stokehold_protocol::{ContainerId, Exit, ExitCause, LaunchOrder};
+use stokehold_protocol::{BOOTSTRAP_TOKEN, ContainerId, Exit, ExitCause, LaunchOrder};
 use tokio::process::{Child, Command};
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
 use crate::cgroup::Cgroup;
 use crate::process_tree::{end_strays, kill_process};
-use crate::supervisor::{BOOTSTRAP_TOKEN, describe, scratch_folder};
+use crate::supervisor::{describe, scratch_folder};
 
 /// All that a container inherits from its agent's environment, with the `LC_` family. The rest may hold secrets.
 const INHERITED: &[&str] = &[

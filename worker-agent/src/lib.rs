@@ -6,6 +6,7 @@ mod cgroup;
 mod container;
 mod lifeline;
 mod machine;
+pub mod pod_agent;
 mod process_tree;
 pub mod supervisor;
 

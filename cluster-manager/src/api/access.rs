@@ -1,9 +1,9 @@
 //! Who may do what.
 
-use axum::extract::FromRequestParts;
+use axum::extract::{FromRequestParts, Path};
 use axum::http::request::Parts;
-use axum::http::{StatusCode, header};
-use stokehold_protocol::{AppId, ContainerId};
+use axum::http::{HeaderMap, StatusCode, header};
+use stokehold_protocol::{AppId, ContainerId, NodeName};
 
 use super::Shared;
 use super::error::{ApiError, ApiResult};
@@ -14,13 +14,39 @@ impl FromRequestParts<Shared> for Caller {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, services: &Shared) -> ApiResult<Self> {
-        let refuse = |message: &str| ApiError::new(StatusCode::UNAUTHORIZED, message);
-        let value = parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
-        let (_, token) = value
-            .and_then(|value| value.split_once(' '))
-            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-            .ok_or_else(|| refuse("a token is needed: send the header Authorization: Bearer TOKEN"))?;
-        services.tokens.identify(token.trim()).ok_or_else(|| refuse("the token is not one that this manager accepts"))
+        let refusal = || ApiError::new(StatusCode::UNAUTHORIZED, "the token is not one that this manager accepts");
+        services.tokens.identify(bearer_token(&parts.headers)?).ok_or_else(refusal)
+    }
+}
+
+fn bearer_token(headers: &HeaderMap) -> ApiResult<&str> {
+    let value = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
+    let token = value.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
+    let problem = "a token is needed: send the header Authorization: Bearer TOKEN";
+    token.ok_or_else(|| ApiError::new(StatusCode::UNAUTHORIZED, problem))
+}
+
+/// Proof that the request comes from the agent of the node in its path.
+pub struct AgentOf(pub NodeName);
+
+impl FromRequestParts<Shared> for AgentOf {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, services: &Shared) -> ApiResult<Self> {
+        let node = Path::from_request_parts(parts, services).await;
+        let Path(node) = node.map_err(|rejection| ApiError::new(rejection.status(), rejection.body_text()))?;
+        let Some(accounts) = &services.agent_accounts else {
+            return Admin::from_request_parts(parts, services).await.map(|_| Self(node));
+        };
+        match accounts.vouch_for(&node, bearer_token(&parts.headers)?).await {
+            Ok(true) => Ok(Self(node)),
+            Ok(false) => {
+                Err(ApiError::new(StatusCode::FORBIDDEN, "on Kubernetes, only the chart's own agents can join"))
+            }
+            Err(error) => {
+                Err(ApiError::new(StatusCode::SERVICE_UNAVAILABLE, format!("cannot check the token: {error}")))
+            }
+        }
     }
 }
 

@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use axum::Json;
-use axum::extract::{Path, Query, State};
+use axum::extract::{Query, State};
 use serde::Deserialize;
 use stokehold_protocol::{ErrorBody, Node, NodeName, NodeOrders, NodeReport, Page, Queue};
 
-use super::access::Admin;
+use super::access::{Admin, AgentOf};
 use super::error::ApiResult;
 use super::{Shared, page, page_size};
 
@@ -46,9 +46,8 @@ pub async fn list_queues(_: Admin, State(services): State<Shared>) -> ApiResult<
 #[utoipa::path(put, path = "/api/v1/nodes/{name}", params(("name" = NodeName, Path)), request_body = NodeReport,
     responses((status = 200, body = NodeOrders), (status = "4XX", body = ErrorBody)))]
 pub async fn report(
-    _: Admin,
+    AgentOf(name): AgentOf,
     State(services): State<Shared>,
-    Path(name): Path<NodeName>,
     Json(report): Json<NodeReport>,
 ) -> ApiResult<Json<NodeOrders>> {
     let existing = report.containers.iter().copied().collect();

@@ -55,7 +55,7 @@ pub async fn submit(_: Admin, State(services): State<Shared>, request: Request) 
     if let Some((field, id)) = named.into_iter().chain(files).find(|(_, id)| !services.artifacts.path(*id).exists()) {
         return Err(SpecError::new(field, format!("there is no artifact {id}; upload it first")).into());
     }
-    let submission = submission::prepare(spec, ProgramFormat::of_file(&program)?, key)?;
+    let submission = submission::prepare(&services.config, spec, ProgramFormat::of_file(&program)?, key)?;
     if let Some(upload) = upload {
         let candidate = submission.clone();
         services.control.read(move |state| state.cluster.check(&candidate)).await??;

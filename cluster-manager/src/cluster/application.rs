@@ -74,6 +74,8 @@ pub struct App {
     pub id: AppId,
     pub submission: Arc<Submission>,
     pub record: AppRecord,
+    /// Nodes on which a container failed to start, which are tried last.
+    pub(super) shunned: BTreeSet<NodeName>,
     containers: BTreeMap<u32, Container>,
     /// The indexes of the containers that have not ended.
     live: BTreeSet<u32>,
@@ -81,8 +83,14 @@ pub struct App {
 
 impl App {
     pub fn new(id: AppId, submission: Submission, record: AppRecord, containers: Vec<Container>) -> Self {
-        let mut app =
-            Self { id, submission: submission.into(), record, containers: BTreeMap::new(), live: BTreeSet::new() };
+        let mut app = Self {
+            id,
+            submission: submission.into(),
+            record,
+            shunned: BTreeSet::new(),
+            containers: BTreeMap::new(),
+            live: BTreeSet::new(),
+        };
         containers.into_iter().for_each(|container| app.add(container));
         app
     }
@@ -102,6 +110,10 @@ impl App {
             _ if self.driver().is_some_and(|driver| driver.pid.is_some()) => AppState::Running,
             _ => AppState::Starting,
         }
+    }
+
+    pub fn shuns(&self, node: &NodeName) -> bool {
+        self.shunned.contains(node)
     }
 
     pub fn is_queued(&self) -> bool {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use stokehold_protocol::{ContainerId, ContainerState, ExecutorGroup, Exit, NodeName, Resources, Role};
 
-use super::Time;
+use super::{Hindrance, Time};
 
 /// A container, as it is stored.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -20,6 +20,8 @@ pub struct Container {
     pub claim: Option<String>,
     pub pid: Option<u32>,
     pub started_at: Option<Time>,
+    #[serde(skip)]
+    pub hindrance: Option<Hindrance>,
     /// Why it was told to stop.
     pub stop: Option<String>,
     pub exit: Option<Exit>,

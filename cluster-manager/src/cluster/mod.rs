@@ -8,12 +8,14 @@
 
 mod application;
 mod container;
+mod hindrance;
 mod lifecycle;
 mod node;
 mod placement;
 mod reason;
 mod scheduler;
 mod supervision;
+mod tenancy;
 #[cfg(test)]
 mod tests;
 mod time;
@@ -27,20 +29,26 @@ use stokehold_protocol::{AppId, ContainerId, NodeName};
 
 pub use application::{App, AppRecord, Submission};
 pub use container::Container;
+pub use hindrance::{Hindrance, Outlook};
 pub use node::{Node, NodeRecord};
 pub use supervision::Death;
+pub use tenancy::{Taint, Tenancy};
 pub use time::Time;
 use time::Timers;
 
 /// The one queue.
 pub const DEFAULT_QUEUE: &str = "default";
 
-#[derive(Debug, Clone, Copy)]
-pub struct Timeouts {
+#[derive(Debug, Clone)]
+pub struct Rules {
     /// How long a node or a claimed container may be silent.
     pub heartbeat: Duration,
     /// How long a container may take from placement to its claim.
     pub start: Duration,
+    /// How long a container's start may be blocked.
+    pub blocked: Duration,
+    /// On Kubernetes, what the names of pods start with.
+    pub pod_prefix: Option<String>,
 }
 
 /// Why an event was not accepted.
@@ -75,6 +83,7 @@ pub struct Effects {
 enum Timer {
     NodeSilent(NodeName),
     ContainerSilent(ContainerId),
+    Hindered(ContainerId),
     AppTimeout(AppId),
     LaunchBackoff(AppId),
 }
@@ -89,10 +98,12 @@ pub struct Snapshot {
 }
 
 pub struct Cluster {
-    timeouts: Timeouts,
+    rules: Rules,
     last_app: u64,
     apps: BTreeMap<AppId, App>,
     nodes: BTreeMap<NodeName, Node>,
+    /// Kubernetes' nodes whose agent has not joined.
+    awaiting_agents: BTreeMap<NodeName, Tenancy>,
     /// The applications that wait for admission, in the order in which they are served.
     queued: BTreeSet<application::Rank>,
     admitted: BTreeSet<application::Rank>,
@@ -103,12 +114,15 @@ pub struct Cluster {
 
 impl Cluster {
     /// Adopts what was running. Launches are repeated, which is safe because a container is claimed only once.
-    pub fn restore(timeouts: Timeouts, snapshot: Snapshot, now: Time) -> Self {
+    pub fn restore(rules: Rules, snapshot: Snapshot, now: Time) -> Self {
+        let unheard_of = rules.pod_prefix.as_ref().map(|_| Tenancy::default());
+        let node = |(name, record)| (name, Node::new(record, unheard_of.clone(), now));
         let mut cluster = Self {
-            timeouts,
+            rules,
             last_app: snapshot.last_app,
             apps: BTreeMap::new(),
-            nodes: snapshot.nodes.into_iter().map(|(name, record)| (name, Node::new(record, now))).collect(),
+            nodes: snapshot.nodes.into_iter().map(node).collect(),
+            awaiting_agents: BTreeMap::new(),
             queued: BTreeSet::new(),
             admitted: BTreeSet::new(),
             timers: Timers::default(),
@@ -136,10 +150,10 @@ impl Cluster {
     /// Restarts every expiry period. After the manager's own start or pause, silence says nothing about the others.
     pub fn grant_full_expiry(&mut self, now: Time) {
         for (name, _) in self.nodes.iter().filter(|(_, node)| !node.record.lost) {
-            self.timers.set(Timer::NodeSilent(name.clone()), now + self.timeouts.heartbeat);
+            self.timers.set(Timer::NodeSilent(name.clone()), now + self.rules.heartbeat);
         }
         for container in self.apps.values().flat_map(App::live) {
-            let patience = if container.is_claimed() { self.timeouts.heartbeat } else { self.timeouts.start };
+            let patience = if container.is_claimed() { self.rules.heartbeat } else { self.rules.start };
             self.timers.set(Timer::ContainerSilent(container.id), now + patience);
         }
     }
@@ -150,6 +164,7 @@ impl Cluster {
             match timer {
                 Timer::NodeSilent(name) => self.lose_node(&name, now),
                 Timer::ContainerSilent(id) => self.expire_container(id, now),
+                Timer::Hindered(id) => self.give_up_start(id, now),
                 Timer::AppTimeout(id) => self.time_out(id, now),
                 Timer::LaunchBackoff(_) => self.needs_pass = true,
             }

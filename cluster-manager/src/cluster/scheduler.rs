@@ -130,12 +130,13 @@ impl Cluster {
             claim: None,
             pid: None,
             started_at: None,
+            hindrance: None,
             stop: None,
             exit: None,
         });
         self.effects.containers.insert(id);
         self.effects.actions.push(Action::Launch(id));
-        self.timers.set(Timer::ContainerSilent(id), now + self.timeouts.start);
+        self.timers.set(Timer::ContainerSilent(id), now + self.rules.start);
     }
 
     fn reserve(&mut self, id: AppId, node: NodeName) {

@@ -16,7 +16,10 @@ impl Cluster {
     /// Lets one supervisor, and no other ever, run the container.
     pub fn claim(&mut self, id: ContainerId, nonce: String, now: Time) -> Result<(), Refusal> {
         match &self.live_container(id)?.claim {
-            None => self.container_mut(id).claim = Some(nonce),
+            None => {
+                self.container_mut(id).claim = Some(nonce);
+                self.hinder(id, None, now);
+            }
             Some(holder) if *holder == nonce => {}
             Some(_) => return Err(Refusal::Conflict(format!("container {id} was already started once"))),
         }
@@ -28,11 +31,10 @@ impl Cluster {
             let container = self.container_mut(id);
             (container.pid, container.started_at) = (pid, Some(now));
             if container.role() == Role::Driver {
-                let record = &mut self.app_mut(id.app).record;
-                (record.streak, record.setback) = Default::default();
+                self.app_mut(id.app).record.streak = Default::default();
             }
         }
-        self.timers.set(Timer::ContainerSilent(id), now + self.timeouts.heartbeat);
+        self.timers.set(Timer::ContainerSilent(id), now + self.rules.heartbeat);
         Ok(())
     }
 
@@ -50,13 +52,11 @@ impl Cluster {
 
     pub(super) fn expire_container(&mut self, id: ContainerId, now: Time) {
         let Ok(container) = self.live_container(id) else { return };
-        let node = &container.node;
-        let (message, death) = if container.is_claimed() {
-            (format!("was lost: no heartbeat from {node} for {}", Span(self.timeouts.heartbeat)), Death::Presumed)
-        } else {
-            (format!("did not start on {node} within {}", Span(self.timeouts.start)), Death::Confirmed)
-        };
-        self.end_container(id, Exit::new(ExitCause::Lost, message), death, now);
+        if !container.is_claimed() {
+            return self.give_up_start(id, now);
+        }
+        let message = format!("was lost: no heartbeat from {} for {}", container.node, Span(self.rules.heartbeat));
+        self.end_container(id, Exit::new(ExitCause::Lost, message), Death::Presumed, now);
     }
 
     /// Frees a container's room and moves its application on. Only the first report of an end counts.
@@ -70,9 +70,13 @@ impl Cluster {
         }
         container.exit = Some(exit.clone());
         let (node, size, role) = (container.node.clone(), container.resources, container.role());
+        if exit.cause == ExitCause::Lost && !container.is_claimed() {
+            self.app_mut(id.app).shunned.insert(node.clone());
+        }
         self.node_mut(&node).release(size, 1);
         self.app_mut(id.app).mark_ended(id);
         self.timers.cancel(&Timer::ContainerSilent(id));
+        self.timers.cancel(&Timer::Hindered(id));
         self.effects.actions.push(Action::Remove(id, node));
         self.needs_pass = true;
 

@@ -6,6 +6,7 @@ use std::ops::Bound;
 use serde::Serialize;
 use stokehold_protocol::{self as wire, Exit, NodeName, NodeState};
 
+use super::node::Objection;
 use super::{App, Cluster, Container, DEFAULT_QUEUE, Time};
 
 /// A version that follows from the content, so that it needs no counter and survives a restart.
@@ -48,6 +49,7 @@ impl Cluster {
             reason: self.container_reason(container),
             resources: container.resources,
             pid: container.pid,
+            pod: self.rules.pod_prefix.as_ref().map(|prefix| format!("{prefix}-{}", container.id)),
             exit_code: container.exit.as_ref().and_then(Exit::shell_code),
             signal: container.exit.as_ref().and_then(|exit| exit.signal),
         }
@@ -60,11 +62,15 @@ impl Cluster {
             let reason = self.node_reason(node);
             wire::Node {
                 name: name.clone(),
-                state: if node.record.lost { NodeState::Lost } else { NodeState::Ready },
+                state: match node.closure() {
+                    None => NodeState::Ready,
+                    Some(Objection::Cordoned) => NodeState::Cordoned,
+                    Some(_) => NodeState::Lost,
+                },
                 reason,
                 address: node.record.host.clone(),
                 platform: node.record.platform.clone(),
-                capacity: node.record.capacity,
+                capacity: node.capacity(),
                 booked: node.booked,
                 containers: node.containers,
                 limits_enforced: node.record.limits_enforced,

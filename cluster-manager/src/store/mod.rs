@@ -64,8 +64,13 @@ impl Store {
             let values = params![key(container.id.app), container.id.index, json(container)?];
             execute("INSERT OR REPLACE INTO containers VALUES (?, ?, ?)", values)?;
         }
-        for (name, node) in effects.nodes.iter().filter_map(|name| Some((name, cluster.node(name)?))) {
-            execute("INSERT OR REPLACE INTO nodes VALUES (?, ?)", params![name.as_str(), json(&node.record)?])?;
+        for name in &effects.nodes {
+            match cluster.node(name) {
+                Some(node) => {
+                    execute("INSERT OR REPLACE INTO nodes VALUES (?, ?)", params![name.as_str(), json(&node.record)?])
+                }
+                None => execute("DELETE FROM nodes WHERE name = ?", params![name.as_str()]),
+            }?;
         }
         Ok(transaction.commit()?)
     }

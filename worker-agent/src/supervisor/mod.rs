@@ -6,12 +6,14 @@ mod fetch;
 mod output;
 mod program;
 
+use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use anyhow::Context;
 use stokehold_protocol::{
-    Backoff, Claim, Client, ClientError, ContainerId, Exit, ExitCause, Heartbeat, LaunchSpec, random_token,
+    BOOTSTRAP_TOKEN, Backoff, Claim, Client, ClientError, ContainerId, Exit, ExitCause, Heartbeat, LaunchSpec,
+    random_token,
 };
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
@@ -20,9 +22,6 @@ use program::Program;
 pub(crate) use program::describe;
 
 use crate::{lifeline_closed, process_tree};
-
-/// The variable that holds the one-time token. It is not a flag, because anybody can read a command line.
-pub(crate) const BOOTSTRAP_TOKEN: &str = "STOKE_BOOTSTRAP_TOKEN";
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
@@ -43,11 +42,22 @@ pub struct Options {
     /// End everything when standard input closes
     #[arg(long)]
     lifeline: bool,
+    /// The address of the pod that this is the first process of
+    #[arg(long)]
+    pod_ip: Option<IpAddr>,
 }
 
 impl Options {
     fn files(&self) -> PathBuf {
         self.folder.join("files")
+    }
+
+    /// The cgroups whose memory kills are the program's. A pod has its own at the root of each hierarchy.
+    fn limited_by(&self) -> Vec<PathBuf> {
+        match self.pod_ip {
+            Some(_) => vec!["/sys/fs/cgroup".into(), "/sys/fs/cgroup/memory".into()],
+            None => self.cgroup.clone(),
+        }
     }
 }
 
@@ -88,8 +98,12 @@ async fn supervise(options: &Options) -> anyhow::Result<()> {
     let token = std::env::var(BOOTSTRAP_TOKEN).context(BOOTSTRAP_TOKEN)?;
     let claimant =
         Claimant { bootstrap: Client::new(&options.url, &token)?, id, claim: Claim { nonce: random_token() } };
-    let spec = claimant.launch_spec().await?;
+    // The first process of a pod gets only the signals that it handles.
     let mut terminate = signal(SignalKind::terminate())?;
+    let spec = tokio::select! {
+        spec = claimant.launch_spec() => spec?,
+        _ = terminate.recv() => anyhow::bail!("got SIGTERM before it had reached the manager"),
+    };
     let supervisor = Supervisor {
         options,
         manager: claimant.bootstrap.with_token(&spec.token),
@@ -105,7 +119,12 @@ async fn supervise(options: &Options) -> anyhow::Result<()> {
             _ = terminate.recv() => {
                 supervisor.stop.cancel();
                 let message = "was terminated from outside: its supervisor got SIGTERM".to_owned();
-                Exit { cause: ExitCause::Lost, message, ..execution.await? }
+                let exit = Exit { cause: ExitCause::Lost, message, ..execution.await? };
+                if options.pod_ip.is_some() {
+                    // Only Kubernetes knows why, and the manager hears that when the pod has ended.
+                    return Ok(());
+                }
+                exit
             }
         };
         Backoff::until_answered(|| supervisor.manager.report_exit(id, &exit)).await
@@ -165,7 +184,7 @@ impl Supervisor<'_> {
             gone.cancel();
             Ok(exit)
         };
-        let shipped = output::ship(&self.manager, self.options.id, pipes, &gone);
+        let shipped = output::ship(&self.manager, self.options, pipes, &gone);
         let (exit, last_lines, ()) = tokio::try_join!(end, shipped, self.beat(false))?;
         Ok(if exit.is_success() { exit } else { Exit { last_lines, ..exit } })
     }

@@ -4,9 +4,11 @@ use std::time::Duration;
 
 use bytes::BytesMut;
 use stokehold_protocol::{Backoff, Client, ClientError, ContainerId, Stream};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::unix::pipe::Receiver;
 use tokio_util::sync::CancellationToken;
+
+use super::Options;
 
 /// How much of each stream is held while the manager is away. Past that the program waits, and nothing is lost.
 const BACKLOG: usize = 8 << 20;
@@ -24,14 +26,20 @@ pub struct Pipes {
 /// Ships both streams to their ends, and returns the last lines of standard error.
 pub async fn ship(
     manager: &Client,
-    id: ContainerId,
+    options: &Options,
     pipes: Pipes,
     gone: &CancellationToken,
 ) -> Result<String, ClientError> {
     let relay = async |stream: Stream, pipe: Receiver| {
         let (backlog_in, backlog_out) = tokio::io::duplex(BACKLOG);
-        let collected = async { Ok(collect(pipe, backlog_in, gone).await) };
-        tokio::try_join!(collected, send(manager, id, stream, backlog_out)).map(|(tail, ())| tail)
+        // In a pod it goes to our own output too, for `kubectl logs`.
+        let echo: Box<dyn AsyncWrite + Unpin> = match (options.pod_ip, stream) {
+            (None, _) => Box::new(tokio::io::sink()),
+            (_, Stream::Stdout) => Box::new(tokio::io::stdout()),
+            (_, Stream::Stderr) => Box::new(tokio::io::stderr()),
+        };
+        let collected = async { Ok(collect(pipe, backlog_in, echo, gone).await) };
+        tokio::try_join!(collected, send(manager, options.id, stream, backlog_out)).map(|(tail, ())| tail)
     };
     let (_, tail) = tokio::try_join!(relay(Stream::Stdout, pipes.stdout), relay(Stream::Stderr, pipes.stderr))?;
     let tail = String::from_utf8_lossy(&tail);
@@ -39,7 +47,12 @@ pub async fn ship(
     Ok(lines[lines.len().saturating_sub(TAIL_LINES)..].join("\n"))
 }
 
-async fn collect(mut pipe: Receiver, mut backlog: tokio::io::DuplexStream, gone: &CancellationToken) -> Vec<u8> {
+async fn collect(
+    mut pipe: Receiver,
+    mut backlog: tokio::io::DuplexStream,
+    mut echo: impl AsyncWrite + Unpin,
+    gone: &CancellationToken,
+) -> Vec<u8> {
     let (mut buffer, mut tail) = (vec![0; 64 << 10], Vec::new());
     loop {
         let abandoned = async {
@@ -51,6 +64,7 @@ async fn collect(mut pipe: Receiver, mut backlog: tokio::io::DuplexStream, gone:
             count = pipe.read(&mut buffer) => count.unwrap_or(0),
             () = abandoned => 0,
         };
+        drop(echo.write_all(&buffer[..count]).await.and(echo.flush().await));
         if count == 0 || backlog.write_all(&buffer[..count]).await.is_err() {
             return tail;
         }

@@ -10,13 +10,13 @@ use std::process::{Command, ExitStatus, Stdio};
 use anyhow::Context;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
-use stokehold_protocol::{ContainerEnv, Exit, ExitCause, LaunchSpec, Memory, Role, Span};
+use stokehold_protocol::{BOOTSTRAP_TOKEN, ContainerEnv, Exit, ExitCause, LaunchSpec, Memory, Role, Span};
 use tokio::net::unix::pipe::Receiver;
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
 use super::output::Pipes;
-use super::{BOOTSTRAP_TOKEN, Options, scratch_folder};
+use super::{Options, scratch_folder};
 use crate::{cgroup, process_tree};
 
 /// A running program, the leader of its own process group.
@@ -54,9 +54,12 @@ impl Program {
             memberships.iter().try_for_each(|mut procs| procs.write_all(b"0"))
         };
         // SAFETY: `enter` only makes system calls; it neither allocates nor takes a lock.
-        let pid = unsafe { command.pre_exec(enter) }.spawn().map_err(|error| explain(&path, error))?.id();
+        let pid = unsafe { command.pre_exec(enter) }
+            .spawn()
+            .map_err(|error| explain(&path, error, options.pod_ip.is_some()))?
+            .id();
         let (role, limit, grace) = (spec.role, spec.resources.memory, spec.grace);
-        Ok((Self { pid, cgroups: options.cgroup.clone(), role, limit, grace }, pipes))
+        Ok((Self { pid, cgroups: options.limited_by(), role, limit, grace }, pipes))
     }
 
     pub fn pid(&self) -> u32 {
@@ -104,7 +107,7 @@ fn container_env(options: &Options, spec: &LaunchSpec) -> ContainerEnv {
         id: options.id,
         role: spec.role,
         node: spec.node.clone(),
-        host: spec.host.clone(),
+        host: options.pod_ip.map_or_else(|| spec.host.clone(), |ip| ip.to_string()),
         resources: spec.resources,
         executor_resources: spec.executor_resources,
         min_executors: spec.min_executors,
@@ -127,18 +130,19 @@ pub fn describe(status: ExitStatus) -> String {
 }
 
 /// The kernel says "no such file" also when the file is there and its interpreter is not.
-fn explain(path: &Path, error: io::Error) -> anyhow::Error {
+fn explain(path: &Path, error: io::Error, in_pod: bool) -> anyhow::Error {
     let name = path.file_name().unwrap_or_default().display();
     let mut first_line = Vec::new();
     let read = File::open(path).and_then(|file| BufReader::new(file.take(256)).read_until(b'\n', &mut first_line));
+    let place = if in_pod { "its image" } else { "its node" };
     match (error.kind(), read, first_line.strip_prefix(b"#!")) {
         (ErrorKind::NotFound, Ok(_), Some(interpreter)) => {
-            anyhow::anyhow!("{name} needs {}, which this node lacks", String::from_utf8_lossy(interpreter).trim())
+            anyhow::anyhow!("{name} needs {}, which {place} lacks", String::from_utf8_lossy(interpreter).trim())
         }
         (ErrorKind::NotFound, Ok(_), None) => {
-            anyhow::anyhow!("{name} needs a dynamic loader that this node lacks; link it statically")
+            anyhow::anyhow!("{name} needs a dynamic loader that {place} lacks; link it statically")
         }
-        (ErrorKind::NotFound, Err(_), _) => anyhow::anyhow!("{} is not installed on this node", path.display()),
+        (ErrorKind::NotFound, Err(_), _) => anyhow::anyhow!("{place} has no {}", path.display()),
         _ => anyhow::anyhow!("{name}: {error}"),
     }
 }

@@ -2,6 +2,7 @@
 //! kept, so that a restart at any point is one call.
 
 mod failures;
+mod pods;
 mod scheduling;
 mod simulation;
 
@@ -13,7 +14,12 @@ use stokehold_protocol::{
 
 use super::*;
 
-const TIMEOUTS: Timeouts = Timeouts { heartbeat: Duration::from_secs(30), start: Duration::from_secs(300) };
+const RULES: Rules = Rules {
+    heartbeat: Duration::from_secs(30),
+    start: Duration::from_secs(300),
+    blocked: Duration::from_secs(60),
+    pod_prefix: None,
+};
 
 struct World {
     cluster: Cluster,
@@ -47,6 +53,7 @@ fn report_of(name: &NodeName, cores: u64) -> NodeReport {
         agent_url: String::new(),
         platform: Platform::current(),
         capacity: Resources { cpu: Cpu::cores(cores), memory: Memory::mebibytes(1 << 20) },
+        labels: BTreeMap::new(),
         limits_enforced: true,
         containers: Vec::new(),
         ended: Vec::new(),
@@ -57,7 +64,7 @@ fn report_of(name: &NodeName, cores: u64) -> NodeReport {
 impl World {
     /// Nodes `n0`, `n1`, … with these many cores, and memory to spare.
     fn of(nodes: &[u64]) -> Self {
-        let cluster = Cluster::restore(TIMEOUTS, Snapshot::default(), Time(0));
+        let cluster = Cluster::restore(RULES, Snapshot::default(), Time(0));
         let mut world =
             Self { cluster, now: Time(0), stored_apps: BTreeMap::new(), stored_nodes: BTreeMap::new(), wishes: 0 };
         nodes.iter().enumerate().for_each(|(number, cores)| world.report(number, *cores));
@@ -92,7 +99,7 @@ impl World {
             };
             let held = live().map(|container| container.resources).chain(self.apps().map(reserved)).sum();
             assert_eq!((node.booked, node.containers as usize), (held, live().count()), "{name}");
-            assert!(node.record.capacity.holds(node.booked), "{name} is overbooked");
+            assert!(node.tenancy.is_some() || node.capacity().holds(node.booked), "{name} is overbooked");
             assert_eq!(self.stored_nodes[name], node.record);
         }
         for app in self.apps() {
@@ -111,7 +118,8 @@ impl World {
             .map(|(id, (submission, record, all))| App::new(id, submission, record, all.into_values().collect()))
             .partition(|app| app.state().is_final());
         let nodes = self.stored_nodes.clone().into_iter().collect();
-        self.cluster = Cluster::restore(TIMEOUTS, Snapshot { last_app: self.last_app, apps, nodes }, self.now);
+        self.cluster =
+            Cluster::restore(self.rules.clone(), Snapshot { last_app: self.last_app, apps, nodes }, self.now);
         self.cluster.apps.extend(ended.into_iter().map(|app| (app.id, app)));
         self.step(|_, _| ());
     }

@@ -1,0 +1,93 @@
+use AppState::{Failed, Queued, Running, Starting};
+use stokehold_protocol::TaintEffect;
+
+use super::*;
+
+fn cores(count: u64) -> Resources {
+    Resources { cpu: Cpu::cores(count), memory: Memory::mebibytes(count << 12) }
+}
+
+fn idle() -> Tenancy {
+    Tenancy { allocatable: cores(4), pod_slots: 100, ready: true, ..Tenancy::default() }
+}
+
+impl World {
+    fn on_kubernetes(nodes: &[Tenancy]) -> Self {
+        let mut world = Self::of(&[]);
+        world.cluster.rules.pod_prefix = Some("r".into());
+        for (number, tenancy) in nodes.iter().enumerate() {
+            world.observe(number, tenancy.clone());
+            world.report(number, 0);
+        }
+        world
+    }
+
+    fn observe(&mut self, number: usize, tenancy: Tenancy) {
+        self.step(|cluster, now| cluster.observe_node(&node(number), tenancy, now));
+    }
+
+    fn hold_up(&mut self, id: ContainerId, outlook: Outlook, message: &str) {
+        self.step(|cluster, now| cluster.hinder(id, Some(Hindrance { outlook, message: message.into() }), now));
+    }
+
+    fn node_of(&self, id: ContainerId) -> NodeName {
+        self.container(id).unwrap().node.clone()
+    }
+}
+
+#[test]
+fn only_executors_that_tolerate_a_taint_land_on_its_node() {
+    let taints = vec![Taint { key: "spot".into(), value: "yes".into(), effect: TaintEffect::NoSchedule }];
+    let spot = Tenancy { taints, labels: [("pool".into(), "spot".into())].into(), ..idle() };
+    let mut world = World::on_kubernetes(&[spot, idle()]);
+    let refused = world.submit(r#""executor": {"nodeSelector": {"pool": "spot"}}"#);
+    world.assert_is(refused, Queued, "an executor: n0 has the taint spot=yes:NoSchedule; n1 lacks the label pool=spot");
+    let id = world.run(r#""executor": {"nodeSelector": {"pool": "spot"}, "tolerations": [{"operator": "Exists"}]}"#, 9);
+    let nodes: Vec<_> = world.executors(id).into_iter().map(|executor| world.node_of(executor)).collect();
+    assert_eq!((world.node_of(world.driver(id)), nodes), (node(1), vec![node(0); 4]));
+}
+
+#[test]
+fn a_reservation_moves_when_a_foreign_pod_or_a_cordon_takes_its_room() {
+    for spoilt in [Tenancy { others: cores(4), ..idle() }, Tenancy { cordoned: true, ..idle() }] {
+        let mut world = World::on_kubernetes(&[idle(), idle(), idle()]);
+        let id = world.run(r#""executor": {"cpu": 4}"#, 0);
+        assert_eq!(world.apps[&id].record.reserved, [node(1)]);
+        world.observe(1, spoilt);
+        assert_eq!(world.apps[&id].record.reserved, [node(2)]);
+    }
+}
+
+#[test]
+fn a_pod_that_its_node_will_not_have_goes_to_another_even_with_less_room() {
+    let mut world = World::on_kubernetes(&[idle(), Tenancy { others: cores(2), ..idle() }]);
+    let id = world.submit("");
+    world.hold_up(world.driver(id), Outlook::Misplaced, "no room");
+    world.wait(2);
+    world.assert_is(id, Starting, "earlier, the driver could not start on n0: no room");
+    assert_eq!(world.node_of(world.driver(id)), node(1));
+}
+
+#[test]
+fn a_blocked_start_has_one_deadline_however_its_message_changes() {
+    let mut world = World::on_kubernetes(&[idle()]);
+    let id = world.submit("");
+    for message in ["pull failed", "backing off"] {
+        world.hold_up(world.driver(id), Outlook::Blocked, message);
+        world.assert_is(id, Starting, &format!("the driver is held up: {message}"));
+        world.wait(30);
+    }
+    world.assert_is(id, Failed, "the driver did not start within 1m: backing off");
+}
+
+#[test]
+fn a_node_that_is_not_ready_is_named_and_one_that_is_removed_is_forgotten() {
+    let mut world = World::on_kubernetes(&[idle(), idle()]);
+    let id = world.run(r#""executor": {"cpu": 4}"#, 1);
+    world.observe(1, Tenancy { ready: false, ..idle() });
+    world.assert_is(id, Running, "is on n1, which is not ready");
+    world.step(|cluster, now| cluster.retain_nodes(|name| *name == node(0), now));
+    world.assert_is(id, Running, "was lost: its node n1 was removed");
+    world.restart();
+    assert_eq!(world.nodes().count(), 1);
+}

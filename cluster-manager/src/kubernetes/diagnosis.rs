@@ -1,0 +1,200 @@
+//! Reading what Kubernetes says of a pod.
+
+use k8s_openapi::api::core::v1::{ContainerStatus, Event, Pod, PodCondition};
+use stokehold_protocol::{Exit, ExitCause, Role};
+
+use super::CallError;
+use super::pod::{MAIN, booking};
+use crate::cluster::{Death, Hindrance, Outlook};
+
+#[derive(Debug, PartialEq)]
+pub enum Diagnosis {
+    Hindered(Hindrance),
+    Ended(Exit, Death),
+}
+
+fn hindered(outlook: Outlook, message: String) -> Diagnosis {
+    Diagnosis::Hindered(Hindrance { outlook, message })
+}
+
+fn cannot_start(why: &str) -> Diagnosis {
+    Diagnosis::Ended(Exit::new(ExitCause::StartFailed, format!("could not start: {why}")), Death::Confirmed)
+}
+
+/// What a failed create means. Unless the container has ended by it, the create should be tried again.
+pub(super) fn of_refusal(error: &CallError) -> Diagnosis {
+    let message = format!("its pod was refused: {error}");
+    match error.status.as_ref().map(|status| status.code) {
+        Some(403) if error.message.contains("exceeded quota") || error.message.contains("status unknown for quota") => {
+            hindered(Outlook::Slow, message)
+        }
+        Some(400 | 403 | 413 | 422) => cannot_start(&message),
+        _ => hindered(Outlook::Slow, format!("its pod is not created yet: {error}")),
+    }
+}
+
+/// What a pod's status says, if it is more than that all is well.
+pub fn of_pod(pod: &Pod, role: Role) -> Option<Diagnosis> {
+    if let Some(exit) = end(pod, role) {
+        return Some(Diagnosis::Ended(exit, Death::Confirmed));
+    }
+    if pod.metadata.deletion_timestamp.is_some() {
+        return Some(hindered(Outlook::Misplaced, format!("its pod {}", disruption(pod))));
+    }
+    if let Some(verdict) = condition(pod, "PodScheduled").filter(|condition| condition.status == "False") {
+        let said = verdict.message.as_deref().or(verdict.reason.as_deref()).unwrap_or_default();
+        // The rest is about the nodes that the pin rules out, and about preemption.
+        let why = said.split(". ").next().unwrap_or(said).trim_end_matches('.');
+        let nominated = pod.status.as_ref()?.nominated_node_name.is_some();
+        let outlook = match why.to_ascii_lowercase() {
+            why if why.contains("persistentvolumeclaim") && !why.contains("unbound") => Outlook::Blocked,
+            why if why.contains("unbound") || nominated || verdict.reason.as_deref() != Some("Unschedulable") => {
+                Outlook::Slow
+            }
+            _ => Outlook::Misplaced,
+        };
+        return Some(hindered(outlook, format!("its pod cannot be scheduled: {why}")));
+    }
+    containers(pod).find_map(|container| {
+        let waiting = container.state.as_ref()?.waiting.as_ref()?;
+        let (reason, said) = (waiting.reason.as_deref()?, waiting.message.as_deref().unwrap_or_default());
+        let bad_image = format!("the image {} cannot be pulled ({reason}): {said}", container.image);
+        match reason {
+            "ContainerCreating" | "PodInitializing" => None,
+            "InvalidImageName" | "ErrImageNeverPull" => Some(cannot_start(&bad_image)),
+            "ErrImagePull" | "ImagePullBackOff" => Some(hindered(Outlook::Blocked, bad_image)),
+            _ => Some(hindered(Outlook::Blocked, format!("its container cannot be made ({reason}): {said}"))),
+        }
+    })
+}
+
+/// What an event adds about a pod whose status only says that it is being made.
+pub fn of_event(event: &Event) -> Option<Diagnosis> {
+    let (reason, said) = (event.reason.as_deref()?, event.message.as_deref()?);
+    match reason {
+        "FailedMount" if said.contains("not found") => {
+            Some(hindered(Outlook::Blocked, format!("a volume cannot be mounted: {said}")))
+        }
+        "FailedMount" | "FailedAttachVolume" | "FailedCreatePodSandBox" | "NetworkNotReady" => {
+            Some(hindered(Outlook::Slow, format!("its pod is not ready to run ({reason}): {said}")))
+        }
+        "Pulling" => Some(hindered(Outlook::Slow, format!("its node is {}", said.replacen("Pulling", "pulling", 1)))),
+        _ => None,
+    }
+}
+
+/// The end of a pod that is no more, from its last known state. Its program may outlive a forced deletion.
+pub fn of_deleted(last: Option<&Pod>, role: Role) -> Diagnosis {
+    match last.and_then(|pod| end(pod, role)) {
+        Some(exit) => Diagnosis::Ended(exit, Death::Confirmed),
+        None => {
+            let what = last.map_or_else(|| "was deleted".to_owned(), disruption);
+            Diagnosis::Ended(Exit::new(ExitCause::Lost, format!("was lost: its pod {what}")), Death::Presumed)
+        }
+    }
+}
+
+/// How a finished pod ended. It counts only if the supervisor did not get to report a better account.
+fn end(pod: &Pod, role: Role) -> Option<Exit> {
+    // The phase comes later than the container's own end, but with the reason for an eviction.
+    let status =
+        pod.status.as_ref().filter(|status| matches!(status.phase.as_deref(), Some("Failed" | "Succeeded")))?;
+    let ends = || containers(pod).filter_map(|c| Some((c.name.as_str(), c.state.as_ref()?.terminated.as_ref()?)));
+    if ends().any(|(_, end)| end.reason.as_deref() == Some("OOMKilled")) {
+        return Some(Exit { signal: Some(9), ..Exit::out_of_memory(role, booking(pod.spec.as_ref()?).memory) });
+    }
+    if pod.metadata.deletion_timestamp.is_some() || status.reason.is_some() || disruptor(pod).is_some() {
+        return Some(Exit::new(ExitCause::Lost, format!("was lost: its pod {}", disruption(pod))));
+    }
+    let Some((name, end)) = ends().find(|(_, end)| end.exit_code != 0) else {
+        return Some(Exit::new(ExitCause::Lost, "was lost: its pod ended without a report"));
+    };
+    let said = end.message.as_deref().and_then(|message| message.trim().lines().last()).map(|line| format!(": {line}"));
+    let (said, code) = (said.unwrap_or_default(), end.exit_code);
+    Some(match end.reason.as_deref() {
+        Some("Error") if name == MAIN => {
+            Exit::new(ExitCause::Lost, format!("was lost: its supervisor ended with {code}{said}"))
+        }
+        _ => {
+            Exit::new(ExitCause::StartFailed, format!("could not start: the container {name} ended with {code}{said}"))
+        }
+    })
+}
+
+/// What was done to a pod, worded to follow its name.
+fn disruption(pod: &Pod) -> String {
+    let own = pod.status.as_ref().and_then(|status| Some((status.reason.as_deref()?, status.message.as_deref())));
+    let theirs =
+        disruptor(pod).and_then(|condition| Some((condition.reason.as_deref()?, condition.message.as_deref())));
+    let Some((reason, said)) = own.or(theirs) else { return "was deleted".to_owned() };
+    let verb = match reason {
+        "PreemptionByScheduler" | "Preempting" => "preempted",
+        _ if reason.starts_with("OutOf") || reason == "NodeAffinity" => "turned away by its node",
+        _ => "evicted",
+    };
+    format!("was {verb} ({reason}): {}", said.unwrap_or_default().trim())
+}
+
+fn disruptor(pod: &Pod) -> Option<&PodCondition> {
+    condition(pod, "DisruptionTarget").filter(|condition| condition.status == "True")
+}
+
+fn condition<'a>(pod: &'a Pod, kind: &str) -> Option<&'a PodCondition> {
+    pod.status.as_ref()?.conditions.as_ref()?.iter().find(|condition| condition.type_ == kind)
+}
+
+fn containers(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
+    let lists = pod.status.iter().flat_map(|status| [&status.init_container_statuses, &status.container_statuses]);
+    lists.flatten().flatten()
+}
+
+/// The states that a test cluster cannot be brought to show. The Kubernetes suite covers the others on real pods.
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn read(status: Value) -> Diagnosis {
+        let main = json!({"name": MAIN, "resources": {"requests": {"memory": "64Mi"}}});
+        let pod = json!({"metadata": {}, "spec": {"containers": [main]}, "status": status});
+        of_pod(&serde_json::from_value(pod).unwrap(), Role::Executor).unwrap()
+    }
+
+    fn lost(message: &str) -> Diagnosis {
+        Diagnosis::Ended(Exit::new(ExitCause::Lost, message), Death::Confirmed)
+    }
+
+    #[test]
+    fn a_kill_of_the_whole_cgroup_is_a_memory_kill_but_any_other_sigkill_is_not() {
+        let ended = |reason| {
+            let end = json!({"terminated": {"exitCode": 137, "reason": reason}});
+            read(json!({"phase": "Failed", "containerStatuses": [{"name": MAIN, "state": end}]}))
+        };
+        let Diagnosis::Ended(exit, Death::Confirmed) = ended("OOMKilled") else { panic!() };
+        assert_eq!(exit.message, "was killed for memory (limit 64Mi); raise --executor-memory");
+        assert_eq!(ended("Error"), lost("was lost: its supervisor ended with 137"));
+    }
+
+    #[test]
+    fn what_the_kubelet_does_is_not_the_applications_fault() {
+        let failed = |reason| read(json!({"phase": "Failed", "reason": reason, "message": "Too little."}));
+        assert_eq!(failed("Evicted"), lost("was lost: its pod was evicted (Evicted): Too little."));
+        assert_eq!(failed("OutOfcpu"), lost("was lost: its pod was turned away by its node (OutOfcpu): Too little."));
+    }
+
+    #[test]
+    fn a_pod_that_waits_for_a_volume_or_for_its_victims_stays_where_it_is() {
+        let outlook = |message: &str, nominated: Option<&str>| {
+            let verdict =
+                json!({"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": message});
+            match read(json!({"phase": "Pending", "conditions": [verdict], "nominatedNodeName": nominated})) {
+                Diagnosis::Hindered(hindrance) => hindrance.outlook,
+                ended => panic!("{ended:?}"),
+            }
+        };
+        assert_eq!(outlook("pod has unbound immediate PersistentVolumeClaims", None), Outlook::Slow);
+        assert_eq!(outlook("1 Insufficient cpu", Some("node")), Outlook::Slow);
+        assert_eq!(outlook("1 node(s) didn't match PersistentVolume's node affinity", None), Outlook::Misplaced);
+    }
+}

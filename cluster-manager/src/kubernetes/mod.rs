@@ -1,0 +1,113 @@
+//! Containers as pods.
+//!
+//! The state machine picks the node, and `pod` builds a pod that is pinned there. `reconciler` makes the pods that exist
+//! match those that are wanted, and tells the state machine what `diagnosis` reads in them. `tenants` keeps it told of
+//! each node and of the room that others hold there.
+
+mod agents;
+mod diagnosis;
+mod pod;
+mod reconciler;
+mod requests;
+mod settings;
+mod tenants;
+mod watch;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::api::{Patch, PatchParams};
+use kube::{Api, Client, Resource};
+use serde_json::json;
+use stokehold_protocol::{ContainerId, NodeName};
+use tokio::sync::mpsc;
+
+pub use agents::AgentAccounts;
+use pod::PodBuilder;
+use reconciler::{Order, Reconciler};
+pub use settings::Settings;
+
+use crate::cluster::{App, Container};
+use crate::control::{Control, Stopped};
+use crate::launcher::Launcher;
+use crate::tokens::Tokens;
+
+/// kube has no deadline of its own.
+const CALL_TIMEOUT: Duration = Duration::from_secs(15);
+
+/// The manager's connection to the Kubernetes cluster that it runs in.
+pub struct Kubernetes {
+    client: Client,
+    builder: PodBuilder,
+    orders: (mpsc::UnboundedSender<Order>, mpsc::UnboundedReceiver<Order>),
+}
+
+impl Kubernetes {
+    pub async fn connect(settings: Settings, tokens: Tokens) -> anyhow::Result<Self> {
+        // Never a kubeconfig: pods must reach the manager, and nobody's current context should get them by accident.
+        let mut config = kube::Config::incluster().context("the setting `kubernetes` works only inside a pod")?;
+        config.default_retry = false;
+        let client = Client::try_from(config)?;
+        let owner = call(Api::<ConfigMap>::default_namespaced(client.clone()).get(&settings.release)).await;
+        let owner = owner.with_context(|| format!("cannot read the ConfigMap {}", settings.release))?;
+        let owner = owner.controller_owner_ref(&()).context("the ConfigMap has no uid")?;
+        Ok(Self { client, builder: PodBuilder { settings, owner, tokens }, orders: mpsc::unbounded_channel() })
+    }
+
+    /// Puts a token that the manager made where its users will look for it.
+    pub async fn publish_token(&self, token: &str) -> anyhow::Result<()> {
+        let (secrets, name) =
+            (Api::<Secret>::default_namespaced(self.client.clone()), &self.builder.settings.token_secret);
+        let patch = Patch::Merge(json!({"stringData": {"token": token}}));
+        let patched = call(secrets.patch(name, &PatchParams::default(), &patch)).await;
+        patched.map(drop).with_context(|| format!("cannot put the admin token in the Secret {name}"))
+    }
+
+    pub fn launcher(&self) -> Arc<dyn Launcher> {
+        Arc::new(PodLauncher(self.orders.0.clone()))
+    }
+
+    pub fn agent_accounts(&self) -> AgentAccounts {
+        AgentAccounts::new(self.client.clone(), &self.builder.settings.account("agent"))
+    }
+
+    /// Runs as long as the control loop does.
+    pub async fn run(self, control: Control) -> Result<(), Stopped> {
+        let tenants = tenants::follow(self.client.clone(), self.builder.settings.release.clone(), control.clone());
+        let pods = Reconciler::new(self.client, self.builder, control).run(self.orders.1);
+        tokio::try_join!(tenants, pods).map(drop)
+    }
+}
+
+struct PodLauncher(mpsc::UnboundedSender<Order>);
+
+impl Launcher for PodLauncher {
+    fn launch(&self, app: &App, container: &Container) {
+        drop(self.0.send(Order::Launch(app.submission.clone(), Box::new(container.clone()))));
+    }
+
+    fn remove(&self, id: ContainerId, _: &NodeName) {
+        drop(self.0.send(Order::Remove(id)));
+    }
+}
+
+/// A call that failed. With no status, nobody knows whether it took effect.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+struct CallError {
+    status: Option<Box<kube::core::Status>>,
+    message: String,
+}
+
+async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, CallError> {
+    let unanswered =
+        |cause: String| CallError { status: None, message: format!("Kubernetes does not answer: {cause}") };
+    match tokio::time::timeout(CALL_TIMEOUT, request).await {
+        Ok(Ok(answer)) => Ok(answer),
+        Ok(Err(kube::Error::Api(status))) => Err(CallError { message: status.message.clone(), status: Some(status) }),
+        Ok(Err(error)) => Err(unanswered(stokehold_protocol::root_cause(&error))),
+        Err(elapsed) => Err(unanswered(elapsed.to_string())),
+    }
+}

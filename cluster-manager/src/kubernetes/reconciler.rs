@@ -1,0 +1,211 @@
+//! Makes the pods that exist match the containers that live, and reports what becomes of them.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use k8s_openapi::api::core::v1::{Event, Pod};
+use kube::api::{DeleteParams, PostParams, Preconditions};
+use kube::runtime::watcher::Config;
+use kube::{Api, Client, ResourceExt};
+use stokehold_protocol::{Backoff, ContainerId, Role};
+use tokio::sync::{Semaphore, mpsc, watch};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::call;
+use super::diagnosis::{self, Diagnosis};
+use super::pod::PodBuilder;
+use super::watch::{Change, changes, key};
+use crate::cluster::{Container, Submission};
+use crate::control::{Control, Stopped};
+
+const CALLS_AT_ONCE: usize = 32;
+/// How long a create waits for the deletions that free its room.
+const MAKING_ROOM: Duration = Duration::from_millis(500);
+const CREATE_PAUSE: Duration = Duration::from_secs(1);
+
+pub enum Order {
+    Launch(Arc<Submission>, Box<Container>),
+    Remove(ContainerId),
+}
+
+struct Wanted {
+    role: Role,
+    pod: Existence,
+}
+
+enum Existence {
+    /// Until the watch shows it. A create whose answer was lost may have landed, so its name never changes.
+    Creating(#[expect(dead_code, reason = "dropping it ends the tries")] AbortOnDropHandle<()>),
+    /// It was claimed before this manager started, so its pod exists or is gone for good.
+    Adopted,
+    Seen {
+        key: String,
+        diagnosed: bool,
+    },
+}
+
+/// What the calls in flight share.
+struct Calls {
+    pods: Api<Pod>,
+    control: Control,
+    turns: Semaphore,
+    deleting: watch::Sender<HashSet<String>>,
+}
+
+pub struct Reconciler {
+    client: Client,
+    builder: PodBuilder,
+    calls: Arc<Calls>,
+    wanted: HashMap<ContainerId, Wanted>,
+}
+
+impl Reconciler {
+    pub fn new(client: Client, builder: PodBuilder, control: Control) -> Self {
+        let (pods, turns) = (Api::default_namespaced(client.clone()), Semaphore::new(CALLS_AT_ONCE));
+        let calls = Arc::new(Calls { pods, control, turns, deleting: watch::Sender::default() });
+        Self { client, builder, calls, wanted: HashMap::new() }
+    }
+
+    pub async fn run(mut self, mut orders: mpsc::UnboundedReceiver<Order>) -> Result<(), Stopped> {
+        let mut pods = changes(self.calls.pods.clone(), Config::default().labels(&self.builder.selector()));
+        let of_pods = Config::default().fields("involvedObject.kind=Pod");
+        let mut events = changes(Api::<Event>::default_namespaced(self.client.clone()), of_pods);
+        loop {
+            tokio::select! {
+                // Orders first: after a restart, a pod must not be taken for a stray before its order is read.
+                biased;
+                order = orders.recv() => self.obey(order.ok_or(Stopped)?),
+                Some(change) = pods.next() => self.pod_changed(change),
+                Some(change) = events.next() => if let Change::Exists(event) = change {
+                    self.event_happened(&event);
+                },
+            }
+        }
+    }
+
+    fn obey(&mut self, order: Order) {
+        match order {
+            Order::Launch(submission, container) => {
+                let pod = if container.is_claimed() {
+                    Existence::Adopted
+                } else {
+                    let create =
+                        self.calls.clone().create(container.id, self.builder.build(&submission.spec, &container));
+                    Existence::Creating(AbortOnDropHandle::new(tokio::spawn(create)))
+                };
+                self.wanted.insert(container.id, Wanted { role: container.role(), pod });
+            }
+            // One that has not been seen yet is swept when it is.
+            Order::Remove(id) => {
+                if let Some(Wanted { pod: Existence::Seen { key, .. }, .. }) = self.wanted.remove(&id) {
+                    self.delete(self.builder.settings.pod_name(id), key);
+                }
+            }
+        }
+    }
+
+    fn pod_changed(&mut self, change: Change<Pod>) {
+        match change {
+            Change::Exists(pod) => match self.builder.container_of(&pod).filter(|id| self.wanted.contains_key(id)) {
+                Some(id) => {
+                    let role = self.wanted[&id].role;
+                    let diagnosis = diagnosis::of_pod(&pod, role);
+                    let seen = Existence::Seen { key: key(&pod), diagnosed: diagnosis.is_some() };
+                    let before = self.wanted.insert(id, Wanted { role, pod: seen });
+                    let says_nothing_new =
+                        matches!(before, Some(Wanted { pod: Existence::Seen { diagnosed: false, .. }, .. }));
+                    if diagnosis.is_some() || !says_nothing_new {
+                        self.calls.report(id, diagnosis);
+                    }
+                }
+                None if pod.metadata.deletion_grace_period_seconds == Some(0) => {}
+                None => self.delete(pod.name_any(), key(&pod)),
+            },
+            Change::Deleted(pod) => {
+                if let Some((id, wanted)) =
+                    self.builder.container_of(&pod).and_then(|id| self.wanted.get_key_value(&id))
+                {
+                    self.calls.report(*id, Some(diagnosis::of_deleted(Some(&pod), wanted.role)));
+                }
+            }
+            Change::Listed(keys) => {
+                for (id, wanted) in &self.wanted {
+                    let gone = match &wanted.pod {
+                        Existence::Creating(_) => false,
+                        Existence::Adopted => true,
+                        Existence::Seen { key, .. } => !keys.contains(key),
+                    };
+                    if gone {
+                        self.calls.report(*id, Some(diagnosis::of_deleted(None, wanted.role)));
+                    }
+                }
+            }
+        }
+    }
+
+    fn event_happened(&self, event: &Event) {
+        let about = &event.involved_object;
+        let id = about
+            .name
+            .as_ref()
+            .and_then(|name| name.strip_prefix(&self.builder.settings.release)?.get(1..)?.parse().ok());
+        if let Some((id, wanted)) = id.and_then(|id| self.wanted.get_key_value(&id))
+            && matches!(&wanted.pod, Existence::Seen { key, diagnosed: false } if Some(key) == about.uid.as_ref())
+            && let Some(diagnosis) = diagnosis::of_event(event)
+        {
+            self.calls.report(*id, Some(diagnosis));
+        }
+    }
+
+    fn delete(&self, name: String, key: String) {
+        if self.calls.deleting.send_if_modified(|keys| keys.insert(key.clone())) {
+            tokio::spawn(self.calls.clone().delete(name, key));
+        }
+    }
+}
+
+impl Calls {
+    fn report(&self, id: ContainerId, diagnosis: Option<Diagnosis>) {
+        self.control.tell(move |state| match diagnosis {
+            None => state.cluster.hinder(id, None, state.now),
+            Some(Diagnosis::Hindered(hindrance)) => state.cluster.hinder(id, Some(hindrance), state.now),
+            Some(Diagnosis::Ended(exit, death)) => state.cluster.end_container(id, exit, death, state.now),
+        });
+    }
+
+    async fn create(self: Arc<Self>, id: ContainerId, pod: Pod) {
+        drop(tokio::time::timeout(MAKING_ROOM, self.deleting.subscribe().wait_for(HashSet::is_empty)).await);
+        loop {
+            let turn = self.turns.acquire().await;
+            match call(self.pods.create(&PostParams::default(), &pod)).await {
+                Ok(_) => return,
+                // Ours, which the watch will show; or a stray, which it will sweep.
+                Err(error) if error.status.as_ref().is_some_and(|status| status.is_already_exists()) => {}
+                Err(error) => self.report(id, Some(diagnosis::of_refusal(&error))),
+            }
+            drop(turn);
+            tokio::time::sleep(CREATE_PAUSE).await;
+        }
+    }
+
+    /// The container has ended, so there is nothing to be graceful to, and its room is being given to another.
+    async fn delete(self: Arc<Self>, name: String, key: String) {
+        let preconditions = Preconditions { uid: Some(key.clone()), resource_version: None };
+        let (params, mut backoff) =
+            (DeleteParams::default().grace_period(0).preconditions(preconditions), Backoff::default());
+        loop {
+            let turn = self.turns.acquire().await;
+            match call(self.pods.delete(&name, &params)).await {
+                Err(error) if !error.status.as_ref().is_some_and(|status| [404, 409].contains(&status.code)) => {
+                    tracing::warn!("cannot delete the pod {name}, still trying: {error}");
+                }
+                _ => break,
+            }
+            drop(turn);
+            backoff.pause().await;
+        }
+        self.deleting.send_modify(|keys| keys.retain(|other| *other != key));
+    }
+}

@@ -1,0 +1,69 @@
+//! The agent on Kubernetes. The kubelet runs the containers there, so it only heartbeats and serves its cache.
+
+use std::net::{IpAddr, SocketAddr};
+use std::path::PathBuf;
+
+use anyhow::Context;
+use stokehold_protocol::{Backoff, Client, DataFolder, NodeName, NodeReport, Platform, read_token};
+
+use crate::cache;
+
+#[derive(Debug, clap::Args)]
+pub struct Options {
+    /// The manager
+    #[arg(long)]
+    url: String,
+    /// The service account's token, which Kubernetes renews
+    #[arg(long)]
+    token_file: PathBuf,
+    /// The node
+    #[arg(long)]
+    name: NodeName,
+    /// The pod's address
+    #[arg(long)]
+    ip: IpAddr,
+    /// The port to serve on
+    #[arg(long)]
+    port: u16,
+    /// Where to keep artifacts
+    #[arg(long)]
+    data: PathBuf,
+}
+
+pub async fn run(options: Options) -> anyhow::Result<()> {
+    let (data, manager) = (DataFolder::lock(&options.data)?, Client::new(&options.url, "")?);
+    let agent_url = cache::start(SocketAddr::new(options.ip, options.port), &manager, &data).await?;
+    let mut report = NodeReport {
+        // Kubernetes vouches for the name, and the next pod on this node must be able to take it over at once.
+        identity: "kubernetes".to_owned(),
+        host: options.ip.to_string(),
+        manager_host: None,
+        agent_url,
+        platform: Platform::current(),
+        capacity: Default::default(),
+        labels: Default::default(),
+        limits_enforced: true,
+        containers: Vec::new(),
+        ended: Vec::new(),
+        wait: false,
+    };
+    let (mut backoff, mut trouble) = (Backoff::default(), None);
+    loop {
+        let token = read_token(&options.token_file).context("cannot read the token")?;
+        let outcome = manager.with_token(&token).report_node(&options.name, &report).await;
+        match outcome.as_ref().map_err(ToString::to_string) {
+            Ok(_) if report.wait => {}
+            Ok(_) => {
+                tracing::info!("joined as {}", options.name);
+                (backoff, trouble) = (Backoff::default(), None);
+            }
+            Err(error) => {
+                if trouble.as_ref() != Some(&error) {
+                    tracing::warn!("{}; still trying", trouble.insert(error));
+                }
+                backoff.pause().await;
+            }
+        }
+        report.wait = outcome.is_ok();
+    }
+}
