@@ -1,0 +1,14 @@
+FROM rust:1.95-bookworm AS build
+WORKDIR /src
+COPY . .
+# Linked statically, because the same file is the supervisor in applications' own images.
+RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=/src/target \
+    cargo rustc --locked --release --bin stoke -- -C target-feature=+crt-static -C strip=symbols \
+    && cp target/release/stoke /stoke
+
+# Applications that name no image run in this one, so it has a shell and a recent C library.
+FROM debian:trixie-slim
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+COPY --from=build /stoke /usr/local/bin/
+USER 65532:65532
+ENTRYPOINT ["stoke"]
