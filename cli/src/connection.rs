@@ -21,6 +21,10 @@ impl Connection {
         self.url.as_deref().filter(|url| !url.is_empty())
     }
 
+    pub fn has_token_file(&self) -> bool {
+        self.token_file.is_some()
+    }
+
     pub fn client(&self) -> anyhow::Result<Client> {
         let url = self.url().context("no manager is named: set STOKE_URL or give --url (`stoke local` starts one)")?;
         let token = match &self.token_file {

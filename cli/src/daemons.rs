@@ -7,16 +7,17 @@ use anyhow::Context;
 use stokehold_agent::{Agent, lifeline_closed, machine_capacity};
 use stokehold_manager::{Config, Manager};
 use stokehold_protocol::{Resources, Spec};
-use tokio::signal::unix::{Signal, SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
 use crate::args::{AgentArgs, ManagerArgs};
 use crate::connection::token_from_environment;
 use crate::document;
+use crate::interrupts::Interrupts;
 
 pub async fn manager(args: ManagerArgs) -> anyhow::Result<()> {
     start_logging("info");
     let mut interrupts = Interrupts::listen()?;
+    stokehold_agent::hide_secrets();
     let config: Config = args.config.as_deref().map(document::read).transpose()?.unwrap_or_default();
     let (data, token) = (args.data.map_or_else(|| default_data("manager"), Ok)?, token_from_environment());
     let token_source = if token.is_some() { "STOKE_TOKEN".into() } else { data.join("token") };
@@ -72,6 +73,8 @@ pub async fn agent(args: AgentArgs) -> anyhow::Result<()> {
     // Without a lifeline the containers go on, and the next run of this agent adopts them.
     if lifeline {
         agent.clear().await;
+    } else {
+        agent.leave().await;
     }
     result
 }
@@ -89,31 +92,11 @@ pub async fn pod_agent(options: stokehold_agent::pod_agent::Options) -> anyhow::
 pub fn start_logging(level: &str) {
     let filter = EnvFilter::try_from_env("STOKE_LOG").unwrap_or_else(|_| EnvFilter::new(level));
     let logger = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(std::io::stderr);
-    logger.with_ansi(std::io::stderr().is_terminal()).init();
+    logger.with_ansi(std::io::stderr().is_terminal()).log_internal_errors(false).init();
 }
 
 fn default_data(name: &str) -> anyhow::Result<PathBuf> {
     let configured = std::env::var_os("XDG_DATA_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
     let base = configured.or_else(|| Some(std::env::home_dir()?.join(".local/share")));
     Ok(base.context("there is no home folder; give --data")?.join("stokehold").join(name))
-}
-
-/// Ctrl-C and SIGTERM.
-pub struct Interrupts {
-    interrupt: Signal,
-    terminate: Signal,
-}
-
-impl Interrupts {
-    pub fn listen() -> std::io::Result<Self> {
-        Ok(Self { interrupt: signal(SignalKind::interrupt())?, terminate: signal(SignalKind::terminate())? })
-    }
-
-    /// Waits for the next, and returns the exit code that a shell shows for it.
-    pub async fn next(&mut self) -> u8 {
-        tokio::select! {
-            _ = self.interrupt.recv() => 130,
-            _ = self.terminate.recv() => 143,
-        }
-    }
 }

@@ -6,10 +6,11 @@ use std::path::Path;
 use anyhow::{Context, anyhow, ensure};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use stokehold_protocol::Spec;
+use serde_saphyr::UserMessageFormatter;
+use stokehold_protocol::{Spec, read_json};
 
 /// Reads JSON or YAML. An error names the file and the field.
-pub fn read<T: DeserializeOwned + Default>(path: &Path) -> anyhow::Result<T> {
+pub fn read<T: DeserializeOwned>(path: &Path) -> anyhow::Result<T> {
     let parse = || {
         let mut bytes = Vec::new();
         std::fs::File::open(path)?.take(Spec::MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
@@ -17,11 +18,22 @@ pub fn read<T: DeserializeOwned + Default>(path: &Path) -> anyhow::Result<T> {
         let text = String::from_utf8(bytes).map_err(|_| anyhow!("it is not UTF-8; save it as that"))?;
         let text = text.trim_start_matches('\u{feff}');
         let is_json = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
-        match if is_json { serde_json::from_str(text)? } else { serde_saphyr::from_str(text)? } {
-            Value::Null => Ok(T::default()),
-            fields @ Value::Object(_) => Ok(serde_path_to_error::deserialize(fields)?),
-            _ => Err(anyhow!("it must hold fields by name, such as `name: nightly`")),
+        if is_json {
+            return Ok(read_json(text.as_bytes())?);
         }
+        let fields: Value = serde_saphyr::from_str(text)
+            .map_err(|error| anyhow!(error.render_with_formatter(&UserMessageFormatter)))?;
+        ensure!(fields.is_object(), "it must hold fields by name, such as `name: nightly`");
+        Ok(read_json(without_nulls(fields).to_string().as_bytes()).map_err(|error| {
+            let problem = error.problem.rsplit_once(" at line ").map_or(error.problem.as_str(), |(problem, _)| problem);
+            anyhow!("{}: {problem}", error.field)
+        })?)
     };
     parse().with_context(|| path.display().to_string())
+}
+
+/// In YAML a field with nothing after it, such as `env:`, says nothing.
+fn without_nulls(value: Value) -> Value {
+    let Value::Object(fields) = value else { return value };
+    fields.into_iter().filter(|(_, field)| !field.is_null()).map(|(name, field)| (name, without_nulls(field))).collect()
 }

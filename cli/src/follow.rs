@@ -52,7 +52,7 @@ pub async fn until_end(
             Ok(next) => next?,
             Err(_) => {
                 if let Some(reason) = reason.filter(|reason| told.as_ref() != Some(reason)) {
-                    eprintln!("stoke: {id}: {}", printable(told.insert(reason)));
+                    notice!("{id}: {}", printable(told.insert(reason)));
                 }
                 next.await?
             }
@@ -63,7 +63,7 @@ pub async fn until_end(
 async fn next_version(client: &Client, id: AppId, seen: &str) -> Result<Application, ClientError> {
     match client.application(id, Some(seen)).await {
         Err(error) if error.is_transient() => {
-            eprintln!("stoke: {error}; still trying");
+            notice!("{error}; still trying");
             Backoff::until_answered(|| client.application(id, None)).await
         }
         answer => answer,
@@ -96,8 +96,8 @@ pub async fn copy_log(
 
 pub fn report_failure(app: &Application, reason: Option<&str>) {
     match app.state {
-        AppState::Failed => eprintln!("stoke: {} failed: {}", app.id, printable(reason.unwrap_or_default())),
-        AppState::Cancelled => eprintln!("stoke: {} was cancelled", app.id),
+        AppState::Failed => notice!("{} failed: {}", app.id, printable(reason.unwrap_or_default())),
+        AppState::Cancelled => notice!("{} was cancelled", app.id),
         _ => {}
     }
 }

@@ -49,7 +49,7 @@ pub async fn list(args: ListArgs) -> anyhow::Result<()> {
         append(&mut apps, more);
     }
     if apps.next.is_some() {
-        eprintln!("stoke: these are the newest {limit}; raise --limit for more");
+        notice!("these are the newest {limit}; raise --limit for more");
     }
     show(&args.format, &apps, |apps| {
         let rows = apps.items.iter().map(|app| {

@@ -14,7 +14,8 @@ use tokio::process::{Child, ChildStdin, Command};
 
 use crate::args::LocalArgs;
 use crate::connection::token_from_environment;
-use crate::daemons::{Interrupts, start_logging};
+use crate::daemons::start_logging;
+use crate::interrupts::Interrupts;
 
 /// Another `stoke` process, which cleans up and ends when this one lets go of it or dies.
 pub struct Tethered {
@@ -50,6 +51,7 @@ pub async fn local(args: LocalArgs) -> anyhow::Result<()> {
     let lifeline = args.owned.lifeline;
     start_logging(if lifeline { "error" } else { "info" });
     let mut interrupts = Interrupts::listen()?;
+    stokehold_agent::hide_secrets();
     let temporary;
     let data = match &args.data {
         Some(data) => data.as_path(),
@@ -74,12 +76,12 @@ pub async fn local(args: LocalArgs) -> anyhow::Result<()> {
             notice = agent.ready().await.context("an agent did not start")?;
         }
         if !notice.is_empty() {
-            eprintln!("stoke: {notice}");
+            notice!("{notice}");
         }
         if lifeline {
             println!("{url}");
         } else {
-            eprintln!("The cluster is ready, until Ctrl-C. In another terminal:");
+            to_stderr!("The cluster is ready, until Ctrl-C. In another terminal:");
             println!("export STOKE_URL={url}");
             token_file.iter().for_each(|file| println!("export STOKE_TOKEN=$(cat {})", shell_quoted(file)));
         }

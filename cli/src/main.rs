@@ -1,11 +1,27 @@
 //! `stoke`: every daemon, every client command and the bundled examples.
 
+#![deny(clippy::print_stderr)]
+
+/// Unlike `eprintln!` it survives a reader that has left, as after Ctrl-C on a pipeline, when there is cleaning up to do.
+macro_rules! to_stderr {
+    ($($text:tt)*) => {
+        drop(std::io::Write::write_all(&mut std::io::stderr(), format!("{}\n", format_args!($($text)*)).as_bytes()))
+    };
+}
+
+macro_rules! notice {
+    ($($text:tt)*) => {
+        to_stderr!("stoke: {}", format_args!($($text)*))
+    };
+}
+
 mod args;
 mod connection;
 mod daemons;
 mod document;
 mod follow;
 mod inspect;
+mod interrupts;
 mod local;
 mod run;
 mod submit;
@@ -29,7 +45,7 @@ fn main() -> ExitCode {
         if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
             return ExitCode::from(BROKEN_PIPE);
         }
-        eprintln!("error: {error:#}");
+        to_stderr!("error: {error:#}");
         ExitCode::FAILURE
     })
 }

@@ -6,16 +6,22 @@ use stokehold_protocol::{AppId, Application, Backoff, Client, LogQuery, Role, St
 use tokio::sync::watch;
 
 use crate::args::SubmitArgs;
-use crate::daemons::Interrupts;
 use crate::follow::{copy_log, exit_code, report_failure, until_end};
+use crate::inspect::printable;
+use crate::interrupts::Interrupts;
 use crate::submit::{Package, send};
 use crate::throwaway;
 
 pub async fn run(args: SubmitArgs) -> anyhow::Result<ExitCode> {
     let mut interrupts = Interrupts::listen()?;
+    stokehold_agent::hide_secrets();
     let mut package = Package::from_args(&args)?;
     if args.connection.url().is_some() {
         return run_on(&args.connection.client()?, package, &mut interrupts).await;
+    }
+    anyhow::ensure!(!args.connection.has_token_file(), "--token-file needs a manager: set STOKE_URL or give --url");
+    if let Some(image) = &package.spec.image {
+        notice!("the image {image} is not used: a throw-away cluster runs plain processes");
     }
     let (mut cluster, token) = throwaway::start(&mut package.spec)?;
     let work = async {
@@ -50,7 +56,7 @@ async fn run_on(client: &Client, package: Package, interrupts: &mut Interrupts) 
         },
         code = interrupts.next() => code,
     };
-    eprintln!("stoke: cancelling {id}; interrupt again to stop waiting for it");
+    notice!("cancelling {id}; interrupt again to stop waiting for it");
     let cancelled = async {
         Backoff::until_answered(|| client.cancel(id)).await?;
         attended.await
@@ -84,7 +90,13 @@ async fn attend(client: &Client, id: AppId) -> anyhow::Result<Application> {
             let container = driver(&*versions.wait_for(|app| driver(app).is_some() || app.state.is_final()).await?);
             let Some(driver) = container else { break };
             if turn > 0 {
-                eprintln!("stoke: {id}: starting attempt {} as {driver}", driver.attempt);
+                let why = printable(
+                    versions.borrow().reason.as_deref().and_then(|why| why.lines().next()).unwrap_or_default(),
+                );
+                notice!(
+                    "{id}: its driver starts again as {driver}: {}",
+                    why.rsplit("; earlier, ").next().unwrap_or_default()
+                );
             }
             let query = |stream: Stream| LogQuery { container, stream: Some(stream), offset: 0, follow: true };
             tokio::try_join!(

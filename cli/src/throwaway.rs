@@ -9,7 +9,12 @@ const NODES: u64 = 2;
 
 /// Starts a manager and two agents, with the caller's folder as every program's.
 pub fn start(spec: &mut Spec) -> anyhow::Result<(Tethered, String)> {
-    let node = fit(spec, stokehold_agent::machine_capacity().cpu);
+    let machine = stokehold_agent::machine_capacity();
+    let node = fit(spec, machine.cpu);
+    let limits = (spec.executor_resources().times(spec.executors.reserved().into()) + spec.driver_resources()).memory;
+    if limits > machine.memory {
+        notice!("the containers' memory limits add up to {limits}, and this machine has {}", machine.memory);
+    }
     let (token, folder) = (random_token(), std::env::current_dir().context("cannot find the current folder")?);
     let cluster = Tethered::spawn("local", |command| {
         command.args(["--listen", "127.0.0.1:0", "--nodes", &NODES.to_string()]).env("STOKE_TOKEN", &token);

@@ -15,6 +15,8 @@ pub enum ExitCause {
     OutOfMemory,
     /// The program could not be started.
     StartFailed,
+    /// Its node could not get it ready, so the program never ran.
+    NodeFailed,
     /// It was told to stop: released by its driver, cancelled, or left over when its application ended.
     Stopped,
     /// Its supervisor or its node went away.

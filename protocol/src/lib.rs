@@ -60,7 +60,7 @@ pub use node::{LaunchOrder, NodeOrders, NodeReport, SupervisorEnd};
 pub use platform::{Platform, ProgramFormat};
 pub use pod::{POD_FOLDER, SecretEnv, TaintEffect, Toleration, TolerationOperator, Volume};
 pub use quantity::{Cpu, Memory, Resources, Span};
-pub use spec::{ContainerSpec, ExecutorRange, FileSpec, Runtime, Spec, SpecError};
+pub use spec::{ContainerSpec, ExecutorRange, FileSpec, Runtime, Spec, SpecError, read_json};
 pub use status::{
     AppState, Application, Artifact, Container, ContainerState, ErrorBody, Node, NodeState, Page, Queue, Role,
 };

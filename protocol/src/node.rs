@@ -27,6 +27,9 @@ pub struct NodeReport {
     pub containers: Vec<ContainerId>,
     /// Those among them whose supervisor has ended, and whose processes are gone.
     pub ended: Vec<SupervisorEnd>,
+    /// Whether the agent is stopping, so that its node should get nothing new.
+    #[serde(default)]
+    pub leaving: bool,
     /// Whether to hold the reply until there is something to do, or for some seconds.
     pub wait: bool,
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -57,7 +58,7 @@ pub enum Runtime {
 /// The size and place of a driver or of each executor.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
-#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase", expecting = "fields such as cpu and memory")]
 pub struct ContainerSpec {
     pub cpu: Option<Cpu>,
     pub memory: Option<Memory>,
@@ -79,7 +80,7 @@ impl ContainerSpec {
 /// How many executors an application is guaranteed, and how many it may have.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, expecting = "a range such as {{min: 2, max: 8}}")]
 pub struct ExecutorRange {
     pub min: Option<u32>,
     pub max: Option<u32>,
@@ -95,7 +96,7 @@ impl ExecutorRange {
 /// An artifact and its name in the container's folder.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, expecting = "a name and an artifact; a local file is given with --file")]
 pub struct FileSpec {
     pub name: String,
     pub artifact: Digest,
@@ -115,6 +116,22 @@ impl SpecError {
     }
 }
 
+/// Reads a JSON object that a person wrote, naming the field on failure.
+pub fn read_json<T: DeserializeOwned>(json: &[u8]) -> Result<T, SpecError> {
+    let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
+    require(json.trim_ascii_start().starts_with(b"{"), "spec", "must be a JSON object")?;
+    let mut reader = serde_json::Deserializer::from_slice(json);
+    let read = serde_path_to_error::deserialize(&mut reader).map_err(|error| {
+        let is_field = error.inner().is_data() && error.path().iter().len() > 0;
+        let problem = error.inner().to_string().replace("expected a string at", "expected text (put it in quotes) at");
+        let problem =
+            problem.replace("expected u32", "expected a count").replace("expected i32", "expected a whole number");
+        SpecError::new(if is_field { error.path().to_string() } else { "spec".to_owned() }, problem)
+    })?;
+    reader.end().map_err(|error| SpecError::new("spec", error.to_string()))?;
+    Ok(read)
+}
+
 pub(crate) fn require(holds: bool, field: &str, problem: &str) -> Result<(), SpecError> {
     if holds { Ok(()) } else { Err(SpecError::new(field, problem)) }
 }
@@ -127,15 +144,7 @@ impl Spec {
 
     /// Reads a spec, naming the field on failure.
     pub fn from_json(json: &[u8]) -> Result<Self, SpecError> {
-        let json = json.strip_prefix("\u{feff}".as_bytes()).unwrap_or(json);
-        require(json.trim_ascii_start().starts_with(b"{"), "spec", "must be a JSON object")?;
-        let mut reader = serde_json::Deserializer::from_slice(json);
-        let spec = serde_path_to_error::deserialize(&mut reader).map_err(|error| {
-            let field = if error.inner().is_data() { error.path().to_string() } else { "spec".to_owned() };
-            SpecError::new(field, error.inner().to_string())
-        })?;
-        reader.end().map_err(|error| SpecError::new("spec", error.to_string()))?;
-        Ok(spec)
+        read_json(json)
     }
 
     /// The fields that say something, as JSON. Sent like this, a spec suits any manager that knows those fields.

@@ -57,11 +57,12 @@ fn after_a_cancel_that_the_program_ignores() {
 }
 
 #[test]
-fn after_ctrl_c() {
+fn after_ctrl_c_that_also_ends_the_reader_of_its_notices() {
     let cluster = Cluster::start();
-    let mut run = Process::spawn(cluster.stoke(&["run"]).args(ENDLESS).stderr(Stdio::null()));
+    let mut run = Process::spawn(cluster.stoke(&["run"]).args(ENDLESS).stderr(Stdio::piped()));
     eventually("the submission", || cluster.items("applications").pop());
     cluster.app_when("app-1", |app| !app.running("executor").is_empty());
+    run.0.stderr = None;
     run.signal(Signal::SIGINT);
     assert_eq!(run.exit_code(), Some(130));
     let app = cluster.app("app-1");

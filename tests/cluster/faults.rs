@@ -74,3 +74,24 @@ fn an_agent_that_restarts_keeps_its_containers() {
     assert_eq!((app.0["exitCode"].as_i64(), cluster.output(&id).as_str()), (Some(5), "before\nafter\n"));
     cluster.assert_gone(&app);
 }
+
+#[test]
+fn a_node_whose_disk_fails_is_passed_over_without_using_an_attempt() {
+    for broken in ["one/artifacts", "one/containers"] {
+        let cluster = Cluster::start();
+        fs::remove_dir_all(cluster.path(broken)).unwrap();
+        fs::write(cluster.path(broken), "").unwrap();
+        let app = cluster.ended(&cluster.submit_script(&[], "true"), "succeeded");
+        let drivers = app.containers("driver");
+        assert_mentions(drivers[0]["reason"].as_str().unwrap(), &["could not start on one"]);
+        assert!(drivers[1]["node"] == "two" && app.0["attempt"] == 1, "{:#}", app.0);
+    }
+}
+
+#[test]
+fn an_agent_that_is_stopped_gets_nothing_new() {
+    let mut cluster = Cluster::start();
+    cluster.agents[0].signal(Signal::SIGTERM);
+    assert_eq!(cluster.agents[0].exit_code(), Some(0));
+    assert_eq!(cluster.items("nodes")[0]["state"], "lost");
+}

@@ -46,6 +46,7 @@ pub struct Agent {
     site: Arc<Site>,
     unenforced: Option<String>,
     route: Option<Route>,
+    leaving: bool,
     containers: BTreeMap<ContainerId, Tracked>,
     watchers: TaskTracker,
     ends: (mpsc::UnboundedSender<SupervisorEnd>, mpsc::UnboundedReceiver<SupervisorEnd>),
@@ -77,6 +78,7 @@ impl Agent {
             site: site.into(),
             unenforced: cgroup.err().map(|error| error.to_string()),
             route: None,
+            leaving: false,
             containers: BTreeMap::new(),
             watchers: TaskTracker::new(),
             ends: mpsc::unbounded_channel(),
@@ -107,6 +109,14 @@ impl Agent {
                 tracing::error!("the manager refuses this agent: {refusal}");
                 tokio::time::sleep(Duration::from_secs(10)).await;
             }
+        }
+    }
+
+    /// Tells a manager that it has joined to send nothing new, if that can be done at once.
+    pub async fn leave(&mut self) {
+        self.leaving = true;
+        if self.route.is_some() {
+            drop(tokio::time::timeout(Duration::from_secs(1), self.report(false)).await);
         }
     }
 
@@ -156,6 +166,7 @@ impl Agent {
             limits_enforced: self.unenforced.is_none(),
             containers: self.containers.keys().copied().collect(),
             ended: ends.collect(),
+            leaving: self.leaving,
             wait,
         };
         let mut call = std::pin::pin!(self.options.manager.report_node(&self.options.name, &report));
@@ -196,10 +207,11 @@ impl Agent {
         let (container, unwanted, ends) =
             (Container::at(&self.site, id), CancellationToken::new(), self.ends.0.clone());
         self.containers.insert(id, Tracked { unwanted: unwanted.clone(), end: None });
+        let node = self.options.name.clone();
         self.watchers.spawn(async move {
             let exit = match started {
                 Ok(supervisor) => container.watch(supervisor, &unwanted).await,
-                Err(error) => Exit::new(ExitCause::Lost, format!("could not be started by its agent: {error}")),
+                Err(error) => Exit::new(ExitCause::NodeFailed, format!("could not start on {node}: {error}")),
             };
             drop(ends.send(SupervisorEnd { id, exit }));
             // The folder stays until the manager knows, so that an agent restarted before then reports the end again.

@@ -166,7 +166,8 @@ fn write(file: &Path, value: impl ToString) -> io::Result<()> {
     at(file, fs::write(file, value.to_string()))
 }
 
-fn at<T>(path: &Path, result: io::Result<T>) -> io::Result<T> {
+/// Names the path in an error.
+pub fn at<T>(path: &Path, result: io::Result<T>) -> io::Result<T> {
     result.map_err(|error| io::Error::new(error.kind(), format!("{}: {error}", path.display())))
 }
 

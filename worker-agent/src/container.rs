@@ -6,7 +6,8 @@
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io;
-use std::path::PathBuf;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
@@ -15,7 +16,7 @@ use tokio::process::{Child, Command};
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
-use crate::cgroup::Cgroup;
+use crate::cgroup::{Cgroup, at};
 use crate::process_tree::{end_strays, kill_process};
 use crate::supervisor::{describe, scratch_folder};
 
@@ -66,7 +67,7 @@ impl Container {
     }
 
     pub fn start(&self, site: &Site, order: &LaunchOrder) -> io::Result<Supervisor> {
-        fs::create_dir_all(&self.folder)?;
+        at(&self.folder, fs::create_dir_all(&self.folder))?;
         let log = File::create(self.log())?;
         log.lock()?;
         let mut command = Command::new(&site.stoke);
@@ -128,6 +129,7 @@ impl Container {
         let remove = move || {
             self.cgroup.iter().try_for_each(Cgroup::destroy)?;
             fs::remove_dir_all(&self.folder)
+                .or_else(|_| make_writable(&self.folder).and_then(|()| fs::remove_dir_all(&self.folder)))
         };
         if let Ok(Err(error)) = spawn_blocking(remove).await {
             tracing::warn!("cannot remove what a container left: {error}");
@@ -164,4 +166,16 @@ impl Container {
     fn pid_file(&self) -> PathBuf {
         self.folder.join("supervisor.pid")
     }
+}
+
+/// Programs leave read-only folders, which only root can empty as they are.
+fn make_writable(folder: &Path) -> io::Result<()> {
+    fs::set_permissions(folder, fs::Permissions::from_mode(0o700))?;
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        if entry.file_type()?.is_dir() {
+            make_writable(&entry.path())?;
+        }
+    }
+    Ok(())
 }

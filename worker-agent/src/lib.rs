@@ -13,3 +13,4 @@ pub mod supervisor;
 pub use agent::{Agent, Options};
 pub use lifeline::lifeline_closed;
 pub use machine::{host_name, machine_capacity};
+pub use process_tree::hide_secrets;

@@ -45,6 +45,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         limits_enforced: true,
         containers: Vec::new(),
         ended: Vec::new(),
+        leaving: false,
         wait: false,
     };
     let (mut backoff, mut trouble) = (Backoff::default(), None);

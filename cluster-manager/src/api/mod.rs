@@ -14,6 +14,7 @@ mod submit;
 use std::sync::Arc;
 
 use axum::extract::State;
+use axum::http::{Method, StatusCode, Uri};
 use axum::routing::get;
 use axum::{Json, Router, middleware};
 use stokehold_protocol::{Page, SpecError};
@@ -55,6 +56,9 @@ pub fn router(services: Shared) -> Router {
         .route("/readyz", get(ready))
         .route("/metrics", get(metrics::metrics))
         .route("/api/openapi.json", get(async move || Json(document)))
+        .fallback(async |method: Method, uri: Uri| {
+            (StatusCode::NOT_FOUND, format!("there is no route {method} {}", uri.path()))
+        })
         .layer(middleware::map_response(error::as_json))
         .with_state(services)
 }

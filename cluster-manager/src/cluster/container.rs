@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use stokehold_protocol::{ContainerId, ContainerState, ExecutorGroup, Exit, NodeName, Resources, Role};
+use stokehold_protocol::{ContainerId, ContainerState, ExecutorGroup, Exit, ExitCause, NodeName, Resources, Role};
 
 use super::{Hindrance, Time};
 
@@ -38,6 +38,12 @@ impl Container {
 
     pub fn is_claimed(&self) -> bool {
         self.claim.is_some()
+    }
+
+    /// Whether it ended before its program could run, for a cause that another node may not have.
+    pub fn was_failed_by_its_node(&self) -> bool {
+        let cause = self.exit.as_ref().map(|exit| exit.cause);
+        cause == Some(ExitCause::NodeFailed) || cause == Some(ExitCause::Lost) && !self.is_claimed()
     }
 
     pub fn state(&self) -> ContainerState {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use stokehold_protocol::{AppId, AppState, ContainerId, Exit, ExitCause, SpecError};
 
 use super::application::{Outcome, Phase, Streak};
-use super::{App, AppRecord, Cluster, DEFAULT_QUEUE, Death, Refusal, Submission, Time, Timer};
+use super::{App, AppRecord, Cluster, Container, DEFAULT_QUEUE, Death, Refusal, Submission, Time, Timer};
 
 /// After this many rounds of launches that all failed soon, an application is given up.
 const MAX_FAILED_ROUNDS: u32 = 8;
@@ -56,9 +56,9 @@ impl Cluster {
         }
         let reason = explain("the driver", exit);
         let app = &self.apps[&id];
-        let never_ran = app.container(driver).is_some_and(|driver| !driver.is_claimed());
+        let never_ran = app.container(driver).is_some_and(Container::was_failed_by_its_node);
         let attempts_left = app.record.attempt < app.spec().max_attempts.unwrap_or(1);
-        if never_ran && exit.cause == ExitCause::Lost && self.count_failure(driver, now) < MAX_FAILED_ROUNDS {
+        if never_ran && self.count_failure(driver, now) < MAX_FAILED_ROUNDS {
             self.retry(id, reason, now);
         } else if !never_ran && attempts_left && death == Death::Confirmed {
             self.app_mut(id).record.attempt += 1;

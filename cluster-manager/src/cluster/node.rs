@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use stokehold_protocol::{ContainerId, Exit, ExitCause, NodeName, NodeReport, Platform, Resources, Role, Span};
@@ -144,7 +145,8 @@ impl Cluster {
             self.needs_pass = true;
             self.withdraw_from(name);
         }
-        self.timers.set(Timer::NodeSilent(name.clone()), now + self.rules.heartbeat);
+        let patience = if report.leaving { Duration::ZERO } else { self.rules.heartbeat };
+        self.timers.set(Timer::NodeSilent(name.clone()), now + patience);
 
         for end in report.ended {
             if self.live_container(end.id).is_ok_and(|container| container.node == *name) {

@@ -43,7 +43,7 @@ impl Cluster {
         let taints = node.tenancy.iter().flat_map(|tenancy| &tenancy.taints).map(|taint| format!("tainted {taint}"));
         match node.closure() {
             Some(Objection::Silent) => {
-                Some(format!("its agent has been silent for more than {}", Span(self.rules.heartbeat)))
+                Some(format!("its agent has stopped, or been silent for {}", Span(self.rules.heartbeat)))
             }
             Some(objection) => Some(format!("it {objection}")),
             None => taints.reduce(|all, taint| format!("{all}, {taint}")),

@@ -21,7 +21,9 @@ impl Cluster {
                 self.hinder(id, None, now);
             }
             Some(holder) if *holder == nonce => {}
-            Some(_) => return Err(Refusal::Conflict(format!("container {id} was already started once"))),
+            Some(_) => {
+                return Err(Refusal::Conflict(format!("container {id} had been started before its node restarted")));
+            }
         }
         self.heartbeat(id, None, now)
     }
@@ -70,7 +72,7 @@ impl Cluster {
         }
         container.exit = Some(exit.clone());
         let (node, size, role) = (container.node.clone(), container.resources, container.role());
-        if exit.cause == ExitCause::Lost && !container.is_claimed() {
+        if container.was_failed_by_its_node() {
             self.app_mut(id.app).shunned.insert(node.clone());
         }
         self.node_mut(&node).release(size, 1);

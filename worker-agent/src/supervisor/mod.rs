@@ -168,13 +168,18 @@ impl Supervisor<'_> {
 
     /// Returns when the program's whole tree is gone and the manager has all of its output.
     async fn execute(&self, claimant: &Claimant) -> Result<Exit, ClientError> {
-        let start = async {
-            fetch::files(claimant, &self.spec, &self.options.files()).await?;
-            Program::start(self.options, &self.spec)
-        };
-        let (program, pipes) = match self.stop.run_until_cancelled(start).await {
-            Some(Ok(started)) => started,
-            Some(Err(error)) => return Ok(Exit::new(ExitCause::StartFailed, format!("could not start: {error:#}"))),
+        let fetched = self.stop.run_until_cancelled(fetch::files(claimant, &self.spec, &self.options.files())).await;
+        let (program, pipes) = match fetched.map(|fetched| fetched.map(|()| Program::start(self.options, &self.spec))) {
+            Some(Ok(Ok(started))) => started,
+            Some(Ok(Err(error))) => {
+                return Ok(Exit::new(ExitCause::StartFailed, format!("could not start: {error:#}")));
+            }
+            Some(Err(error)) => {
+                return Ok(Exit::new(
+                    ExitCause::NodeFailed,
+                    format!("could not start on {}: {error:#}", self.spec.node),
+                ));
+            }
             None => return Ok(Exit::new(ExitCause::Stopped, "was stopped before it started")),
         };
         self.pid.get_or_init(|| program.pid());

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 
 use anyhow::Context;
+use nix::libc;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
 use stokehold_protocol::{BOOTSTRAP_TOKEN, ContainerEnv, Exit, ExitCause, LaunchSpec, Memory, Role, Span};
@@ -91,9 +92,13 @@ impl Program {
 
     fn exit(&self, status: ExitStatus) -> Exit {
         let starved = !status.success() && self.cgroups.iter().any(|folder| cgroup::memory_kills(folder) > 0);
-        let exit = match starved {
-            true => Exit::out_of_memory(self.role, self.limit),
-            false => Exit::new(ExitCause::Exited, describe(status)),
+        let exit = match (starved, status.signal().or(status.code().map(|code| code - 128))) {
+            (false, _) => Exit::new(ExitCause::Exited, describe(status)),
+            (true, Some(libc::SIGKILL)) => Exit::out_of_memory(self.role, self.limit),
+            (true, _) => {
+                let kill = Exit::out_of_memory(self.role, self.limit);
+                Exit { message: format!("{}, and one of its processes {}", describe(status), kill.message), ..kill }
+            }
         };
         Exit { code: status.code(), signal: status.signal(), ..exit }
     }

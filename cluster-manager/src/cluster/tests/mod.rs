@@ -57,6 +57,7 @@ fn report_of(name: &NodeName, cores: u64) -> NodeReport {
         limits_enforced: true,
         containers: Vec::new(),
         ended: Vec::new(),
+        leaving: false,
         wait: false,
     }
 }
