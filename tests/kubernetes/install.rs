@@ -1,0 +1,47 @@
+//! A release's life: install, test, upgrade, uninstall.
+
+use serde_json::json;
+
+use crate::release::{NAME, Release, UNTIL_TOLD, pod_of};
+use crate::support::{assert_mentions, eventually, stdout_of};
+
+#[test]
+fn a_release_passes_its_test_keeps_its_applications_over_an_upgrade_and_its_data_over_an_uninstall() {
+    let mut release = Release::install(json!({}));
+    stdout_of(&mut release.helm(&["test", NAME, "--timeout", "3m"]));
+    let tested = release.ended("app-1", "succeeded");
+    assert_eq!(tested.containers("executor").len(), 2);
+
+    // The first waits for nothing, and the second for a node that is cordoned until after the upgrade.
+    let worker = release.workers[0].clone();
+    let running = release.submit_script(json!({}), &format!("echo before; {UNTIL_TOLD}; echo after"));
+    let driver = release.app_when(&running, |app| app.state() == "running").containers("driver")[0].clone();
+    release.kubectl(&["cordon", &worker]);
+    eventually("the cordon", || release.items("nodes").into_iter().find(|node| node["state"] == "cordoned"));
+    let queued = release.submit_script(json!({"driver": {"nodeSelector": {"kubernetes.io/hostname": worker}}}), "true");
+    release.explained(&queued, &[&format!("{worker} is cordoned")]);
+
+    let (token, manager) = (release.token.clone(), release.kubectl(&["get", "pods", "-o", "name"]));
+    release.workers.remove(0);
+    release.upgrade(json!({"settings": {"stopGrace": "2s"}, "networkPolicy": {"enabled": true}}));
+    assert_ne!(manager, release.kubectl(&["get", "pods", "-o", "name"]));
+    assert_eq!((&release.token, release.app(&queued).state()), (&token, "queued"));
+    release.kubectl(&["uncordon", &worker]);
+    release.tell(&driver);
+    assert_eq!(release.ended(&running, "succeeded").containers("driver").len(), 1);
+    assert_eq!(release.output(&running), "before\nafter\n");
+    release.ended(&queued, "succeeded");
+    release.assert_nothing_left();
+
+    let last = release.submit_script(json!({}), "echo visible; exec sleep 1000");
+    let app = release.app_when(&last, |app| app.state() == "running");
+    eventually("kubectl logs", || {
+        (release.kubectl(&["logs", pod_of(app.containers("driver")[0])]) == "visible\n").then_some(())
+    });
+    stdout_of(&mut release.helm(&["uninstall", NAME]));
+    eventually("every pod to go", || release.list("pods").is_empty().then_some(()));
+
+    release.upgrade(json!({}));
+    assert_eq!((&release.token, release.output(&running).as_str()), (&token, "before\nafter\n"));
+    assert_mentions(release.ended(&last, "failed").reason(), &["its pod was deleted"]);
+}
