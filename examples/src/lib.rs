@@ -1,5 +1,6 @@
 //! The applications bundled with Stokehold. Each is one file, written against the public API alone.
 
+mod sort;
 mod tasks;
 mod wordcount;
 
@@ -18,6 +19,7 @@ pub struct Example {
 
 pub const ALL: &[Example] = &[
     Example { name: "wordcount", about: wordcount::ABOUT, main: |args| run(args, wordcount::main) },
+    Example { name: "sort", about: sort::ABOUT, main: |args| run(args, sort::main) },
     Example { name: "tasks", about: tasks::ABOUT, main: |args| run(args, tasks::main) },
 ];
 

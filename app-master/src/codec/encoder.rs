@@ -24,6 +24,16 @@ impl Encoder {
         self.bytes.len()
     }
 
+    #[inline]
+    pub fn capacity(&self) -> usize {
+        self.bytes.capacity()
+    }
+
+    /// Takes the start of a run, which goes on in a new buffer.
+    pub fn take_bytes(&mut self) -> Vec<u8> {
+        std::mem::take(&mut self.bytes)
+    }
+
     pub fn seal(&mut self) -> &[u8] {
         let Shape { calls, fields } = std::mem::take(&mut self.shape);
         self.bytes.extend(calls.to_le_bytes());

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 
+use super::WriteBehind;
 use super::gauge::{Gauge, machine_memory};
 
 /// What a process needs whatever its size: stacks, batches on their way, and the buffers of files and sockets.
@@ -14,6 +15,8 @@ type Evictor = Box<dyn Fn() -> bool + Send + Sync>;
 
 pub(crate) struct MemoryBudget {
     total: usize,
+    /// What the whole process may use.
+    limit: usize,
     slots: usize,
     scratch: PathBuf,
     account: Mutex<Account>,
@@ -49,7 +52,7 @@ impl MemoryBudget {
 
     fn new(total: usize, limit: usize, slots: usize, scratch: PathBuf) -> Arc<Self> {
         let account = Mutex::new(Account { tasks: 0, cache: 0, gauge: Gauge::new(limit) });
-        Arc::new(Self { total, slots, scratch, account, evictor: OnceLock::new() })
+        Arc::new(Self { total, limit, slots, scratch, account, evictor: OnceLock::new() })
     }
 
     /// Names what to call when tasks need the cache's memory. It should drop one block's [`CacheLease`], or return
@@ -61,6 +64,11 @@ impl MemoryBudget {
     /// An empty lease, to grow as a block is gathered.
     pub fn lease(self: &Arc<Self>) -> CacheLease {
         CacheLease { budget: Arc::clone(self), bytes: 0 }
+    }
+
+    /// For a file that a task is about to write.
+    pub fn write_behind(&self) -> WriteBehind {
+        WriteBehind::new(self.limit / 32 / self.slots)
     }
 
     pub(super) fn scratch(&self) -> &Path {

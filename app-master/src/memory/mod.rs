@@ -5,8 +5,12 @@ mod footprint;
 mod gauge;
 mod reservation;
 mod setting;
+mod spill;
+mod write_behind;
 
 pub(crate) use budget::{CacheLease, MemoryBudget};
 pub(crate) use footprint::heap_size;
-pub(crate) use reservation::TaskMemory;
+pub(crate) use reservation::{Reservation, TaskMemory};
 pub(crate) use setting::chosen_budget;
+pub(crate) use spill::SpillFile;
+pub(crate) use write_behind::WriteBehind;

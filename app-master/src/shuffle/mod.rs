@@ -1,6 +1,13 @@
 //! Moving records from map tasks to reducers. A map task's output is one block with a section per reducer.
 
+mod batch;
+mod combiner;
+mod merge;
+mod order;
+mod run;
+mod sorter;
 mod table;
+mod writer;
 
 use std::hash::{BuildHasher, Hash};
 use std::sync::Arc;
@@ -9,10 +16,14 @@ use bytes::Bytes;
 use foldhash::quality::FixedState;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use table::CombineTable;
+pub(crate) use batch::{batched, fills_a_batch};
+pub(crate) use combiner::{Combiner, Reducer};
+pub(crate) use order::{ByComparator, ByHash, Natural, Order};
+pub(crate) use sorter::{Sorted, Sorter};
+pub(crate) use writer::ShuffleWriter;
 
-use crate::block::{BlockId, BlockLocation, BlockSummary, BlockWriter, ReadError, Sections};
-use crate::data::{Data, Key};
+use crate::block::{BlockId, BlockLocation, BlockSummary, ReadError, Sections};
+use crate::data::Data;
 use crate::ids::{ShuffleId, TaskId};
 use crate::plan::{Stream, TaskContext};
 use crate::scheduler::{TaskFailure, TaskResult};
@@ -41,25 +52,15 @@ impl MapStatus {
     }
 }
 
-/// The partition of `key`: equal in every process of one executable.
-fn partition_of(key: &impl Hash, partitions: usize) -> usize {
-    ((u128::from(FixedState::default().hash_one(key)) * partitions as u128) >> 64) as usize
+/// Equal in every process of one executable.
+#[inline]
+fn fixed_hash(key: &impl Hash) -> u64 {
+    FixedState::default().hash_one(key)
 }
 
-/// Writes each record to the section of its key's reducer, keeping their order.
-pub(crate) fn write_by_hash<'r, K: Key, V: Data>(
-    records: impl Iterator<Item = (&'r K, &'r V)>,
-    out: &mut BlockWriter,
-) -> TaskResult<()> {
-    let mut sections = vec![Vec::new(); out.sections()];
-    for record in records {
-        sections[partition_of(record.0, out.sections())].push(record);
-    }
-    for section in sections {
-        section.iter().try_for_each(|record| out.push(record))?;
-        out.end_section()?;
-    }
-    Ok(())
+#[inline]
+pub(crate) fn partition_by_hash(key: &impl Hash, partitions: usize) -> usize {
+    ((u128::from(fixed_hash(key)) * partitions as u128) >> 64) as usize
 }
 
 /// One reducer's records from every map task, in map order so that a rerun merges them the same way.

@@ -121,8 +121,13 @@ impl<K: Hash + Eq, C> CombineTable<K, C> {
         self.slots = slots;
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (&K, &C)> {
-        self.entries.iter().filter_map(|(key, combiner)| Some((key, combiner.as_ref()?)))
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    /// Skips the keys that came before the `first`.
+    pub fn iter_from(&self, first: usize) -> impl Iterator<Item = (&K, &C)> {
+        self.entries[first..].iter().filter_map(|(key, combiner)| Some((key, combiner.as_ref()?)))
     }
 
     pub fn into_records(self) -> impl Iterator<Item = (K, C)> {
@@ -154,6 +159,6 @@ mod tests {
         }
         let mut table = CombineTable::new();
         table.absorb(&mut (0..600).map(|n| (Colliding(n % 300), n)).collect(), |n| n, |a, b| a + b);
-        assert!(table.iter().map(|(key, sum)| (key.0, *sum)).eq((0..300).map(|n| (n, 2 * n + 300))));
+        assert!(table.iter_from(0).map(|(key, sum)| (key.0, *sum)).eq((0..300).map(|n| (n, 2 * n + 300))));
     }
 }

@@ -1,0 +1,128 @@
+//! The orders that keys are sorted in.
+
+use std::any::Any;
+use std::cmp::{Ordering, Reverse};
+use std::hash::Hash;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::fixed_hash;
+use crate::data::Closure;
+use crate::plan::Code;
+use crate::text::Text;
+
+/// Keys are ordered by a number first, which lies beside them. Most comparisons then follow no pointer.
+pub(crate) trait Order<K>: Closure + Serialize + DeserializeOwned {
+    fn prefix(self, key: &K) -> u64;
+
+    /// Decides between keys with equal prefixes.
+    fn break_tie(self, a: &K, b: &K) -> Ordering;
+
+    #[inline]
+    fn compare(self, a: (u64, &K), b: (u64, &K)) -> Ordering {
+        a.0.cmp(&b.0).then_with(|| self.break_tie(a.1, b.1))
+    }
+}
+
+/// Brings equal keys together without needing `Ord`. Keys whose hashes collide are mixed, in the order they came.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct ByHash;
+
+impl<K: Hash> Order<K> for ByHash {
+    #[inline]
+    fn prefix(self, key: &K) -> u64 {
+        fixed_hash(key)
+    }
+
+    #[inline]
+    fn break_tie(self, _: &K, _: &K) -> Ordering {
+        Ordering::Equal
+    }
+}
+
+/// The user's comparison, of which nothing is known.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+#[serde(bound = "F: Closure")]
+pub(crate) struct ByComparator<F>(pub Code<F>);
+
+impl<K, F: Fn(&K, &K) -> Ordering + Closure> Order<K> for ByComparator<F> {
+    #[inline]
+    fn prefix(self, _: &K) -> u64 {
+        0
+    }
+
+    #[inline]
+    fn break_tie(self, a: &K, b: &K) -> Ordering {
+        (self.0)(a, b)
+    }
+}
+
+/// The keys' own `Ord`.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Natural;
+
+impl<K: Ord + 'static> Order<K> for Natural {
+    /// Any other type may order itself however it likes. The tests of the type cost nothing once compiled.
+    #[inline]
+    fn prefix(self, key: &K) -> u64 {
+        macro_rules! known {
+            ($($($type:ty),+ => $prefix:expr;)*) => {$($(
+                let prefix: fn(&$type) -> u64 = $prefix;
+                if let Some(key) = <dyn Any>::downcast_ref(key) {
+                    return prefix(key);
+                }
+                if let Some(Reverse(key)) = <dyn Any>::downcast_ref(key) {
+                    return !prefix(key);
+                }
+            )+)*};
+        }
+        known! {
+            String, Text => |text| first_bytes(text.as_bytes());
+            Vec<u8> => |bytes| first_bytes(bytes);
+            u32, u64 => |&number| number.into();
+            i32, i64 => |&number| i64::cast_unsigned(number.into()) ^ (1 << 63);
+        }
+        0
+    }
+
+    #[inline]
+    fn break_tie(self, a: &K, b: &K) -> Ordering {
+        a.cmp(b)
+    }
+}
+
+#[inline]
+fn first_bytes(bytes: &[u8]) -> u64 {
+    u64::from_be_bytes(bytes.first_chunk().copied().unwrap_or_else(|| {
+        let mut padded = [0; 8];
+        padded[..bytes.len()].copy_from_slice(bytes);
+        padded
+    }))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fmt::Debug;
+
+    use super::*;
+
+    fn check<K: Ord + Debug + 'static>(keys: impl IntoIterator<Item = K>) {
+        let keys = Vec::from_iter(keys);
+        for (a, b) in keys.iter().flat_map(|a| keys.iter().map(move |b| (a, b))) {
+            assert_eq!(Natural.compare((Natural.prefix(a), a), (Natural.prefix(b), b)), a.cmp(b), "{a:?} {b:?}");
+        }
+    }
+
+    #[test]
+    fn prefixes_never_contradict_the_keys_own_order() {
+        let words = ["", "\0", "a", "a\0", "ab", "abcdefgh", "abcdefgh\0", "abcdefghi", "b", "é", "\u{10ffff}"];
+        check(words.map(String::from));
+        check(words.map(|word| Reverse(Text::from(word))));
+        check(words.map(Vec::<u8>::from));
+        check([i64::MIN, -1, 0, 1, i64::MAX]);
+        check([i32::MIN, -1, 0, 1, i32::MAX].map(Reverse));
+        check([0, 1, 1 << 63, u64::MAX]);
+        check([(1, 'b'), (1, 'a'), (0, 'z')]);
+    }
+}

@@ -1,0 +1,134 @@
+//! The map side of a shuffle: takes records for any reducer, and writes them reducer by reducer.
+//!
+//! Records are encoded as they come, so they take little memory and are never decoded or sorted here. A spill may cut
+//! a chunk anywhere, and the pieces are joined again at the end. So the block is the same with any amount of memory.
+
+use serde::Serialize;
+use twox_hash::XxHash3_64;
+
+use crate::block::{BlockWriter, fills_a_chunk};
+use crate::codec::Encoder;
+use crate::memory::{Reservation, SpillFile};
+use crate::plan::TaskContext;
+use crate::scheduler::TaskResult;
+
+pub(crate) struct ShuffleWriter<'a> {
+    task: &'a TaskContext<'a>,
+    buckets: Vec<Bucket>,
+    bytes: usize,
+    reservation: Reservation<'a>,
+    file: Option<SpillFile<'a>>,
+}
+
+/// One reducer's records: first the pieces on disk, then those in memory, then the encoder's.
+#[derive(Default)]
+struct Bucket {
+    spilled: Vec<Piece<Extent>>,
+    held: Vec<Piece<Box<[u8]>>>,
+    encoder: Encoder,
+    /// Of the chunk that is being encoded.
+    records: u16,
+    spilled_bytes: usize,
+}
+
+struct Piece<B> {
+    bytes: B,
+    /// How many records the chunk has that this piece ends, or zero if it ends none.
+    records: u16,
+}
+
+struct Extent {
+    offset: u64,
+    len: usize,
+    checksum: u64,
+}
+
+impl<'a> ShuffleWriter<'a> {
+    pub fn new(task: &'a TaskContext<'a>, reducers: usize) -> Self {
+        let buckets = std::iter::repeat_with(Bucket::default).take(reducers).collect();
+        Self { task, buckets, bytes: 0, reservation: task.memory.reservation(), file: None }
+    }
+
+    #[inline]
+    pub fn push(&mut self, reducer: usize, record: &impl Serialize) -> TaskResult<()> {
+        let bucket = &mut self.buckets[reducer];
+        let capacity = bucket.encoder.capacity();
+        if fills_a_chunk(bucket.records, bucket.spilled_bytes + bucket.encoder.len()) {
+            self.bytes += bucket.end_chunk();
+        }
+        bucket.records += 1;
+        bucket.encoder.push(record)?;
+        self.bytes += bucket.encoder.capacity() - capacity;
+        if self.reservation.try_cover(self.bytes) { Ok(()) } else { self.spill() }
+    }
+
+    #[cold]
+    fn spill(&mut self) -> TaskResult<()> {
+        let file = match &mut self.file {
+            Some(file) => file,
+            none => none.insert(SpillFile::create(&self.task.memory.budget)?),
+        };
+        for bucket in &mut self.buckets {
+            let unfinished = Piece { bytes: bucket.encoder.take_bytes().into_boxed_slice(), records: 0 };
+            bucket.spilled_bytes += unfinished.bytes.len();
+            for Piece { bytes, records } in bucket.held.drain(..).chain([unfinished]) {
+                if !bytes.is_empty() {
+                    let extent = Extent { offset: file.len(), len: bytes.len(), checksum: XxHash3_64::oneshot(&bytes) };
+                    bucket.spilled.push(Piece { bytes: extent, records });
+                    file.append(&bytes)?;
+                }
+            }
+        }
+        self.bytes = 0;
+        self.reservation.release();
+        Ok(())
+    }
+
+    pub fn finish(self, out: &mut BlockWriter) -> TaskResult<()> {
+        let mut chunk = Vec::new();
+        for mut bucket in self.buckets {
+            if let Some(file) = &self.file {
+                for Piece { bytes: Extent { offset, len, checksum }, records } in bucket.spilled.drain(..) {
+                    self.task.check_killed()?;
+                    let start = chunk.len();
+                    chunk.resize(start + len, 0);
+                    file.read_at(&mut chunk[start..], offset)?;
+                    if XxHash3_64::oneshot(&chunk[start..]) != checksum {
+                        return Err(file.damaged());
+                    }
+                    if records > 0 {
+                        out.push_chunk(&chunk, records, false)?;
+                        chunk.clear();
+                    }
+                }
+            }
+            let held = bucket.held.iter().map(|piece| (&*piece.bytes, piece.records, false));
+            // A chunk is ended only when another record follows it, so the last is always the encoder's.
+            let last = (bucket.records > 0).then(|| (bucket.encoder.seal(), bucket.records, true));
+            for (bytes, records, last) in held.chain(last) {
+                if chunk.is_empty() {
+                    out.push_chunk(bytes, records, last)?;
+                } else {
+                    chunk.extend_from_slice(bytes);
+                    out.push_chunk(&chunk, records, last)?;
+                    chunk.clear();
+                }
+            }
+            out.end_section()?;
+        }
+        Ok(())
+    }
+}
+
+impl Bucket {
+    /// Returns the memory that this took.
+    #[cold]
+    fn end_chunk(&mut self) -> usize {
+        let bytes: Box<[u8]> = self.encoder.seal().into();
+        let len = bytes.len();
+        self.held.push(Piece { bytes, records: self.records });
+        self.encoder.clear();
+        (self.records, self.spilled_bytes) = (0, 0);
+        len
+    }
+}
