@@ -80,8 +80,10 @@ impl<K: Ord + 'static> Order<K> for Natural {
         known! {
             String, Text => |text| first_bytes(text.as_bytes());
             Vec<u8> => |bytes| first_bytes(bytes);
-            u32, u64 => |&number| number.into();
-            i32, i64 => |&number| i64::cast_unsigned(number.into()) ^ (1 << 63);
+            u32 => |&number| number.into();
+            u64 => |&number| number;
+            i32 => |number| number.abs_diff(i32::MIN).into();
+            i64 => |number| number.abs_diff(i64::MIN);
         }
         0
     }
