@@ -57,7 +57,7 @@ pub(super) fn by_sampled_ranges<K: Data, V: Data>(
     Rdd::new(&pairs.context, site, locate, inputs, Partitions::Inherited).shuffled_by(Dispatch::<(K, V)>(PhantomData))
 }
 
-/// Writes between `keys` and twice as many keys, each with the number of pairs that it stands for.
+/// Writes one to two times `keys` keys, each with the number of pairs that it stands for.
 #[derive(Serialize, Deserialize)]
 #[serde(bound = "")]
 struct Sample<K, V> {
@@ -68,21 +68,22 @@ struct Sample<K, V> {
 impl<K: Data, V: Data> Sink for Sample<K, V> {
     type In = (K, V);
 
-    /// Picks keys at random gaps. Whenever there are too many, it drops every other one and doubles the gaps.
+    /// Every key has the same chance, which is halved whenever the sample grows too large. The gaps between picks are
+    /// drawn from the geometric distribution, so that the keys in between cost nothing.
     fn consume(&self, pairs: Batches<(K, V)>, out: &mut BlockWriter, task: &TaskContext) -> TaskResult<()> {
         let mut random = fastrand::Rng::with_seed(task.partition as u64);
         let (mut sample, mut bytes) = (Vec::new(), 0);
-        let (mut seen, mut next, mut mean_gap) = (0, 0, 1);
+        let (mut seen, mut next, mut chance) = (0, 0, 1f64);
         pairs.for_each(|batch| {
             while let Some((key, _)) = batch.get(next - seen) {
                 bytes += heap_size(key);
                 sample.push(key.clone());
                 if sample.len() > 2 * self.keys || (bytes > SAMPLE_BYTES && sample.len() > 8) {
-                    sample = sample.drain(..).step_by(2).collect();
+                    sample.retain(|_| random.bool());
                     bytes = sample.iter().map(heap_size).sum();
-                    mean_gap *= 2;
+                    chance /= 2.0;
                 }
-                next += random.usize(1..2 * mean_gap);
+                next += 1 + (1.0 - random.f64()).log(1.0 - chance) as usize;
             }
             seen += batch.len();
             Ok(())
