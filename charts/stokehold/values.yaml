@@ -18,12 +18,21 @@ defaults: {}
 #    nodeSelector: {pool: spot}
 #    tolerations: [{key: spot, operator: Exists}]
 
-# The queues, and what their applications may name.
+# The queues: their shares, and what their applications may name. A change takes effect without a restart.
 queues:
   default:
     secrets: []
     claims: []
     serviceAccounts: []
+#  research:
+#    guarantee: {cpu: 16, memory: 64Gi}
+#    cap: {cpu: 64}
+#    queues: {nlp: {weight: 2}, vision: {maxRunning: 4}}
+
+# Pods that stand for what waits, so that a node autoscaler adds nodes for it.
+placeholders:
+  enabled: false
+  max: 50
 
 # Further fields of the manager's settings file, such as heartbeatTimeout.
 settings: {}

@@ -6,7 +6,9 @@ use std::path::PathBuf;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
 use stokehold_examples::Example;
-use stokehold_protocol::{AppId, AppState, ContainerId, Cpu, ExecutorRange, Memory, NodeName, Runtime, Span, Stream};
+use stokehold_protocol::{
+    AppId, AppState, ContainerId, Cpu, ExecutorRange, Memory, NodeName, Runtime, Span, Stream, TokenRole,
+};
 
 use crate::connection::Connection;
 
@@ -55,6 +57,13 @@ pub enum Command {
         #[command(flatten)]
         format: Format,
     },
+    /// Close a node, move its executors away, and wait until it is empty
+    ///
+    /// Its drivers run to their end. The node stays closed until --undo, whether or not this command waits.
+    Drain(DrainArgs),
+    /// Make, list and revoke named tokens
+    #[command(subcommand)]
+    Token(TokenCommand),
     /// Run a bundled example as a plain program, on local threads
     Example {
         #[arg(value_name = "NAME", value_parser = example_parser())]
@@ -78,6 +87,54 @@ pub enum Command {
     /// Copy this binary, to be the supervisor in another image
     #[command(hide = true)]
     CopySelf { to: PathBuf },
+    /// Do nothing, as a placeholder pod does
+    #[command(hide = true)]
+    Idle,
+}
+
+#[derive(Args)]
+pub struct DrainArgs {
+    /// The node, as `stoke nodes` lists it
+    pub node: NodeName,
+    /// Let the node take containers again
+    #[arg(long)]
+    pub undo: bool,
+    /// Return once the node is closed
+    #[arg(long)]
+    pub no_wait: bool,
+    #[command(flatten)]
+    pub connection: Connection,
+}
+
+#[derive(Subcommand)]
+pub enum TokenCommand {
+    /// Make a token and print it; it is shown only this once
+    Create {
+        /// Applications belong to this name
+        name: String,
+        /// user, admin or node
+        #[arg(long, default_value_t = TokenRole::User)]
+        role: TokenRole,
+        /// A queue that a user may submit to, with those below it
+        #[arg(long)]
+        queue: Vec<String>,
+        #[command(flatten)]
+        connection: Connection,
+    },
+    /// List tokens
+    List {
+        #[command(flatten)]
+        connection: Connection,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Revoke a token at once; its applications go on
+    Revoke {
+        /// As `stoke token list` shows it
+        name: String,
+        #[command(flatten)]
+        connection: Connection,
+    },
 }
 
 #[derive(Args)]
@@ -198,7 +255,7 @@ pub struct ManagerArgs {
     /// Where to keep the store, artifacts and logs [default: ~/.local/share/stokehold/manager]
     #[arg(long, value_name = "DIR")]
     pub data: Option<PathBuf>,
-    /// A JSON or YAML file of settings
+    /// A JSON or YAML file of settings, which is read again whenever it changes
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
 }
@@ -212,6 +269,9 @@ pub struct Room {
     /// A node's memory [default: its share of this machine]
     #[arg(long, value_name = "Q")]
     pub memory: Option<Memory>,
+    /// A further resource of a node, such as nvidia.com/gpu=2
+    #[arg(long, value_name = "NAME=N", value_parser = extended)]
+    pub extended: Vec<(String, u64)>,
 }
 
 /// How `stoke` runs its own daemons for a cluster on one machine.
@@ -281,6 +341,11 @@ fn executor_range(text: &str) -> Result<ExecutorRange, &'static str> {
 
 fn runtime(text: &str) -> Result<Runtime, serde_json::Error> {
     serde_json::from_value(text.to_ascii_lowercase().into())
+}
+
+fn extended(text: &str) -> Result<(String, u64), &'static str> {
+    let parsed = text.split_once('=').and_then(|(name, count)| Some((name.to_owned(), count.parse().ok()?)));
+    parsed.ok_or("expected a name and a count, such as nvidia.com/gpu=2")
 }
 
 fn key_value(text: &str) -> Result<(String, String), &'static str> {

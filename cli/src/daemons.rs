@@ -1,11 +1,12 @@
 //! `stoke manager` and `stoke agent`.
 
 use std::io::IsTerminal;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::Context;
 use stokehold_agent::{Agent, lifeline_closed, machine_capacity};
-use stokehold_manager::{Config, Manager};
+use stokehold_manager::{Config, Manager, Reloader};
 use stokehold_protocol::{Resources, Spec};
 use tracing_subscriber::EnvFilter;
 
@@ -18,14 +19,32 @@ pub async fn manager(args: ManagerArgs) -> anyhow::Result<()> {
     start_logging("info");
     let mut interrupts = Interrupts::listen()?;
     stokehold_agent::hide_secrets();
+    let read = args.config.as_ref().and_then(|path| std::fs::read(path).ok());
     let config: Config = args.config.as_deref().map(document::read).transpose()?.unwrap_or_default();
     let (data, token) = (args.data.map_or_else(|| default_data("manager"), Ok)?, token_from_environment());
     let token_source = if token.is_some() { "STOKE_TOKEN".into() } else { data.join("token") };
     let manager = Manager::open(stokehold_manager::Options { listen: args.listen, data, token, config }).await?;
     tracing::info!("listening on http://{}; the admin token is in {}", manager.address(), token_source.display());
+    let reloader = manager.reloader();
+    let reloads = async { Some(reload(&args.config?, read, reloader).await) };
     tokio::select! {
         failure = manager.serve() => failure,
+        Some(()) = reloads => Ok(()),
         _ = interrupts.next() => Ok(()),
+    }
+}
+
+/// Offers the settings file whenever it has changed and then stood still, for ever. It is polled, because Kubernetes
+/// and editors replace a file rather than write to it.
+async fn reload(path: &Path, mut offered: Option<Vec<u8>>, reloader: Reloader) {
+    let mut seen = offered.clone();
+    loop {
+        tokio::time::sleep(Duration::from_millis(500)).await;
+        let before = std::mem::replace(&mut seen, tokio::fs::read(path).await.ok());
+        if seen == before && seen != offered {
+            offered = before;
+            reloader.offer(document::read(path));
+        }
     }
 }
 
@@ -38,14 +57,14 @@ pub async fn agent(args: AgentArgs) -> anyhow::Result<()> {
         None => stokehold_agent::host_name()?.parse().context("the host's name will not do; give --name")?,
     };
     let machine = machine_capacity();
-    let capacity =
-        Resources { cpu: args.room.cpu.unwrap_or(machine.cpu), memory: args.room.memory.unwrap_or(machine.memory) };
-    Spec::validate_resources("node", capacity)?;
+    let (cpu, memory) = (args.room.cpu.unwrap_or(machine.cpu), args.room.memory.unwrap_or(machine.memory));
+    let capacity = Resources { cpu, memory, extended: args.room.extended.into_iter().collect() };
+    Spec::validate_resources("node", &capacity)?;
     let options = stokehold_agent::Options {
         manager: args.connection.client()?,
         data: args.data.map_or_else(|| default_data(&format!("agent-{name}")), Ok)?,
         name: name.clone(),
-        capacity,
+        capacity: capacity.clone(),
         labels: args.label.into_iter().collect(),
         advertise: args.advertise,
         workdir: args.owned.workdir,

@@ -24,7 +24,7 @@ pub fn read<T: DeserializeOwned>(path: &Path) -> anyhow::Result<T> {
         let fields: Value = serde_saphyr::from_str(text)
             .map_err(|error| anyhow!(error.render_with_formatter(&UserMessageFormatter)))?;
         ensure!(fields.is_object(), "it must hold fields by name, such as `name: nightly`");
-        Ok(read_json(without_nulls(fields).to_string().as_bytes()).map_err(|error| {
+        Ok(read_json(without_nulls(fields, false).to_string().as_bytes()).map_err(|error| {
             let problem = error.problem.rsplit_once(" at line ").map_or(error.problem.as_str(), |(problem, _)| problem);
             anyhow!("{}: {problem}", error.field)
         })?)
@@ -32,8 +32,12 @@ pub fn read<T: DeserializeOwned>(path: &Path) -> anyhow::Result<T> {
     parse().with_context(|| path.display().to_string())
 }
 
-/// In YAML a field with nothing after it, such as `env:`, says nothing.
-fn without_nulls(value: Value) -> Value {
+/// In YAML a field with nothing after it, such as `env:`, says nothing. A queue's name alone still makes the queue.
+fn without_nulls(value: Value, of_queues: bool) -> Value {
     let Value::Object(fields) = value else { return value };
-    fields.into_iter().filter(|(_, field)| !field.is_null()).map(|(name, field)| (name, without_nulls(field))).collect()
+    let stated = |(name, field): (String, Value)| match field {
+        Value::Null => of_queues.then(|| (name, serde_json::json!({}))),
+        field => Some((name.clone(), without_nulls(field, !of_queues && name == "queues"))),
+    };
+    fields.into_iter().filter_map(stated).collect()
 }

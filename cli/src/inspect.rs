@@ -6,7 +6,7 @@ use std::time::Duration;
 use comfy_table::Table;
 use jiff::Timestamp;
 use serde::Serialize;
-use stokehold_protocol::{Application, Page, Span};
+use stokehold_protocol::{Application, Client, Node, Page, Span, Usage};
 
 use crate::args::{AppArgs, Format, ListArgs};
 use crate::connection::Connection;
@@ -21,6 +21,7 @@ pub async fn status(args: AppArgs, format: Format) -> anyhow::Result<()> {
             ("Id", Some(app.id.to_string())),
             ("Name", Some(app.name.clone())),
             ("Queue", Some(app.queue.clone())),
+            ("Owner", Some(app.owner.clone())),
             ("State", Some(app.state.to_string())),
             ("Reason", app.reason.clone()),
             ("Exit code", app.exit_code.map(|code| code.to_string())),
@@ -28,6 +29,7 @@ pub async fn status(args: AppArgs, format: Format) -> anyhow::Result<()> {
             ("Submitted", Some(moment(app.submitted_at))),
             ("Run time", run_time(app)),
             ("Booked", (app.booked != Default::default()).then(|| app.booked.to_string())),
+            ("Usage", app.started_at.map(|_| usage(app.usage))),
         ];
         let facts = table(&[], facts.into_iter().filter_map(|(label, value)| Some(vec![format!("{label}:"), value?])));
         let containers = app.containers.iter().map(|c| {
@@ -61,20 +63,27 @@ pub async fn list(args: ListArgs) -> anyhow::Result<()> {
     })
 }
 
-pub async fn nodes(connection: Connection, format: Format) -> anyhow::Result<()> {
-    let client = connection.client()?;
+pub async fn all_nodes(client: &Client) -> anyhow::Result<Page<Node>> {
     let mut nodes = client.nodes(None).await?;
     while nodes.next.is_some() {
         let more = client.nodes(nodes.next.as_deref()).await?;
         append(&mut nodes, more);
     }
-    show(&format, &nodes, |nodes| {
+    Ok(nodes)
+}
+
+pub async fn nodes(connection: Connection, format: Format) -> anyhow::Result<()> {
+    show(&format, &all_nodes(&connection.client()?).await?, |nodes| {
         let rows = nodes.items.iter().map(|node| {
             let cpu = format!("{}/{}", node.booked.cpu, node.capacity.cpu);
             let memory = format!("{}/{}", node.booked.memory, node.capacity.memory);
             let heard = format!("{} ago", Span(Duration::from_secs(node.heartbeat_age_ms / 1000)));
             let unenforced = (!node.limits_enforced).then_some("limits are not enforced");
-            let note = node.reason.as_deref().or(unenforced).unwrap_or_default();
+            let booked = |name| node.booked.extended.get(name).unwrap_or(&0);
+            let extended =
+                node.capacity.extended.iter().map(|(name, count)| format!("{}/{count} {name}", booked(name)));
+            let note = node.reason.as_deref().or(unenforced).map(str::to_owned);
+            let note = note.into_iter().chain(extended).collect::<Vec<_>>().join("; ");
             let (name, state) = (&node.name, &node.state);
             cells(&[name, state, &node.address, &node.platform, &cpu, &memory, &node.containers, &heard, &note])
         });
@@ -83,10 +92,20 @@ pub async fn nodes(connection: Connection, format: Format) -> anyhow::Result<()>
 }
 
 pub async fn queues(connection: Connection, format: Format) -> anyhow::Result<()> {
-    show(&format, &connection.client()?.queues().await?, |queues| {
-        let rows =
-            queues.items.iter().map(|q| cells(&[&q.name, &q.queued, &q.running, &q.booked.cpu, &q.booked.memory]));
-        table(&["QUEUE", "QUEUED", "RUNNING", "CPU", "MEMORY"], rows)
+    let client = connection.client()?;
+    if let Some(error) = client.session().await?.settings_error {
+        notice!("the manager refused its changed settings, and goes by the earlier ones: {}", printable(&error));
+    }
+    show(&format, &client.queues().await?, |queues| {
+        let rows = queues.items.iter().map(|q| {
+            let running = q.max_running.map_or(q.running.to_string(), |most| format!("{}/{most}", q.running));
+            let (share, hours) = (format!("{:.0}%", q.share * 100.0), format!("{:.1}", q.usage.core_seconds / 3600.0));
+            let (cpu, memory) = (&q.booked.cpu, &q.booked.memory);
+            cells(&[&q.name, &q.queued, &running, cpu, memory, &share, &q.weight, &q.guarantee, &q.cap, &hours])
+        });
+        let header =
+            ["QUEUE", "QUEUED", "RUNNING", "CPU", "MEMORY", "SHARE", "WEIGHT", "GUARANTEE", "CAP", "CORE-HOURS"];
+        table(&header, rows)
     })
 }
 
@@ -96,7 +115,7 @@ pub fn printable(text: &str) -> String {
     text.chars().map(spell).collect()
 }
 
-fn show<T: Serialize>(format: &Format, value: &T, as_text: impl FnOnce(&T) -> String) -> anyhow::Result<()> {
+pub fn show<T: Serialize>(format: &Format, value: &T, as_text: impl FnOnce(&T) -> String) -> anyhow::Result<()> {
     let text = if format.json { serde_json::to_string_pretty(value)? } else { as_text(value) };
     Ok(writeln!(std::io::stdout(), "{text}")?)
 }
@@ -106,11 +125,11 @@ fn append<T>(all: &mut Page<T>, more: Page<T>) {
     all.next = more.next;
 }
 
-fn cells(values: &[&dyn ToString]) -> Vec<String> {
+pub fn cells(values: &[&dyn ToString]) -> Vec<String> {
     values.iter().map(|value| value.to_string()).collect()
 }
 
-fn table(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
+pub fn table(header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
     let mut table = Table::new();
     table.load_style(comfy_table::presets::NOTHING);
     if !header.is_empty() {
@@ -128,8 +147,12 @@ fn abridged(text: &str) -> String {
     if start.len() < text.len() { format!("{start}…") } else { start }
 }
 
-fn moment(time: Timestamp) -> String {
+pub fn moment(time: Timestamp) -> String {
     time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
+}
+
+fn usage(usage: Usage) -> String {
+    format!("{:.1} core-seconds, {:.1} GiB-seconds", usage.core_seconds, usage.memory_gib_seconds)
 }
 
 fn run_time(app: &Application) -> Option<String> {

@@ -15,6 +15,7 @@ macro_rules! notice {
     };
 }
 
+mod admin;
 mod args;
 mod connection;
 mod daemons;
@@ -62,12 +63,17 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::List(args) => block_on(inspect::list(args)).map(done),
         Command::Nodes { connection, format } => block_on(inspect::nodes(connection, format)).map(done),
         Command::Queues { connection, format } => block_on(inspect::queues(connection, format)).map(done),
+        Command::Drain(args) => block_on(admin::drain(args)).map(done),
+        Command::Token(command) => block_on(admin::token(command)).map(done),
         Command::Example { example, args } => Ok((example.main)(args)),
         Command::Local(args) => block_on(local::local(args)).map(done),
         Command::Manager(args) => block_on(daemons::manager(args)).map(done),
         Command::Agent(args) => block_on(daemons::agent(args)).map(done),
         Command::Supervise(options) => stokehold_agent::supervisor::run(&options).map(done),
         Command::PodAgent(options) => block_on(daemons::pod_agent(options)).map(done),
+        Command::Idle => {
+            block_on(async { Ok(interrupts::Interrupts::listen()?.next().await) }).map(|_| ExitCode::SUCCESS)
+        }
         Command::CopySelf { to } => Ok(std::fs::copy(std::env::current_exe()?, to).map(|_| ExitCode::SUCCESS)?),
     }
 }

@@ -11,7 +11,7 @@ const NODES: u64 = 2;
 pub fn start(spec: &mut Spec) -> anyhow::Result<(Tethered, String)> {
     let machine = stokehold_agent::machine_capacity();
     let node = fit(spec, machine.cpu);
-    let limits = (spec.executor_resources().times(spec.executors.reserved().into()) + spec.driver_resources()).memory;
+    let limits = spec.minimum().memory;
     if limits > machine.memory {
         notice!("the containers' memory limits add up to {limits}, and this machine has {}", machine.memory);
     }
@@ -19,6 +19,7 @@ pub fn start(spec: &mut Spec) -> anyhow::Result<(Tethered, String)> {
     let cluster = Tethered::spawn("local", |command| {
         command.args(["--listen", "127.0.0.1:0", "--nodes", &NODES.to_string()]).env("STOKE_TOKEN", &token);
         command.args(["--cpu", &node.cpu.to_string(), "--memory", &node.memory.to_string()]);
+        command.args(node.extended.iter().map(|(name, count)| format!("--extended={name}={count}")));
         command.arg("--workdir").arg(folder);
     })?;
     Ok((cluster, token))

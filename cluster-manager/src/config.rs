@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use anyhow::ensure;
 use serde::Deserialize;
 use stokehold_protocol::{Memory, Span, Spec};
 
-use crate::cluster::Rules;
+use crate::cluster::{self, DEFAULT_QUEUE, Placement, Rules};
 use crate::kubernetes;
 use crate::queues::QueueConfig;
 
@@ -19,24 +20,54 @@ pub struct Config {
     pub start_timeout: Span,
     /// How long a pod may be stuck on what somebody must mend, such as a wrong image or a missing Secret.
     pub blocked_timeout: Span,
+    /// How long applications may hold each other's room before the last of them is ended.
+    pub stall_timeout: Span,
+    /// How long an executor has between a notice and its stop.
+    pub notice_grace: Span,
     /// How long a program has between SIGTERM and SIGKILL.
     pub stop_grace: Span,
     pub max_artifact_size: Memory,
+    pub max_queued: u32,
+    pub(crate) placement: Placement,
+    pub(crate) preemption: Preemption,
     /// For what applications' specs leave open.
     pub(crate) defaults: Spec,
     pub(crate) queues: BTreeMap<String, QueueConfig>,
-    /// Makes containers pods.
+    /// Makes containers pods. It is read only at the start.
     pub(crate) kubernetes: Option<kubernetes::Settings>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Preemption {
+    enabled: bool,
+    /// How long an application waits before room is taken back for it.
+    after: Span,
+}
+
+const fn seconds(count: u64) -> Span {
+    Span(Duration::from_secs(count))
+}
+
+impl Default for Preemption {
+    fn default() -> Self {
+        Self { enabled: true, after: seconds(5) }
+    }
 }
 
 impl Default for Config {
     fn default() -> Self {
         Self {
-            heartbeat_timeout: Span(Duration::from_secs(30)),
-            start_timeout: Span(Duration::from_secs(300)),
-            blocked_timeout: Span(Duration::from_secs(60)),
-            stop_grace: Span(Duration::from_secs(5)),
+            heartbeat_timeout: seconds(30),
+            start_timeout: seconds(300),
+            blocked_timeout: seconds(60),
+            stall_timeout: seconds(120),
+            notice_grace: seconds(10),
+            stop_grace: seconds(5),
             max_artifact_size: Memory::mebibytes(4096),
+            max_queued: 10_000,
+            placement: Placement::default(),
+            preemption: Preemption::default(),
             defaults: Spec::default(),
             queues: BTreeMap::new(),
             kubernetes: None,
@@ -45,24 +76,45 @@ impl Default for Config {
 }
 
 impl Config {
-    pub(crate) fn validate(&self) -> anyhow::Result<()> {
+    /// Checks the settings, and returns the state machine's part of them.
+    pub(crate) fn rules(&self) -> anyhow::Result<Rules> {
         for (field, span) in [("heartbeatTimeout", self.heartbeat_timeout), ("startTimeout", self.start_timeout)] {
-            anyhow::ensure!(span.0 >= Duration::from_secs(1), "{field}: must be at least 1s");
+            ensure!(span >= seconds(1), "{field}: must be at least 1s");
         }
+        ensure!(self.stall_timeout >= seconds(4), "stallTimeout: must be at least 4s");
+        ensure!(self.max_queued > 0, "maxQueued: must be at least 1");
         self.defaults.validate().map_err(|error| anyhow::anyhow!("defaults.{error}"))?;
-        if let Some(kubernetes) = &self.kubernetes {
-            self.queues.iter().try_for_each(|(name, queue)| kubernetes.check_queue(name, queue))?;
+        let root = self.root();
+        let queues = root.policies()?;
+        if let Some(name) = &self.defaults.queue {
+            let is_open = queues.get(name).is_some_and(|queue| queue.open);
+            ensure!(is_open, "defaults.queue: there is no queue {name:?} that takes applications");
         }
-        Ok(())
-    }
-
-    pub(crate) fn rules(&self) -> Rules {
-        Rules {
+        if let Some(kubernetes) = &self.kubernetes {
+            queues.keys().try_for_each(|name| kubernetes.check_queue(name, &root.find(name).unwrap_or_default()))?;
+        }
+        Ok(Rules {
             heartbeat: self.heartbeat_timeout.0,
             start: self.start_timeout.0,
             blocked: self.blocked_timeout.0,
             pod_prefix: self.kubernetes.as_ref().map(|settings| settings.release.clone()),
+            queues,
+            max_queued: self.max_queued,
+            placement: self.placement,
+            preemption: self.preemption.enabled.then_some(cluster::Preemption { after: self.preemption.after.0 }),
+            notice: self.notice_grace.0,
+            stall: self.stall_timeout.0,
+            placeholders: self.kubernetes.as_ref().and_then(|k| k.placeholders.as_ref()).map_or(0, |p| p.max),
+        })
+    }
+
+    /// The queue that all others are below.
+    pub(crate) fn root(&self) -> QueueConfig {
+        let mut queues = self.queues.clone();
+        if queues.is_empty() {
+            queues.insert(DEFAULT_QUEUE.to_owned(), QueueConfig::default());
         }
+        QueueConfig { defaults: self.defaults.clone(), queues, ..QueueConfig::default() }
     }
 
     /// How long a long poll is held, which is also the period of every heartbeat.

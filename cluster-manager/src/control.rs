@@ -198,6 +198,7 @@ impl Loop {
                     }
                 }
                 Action::Remove(id, node) => self.launcher.remove(id, &node),
+                Action::Demand(placeholders) => self.launcher.show_demand(placeholders),
             }
         }
         for (name, node) in effects.nodes.iter().filter_map(|name| Some((name, cluster.node(name)?))) {

@@ -34,7 +34,7 @@ pub fn build(services: &Services, cluster: &Cluster, id: ContainerId) -> Result<
         node: container.node.clone(),
         host: reachable_host(&node.record.host, services.address.ip(), cluster),
         agent_url: node.record.agent_url.clone(),
-        resources: container.resources,
+        resources: container.resources.clone(),
         executor_resources: spec.executor_resources(),
         min_executors: spec.executors.min.unwrap_or(spec.executors.reserved()),
         max_executors: spec.executors.max,
@@ -42,7 +42,7 @@ pub fn build(services: &Services, cluster: &Cluster, id: ContainerId) -> Result<
         command,
         file_args,
         env,
-        grace: services.config.stop_grace,
+        grace: services.config().stop_grace,
     })
 }
 
@@ -64,7 +64,7 @@ fn program_command(spec: &Spec, memory: Memory) -> (Vec<OsText>, Vec<usize>) {
 
 /// An agent beside the manager may have joined over loopback, which means nothing to other hosts. If such hosts can
 /// exist, its containers are found where those hosts find the manager.
-fn reachable_host(host: &str, listening_on: IpAddr, cluster: &Cluster) -> String {
+pub fn reachable_host(host: &str, listening_on: IpAddr, cluster: &Cluster) -> String {
     let is_loopback = |host: &str| host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
     if !is_loopback(host) || listening_on.is_loopback() {
         return host.to_owned();

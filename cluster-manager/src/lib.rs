@@ -25,6 +25,7 @@ use anyhow::Context;
 use axum::serve::ListenerExt;
 use stokehold_protocol::{ArtifactFolder, DataFolder};
 use tokio::net::TcpListener;
+use tokio::sync::watch;
 
 pub use config::Config;
 use control::Control;
@@ -45,7 +46,7 @@ pub struct Options {
 
 /// What the request handlers share.
 struct Services {
-    config: Config,
+    settings: watch::Sender<Settings>,
     control: Control,
     tokens: Tokens,
     artifacts: ArtifactFolder,
@@ -53,6 +54,40 @@ struct Services {
     agents: Arc<AgentLauncher>,
     agent_accounts: Option<AgentAccounts>,
     address: SocketAddr,
+}
+
+struct Settings {
+    config: Arc<Config>,
+    /// Why the latest change was refused.
+    error: Option<String>,
+}
+
+impl Services {
+    fn config(&self) -> Arc<Config> {
+        self.settings.borrow().config.clone()
+    }
+}
+
+/// Changes the settings of a manager that runs.
+pub struct Reloader(Arc<Services>);
+
+impl Reloader {
+    /// Takes the settings if they were read and are sound. Otherwise the earlier ones stay.
+    pub fn offer(&self, read: anyhow::Result<Config>) {
+        let services = &self.0;
+        let config = read.map(|config| Config { kubernetes: services.config().kubernetes.clone(), ..config });
+        match config.and_then(|config| Ok((config.rules()?, config))) {
+            Ok((rules, config)) => {
+                services.control.tell(move |state| state.cluster.reconfigure(rules));
+                services.settings.send_replace(Settings { config: config.into(), error: None });
+                tracing::info!("took the new settings");
+            }
+            Err(error) => {
+                tracing::error!("refused the new settings, and kept the old: {error:#}");
+                services.settings.send_modify(|settings| settings.error = Some(format!("{error:#}")));
+            }
+        }
+    }
 }
 
 /// A manager that has its port and its data, and has not begun to answer.
@@ -67,7 +102,7 @@ pub struct Manager {
 impl Manager {
     pub async fn open(options: Options) -> anyhow::Result<Self> {
         let Options { listen, data, token, config } = options;
-        config.validate()?;
+        let rules = config.rules()?;
         let listener = TcpListener::bind(&listen).await;
         let listener = listener.with_context(|| format!("cannot listen on {listen} (choose another with --listen)"))?;
         let data = DataFolder::lock(&data)?;
@@ -75,6 +110,7 @@ impl Manager {
         let is_generated = token.is_none();
         let admin = token.map_or_else(|| data.token("token"), Ok)?;
         let tokens = Tokens::new(admin, &store.signing_key()?)?;
+        store.tokens()?.into_iter().for_each(|(hash, token)| tokens.admit(hash, token));
         let artifacts = ArtifactFolder::open(&data.path().join("artifacts")).context("cannot open the artifacts")?;
         let agents = Arc::new(AgentLauncher::new(tokens.clone()));
         let mut kubernetes = None;
@@ -86,14 +122,20 @@ impl Manager {
         }
         let launcher = kubernetes.as_ref().map_or_else(|| agents.clone() as _, Kubernetes::launcher);
         let agent_accounts = kubernetes.as_ref().map(Kubernetes::agent_accounts);
-        let (control, control_loop) = Control::start(store, config.rules(), launcher)?;
+        let (control, control_loop) = Control::start(store, rules, launcher)?;
         let (logs, address) = (Logs::new(data.path().join("logs")), listener.local_addr()?);
-        let services = Arc::new(Services { config, control, tokens, artifacts, logs, agents, agent_accounts, address });
+        let settings = watch::Sender::new(Settings { config: config.into(), error: None });
+        let services =
+            Arc::new(Services { settings, control, tokens, artifacts, logs, agents, agent_accounts, address });
         Ok(Self { listener, services, control_loop, kubernetes, _data: data })
     }
 
     pub fn address(&self) -> SocketAddr {
         self.services.address
+    }
+
+    pub fn reloader(&self) -> Reloader {
+        Reloader(self.services.clone())
     }
 
     pub fn admin_token(&self) -> &str {

@@ -1,6 +1,6 @@
 //! Checks a spec against its program, before anything is queued.
 
-use stokehold_protocol::{ProgramFormat, Runtime, Spec, SpecError};
+use stokehold_protocol::{ProgramFormat, Runtime, Spec, SpecError, Token, TokenRole};
 
 use crate::Config;
 use crate::cluster::{DEFAULT_QUEUE, Submission};
@@ -9,17 +9,24 @@ pub fn prepare(
     config: &Config,
     spec: Spec,
     format: ProgramFormat,
+    owner: &Token,
     idempotency_key: Option<String>,
 ) -> Result<Submission, SpecError> {
+    let name = spec.queue.clone().unwrap_or_else(|| default_queue(config, owner));
+    if !may_use(owner, &name) {
+        let problem = format!("the token {} may submit only to: {}", owner.name, owner.queues.join(", "));
+        return Err(SpecError::new("queue", problem));
+    }
+    // The state machine refuses a queue that does not exist.
+    let queue = config.root().find(&name).unwrap_or_default();
     // What the defaults name is the operator's own choice, so only the application's own fields need the queue's leave.
-    let queue = spec.queue.as_ref().or(config.defaults.queue.as_ref()).map_or(DEFAULT_QUEUE, String::as_str);
     if config.kubernetes.is_some() {
-        config.queues.get(queue).cloned().unwrap_or_default().permits(queue, &spec)?;
+        queue.permits(&name, &spec)?;
     } else if !spec.volumes.is_empty() || !spec.secret_env.is_empty() {
         let field = if spec.volumes.is_empty() { "secretEnv" } else { "volumes" };
         return Err(SpecError::new(field, "needs Kubernetes, and this manager runs plain processes"));
     }
-    let mut spec = spec.or(&config.defaults);
+    let mut spec = Spec { queue: Some(name), ..spec.or(&queue.defaults) };
     spec.validate()?;
     let runtime = spec.runtime_for(&format);
     let platform = match (runtime, format) {
@@ -38,5 +45,16 @@ pub fn prepare(
         }
     };
     spec.runtime = Some(runtime);
-    Ok(Submission { spec, platform, idempotency_key })
+    Ok(Submission { spec, platform, owner: owner.name.clone(), idempotency_key })
+}
+
+/// The cluster's default, or for a user who may not use that, the first of their own.
+fn default_queue(config: &Config, owner: &Token) -> String {
+    let name = config.defaults.queue.as_deref().unwrap_or(DEFAULT_QUEUE);
+    owner.queues.first().filter(|_| !may_use(owner, name)).map_or(name, String::as_str).to_owned()
+}
+
+fn may_use(token: &Token, queue: &str) -> bool {
+    let covers = |own: &String| queue.strip_prefix(own).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
+    token.role == TokenRole::Admin || token.queues.iter().any(covers)
 }

@@ -1,29 +1,67 @@
-//! Bearer tokens. Those of containers are signed rather than stored, so they survive a restart at no cost.
+//! Bearer tokens. Named ones are stored as hashes. Those of containers are signed rather than stored, so they survive a
+//! restart at no cost.
 
-use aws_lc_rs::hmac;
-use stokehold_protocol::ContainerId;
+use std::collections::HashMap;
+use std::sync::{Arc, PoisonError, RwLock};
+
+use aws_lc_rs::{digest, hmac};
+use stokehold_protocol::{ContainerId, Token, TokenRole, random_token};
 use subtle::ConstantTimeEq;
 
+/// The name of the token that the manager starts with.
+pub const ADMIN: &str = "admin";
+
 /// Who made a request.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq)]
 pub enum Caller {
-    Admin,
+    Named(Arc<Token>),
     /// A supervisor that has yet to claim its container.
     Bootstrap(ContainerId),
     Container(ContainerId),
+}
+
+impl Caller {
+    pub fn is(&self, role: TokenRole) -> bool {
+        matches!(self, Self::Named(token) if token.role == role)
+    }
+}
+
+pub fn new_secret() -> String {
+    format!("stoke_{}", random_token())
+}
+
+/// A secret is 192 random bits, so it needs no salt and no slow hash.
+pub fn hash(secret: &str) -> String {
+    hex::encode(digest::digest(&digest::SHA256, secret.as_bytes()))
 }
 
 #[derive(Clone)]
 pub struct Tokens {
     admin: String,
     key: hmac::Key,
+    by_hash: Arc<RwLock<HashMap<String, Arc<Token>>>>,
 }
 
 impl Tokens {
     pub fn new(admin: String, signing_key: &str) -> anyhow::Result<Self> {
         let valid = !admin.is_empty() && admin.bytes().all(|byte| byte.is_ascii_graphic());
         anyhow::ensure!(valid, "the admin token must be ASCII with no spaces, and not empty");
-        Ok(Self { admin, key: hmac::Key::new(hmac::HMAC_SHA256, signing_key.as_bytes()) })
+        let tokens =
+            Self { admin, key: hmac::Key::new(hmac::HMAC_SHA256, signing_key.as_bytes()), by_hash: Arc::default() };
+        let (name, created_at) = (ADMIN.to_owned(), jiff::Timestamp::now());
+        tokens.admit(
+            hash(&tokens.admin),
+            Token { name, role: TokenRole::Admin, queues: Vec::new(), created_at, secret: None },
+        );
+        Ok(tokens)
+    }
+
+    pub fn admit(&self, hash: String, token: Token) {
+        self.by_hash.write().unwrap_or_else(PoisonError::into_inner).insert(hash, token.into());
+    }
+
+    pub fn revoke(&self, hash: &str) {
+        self.by_hash.write().unwrap_or_else(PoisonError::into_inner).remove(hash);
     }
 
     pub fn admin(&self) -> &str {
@@ -45,8 +83,8 @@ impl Tokens {
 
     pub fn identify(&self, token: &str) -> Option<Caller> {
         let is = |expected: &str| bool::from(expected.as_bytes().ct_eq(token.as_bytes()));
-        if is(&self.admin) {
-            return Some(Caller::Admin);
+        if let Some(named) = self.by_hash.read().unwrap_or_else(PoisonError::into_inner).get(&hash(token)) {
+            return Some(Caller::Named(named.clone()));
         }
         let (claim, _signature) = token.rsplit_once('.')?;
         match claim.split_once('.').filter(|_| is(&self.signed(claim)))? {
@@ -69,7 +107,7 @@ mod tests {
     fn a_token_cannot_be_turned_into_another() {
         let tokens = Tokens::new("admin".into(), "key").unwrap();
         let id = "app-1-1-0".parse().unwrap();
-        assert_eq!(tokens.identify("admin"), Some(Caller::Admin));
+        assert!(tokens.identify("admin").unwrap().is(TokenRole::Admin));
         assert_eq!(tokens.identify(&tokens.container(id)), Some(Caller::Container(id)));
         assert_eq!(tokens.identify(&tokens.bootstrap(id)), Some(Caller::Bootstrap(id)));
         assert_eq!(tokens.identify(&tokens.container(id).replace("app-1", "app-2")), None);

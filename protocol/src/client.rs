@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AppId, AppState, Application, Artifact, Claim, ContainerId, Digest, ErrorBody, Exit, Grant, Heartbeat, Instruction,
-    LaunchSpec, LogLength, Node, NodeName, NodeOrders, NodeReport, Page, Queue, Spec, Stream, Wish,
+    LaunchSpec, LogLength, Node, NodeName, NodeOrders, NodeReport, Page, Queue, Session, Spec, Stream, Token,
+    TokenRequest, Wish,
 };
 
 /// Longer than the manager holds any long poll, and shorter than its default expiry.
@@ -178,6 +179,35 @@ impl Client {
 
     pub async fn queues(&self) -> Result<Page<Queue>, ClientError> {
         self.call(self.request(Method::GET, "queues")).await
+    }
+
+    /// Starts draining a node, or with `false` lets it take containers again.
+    pub async fn drain(&self, name: &NodeName, draining: bool) -> Result<Node, ClientError> {
+        let method = if draining { Method::PUT } else { Method::DELETE };
+        self.call(self.request(method, &format!("nodes/{name}/drain"))).await
+    }
+
+    pub async fn session(&self) -> Result<Session, ClientError> {
+        self.call(self.request(Method::GET, "session")).await
+    }
+
+    pub async fn create_token(&self, request: &TokenRequest) -> Result<Token, ClientError> {
+        self.call(self.request(Method::POST, "tokens").json(request)).await
+    }
+
+    pub async fn tokens(&self) -> Result<Page<Token>, ClientError> {
+        self.call(self.request(Method::GET, "tokens")).await
+    }
+
+    pub async fn revoke_token(&self, name: &str) -> Result<(), ClientError> {
+        let mut url = Url::parse(&format!("{}/api/v1/tokens", self.url)).expect("it was parsed before");
+        url.path_segments_mut().expect("HTTP URLs have paths").push(name);
+        self.send(self.http.delete(url).bearer_auth(&self.token).timeout(CALL_TIMEOUT)).await.map(drop)
+    }
+
+    /// Starts reading a copy of the manager's data, as a tar archive; read it with [`Client::next_piece`].
+    pub async fn backup(&self) -> Result<Response, ClientError> {
+        self.send(self.request(Method::GET, "backup")).await
     }
 
     /// States a driver's wish. Dropping the future to send a newer wish is safe.

@@ -19,6 +19,8 @@ pub enum ExitCause {
     NodeFailed,
     /// It was told to stop: released by its driver, cancelled, or left over when its application ended.
     Stopped,
+    /// The cluster took it back after a notice: for another application, or to drain its node.
+    Preempted,
     /// Its supervisor or its node went away.
     Lost,
     /// A cause that is newer than this build.

@@ -43,10 +43,12 @@ mod node;
 mod platform;
 mod pod;
 mod quantity;
+mod resources;
 mod spec;
 mod status;
 mod supervision;
 mod text;
+mod token;
 mod wish;
 
 pub use artifact::{ArtifactFolder, Incoming, Received};
@@ -59,14 +61,17 @@ pub use id::{AppId, ContainerId, NodeName};
 pub use node::{LaunchOrder, NodeOrders, NodeReport, SupervisorEnd};
 pub use platform::{Platform, ProgramFormat};
 pub use pod::{POD_FOLDER, SecretEnv, TaintEffect, Toleration, TolerationOperator, Volume};
-pub use quantity::{Cpu, Memory, Resources, Span};
+pub use quantity::{Cpu, Memory, Span};
+pub use resources::{Bound, Extended, Resources, Usage};
 pub use spec::{ContainerSpec, ExecutorRange, FileSpec, Runtime, Spec, SpecError, read_json};
 pub use status::{
-    AppState, Application, Artifact, Container, ContainerState, ErrorBody, Node, NodeState, Page, Queue, Role,
+    AppState, Application, Artifact, Container, ContainerState, ErrorBody, Node, NodeState, Page, Queue, QueueOrder,
+    Role,
 };
 pub use supervision::{BOOTSTRAP_TOKEN, Claim, Heartbeat, Instruction, LaunchSpec, LogLength, Stream};
 pub use text::OsText;
-pub use wish::{ExecutorExit, ExecutorGroup, Grant, GrantedExecutor, Wish};
+pub use token::{Session, Token, TokenRequest, TokenRole};
+pub use wish::{ExecutorExit, ExecutorGroup, Grant, GrantedExecutor, KeeperAddress, Notice, NoticeCause, Wish};
 
 /// The version of this build, which every request carries in its `User-Agent`.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

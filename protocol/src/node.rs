@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ContainerId, Exit, Platform, Resources};
+use crate::{AppId, ContainerId, Exit, Platform, Resources};
 
 /// An agent's whole state, which is its registration and its heartbeat at once.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -18,6 +18,11 @@ pub struct NodeReport {
     /// The manager's address, as this node reaches it.
     pub manager_host: Option<String>,
     pub agent_url: String,
+    /// The port on `host` where it keeps shuffle files.
+    pub keeper_port: Option<u16>,
+    /// The applications whose shuffle files it keeps.
+    #[serde(default)]
+    pub kept: Vec<AppId>,
     pub platform: Platform,
     pub capacity: Resources,
     #[serde(default)]
@@ -46,6 +51,9 @@ pub struct SupervisorEnd {
 #[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
 pub struct NodeOrders {
     pub containers: Vec<LaunchOrder>,
+    /// Those of the reported `kept` that have ended.
+    #[serde(default)]
+    pub forget: Vec<AppId>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -1,11 +1,8 @@
 //! Amounts of CPU, memory and time.
 
 use std::fmt;
-use std::ops::{Add, AddAssign, Sub, SubAssign};
 use std::str::FromStr;
 use std::time::Duration;
-
-use serde::{Deserialize, Serialize};
 
 use crate::ParseError;
 
@@ -138,80 +135,6 @@ impl FromStr for Span {
 
 text_on_the_wire!(Span, "15m");
 
-/// CPU and memory together. Sums and differences saturate.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
-pub struct Resources {
-    pub cpu: Cpu,
-    pub memory: Memory,
-}
-
-impl Resources {
-    /// Whether `size` fits in this much room.
-    pub fn holds(self, size: Self) -> bool {
-        size.cpu <= self.cpu && size.memory <= self.memory
-    }
-
-    /// How many of `size` fit in this much room.
-    pub fn count_of(self, size: Self) -> u64 {
-        let count = |room: u64, size: u64| room.checked_div(size).unwrap_or(u64::MAX);
-        count(self.cpu.0, size.cpu.0).min(count(self.memory.0, size.memory.0))
-    }
-
-    /// The larger amount of each.
-    pub fn max(self, other: Self) -> Self {
-        self.zip(other, u64::max)
-    }
-
-    pub fn times(self, count: u64) -> Self {
-        Self { cpu: Cpu(self.cpu.0.saturating_mul(count)), memory: Memory(self.memory.0.saturating_mul(count)) }
-    }
-
-    fn zip(self, other: Self, combine: fn(u64, u64) -> u64) -> Self {
-        Self { cpu: Cpu(combine(self.cpu.0, other.cpu.0)), memory: Memory(combine(self.memory.0, other.memory.0)) }
-    }
-}
-
-impl Add for Resources {
-    type Output = Self;
-
-    fn add(self, other: Self) -> Self {
-        self.zip(other, u64::saturating_add)
-    }
-}
-
-impl Sub for Resources {
-    type Output = Self;
-
-    fn sub(self, other: Self) -> Self {
-        self.zip(other, u64::saturating_sub)
-    }
-}
-
-impl AddAssign for Resources {
-    fn add_assign(&mut self, other: Self) {
-        *self = *self + other;
-    }
-}
-
-impl SubAssign for Resources {
-    fn sub_assign(&mut self, other: Self) {
-        *self = *self - other;
-    }
-}
-
-impl std::iter::Sum for Resources {
-    fn sum<I: Iterator<Item = Self>>(sizes: I) -> Self {
-        sizes.fold(Self::default(), Add::add)
-    }
-}
-
-impl fmt::Display for Resources {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{} CPU and {} memory", self.cpu, self.memory)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -256,6 +179,14 @@ mod tests {
             let amount = amount << shift;
             prop_assert_eq!(Memory(amount).to_string().parse(), Ok(Memory(amount)));
             prop_assert_eq!(Cpu(amount).to_string().parse(), Ok(Cpu(amount)));
+        }
+
+        #[test]
+        fn arbitrary_bytes_are_refused_or_read_back_the_same(bytes: Vec<u8>) {
+            let text = String::from_utf8_lossy(&bytes);
+            text.parse::<Memory>().into_iter().for_each(|memory| assert_eq!(memory.to_string().parse(), Ok(memory)));
+            text.parse::<Cpu>().into_iter().for_each(|cpu| assert_eq!(cpu.to_string().parse(), Ok(cpu)));
+            text.parse::<Span>().into_iter().for_each(|span| assert_eq!(span.to_string().parse(), Ok(span)));
         }
 
         #[test]

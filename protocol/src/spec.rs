@@ -6,7 +6,9 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Cpu, Digest, Memory, OsText, ProgramFormat, Resources, Role, SecretEnv, Span, Toleration, Volume};
+use crate::{
+    Cpu, Digest, Extended, Memory, OsText, ProgramFormat, Resources, Role, SecretEnv, Span, Toleration, Volume,
+};
 
 /// An application as it is submitted. Every field is optional.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -62,6 +64,9 @@ pub enum Runtime {
 pub struct ContainerSpec {
     pub cpu: Option<Cpu>,
     pub memory: Option<Memory>,
+    /// Counts by names such as `nvidia.com/gpu`.
+    #[cfg_attr(feature = "utoipa", schema(value_type = BTreeMap<String, u64>))]
+    pub extended: Extended,
     /// Labels that its node must have.
     pub node_selector: BTreeMap<String, String>,
     pub tolerations: Vec<Toleration>,
@@ -72,8 +77,13 @@ pub struct ContainerSpec {
 }
 
 impl ContainerSpec {
+    /// As a sum, it drops counts of zero, which switch a default off.
+    fn extended_only(&self) -> Resources {
+        Resources { extended: self.extended.clone(), ..Resources::default() }
+    }
+
     fn resources(&self, cpu: Cpu, memory: Memory) -> Resources {
-        Resources { cpu: self.cpu.unwrap_or(cpu), memory: self.memory.unwrap_or(memory) }
+        Resources::new(self.cpu.unwrap_or(cpu), self.memory.unwrap_or(memory)) + self.extended_only()
     }
 }
 
@@ -186,6 +196,18 @@ impl Spec {
         }
     }
 
+    pub fn resources_of(&self, role: Role) -> Resources {
+        match role {
+            Role::Driver => self.driver_resources(),
+            Role::Executor => self.executor_resources(),
+        }
+    }
+
+    /// The driver with the executors whose room is reserved.
+    pub fn minimum(&self) -> Resources {
+        self.driver_resources() + self.executor_resources().times(self.executors.reserved().into())
+    }
+
     pub fn driver_resources(&self) -> Resources {
         self.driver.resources(Cpu(250), Memory::mebibytes(512))
     }
@@ -218,8 +240,8 @@ impl Spec {
     pub fn validate(&self) -> Result<(), SpecError> {
         let name_length = self.name.as_ref().map_or(0, |name| name.chars().count());
         require(name_length <= Self::MAX_NAME_CHARS, "name", "is longer than 1,000 characters")?;
-        Self::validate_resources("driver", self.driver_resources())?;
-        Self::validate_resources("executor", self.executor_resources())?;
+        Self::validate_resources("driver", &self.driver_resources())?;
+        Self::validate_resources("executor", &self.executor_resources())?;
         let min = self.executors.min.unwrap_or(0);
         require(min <= Self::MAX_EXECUTORS, "executors.min", "is above the limit of 100,000")?;
         require(self.executors.max.is_none_or(|max| min <= max), "executors.min", "is above executors.max")?;
@@ -239,7 +261,11 @@ impl Spec {
     }
 
     /// Checks the size of a container.
-    pub fn validate_resources(field: &str, size: Resources) -> Result<(), SpecError> {
+    pub fn validate_resources(field: &str, size: &Resources) -> Result<(), SpecError> {
+        if let Some(name) = size.extended.keys().find(|name| !name.contains('/')) {
+            let problem = format!("{name:?} is not a name with a domain, such as nvidia.com/gpu");
+            return Err(SpecError::new(format!("{field}.extended"), problem));
+        }
         require(size.cpu > Cpu(0), &format!("{field}.cpu"), "must be at least 1m")?;
         let problem = format!("{} bytes is below the minimum of 4Mi; give a unit, as in 512Mi", size.memory.0);
         require(size.memory >= Memory::mebibytes(4), &format!("{field}.memory"), &problem)

@@ -1,11 +1,9 @@
 //! What the manager shows of applications, nodes and queues.
 
-use std::fmt;
-
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{AppId, ContainerId, Digest, NodeName, Platform, Resources};
+use crate::{AppId, Bound, ContainerId, Digest, NodeName, Platform, Resources, Usage};
 
 /// Declares an enum whose variants are shown as they are written on the wire.
 macro_rules! word_enum {
@@ -27,8 +25,8 @@ macro_rules! word_enum {
             }
         }
 
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
                 f.write_str(self.as_str())
             }
         }
@@ -82,7 +80,17 @@ word_enum! {
 
 word_enum! {
     /// Whether a node takes new containers.
-    NodeState { Ready = "ready", Cordoned = "cordoned", Lost = "lost" }
+    NodeState { Ready = "ready", Cordoned = "cordoned", Draining = "draining", Lost = "lost" }
+}
+
+word_enum! {
+    /// Which application of a queue gets the next executor, among those of equal priority.
+    QueueOrder {
+        /// The one that holds least.
+        Fair = "fair",
+        /// The oldest.
+        Fifo = "fifo",
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -92,6 +100,8 @@ pub struct Application {
     pub id: AppId,
     pub name: String,
     pub queue: String,
+    /// The name of the token that submitted it.
+    pub owner: String,
     pub state: AppState,
     /// Why it waits, or how it ended.
     pub reason: Option<String>,
@@ -112,6 +122,8 @@ pub struct Application {
     pub containers: Vec<Container>,
     /// Changes whenever anything above does; give it as `seen` to wait for the next change.
     pub version: String,
+    /// What it has held so far.
+    pub usage: Usage,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -158,10 +170,23 @@ pub struct Node {
 #[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
 #[serde(rename_all = "camelCase")]
 pub struct Queue {
+    /// With the queues above it, as in `research.nlp`. The figures of a queue include those below it.
     pub name: String,
+    pub parent: Option<String>,
+    /// Whether applications can be submitted to it: it has no queues below it, and is still in the settings.
+    pub open: bool,
+    pub guarantee: Bound,
+    pub cap: Bound,
+    pub weight: f64,
+    pub max_running: Option<u32>,
+    pub order: QueueOrder,
     pub queued: u32,
     pub running: u32,
     pub booked: Resources,
+    /// The largest fraction that it holds of any of the cluster's resources.
+    pub share: f64,
+    /// What its applications have held, ever.
+    pub usage: Usage,
 }
 
 /// Part of a list.

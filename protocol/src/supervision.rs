@@ -1,7 +1,6 @@
 //! What a container's supervisor and the manager say to each other.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use serde::{Deserialize, Serialize};
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ContainerId, ContainerState, Exit, NodeName, OsText, Resources};
+use crate::{ContainerId, ContainerState, Exit, NodeName, OsText, Resources, Span};
 
 /// Everything that a driver wants, whole. Repeating it is harmless. The driver's token names its attempt.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -37,7 +37,10 @@ pub struct ExecutorGroup {
     pub command: Option<Vec<OsText>>,
     /// Variables on top of the spec's.
     pub env: BTreeMap<String, OsText>,
+    /// Tried first.
     pub preferred_nodes: Vec<NodeName>,
+    /// Used only if no other node has room.
+    pub avoided_nodes: Vec<NodeName>,
 }
 
 /// What a driver has.
@@ -61,6 +64,44 @@ pub struct GrantedExecutor {
     pub node: NodeName,
     pub resources: Resources,
     pub state: ContainerState,
+    /// Set once the cluster wants it back. Give it no more tasks, save what it holds, and release it.
+    pub notice: Option<Notice>,
+    /// The agents that can keep its shuffle files, best first.
+    #[serde(default)]
+    pub keepers: Vec<KeeperAddress>,
+}
+
+/// A warning that an executor will be stopped. From then on it does not count towards its group.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
+pub struct Notice {
+    pub cause: NoticeCause,
+    /// How long it was given, from when the notice first showed.
+    pub grace: Span,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+pub enum NoticeCause {
+    /// Another application gets its room.
+    Preempted,
+    /// Its node is being drained.
+    Drained,
+    /// Kubernetes is removing its pod.
+    Evicted,
+    /// A cause that is newer than this build.
+    #[serde(other)]
+    Unknown,
+}
+
+/// Where a node's agent keeps shuffle files.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
+pub struct KeeperAddress {
+    pub node: NodeName,
+    pub host: String,
+    pub port: u16,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -69,8 +69,11 @@ impl Cluster {
         fs::write(folder.path().join("config.yaml"), config).unwrap();
         let (manager, url) = start_manager(&folder, "127.0.0.1:0");
         let mut cluster = Self { api: Api { url, token: TOKEN.into() }, agents: Vec::new(), manager, folder };
-        cluster.agents = vec![cluster.start_agent("one"), cluster.start_agent("two")];
-        eventually("two nodes", || (cluster.items("nodes").len() == 2).then_some(()));
+        // In turn, because of equal nodes the one that joined first is chosen.
+        for name in ["one", "two"] {
+            cluster.agents.push(cluster.start_agent(name));
+            eventually(name, || (cluster.items("nodes").len() == cluster.agents.len()).then_some(()));
+        }
         cluster
     }
 

@@ -11,5 +11,6 @@ mod harness;
 mod mistakes;
 mod privileged;
 mod programs;
+mod sharing;
 #[path = "../support/mod.rs"]
 mod support;

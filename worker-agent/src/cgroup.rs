@@ -50,7 +50,7 @@ impl Cgroup {
     }
 
     /// Creates the cgroup with a hard limit on memory, swap included, and a share of CPU.
-    pub fn create(&self, size: Resources) -> io::Result<()> {
+    pub fn create(&self, size: &Resources) -> io::Result<()> {
         for folder in self.folders() {
             at(folder, fs::create_dir_all(folder))?;
         }
@@ -212,7 +212,7 @@ mod tests {
         {
             fs::write(file(name), text).unwrap();
         }
-        Cgroup::V2(folder.path().into()).create(Resources { cpu: Cpu(250), memory: Memory::mebibytes(64) }).unwrap();
+        Cgroup::V2(folder.path().into()).create(&Resources::new(Cpu(250), Memory::mebibytes(64))).unwrap();
         let values =
             ["memory.max", "memory.swap.max", "cpu.weight"].map(|name| fs::read_to_string(file(name)).unwrap());
         assert_eq!(values, ["67108864", "0", "25"]);

@@ -74,7 +74,7 @@ impl Container {
         command.arg("supervise").arg(order.id.to_string()).args(["--url", &site.manager_url]);
         command.arg("--folder").arg(&self.folder);
         if let Some(cgroup) = &self.cgroup {
-            cgroup.create(order.resources)?;
+            cgroup.create(&order.resources)?;
             command.args(cgroup.folders().into_iter().flat_map(|folder| ["--cgroup".as_ref(), folder.as_os_str()]));
         }
         if let Some(workdir) = &site.workdir {

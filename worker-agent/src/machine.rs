@@ -12,7 +12,7 @@ pub fn machine_capacity() -> Resources {
     system.refresh_memory();
     let bytes = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    Resources { cpu: Cpu::cores(cores as u64), memory: Memory::mebibytes(bytes >> 20) }
+    Resources::new(Cpu::cores(cores as u64), Memory::mebibytes(bytes >> 20))
 }
 
 pub fn host_name() -> io::Result<String> {

@@ -39,6 +39,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         host: options.ip.to_string(),
         manager_host: None,
         agent_url,
+        keeper_port: None,
+        kept: Vec::new(),
         platform: Platform::current(),
         capacity: Default::default(),
         labels: Default::default(),

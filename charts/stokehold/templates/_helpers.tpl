@@ -29,6 +29,10 @@ http://{{ .Release.Name }}.{{ .Release.Namespace }}.svc:7337
 {{ .Values.manager.persistence.existingClaim | default .Release.Name }}
 {{- end }}
 
+{{- define "stokehold.placeholderClass" -}}
+{{ .Release.Namespace }}.{{ .Release.Name }}.placeholder
+{{- end }}
+
 {{/* What all pods share. Takes (list $ VALUES), with the values of `manager` or `agent`. */}}
 {{- define "stokehold.pod" -}}
 {{- $values := (first .).Values -}}
@@ -58,5 +62,8 @@ securityContext:
 {{- $_ := set $kubernetes "imagePullPolicy" .Values.image.pullPolicy -}}
 {{- $_ := set $kubernetes "tokenSecret" (include "stokehold.secret" .) -}}
 {{- $_ := set $kubernetes "dataClaim" (include "stokehold.claim" .) -}}
+{{- if .Values.placeholders.enabled -}}
+{{- $_ := set $kubernetes "placeholders" (dict "max" .Values.placeholders.max "priorityClassName" (include "stokehold.placeholderClass" .)) -}}
+{{- end -}}
 {{ merge (dict "kubernetes" $kubernetes "defaults" .Values.defaults "queues" .Values.queues) .Values.settings | toYaml }}
 {{- end }}

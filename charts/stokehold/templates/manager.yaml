@@ -15,7 +15,8 @@ spec:
       labels:
         {{- include "stokehold.selector" (list . "manager") | nindent 8 }}
       annotations:
-        checksum/settings: {{ include "stokehold.settings" . | sha256sum }}
+        # The manager takes its other settings while it runs.
+        checksum/settings: {{ (include "stokehold.settings" . | fromYaml).kubernetes | toJson | sha256sum }}
         {{- with .Values.manager.podAnnotations }}
         {{- toYaml . | nindent 8 }}
         {{- end }}

@@ -1,9 +1,11 @@
 //! Who may do what.
 
+use std::sync::Arc;
+
 use axum::extract::{FromRequestParts, Path};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, header};
-use stokehold_protocol::{AppId, ContainerId, NodeName};
+use stokehold_protocol::{AppId, ContainerId, NodeName, Token, TokenRole};
 
 use super::Shared;
 use super::error::{ApiError, ApiResult};
@@ -36,7 +38,9 @@ impl FromRequestParts<Shared> for AgentOf {
         let node = Path::from_request_parts(parts, services).await;
         let Path(node) = node.map_err(|rejection| ApiError::new(rejection.status(), rejection.body_text()))?;
         let Some(accounts) = &services.agent_accounts else {
-            return Admin::from_request_parts(parts, services).await.map(|_| Self(node));
+            let caller = Caller::from_request_parts(parts, services).await?;
+            let is_allowed = caller.is(TokenRole::Node) || caller.is(TokenRole::Admin);
+            return if is_allowed { Ok(Self(node)) } else { Err(caller.forbidden()) };
         };
         match accounts.vouch_for(&node, bearer_token(&parts.headers)?).await {
             Ok(true) => Ok(Self(node)),
@@ -50,7 +54,7 @@ impl FromRequestParts<Shared> for AgentOf {
     }
 }
 
-/// Proof that the request carried the admin token.
+/// Proof that the request carried an admin's token.
 pub struct Admin;
 
 impl FromRequestParts<Shared> for Admin {
@@ -58,27 +62,58 @@ impl FromRequestParts<Shared> for Admin {
 
     async fn from_request_parts(parts: &mut Parts, services: &Shared) -> ApiResult<Self> {
         let caller = Caller::from_request_parts(parts, services).await?;
-        caller.must_be(Caller::Admin).map(|()| Self)
+        if caller.is(TokenRole::Admin) { Ok(Self) } else { Err(caller.forbidden()) }
+    }
+}
+
+/// Proof that the request carried a user's token or an admin's.
+pub struct User(pub Arc<Token>);
+
+impl FromRequestParts<Shared> for User {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, services: &Shared) -> ApiResult<Self> {
+        match Caller::from_request_parts(parts, services).await? {
+            Caller::Named(token) if token.role != TokenRole::Node => Ok(Self(token)),
+            caller => Err(caller.forbidden()),
+        }
+    }
+}
+
+impl User {
+    /// Whose applications it sees, if not everybody's.
+    pub fn confined_to(&self) -> Option<&str> {
+        (self.0.role != TokenRole::Admin).then_some(&self.0.name)
     }
 }
 
 impl Caller {
-    pub fn must_be(self, expected: Self) -> ApiResult<()> {
-        if self == expected { Ok(()) } else { Err(self.forbidden()) }
+    pub fn must_be(&self, expected: Self) -> ApiResult<()> {
+        if *self == expected { Ok(()) } else { Err(self.forbidden()) }
     }
 
-    /// Admits the admin, and the application's own containers while they live.
-    pub async fn must_own(self, app: AppId, services: &Services) -> ApiResult<()> {
+    /// Admits admins, the user who submitted the application, and its own containers while they live.
+    pub async fn must_own(&self, app: AppId, services: &Services) -> ApiResult<()> {
         match self {
-            Self::Admin => Ok(()),
-            Self::Container(id) if id.app == app => must_live(id, services).await,
+            _ if self.is(TokenRole::Admin) => Ok(()),
+            Self::Named(token) if token.role == TokenRole::User => {
+                let owner = services.control.read(move |state| state.with_app(app, |app| app.submission.owner.clone()));
+                let is_own = owner.await??.ok_or_else(|| ApiError::no_such_app(app))? == token.name;
+                let refusal =
+                    || ApiError::new(StatusCode::FORBIDDEN, format!("{app} does not belong to {}", token.name));
+                is_own.then_some(()).ok_or_else(refusal)
+            }
+            Self::Container(id) if id.app == app => must_live(*id, services).await,
             _ => Err(self.forbidden()),
         }
     }
 
-    pub fn forbidden(self) -> ApiError {
+    pub fn forbidden(&self) -> ApiError {
         let message = match self {
-            Self::Admin => "this call needs the token of the container that it is about".to_owned(),
+            _ if self.is(TokenRole::Admin) => "this call needs the token of the container that it is about".to_owned(),
+            Self::Named(token) => {
+                format!("the token {} has the role {}, which may not do this", token.name, token.role)
+            }
             Self::Bootstrap(id) => format!("this token is good only for claiming container {id}"),
             Self::Container(id) => format!("this token is good only for what container {id} does within {}", id.app),
         };

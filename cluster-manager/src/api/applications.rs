@@ -6,14 +6,16 @@ use serde::Deserialize;
 use stokehold_protocol::{AppId, AppState, Application, ErrorBody, Grant, Page, Role, Wish};
 use utoipa::IntoParams;
 
-use super::access::Admin;
+use super::access::User;
 use super::error::{ApiError, ApiResult};
 use super::{Shared, page, page_size};
+use crate::cluster::Refusal;
 use crate::control::{self, Topic};
+use crate::launch_spec;
 use crate::tokens::Caller;
 
 pub fn shown(state: &control::State, id: AppId) -> ApiResult<Application> {
-    state.with_app(id, |app| state.cluster.show_app(app))?.ok_or_else(|| ApiError::no_such_app(id))
+    state.with_app(id, |app| state.cluster.show_app(app, state.now))?.ok_or_else(|| ApiError::no_such_app(id))
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -26,17 +28,22 @@ pub struct ListQuery {
     limit: Option<u32>,
 }
 
-/// Lists applications, newest first.
+/// Lists applications, newest first. A user sees only their own.
 #[utoipa::path(get, path = "/api/v1/applications", params(ListQuery),
     responses((status = 200, body = Page<Application>), (status = "4XX", body = ErrorBody)))]
 pub async fn list(
-    _: Admin,
+    user: User,
     State(services): State<Shared>,
     Query(query): Query<ListQuery>,
 ) -> ApiResult<Json<Page<Application>>> {
     let limit = page_size(query.limit, 100)?;
     let look = move |state: &control::State| -> ApiResult<Vec<Application>> {
-        state.store.list(query.state, query.after, limit + 1)?.into_iter().map(|id| shown(state, id)).collect()
+        state
+            .store
+            .list(user.confined_to(), query.state, query.after, limit + 1)?
+            .into_iter()
+            .map(|id| shown(state, id))
+            .collect()
     };
     Ok(Json(page(services.control.read(look).await??, limit, |app| app.id.to_string())))
 }
@@ -60,7 +67,11 @@ pub async fn show(
     caller.must_own(id, &services).await?;
     let news =
         |shown: &ApiResult<Application>| !shown.as_ref().is_ok_and(|app| Some(&app.version) == query.seen.as_ref());
-    services.control.poll(Topic::App(id), services.config.hold(), move |state| shown(state, id), news).await?.map(Json)
+    services
+        .control
+        .poll(Topic::App(id), services.config().hold(), move |state| shown(state, id), news)
+        .await?
+        .map(Json)
 }
 
 /// Cancels an application. Repeating it, or cancelling one that has ended, changes nothing.
@@ -95,7 +106,14 @@ pub async fn wish(
         Role::Executor => Err(caller.forbidden()),
     };
     services.control.change(state_wish).await??;
-    let look = move |state: &control::State| state.cluster.grant(driver);
+    let listening_on = services.address.ip();
+    let look = move |state: &control::State| {
+        let mut grant = state.cluster.grant(driver)?;
+        for keeper in grant.executors.iter_mut().flat_map(|executor| &mut executor.keepers) {
+            keeper.host = launch_spec::reachable_host(&keeper.host, listening_on, &state.cluster);
+        }
+        Ok::<_, Refusal>(grant)
+    };
     let news = |grant: &Result<Grant, _>| !grant.as_ref().is_ok_and(|grant| Some(&grant.version) == seen.as_ref());
-    Ok(Json(services.control.poll(Topic::App(id), services.config.hold(), look, news).await??))
+    Ok(Json(services.control.poll(Topic::App(id), services.config().hold(), look, news).await??))
 }

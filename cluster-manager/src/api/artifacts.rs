@@ -10,11 +10,11 @@ use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::IntoResponse;
 use futures_util::{Stream, StreamExt};
-use stokehold_protocol::{Artifact, Digest, ErrorBody, Memory, Received};
+use stokehold_protocol::{Artifact, Digest, ErrorBody, Memory, Received, TokenRole};
 use tokio_util::io::ReaderStream;
 
 use super::Shared;
-use super::access::Admin;
+use super::access::User;
 use super::error::{ApiError, ApiResult};
 use crate::Services;
 use crate::tokens::Caller;
@@ -26,12 +26,12 @@ const STALL: Duration = Duration::from_secs(60);
 #[utoipa::path(post, path = "/api/v1/artifacts", request_body(content_type = "application/octet-stream"),
     responses((status = 201, body = Artifact), (status = "4XX", body = ErrorBody)))]
 pub async fn upload(
-    _: Admin,
+    _: User,
     State(services): State<Shared>,
     headers: HeaderMap,
     body: Body,
 ) -> ApiResult<(StatusCode, Json<Artifact>)> {
-    check_stated_length(&headers, services.config.max_artifact_size, 0)?;
+    check_stated_length(&headers, services.config().max_artifact_size, 0)?;
     let received = receive(&services, body.into_data_stream()).await?;
     Ok((StatusCode::CREATED, Json(services.artifacts.keep(received).await?)))
 }
@@ -50,8 +50,8 @@ pub async fn download(
             state.cluster.live_container(container).map(|_| state.cluster.app(container.app).is_some_and(uses))
         });
         is_own.await??.then_some(()).ok_or_else(|| caller.forbidden())?;
-    } else {
-        caller.must_be(Caller::Admin)?;
+    } else if !caller.is(TokenRole::Admin) {
+        return Err(caller.forbidden());
     }
     let file = tokio::fs::File::open(services.artifacts.path(id)).await.map_err(|error| match error.kind() {
         ErrorKind::NotFound => ApiError::new(StatusCode::NOT_FOUND, format!("there is no artifact {id}")),
@@ -72,7 +72,7 @@ pub async fn receive<E: Error + 'static>(
     services: &Services,
     mut pieces: impl Stream<Item = Result<Bytes, E>> + Unpin,
 ) -> ApiResult<Received> {
-    let limit = services.config.max_artifact_size;
+    let limit = services.config().max_artifact_size;
     let mut incoming = services.artifacts.receive()?;
     while let Some(piece) = tokio::time::timeout(STALL, pieces.next()).await.map_err(|stall| cut_off(&stall))? {
         let piece = piece.map_err(|error| cut_off(&error))?;

@@ -43,7 +43,7 @@ pub async fn heartbeat(
     services.control.change(move |state| state.cluster.heartbeat(id, pid, state.now)).await??;
     let look = move |state: &control::State| state.cluster.live_container(id).map(|container| container.stop.is_some());
     let news = |stop: &Result<bool, _>| stop.as_ref().map_or(true, |stop| !wait || (*stop && !stopping));
-    let stop = services.control.poll(Topic::Container(id), services.config.hold(), look, news).await??;
+    let stop = services.control.poll(Topic::Container(id), services.config().hold(), look, news).await??;
     Ok(Json(Instruction { stop }))
 }
 

@@ -55,6 +55,7 @@ impl From<Refusal> for ApiError {
         match refusal {
             Refusal::Ended(_) => Self::new(StatusCode::GONE, refusal),
             Refusal::Conflict(_) => Self::new(StatusCode::CONFLICT, refusal),
+            Refusal::Full(_) => Self::new(StatusCode::TOO_MANY_REQUESTS, refusal),
             Refusal::Invalid(error) => error.into(),
         }
     }

@@ -40,10 +40,10 @@ fn measure(state: &control::State) -> Registry {
     gauge("applications", "Unfinished applications", unfinished.map(|s| (s.as_str(), apps_in(s))).collect());
     gauge("nodes", "Known nodes", NodeState::ALL.iter().map(|s| (s.as_str(), nodes_in(s))).collect());
 
-    let booked: Resources = nodes.iter().map(|node| node.booked).sum();
+    let booked: Resources = nodes.iter().map(|node| &node.booked).sum();
     let ready = nodes.iter().filter(|node| node.state == NodeState::Ready);
-    let room = [("booked", booked), ("free", ready.map(|node| node.capacity - node.booked).sum())];
-    gauge("cpu_cores", "The nodes' CPU", room.map(|(state, size)| (state, size.cpu.0 as f64 / 1000.0)).into());
+    let room = [("booked", booked), ("free", ready.map(|node| &node.capacity - &node.booked).sum())];
+    gauge("cpu_cores", "The nodes' CPU", room.clone().map(|(state, size)| (state, size.cpu.0 as f64 / 1000.0)).into());
     gauge("memory_bytes", "The nodes' memory", room.map(|(state, size)| (state, size.memory.0 as f64)).into());
     registry
 }

@@ -10,6 +10,7 @@ mod metrics;
 mod nodes;
 mod pages;
 mod submit;
+mod tokens;
 
 use std::sync::Arc;
 
@@ -43,6 +44,10 @@ pub fn router(services: Shared) -> Router {
         .routes(routes!(nodes::list_nodes))
         .routes(routes!(nodes::report))
         .routes(routes!(nodes::list_queues))
+        .routes(routes!(nodes::drain, nodes::undrain))
+        .routes(routes!(tokens::create_token, tokens::list_tokens))
+        .routes(routes!(tokens::revoke_token))
+        .routes(routes!(tokens::session))
         .routes(routes!(containers::claim))
         .routes(routes!(containers::heartbeat))
         .routes(routes!(containers::exit))

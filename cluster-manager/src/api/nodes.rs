@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use axum::Json;
-use axum::extract::{Query, State};
+use axum::extract::{Path, Query, State};
+use axum::http::StatusCode;
 use serde::Deserialize;
 use stokehold_protocol::{ErrorBody, Node, NodeName, NodeOrders, NodeReport, Page, Queue};
 
-use super::access::{Admin, AgentOf};
-use super::error::ApiResult;
+use super::access::{Admin, AgentOf, User};
+use super::error::{ApiError, ApiResult};
 use super::{Shared, page, page_size};
 
 #[derive(Deserialize, utoipa::IntoParams)]
@@ -24,7 +25,7 @@ pub struct ListQuery {
 #[utoipa::path(get, path = "/api/v1/nodes", params(ListQuery),
     responses((status = 200, body = Page<Node>), (status = "4XX", body = ErrorBody)))]
 pub async fn list_nodes(
-    _: Admin,
+    _: User,
     State(services): State<Shared>,
     Query(query): Query<ListQuery>,
 ) -> ApiResult<Json<Page<Node>>> {
@@ -38,8 +39,8 @@ pub async fn list_nodes(
 /// Lists queues.
 #[utoipa::path(get, path = "/api/v1/queues",
     responses((status = 200, body = Page<Queue>), (status = "4XX", body = ErrorBody)))]
-pub async fn list_queues(_: Admin, State(services): State<Shared>) -> ApiResult<Json<Page<Queue>>> {
-    Ok(Json(Page { items: services.control.read(|state| state.cluster.show_queues()).await?, next: None }))
+pub async fn list_queues(_: User, State(services): State<Shared>) -> ApiResult<Json<Page<Queue>>> {
+    Ok(Json(Page { items: services.control.read(|state| state.cluster.show_queues(state.now)).await?, next: None }))
 }
 
 /// Registers an agent or shows that it lives, and returns the containers that should exist on its node.
@@ -51,8 +52,35 @@ pub async fn report(
     Json(report): Json<NodeReport>,
 ) -> ApiResult<Json<NodeOrders>> {
     let existing = report.containers.iter().copied().collect();
-    let hold = if report.wait { services.config.hold() } else { Duration::ZERO };
-    let node = name.clone();
-    services.control.change(move |state| state.cluster.report_node(&node, report, state.now)).await??;
-    Ok(Json(services.agents.orders(&name, existing, hold).await))
+    let (node, wait) = (name.clone(), report.wait);
+    let hear = move |state: &mut crate::control::State| {
+        let ended = report.kept.iter().copied().filter(|id| state.cluster.app(*id).is_none()).collect::<Vec<_>>();
+        state.cluster.report_node(&node, report, state.now).map(|()| ended)
+    };
+    let forget = services.control.change(hear).await??;
+    let hold = if wait { services.config().hold() } else { Duration::ZERO };
+    Ok(Json(NodeOrders { forget, ..services.agents.orders(&name, existing, hold).await }))
+}
+
+/// Closes a node to new containers and gives its executors notice. Its drivers run to their end.
+#[utoipa::path(put, path = "/api/v1/nodes/{name}/drain", params(("name" = NodeName, Path)),
+    responses((status = 200, body = Node), (status = "4XX", body = ErrorBody)))]
+pub async fn drain(_: Admin, State(services): State<Shared>, Path(name): Path<NodeName>) -> ApiResult<Json<Node>> {
+    set_draining(&services, name, true).await
+}
+
+/// Lets a drained node take containers again.
+#[utoipa::path(delete, path = "/api/v1/nodes/{name}/drain", params(("name" = NodeName, Path)),
+    responses((status = 200, body = Node), (status = "4XX", body = ErrorBody)))]
+pub async fn undrain(_: Admin, State(services): State<Shared>, Path(name): Path<NodeName>) -> ApiResult<Json<Node>> {
+    set_draining(&services, name, false).await
+}
+
+async fn set_draining(services: &Shared, name: NodeName, draining: bool) -> ApiResult<Json<Node>> {
+    let change = move |state: &mut crate::control::State| {
+        state.cluster.drain(&name, draining, state.now);
+        let node = state.cluster.node(&name).map(|node| Json(state.cluster.show_node(&name, node, state.now)));
+        node.ok_or_else(|| ApiError::new(StatusCode::NOT_FOUND, format!("there is no node {name}")))
+    };
+    services.control.change(change).await?
 }

@@ -6,7 +6,7 @@ use axum::http::StatusCode;
 use axum::response::Html;
 use stokehold_protocol::{Application, Page};
 
-use super::access::Admin;
+use super::access::User;
 use super::error::{ApiError, ApiResult};
 use super::{Shared, applications};
 
@@ -17,10 +17,10 @@ struct Applications {
 }
 
 pub async fn applications(
-    admin: Admin,
+    user: User,
     services: State<Shared>,
     query: Query<applications::ListQuery>,
 ) -> ApiResult<Html<String>> {
-    let page = applications::list(admin, services, query).await?.0;
+    let page = applications::list(user, services, query).await?.0;
     Applications { page }.render().map(Html).map_err(|error| ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, error))
 }

@@ -10,7 +10,7 @@ use axum::response::IntoResponse;
 use futures_util::{Stream, StreamExt};
 use stokehold_protocol::{AppId, Application, ErrorBody, ProgramFormat, Received, Spec, SpecError};
 
-use super::access::Admin;
+use super::access::User;
 use super::artifacts::{check_stated_length, cut_off, receive};
 use super::error::{ApiError, ApiResult};
 use super::{Shared, applications};
@@ -32,7 +32,11 @@ struct Form {
     params(("Idempotency-Key" = Option<String>, Header, description = "A repeat returns the first application")),
     request_body(content((Spec = "application/json"), (Form = "multipart/form-data"))),
     responses((status = 201, body = Application), (status = "4XX", body = ErrorBody)))]
-pub async fn submit(_: Admin, State(services): State<Shared>, request: Request) -> ApiResult<impl IntoResponse> {
+pub async fn submit(
+    User(owner): User,
+    State(services): State<Shared>,
+    request: Request,
+) -> ApiResult<impl IntoResponse> {
     let key = idempotency_key(request.headers())?;
     let kind = request.headers().get(header::CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
     let (spec, upload) = if kind.is_some_and(|kind| kind.to_ascii_lowercase().starts_with("multipart/")) {
@@ -55,7 +59,7 @@ pub async fn submit(_: Admin, State(services): State<Shared>, request: Request) 
     if let Some((field, id)) = named.into_iter().chain(files).find(|(_, id)| !services.artifacts.path(*id).exists()) {
         return Err(SpecError::new(field, format!("there is no artifact {id}; upload it first")).into());
     }
-    let submission = submission::prepare(&services.config, spec, ProgramFormat::of_file(&program)?, key)?;
+    let submission = submission::prepare(&services.config(), spec, ProgramFormat::of_file(&program)?, &owner, key)?;
     if let Some(upload) = upload {
         let candidate = submission.clone();
         services.control.read(move |state| state.cluster.check(&candidate)).await??;
@@ -70,8 +74,9 @@ pub async fn submit(_: Admin, State(services): State<Shared>, request: Request) 
 fn submit_once(state: &mut control::State, submission: Submission) -> ApiResult<AppId> {
     if let Some(key) = &submission.idempotency_key {
         // One submitted in this same turn is in memory and not yet in the store.
-        let unsaved = state.cluster.apps().find(|app| app.submission.idempotency_key.as_ref() == Some(key));
-        if let Some(id) = unsaved.map(|app| app.id).or(state.store.app_with_key(key)?) {
+        let mut own = state.cluster.apps().filter(|app| app.submission.owner == submission.owner);
+        let unsaved = own.find(|app| app.submission.idempotency_key.as_ref() == Some(key));
+        if let Some(id) = unsaved.map(|app| app.id).or(state.store.app_with_key(&submission.owner, key)?) {
             let same = state.with_app(id, |app| *app.submission == submission)? == Some(true);
             let message = format!("Idempotency-Key {key:?} was used for {id}, which has another program or spec");
             return if same { Ok(id) } else { Err(ApiError::new(StatusCode::CONFLICT, message)) };
@@ -89,8 +94,8 @@ fn idempotency_key(headers: &HeaderMap) -> Result<Option<String>, SpecError> {
 }
 
 async fn read_form(services: &Services, mut request: Request) -> ApiResult<(Spec, Option<Received>)> {
-    check_stated_length(request.headers(), services.config.max_artifact_size, 2 * Spec::MAX_BYTES as u64)?;
-    let limit = services.config.max_artifact_size.0.saturating_add(2 * Spec::MAX_BYTES as u64);
+    check_stated_length(request.headers(), services.config().max_artifact_size, 2 * Spec::MAX_BYTES as u64)?;
+    let limit = services.config().max_artifact_size.0.saturating_add(2 * Spec::MAX_BYTES as u64);
     DefaultBodyLimit::max(limit.try_into().unwrap_or(usize::MAX)).apply(&mut request);
     let form = Multipart::from_request(request, &()).await;
     let mut form = form.map_err(|rejection| ApiError::new(rejection.status(), rejection.body_text()))?;

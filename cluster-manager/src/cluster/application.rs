@@ -7,7 +7,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use stokehold_protocol::{AppId, AppState, ContainerId, ExecutorGroup, NodeName, Platform, Resources, Role, Spec};
 
-use super::{Container, Time};
+use super::scheduling::Seat;
+use super::{Container, DEFAULT_QUEUE, Meter, Time};
 
 /// What was asked for, which never changes.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -15,6 +16,8 @@ pub struct Submission {
     pub spec: Spec,
     /// The only platform that can run the program, if it is a binary.
     pub platform: Option<Platform>,
+    /// The name of the token that submitted it.
+    pub owner: String,
     pub idempotency_key: Option<String>,
 }
 
@@ -63,11 +66,12 @@ pub struct AppRecord {
     pub streak: Streak,
     /// The latest failure that is being retried.
     pub setback: Option<String>,
+    pub meter: Meter,
 }
 
 /// An application's place in line: by priority, then by age.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Rank(Reverse<i32>, pub AppId);
+pub struct Rank(pub Reverse<i32>, pub AppId);
 
 #[derive(Debug, Clone)]
 pub struct App {
@@ -79,6 +83,37 @@ pub struct App {
     containers: BTreeMap<u32, Container>,
     /// The indexes of the containers that have not ended.
     live: BTreeSet<u32>,
+    tally: Tally,
+    pub(super) seat: Seat,
+}
+
+/// Sums over an application's live containers.
+#[derive(Debug, Clone, Default)]
+struct Tally {
+    booked: Resources,
+    leaving: Resources,
+    executors: usize,
+    /// The executors that are not leaving, in all and by group.
+    staying: usize,
+    staying_in: BTreeMap<String, usize>,
+}
+
+impl Tally {
+    fn count(&mut self, container: &Container, add: bool) {
+        let sum = |sum: &mut Resources| if add { *sum += &container.resources } else { *sum -= &container.resources };
+        let step = |count: &mut usize| *count = if add { *count + 1 } else { *count - 1 };
+        sum(&mut self.booked);
+        if container.is_leaving() {
+            sum(&mut self.leaving);
+        }
+        if let Some(group) = &container.group {
+            step(&mut self.executors);
+            if !container.is_leaving() {
+                step(&mut self.staying);
+                step(self.staying_in.entry(group.name.clone()).or_default());
+            }
+        }
+    }
 }
 
 impl App {
@@ -90,6 +125,8 @@ impl App {
             shunned: BTreeSet::new(),
             containers: BTreeMap::new(),
             live: BTreeSet::new(),
+            tally: Tally::default(),
+            seat: Seat::default(),
         };
         containers.into_iter().for_each(|container| app.add(container));
         app
@@ -99,8 +136,16 @@ impl App {
         &self.submission.spec
     }
 
+    pub fn queue_name(&self) -> &str {
+        self.spec().queue.as_deref().unwrap_or(DEFAULT_QUEUE)
+    }
+
+    pub fn priority(&self) -> i32 {
+        self.spec().priority.unwrap_or(0)
+    }
+
     pub fn rank(&self) -> Rank {
-        Rank(Reverse(self.spec().priority.unwrap_or(0)), self.id)
+        Rank(Reverse(self.priority()), self.id)
     }
 
     pub fn state(&self) -> AppState {
@@ -112,8 +157,8 @@ impl App {
         }
     }
 
-    pub fn shuns(&self, node: &NodeName) -> bool {
-        self.shunned.contains(node)
+    pub fn shuns(&self, node: &NodeName, group: Option<&ExecutorGroup>) -> bool {
+        self.shunned.contains(node) || group.is_some_and(|group| group.avoided_nodes.contains(node))
     }
 
     pub fn is_queued(&self) -> bool {
@@ -156,28 +201,42 @@ impl App {
 
     /// Everything that it holds.
     pub fn booked(&self) -> Resources {
-        let reserved = self.spec().executor_resources().times(self.record.reserved.len() as u64);
-        self.live().map(|container| container.resources).sum::<Resources>() + reserved
+        self.spec().executor_resources().times(self.record.reserved.len() as u64) + &self.tally.booked
+    }
+
+    /// What its containers hold that have notice or are stopping.
+    pub fn leaving(&self) -> &Resources {
+        &self.tally.leaving
     }
 
     /// How many executors short of its guaranteed room it is.
     pub fn shortfall(&self) -> usize {
-        let held = self.live_executors().count() + self.record.reserved.len();
+        let held = self.tally.staying + self.record.reserved.len();
         if self.is_active() { (self.spec().executors.reserved() as usize).saturating_sub(held) } else { 0 }
+    }
+
+    /// Whether it holds more than its minimum.
+    pub fn has_spare(&self) -> bool {
+        self.tally.staying + self.record.reserved.len() > self.spec().executors.reserved() as usize
+    }
+
+    /// Whether it wants more executors than it has.
+    pub fn is_hungry(&self) -> bool {
+        self.record.groups.iter().any(|group| self.missing(group) > 0)
     }
 
     /// How many more executors of `group` it wants and may have.
     pub fn missing(&self, group: &ExecutorGroup) -> usize {
-        let alive = self.live_executors().filter(|executor| executor.stop.is_none());
         // An executor that finished its work keeps its place until the driver has had the chance to lower the count.
         let finished = self.unacknowledged().filter(|ended| ended.exit.as_ref().is_some_and(|exit| exit.is_success()));
-        let held = alive.chain(finished).filter(|executor| executor.group_name() == group.name).count();
+        let finished = finished.filter(|executor| executor.group_name() == group.name).count();
+        let held = self.tally.staying_in.get(&group.name).unwrap_or(&0) + finished;
         let max = self.spec().executors.max.unwrap_or(Spec::MAX_EXECUTORS) as usize;
-        (group.count as usize).saturating_sub(held).min(max.saturating_sub(self.live_executors().count()))
+        (group.count as usize).saturating_sub(held).min(max.saturating_sub(self.tally.executors))
     }
 
     pub fn size_of(&self, group: &ExecutorGroup) -> Resources {
-        group.resources.unwrap_or_else(|| self.spec().executor_resources())
+        group.resources.as_ref().map_or_else(|| self.spec().executor_resources(), |size| size.times(1))
     }
 
     pub(super) fn next_container_id(&self) -> ContainerId {
@@ -187,6 +246,7 @@ impl App {
     pub(super) fn add(&mut self, container: Container) {
         if container.exit.is_none() {
             self.live.insert(container.id.index);
+            self.tally.count(&container, true);
         }
         self.containers.insert(container.id.index, container);
     }
@@ -195,7 +255,15 @@ impl App {
         self.containers.get_mut(&id.index).expect("containers stay listed")
     }
 
-    pub(super) fn mark_ended(&mut self, id: ContainerId) {
-        self.live.remove(&id.index);
+    /// Changes a live container in a way that bears on the sums.
+    pub(super) fn retally(&mut self, id: ContainerId, change: impl FnOnce(&mut Container)) -> &Container {
+        let container = self.containers.get_mut(&id.index).expect("containers stay listed");
+        self.tally.count(container, false);
+        change(container);
+        match container.exit {
+            None => self.tally.count(container, true),
+            Some(_) => drop(self.live.remove(&id.index)),
+        }
+        container
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use stokehold_protocol::{ContainerId, ContainerState, ExecutorGroup, Exit, ExitCause, NodeName, Resources, Role};
 
-use super::{Hindrance, Time};
+use super::{Hindrance, Notice, Time};
 
 /// A container, as it is stored.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -22,12 +22,23 @@ pub struct Container {
     pub started_at: Option<Time>,
     #[serde(skip)]
     pub hindrance: Option<Hindrance>,
+    pub notice: Option<Notice>,
     /// Why it was told to stop.
     pub stop: Option<String>,
     pub exit: Option<Exit>,
 }
 
 impl Container {
+    pub fn new(id: ContainerId, node: NodeName, resources: Resources, group: Option<ExecutorGroup>, now: Time) -> Self {
+        let (claim, pid, started_at, hindrance, notice, stop, exit) = Default::default();
+        Self { id, node, resources, group, placed_at: now, claim, pid, started_at, hindrance, notice, stop, exit }
+    }
+
+    /// Whether its room will be free soon.
+    pub fn is_leaving(&self) -> bool {
+        self.notice.is_some() || self.stop.is_some()
+    }
+
     pub fn role(&self) -> Role {
         if self.group.is_some() { Role::Executor } else { Role::Driver }
     }

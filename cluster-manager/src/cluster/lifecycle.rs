@@ -15,9 +15,18 @@ const PROVEN_AFTER: Duration = Duration::from_secs(10);
 impl Cluster {
     /// Whether [`Cluster::submit`] would accept this.
     pub fn check(&self, submission: &Submission) -> Result<(), Refusal> {
-        if let Some(queue) = submission.spec.queue.as_ref().filter(|queue| *queue != DEFAULT_QUEUE) {
-            let problem = format!("there is no queue {queue:?}; the only one is {DEFAULT_QUEUE:?}");
+        let name = submission.spec.queue.as_deref().unwrap_or(DEFAULT_QUEUE);
+        let Some(queue) = self.queues.find(name).filter(|id| self.queues[*id].policy.open) else {
+            let open = self.queues.named().filter(|queue| queue.policy.open).map(|queue| queue.name.as_str());
+            let open = open.take(20).collect::<Vec<_>>().join(", ");
+            let problem = format!("there is no queue {name:?} that takes applications; choose one of: {open}");
             return Err(SpecError::new("queue", problem).into());
+        };
+        if let Some(problem) = self.over_cap(queue, &submission.spec) {
+            return Err(SpecError::new("executors", problem).into());
+        }
+        if self.queues.root().account.queued >= self.rules.max_queued {
+            return Err(Refusal::Full(self.rules.max_queued));
         }
         if let Some(platform) = &submission.platform {
             platform.check_runs_on(self.nodes.values().map(|node| &node.record.platform))?;
@@ -31,8 +40,7 @@ impl Cluster {
         let record = AppRecord { attempt: 1, submitted_at: now, ..AppRecord::default() };
         let app = App::new(AppId(self.last_app), submission, record, Vec::new());
         let id = app.id;
-        self.queued.insert(app.rank());
-        self.apps.insert(id, app);
+        self.seat(app, now);
         self.effects.apps.insert(id);
         self.needs_pass = true;
         Ok(id)
@@ -72,7 +80,7 @@ impl Cluster {
         let id = executor.app;
         let app = self.app_mut(id);
         app.record.unacknowledged.insert(executor.index);
-        if exit.is_success() || exit.cause == ExitCause::Stopped {
+        if exit.is_success() || matches!(exit.cause, ExitCause::Stopped | ExitCause::Preempted) {
             return;
         }
         let reason = explain(&format!("executor {executor}"), exit);
@@ -121,6 +129,7 @@ impl Cluster {
 
     fn wind_down(&mut self, id: AppId, why: &str, now: Time) {
         self.release_reservations(id, |_| true);
+        self.withdraw_promise(id, now);
         let record = &mut self.app_mut(id).record;
         (record.wish_sequence, record.groups, record.unacknowledged) = Default::default();
         for container in self.apps[&id].live().map(|container| container.id).collect::<Vec<_>>() {
@@ -135,21 +144,15 @@ impl Cluster {
         if app.live().next().is_some() {
             return;
         }
-        let rank = app.rank();
         match &app.record.phase {
-            Phase::Retrying => {
-                app.record.phase = Phase::Queued;
-                self.queued.insert(rank);
-            }
+            Phase::Retrying => app.record.phase = Phase::Queued,
             Phase::Ending(outcome) => {
                 (app.record.phase, app.record.ended_at) = (Phase::Ended(outcome.clone()), Some(now));
-                self.queued.remove(&rank);
                 self.timers.cancel(&Timer::AppTimeout(id));
                 self.timers.cancel(&Timer::LaunchBackoff(id));
             }
-            Phase::Queued | Phase::Admitted | Phase::Ended(_) => return,
+            Phase::Queued | Phase::Admitted | Phase::Ended(_) => {}
         }
-        self.admitted.remove(&rank);
     }
 }
 

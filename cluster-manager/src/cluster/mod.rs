@@ -11,9 +11,9 @@ mod container;
 mod hindrance;
 mod lifecycle;
 mod node;
-mod placement;
+mod notice;
 mod reason;
-mod scheduler;
+mod scheduling;
 mod supervision;
 mod tenancy;
 #[cfg(test)]
@@ -31,12 +31,15 @@ pub use application::{App, AppRecord, Submission};
 pub use container::Container;
 pub use hindrance::{Hindrance, Outlook};
 pub use node::{Node, NodeRecord};
+pub use notice::Notice;
+use scheduling::{Agenda, Pools, Queues};
+pub use scheduling::{Meter, Placeholder, Placement, Policy, Preemption, Queue, QueueId};
 pub use supervision::Death;
 pub use tenancy::{Taint, Tenancy};
 pub use time::Time;
 use time::Timers;
 
-/// The one queue.
+/// The queue of an application that names none, and the only one unless the settings have others.
 pub const DEFAULT_QUEUE: &str = "default";
 
 #[derive(Debug, Clone)]
@@ -49,6 +52,17 @@ pub struct Rules {
     pub blocked: Duration,
     /// On Kubernetes, what the names of pods start with.
     pub pod_prefix: Option<String>,
+    /// By their full names.
+    pub queues: BTreeMap<String, Policy>,
+    pub max_queued: u32,
+    pub placement: Placement,
+    pub preemption: Option<Preemption>,
+    /// How long an executor has between its notice and its stop.
+    pub notice: Duration,
+    /// How long applications may wait for each other before one is ended.
+    pub stall: Duration,
+    /// The most placeholders at a time.
+    pub placeholders: usize,
 }
 
 /// Why an event was not accepted.
@@ -58,15 +72,19 @@ pub enum Refusal {
     Ended(ContainerId),
     #[error("{0}")]
     Conflict(String),
+    #[error("{0} applications are queued, which is maxQueued; submit again when some have started")]
+    Full(u32),
     #[error(transparent)]
     Invalid(#[from] stokehold_protocol::SpecError),
 }
 
 /// Something for the launcher to do, once the changes beside it are stored.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq)]
 pub enum Action {
     Launch(ContainerId),
     Remove(ContainerId, NodeName),
+    /// All the placeholders that should exist.
+    Demand(Vec<Placeholder>),
 }
 
 /// What a batch of events led to.
@@ -76,6 +94,7 @@ pub struct Effects {
     pub apps: BTreeSet<AppId>,
     pub containers: BTreeSet<ContainerId>,
     pub nodes: BTreeSet<NodeName>,
+    pub queues: BTreeSet<QueueId>,
     pub actions: Vec<Action>,
 }
 
@@ -86,6 +105,8 @@ enum Timer {
     Hindered(ContainerId),
     AppTimeout(AppId),
     LaunchBackoff(AppId),
+    Notice(ContainerId),
+    Review,
 }
 
 /// What a store hands back after a restart.
@@ -95,6 +116,7 @@ pub struct Snapshot {
     /// The applications that have not ended.
     pub apps: Vec<App>,
     pub nodes: Vec<(NodeName, NodeRecord)>,
+    pub meters: Vec<(String, Meter)>,
 }
 
 pub struct Cluster {
@@ -104,9 +126,9 @@ pub struct Cluster {
     nodes: BTreeMap<NodeName, Node>,
     /// Kubernetes' nodes whose agent has not joined.
     awaiting_agents: BTreeMap<NodeName, Tenancy>,
-    /// The applications that wait for admission, in the order in which they are served.
-    queued: BTreeSet<application::Rank>,
-    admitted: BTreeSet<application::Rank>,
+    queues: Queues,
+    pools: Pools,
+    agenda: Agenda,
     timers: Timers<Timer>,
     needs_pass: bool,
     effects: Effects,
@@ -116,35 +138,49 @@ impl Cluster {
     /// Adopts what was running. Launches are repeated, which is safe because a container is claimed only once.
     pub fn restore(rules: Rules, snapshot: Snapshot, now: Time) -> Self {
         let unheard_of = rules.pod_prefix.as_ref().map(|_| Tenancy::default());
-        let node = |(name, record)| (name, Node::new(record, unheard_of.clone(), now));
         let mut cluster = Self {
             rules,
             last_app: snapshot.last_app,
             apps: BTreeMap::new(),
-            nodes: snapshot.nodes.into_iter().map(node).collect(),
+            nodes: BTreeMap::new(),
             awaiting_agents: BTreeMap::new(),
-            queued: BTreeSet::new(),
-            admitted: BTreeSet::new(),
+            queues: Queues::default(),
+            pools: Pools::default(),
+            agenda: Agenda::default(),
             timers: Timers::default(),
             needs_pass: true,
             effects: Effects::default(),
         };
+        cluster.queues.configure(&cluster.rules.queues);
+        for (name, meter) in snapshot.meters {
+            let id = cluster.queues.ensure(&name);
+            cluster.queues[id].meter = meter;
+        }
+        for (name, record) in snapshot.nodes {
+            cluster.nodes.insert(name.clone(), Node::new(record, unheard_of.clone(), now));
+            cluster.node_changed(&name);
+        }
         for app in snapshot.apps {
             for container in app.live() {
-                cluster.node_mut(&container.node).book(container.resources, 1);
                 cluster.effects.actions.push(Action::Launch(container.id));
-            }
-            for node in &app.record.reserved {
-                cluster.node_mut(node).book(app.spec().executor_resources(), 0);
+                if let Some(notice) = &container.notice {
+                    cluster.timers.set(Timer::Notice(container.id), notice.deadline);
+                }
             }
             if let Some(deadline) = app.deadline() {
                 cluster.timers.set(Timer::AppTimeout(app.id), deadline);
             }
-            if app.is_queued() { &mut cluster.queued } else { &mut cluster.admitted }.insert(app.rank());
-            cluster.apps.insert(app.id, app);
+            cluster.seat(app, now);
         }
         cluster.grant_full_expiry(now);
         cluster
+    }
+
+    /// Takes new settings. Nothing that runs is stopped for them, except by preemption.
+    pub fn reconfigure(&mut self, rules: Rules) {
+        self.queues.configure(&rules.queues);
+        self.rules = rules;
+        self.reconsider();
     }
 
     /// Restarts every expiry period. After the manager's own start or pause, silence says nothing about the others.
@@ -160,6 +196,7 @@ impl Cluster {
 
     /// Ends a batch of events.
     pub fn advance(&mut self, now: Time) -> Effects {
+        let mut reviewing = false;
         while let Some(timer) = self.timers.pop_due(now) {
             match timer {
                 Timer::NodeSilent(name) => self.lose_node(&name, now),
@@ -167,11 +204,19 @@ impl Cluster {
                 Timer::Hindered(id) => self.give_up_start(id, now),
                 Timer::AppTimeout(id) => self.time_out(id, now),
                 Timer::LaunchBackoff(_) => self.needs_pass = true,
+                Timer::Notice(id) => self.enforce_notice(id, now),
+                Timer::Review => (reviewing, self.needs_pass) = (true, true),
             }
         }
-        if std::mem::take(&mut self.needs_pass) {
+        while std::mem::take(&mut self.needs_pass) {
             self.schedule(now);
+            if std::mem::take(&mut reviewing) {
+                self.review(now);
+            }
+            self.show_demand();
+            self.plan_review(now);
         }
+        self.post_all(now);
         std::mem::take(&mut self.effects)
     }
 
@@ -203,6 +248,10 @@ impl Cluster {
         self.nodes.iter()
     }
 
+    pub fn queue(&self, id: QueueId) -> &Queue {
+        &self.queues[id]
+    }
+
     pub fn container(&self, id: ContainerId) -> Option<&Container> {
         self.app(id.app)?.container(id)
     }
@@ -214,6 +263,7 @@ impl Cluster {
     /// An application about to be changed, and so stored.
     fn app_mut(&mut self, id: AppId) -> &mut App {
         self.effects.apps.insert(id);
+        self.note_change(id);
         self.apps.get_mut(&id).expect("an application is forgotten only after its end")
     }
 
@@ -221,9 +271,5 @@ impl Cluster {
     fn container_mut(&mut self, id: ContainerId) -> &mut Container {
         self.effects.containers.insert(id);
         self.app_mut(id.app).container_mut(id)
-    }
-
-    fn node_mut(&mut self, name: &NodeName) -> &mut Node {
-        self.nodes.get_mut(name).expect("a node stays known while anything is booked on it")
     }
 }

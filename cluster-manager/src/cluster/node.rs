@@ -1,13 +1,14 @@
 //! Nodes: joining, heartbeats and loss.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use stokehold_protocol::{ContainerId, Exit, ExitCause, NodeName, NodeReport, Platform, Resources, Role, Span};
+use stokehold_protocol::{AppId, ContainerId, Exit, ExitCause, NodeName, NodeReport, Platform, Resources, Role, Span};
 
-use super::{App, Cluster, Death, Refusal, Taint, Tenancy, Time, Timer};
+use super::scheduling::{Constraint, Listing};
+use super::{Cluster, Container, Death, Refusal, Taint, Tenancy, Time, Timer};
 
 /// A node, as it is stored.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -16,12 +17,14 @@ pub struct NodeRecord {
     pub host: String,
     pub manager_host: Option<String>,
     pub agent_url: String,
+    pub keeper_port: Option<u16>,
     pub platform: Platform,
     pub capacity: Resources,
     #[serde(default)]
     pub labels: BTreeMap<String, String>,
     pub limits_enforced: bool,
     pub lost: bool,
+    pub draining: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -30,7 +33,14 @@ pub struct Node {
     /// On Kubernetes, where it counts as not ready until the watches have said otherwise.
     pub tenancy: Option<Tenancy>,
     pub booked: Resources,
-    pub containers: u32,
+    /// The part of that which has notice or is stopping.
+    pub(super) leaving: Resources,
+    /// Room that is kept for applications that wait for it.
+    pub(super) held: Resources,
+    pub residents: BTreeSet<ContainerId>,
+    /// How many reservations each application has here.
+    reservations: BTreeMap<AppId, u32>,
+    pub(super) listing: Listing,
     pub last_heard: Time,
 }
 
@@ -40,6 +50,7 @@ pub enum Objection<'a> {
     Silent,
     NotReady,
     Cordoned,
+    Draining,
     Platform(&'a Platform),
     Label(&'a str, &'a str),
     Taint(&'a Taint),
@@ -51,6 +62,7 @@ impl fmt::Display for Objection<'_> {
             Self::Silent => write!(f, "has a silent agent"),
             Self::NotReady => write!(f, "is not ready"),
             Self::Cordoned => write!(f, "is cordoned"),
+            Self::Draining => write!(f, "is draining"),
             Self::Platform(platform) => write!(f, "runs {platform}"),
             Self::Label(name, value) => write!(f, "lacks the label {name}={value}"),
             Self::Taint(taint) => write!(f, "has the taint {taint}"),
@@ -60,17 +72,18 @@ impl fmt::Display for Objection<'_> {
 
 impl Node {
     pub(super) fn new(record: NodeRecord, tenancy: Option<Tenancy>, now: Time) -> Self {
-        Self { record, tenancy, booked: Resources::default(), containers: 0, last_heard: now }
+        let (booked, leaving, held, residents, reservations, listing) = Default::default();
+        Self { record, tenancy, booked, leaving, held, residents, reservations, listing, last_heard: now }
     }
 
     /// What applications can have.
     pub fn capacity(&self) -> Resources {
-        self.tenancy.as_ref().map_or(self.record.capacity, |tenancy| tenancy.allocatable - tenancy.others)
+        self.tenancy.as_ref().map_or_else(|| self.record.capacity.clone(), |own| &own.allocatable - &own.others)
     }
 
     pub fn free(&self) -> Resources {
-        let is_full = self.tenancy.as_ref().is_some_and(|tenancy| self.containers >= tenancy.pod_slots);
-        if is_full { Resources::default() } else { self.capacity() - self.booked }
+        let is_full = self.tenancy.as_ref().is_some_and(|tenancy| self.residents.len() >= tenancy.pod_slots as usize);
+        if is_full { Resources::default() } else { self.capacity() - &self.booked - &self.held }
     }
 
     /// Why it takes no container at all.
@@ -78,16 +91,16 @@ impl Node {
         match &self.tenancy {
             Some(Tenancy { ready: false, .. }) => Some(Objection::NotReady),
             _ if self.record.lost => Some(Objection::Silent),
+            _ if self.record.draining => Some(Objection::Draining),
             Some(Tenancy { cordoned: true, .. }) => Some(Objection::Cordoned),
             _ => None,
         }
     }
 
-    pub fn objection<'a>(&'a self, app: &'a App, role: Role) -> Option<Objection<'a>> {
-        let wishes = app.spec().of(role);
+    pub fn objection<'a>(&'a self, wishes: &'a Constraint) -> Option<Objection<'a>> {
         let labels = self.tenancy.as_ref().map_or(&self.record.labels, |tenancy| &tenancy.labels);
-        let foreign = app.submission.platform.as_ref().is_some_and(|own| *own != self.record.platform);
-        let lacking = wishes.node_selector.iter().find(|(name, value)| labels.get(*name) != Some(value));
+        let foreign = wishes.platform.as_ref().is_some_and(|own| *own != self.record.platform);
+        let lacking = wishes.selector.iter().find(|(name, value)| labels.get(*name) != Some(value));
         let mut taints = self.tenancy.iter().flat_map(|tenancy| &tenancy.taints);
         let taint = taints.find(|taint| !wishes.tolerations.iter().any(|toleration| taint.yields_to(toleration)));
         self.closure()
@@ -96,36 +109,46 @@ impl Node {
             .or(taint.map(Objection::Taint))
     }
 
-    pub(super) fn book(&mut self, size: Resources, containers: u32) {
-        self.booked += size;
-        self.containers += containers;
+    pub(super) fn enter(&mut self, container: &Container) {
+        self.booked += &container.resources;
+        if container.is_leaving() {
+            self.leaving += &container.resources;
+        }
+        self.residents.insert(container.id);
     }
 
-    pub(super) fn release(&mut self, size: Resources, containers: u32) {
+    pub(super) fn reserve(&mut self, app: AppId, size: &Resources) {
+        self.booked += size;
+        *self.reservations.entry(app).or_default() += 1;
+    }
+
+    pub(super) fn unreserve(&mut self, app: AppId, size: &Resources) {
         self.booked -= size;
-        self.containers -= containers;
+        if let Some(count @ 2..) = self.reservations.remove(&app) {
+            self.reservations.insert(app, count - 1);
+        }
     }
 }
 
 impl Cluster {
     /// An agent's registration or heartbeat.
     pub fn report_node(&mut self, name: &NodeName, report: NodeReport, now: Time) -> Result<(), Refusal> {
-        let NodeReport { identity, host, manager_host, agent_url, platform, capacity, labels, limits_enforced, .. } =
-            report;
-        let record = NodeRecord {
-            identity,
-            host,
-            manager_host,
-            agent_url,
-            platform,
-            capacity,
-            labels,
-            limits_enforced,
-            lost: false,
-        };
         let known = self.nodes.get(name);
+        let record = NodeRecord {
+            identity: report.identity,
+            host: report.host,
+            manager_host: report.manager_host,
+            agent_url: report.agent_url,
+            keeper_port: report.keeper_port,
+            platform: report.platform,
+            capacity: report.capacity,
+            labels: report.labels,
+            limits_enforced: report.limits_enforced,
+            lost: false,
+            draining: known.is_some_and(|node| node.record.draining),
+        };
         if let Some(holder) = known.filter(|node| node.record.identity != record.identity)
-            && (!holder.record.lost || holder.containers > 0)
+            && (!holder.record.lost || !holder.residents.is_empty())
         {
             return Err(Refusal::Conflict(format!(
                 "the name {name} belongs to another agent, at {}; give this one its own --name, \
@@ -142,8 +165,7 @@ impl Cluster {
         (node.record, node.last_heard) = (record, now);
         if changed {
             self.effects.nodes.insert(name.clone());
-            self.needs_pass = true;
-            self.withdraw_from(name);
+            self.node_changed(name);
         }
         let patience = if report.leaving { Duration::ZERO } else { self.rules.heartbeat };
         self.timers.set(Timer::NodeSilent(name.clone()), now + patience);
@@ -158,19 +180,23 @@ impl Cluster {
 
     /// Moves away what has not started there. Running containers have their own heartbeats and outlive their agent.
     pub(super) fn lose_node(&mut self, name: &NodeName, now: Time) {
-        self.node_mut(name).record.lost = true;
+        let Some(node) = self.nodes.get_mut(name) else { return };
+        node.record.lost = true;
         self.effects.nodes.insert(name.clone());
-        self.needs_pass = true;
-        self.withdraw_from(name);
+        self.node_changed(name);
         self.move_unclaimed(name, now);
     }
 
-    /// Gives up the reservations that a node can no longer honour. Kubernetes knows nothing of them.
-    pub(super) fn withdraw_from(&mut self, name: &NodeName) {
-        let holders = self.apps.values().rev().filter(|app| app.record.reserved.contains(name));
-        for id in holders.map(|app| app.id).collect::<Vec<_>>() {
+    /// Follows a change in a node's capacity or in whom it will have, and gives up the reservations that it can no
+    /// longer honour. Kubernetes knows nothing of those.
+    pub(super) fn node_changed(&mut self, name: &NodeName) {
+        let Some(node) = self.nodes.get_mut(name) else { return };
+        self.pools.relist(name, node);
+        let holders: Vec<_> = node.reservations.keys().rev().copied().collect();
+        self.reconsider();
+        for id in holders {
             let node = &self.nodes[name];
-            if node.objection(&self.apps[&id], Role::Executor).is_some() || !node.capacity().holds(node.booked) {
+            if !node.listing.is_in(self.apps[&id].pool(Role::Executor)) || !node.capacity().holds(&node.booked) {
                 self.release_reservations(id, |node| node == name);
             }
         }
@@ -186,6 +212,6 @@ impl Cluster {
     }
 
     pub(super) fn containers_on(&self, name: &NodeName) -> Vec<ContainerId> {
-        self.apps.values().flat_map(App::live).filter(|container| container.node == *name).map(|c| c.id).collect()
+        self.nodes.get(name).iter().flat_map(|node| &node.residents).copied().collect()
     }
 }

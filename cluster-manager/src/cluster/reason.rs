@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use stokehold_protocol::{Resources, Role, Span};
+use stokehold_protocol::{Resources, Role, Span, Spec};
 
 use super::application::Phase;
 use super::node::Objection;
-use super::placement::Room;
-use super::{App, Cluster, Container, Node, Timer};
+use super::scheduling::{Lot, PoolId, Room};
+use super::{App, Cluster, Container, Node, QueueId, Timer};
+
+/// How many applications a reason names as holding the room.
+const HOLDERS_NAMED: usize = 3;
 
 impl Cluster {
     pub(super) fn app_reason(&self, app: &App) -> Option<String> {
@@ -29,6 +32,7 @@ impl Cluster {
         match container {
             Container { exit: Some(exit), .. } => Some(exit.message.clone()),
             Container { stop: Some(why), .. } => Some(format!("stopping because {why}")),
+            Container { notice: Some(notice), .. } => Some(format!("leaving because {}", notice.why)),
             Container { hindrance: Some(hindrance), .. } => Some(format!("held up: {}", hindrance.message)),
             Container { node, .. } if self.nodes[node].closure() == Some(Objection::NotReady) => {
                 Some(format!("on {node}, which is not ready"))
@@ -50,55 +54,120 @@ impl Cluster {
         }
     }
 
+    /// Why an application could never be admitted to a queue.
+    pub(super) fn over_cap(&self, queue: QueueId, spec: &Spec) -> Option<String> {
+        let capped = &self.queues[self.queues.capped(queue, |_| spec.minimum())?];
+        let (needs, all, name, cap) = (needs(spec), spec.minimum(), &capped.name, &capped.policy.cap);
+        Some(format!("it needs {needs}, which is {all}, and the cap of queue {name} is {cap}"))
+    }
+
     fn why_queued(&self, app: &App) -> String {
-        if self.place_gang(app, Room::Whole).is_none() {
+        let (spec, queue) = (app.spec(), &self.queues[app.seat.queue]);
+        if let Some(problem) = self.over_cap(app.seat.queue, spec) {
+            return format!("waiting for a higher cap: {problem}");
+        }
+        if !self.could_ever_admit(app) {
             return self.why_parked(app);
         }
-        if let Some(owed) = self.first_owed() {
-            return format!("waiting until {} has its minimum executors back", owed.id);
+        let first = queue.line.first().map(|rank| rank.1).filter(|first| *first != app.id);
+        let holder = self.agenda.holders.iter().copied().take_while(|holder| *holder != app.id).next();
+        let wait = if let Some(full) = self.queues.at_running_limit(app.seat.queue) {
+            let (name, most) = (&self.queues[full].name, self.queues[full].policy.max_running.unwrap_or_default());
+            format!("waiting for a turn: queue {name} may run {most} at a time{}", self.holders(app, Some(full)))
+        } else if let Some(ahead) = holder.or(first).filter(|_| self.has_room_now(app)) {
+            format!("waiting behind {ahead}, which needs the free room first")
+        } else {
+            self.lack(app, &app.lots()[0], &spec.minimum(), &needs(spec))
+        };
+        format!("{wait}; it is number {} in queue {}", queue.line.range(..app.rank()).count() + 1, queue.name)
+    }
+
+    pub(super) fn has_room_now(&self, app: &App) -> bool {
+        self.queues.lacking_room(app.seat.queue, &app.spec().minimum()).is_none()
+            && self.place_gang(app, Room::Free).is_some()
+    }
+
+    /// Says that there is no room for `size`, which is `what` it needs, and who has that room.
+    fn lack(&self, app: &App, lot: &Lot, size: &Resources, what: &str) -> String {
+        if app.seat.promise.is_some() {
+            return format!("waiting for preempted executors to leave: it needs {what}");
         }
-        let mut ahead = self.queued.range(..app.rank()).map(|rank| &self.apps[&rank.1]);
-        if let Some(first) = ahead.find(|other| self.place_gang(other, Room::Whole).is_some()) {
-            return format!("waiting behind {}, which is first in the queue", first.id);
+        let load = |queue: &super::Queue| size + &queue.account.used + &queue.account.owed - &app.seat.posted.owed;
+        if let Some(capped) = self.queues.capped(app.seat.queue, load) {
+            let (queue, holders) = (&self.queues[capped], self.holders(app, Some(capped)));
+            let (name, used, cap) = (&queue.name, &queue.account.used, &queue.policy.cap);
+            return format!(
+                "waiting for room in queue {name}, which holds {used} of its cap of {cap}: it needs {what}{holders}"
+            );
         }
-        let free: Resources = self.candidates(app, bulk(app), Room::Free).map(|(_, room)| room).sum();
-        format!("waiting for room: it needs {}, and the nodes have {free} free in all", needs(app))
+        let free: Resources = self.rooms(lot.pool, Room::Free).map(|(_, room)| room).sum();
+        let absent = lot.size.extended.keys().filter(|name| !free.extended.contains_key(*name));
+        let absent: String = absent.map(|name| format!(", and no {name}")).collect();
+        format!(
+            "waiting for room: it needs {what}, and the nodes have {free} free in all{absent}{}",
+            self.holders(app, None)
+        )
+    }
+
+    /// The other applications that hold most: in a queue, or else of what this one lacks.
+    fn holders(&self, app: &App, within: Option<QueueId>) -> String {
+        let wanted = app.spec().minimum();
+        let weight = |other: &App| {
+            let mut held = other.booked();
+            held.extended.retain(|name, _| wanted.extended.contains_key(name));
+            (!held.extended.is_empty(), held.dominant_share(&self.pools.capacity).to_bits())
+        };
+        let is_within = |other: &&App| within.is_none_or(|queue| self.queues.is_within(other.seat.queue, queue));
+        let others = self.apps.values().filter(|other| other.id != app.id && other.seat.posted.running > 0);
+        let mut others: Vec<_> = others.filter(is_within).collect();
+        others.sort_by_cached_key(|other| std::cmp::Reverse(weight(other)));
+        let name = |other: &&App| format!("{} of queue {} ({})", other.id, other.queue_name(), other.booked());
+        let mut named: Vec<_> = others.iter().take(HOLDERS_NAMED).map(name).collect();
+        named.extend((others.len() > HOLDERS_NAMED).then(|| format!("and {} more", others.len() - HOLDERS_NAMED)));
+        if named.is_empty() { String::new() } else { format!("; room is held by {}", named.join(", ")) }
+    }
+
+    /// The nodes that would have a container of a pool if they had the room, with their room.
+    fn rooms(&self, pool: PoolId, room: Room) -> impl Iterator<Item = (&Node, Resources)> {
+        let willing = self.nodes.values().filter(move |node| node.listing.is_in(pool));
+        willing.map(move |node| (node, if matches!(room, Room::Free) { node.free() } else { node.capacity() }))
+    }
+
+    fn fits_some_node(&self, lot: &Lot) -> bool {
+        self.fitting(lot.pool, &lot.size, Room::Whole).next().is_some()
     }
 
     fn why_parked(&self, app: &App) -> String {
-        let (driver, executor) = (app.spec().driver_resources(), app.spec().executor_resources());
+        let lots = app.lots();
         if self.nodes.is_empty() {
             "waiting for a node: no agent has joined".to_owned()
-        } else if !self.could_ever_hold(app, Role::Driver, driver) {
-            self.fits_no_node(app, Role::Driver, driver)
-        } else if !self.could_ever_hold(app, Role::Executor, executor) {
-            self.fits_no_node(app, Role::Executor, executor)
+        } else if let Some(lot) = lots.iter().rfind(|lot| !self.fits_some_node(lot)) {
+            self.fits_no_node(lot)
         } else {
-            let whole: Resources = self.candidates(app, bulk(app), Room::Whole).map(|(_, room)| room).sum();
+            let whole: Resources = self.rooms(lots[0].pool, Room::Whole).map(|(_, room)| room).sum();
+            let needs = needs(app.spec());
             format!(
-                "waiting for more nodes: it needs {}, which cannot be placed even on the idle cluster of {whole}",
-                needs(app)
+                "waiting for more nodes: it needs {needs}, which cannot be placed even on the idle cluster of {whole}"
             )
         }
     }
 
-    fn fits_no_node(&self, app: &App, role: Role, size: Resources) -> String {
-        let who = if role == Role::Driver { "its driver" } else { "an executor" };
+    fn fits_no_node(&self, Lot { role, pool, size, .. }: &Lot) -> String {
+        let who = if *role == Role::Driver { "its driver" } else { "an executor" };
         // Of the nodes, show the one that comes closest.
         let nearness = |(_, room): &(_, Resources)| (room.times(1000).count_of(size), room.memory);
-        let Some((name, largest)) = self.candidates(app, role, Room::Whole).max_by_key(nearness) else {
-            return format!("waiting for a node that will have {who}: {}", self.objections(app, role));
+        let Some((node, largest)) = self.rooms(*pool, Room::Whole).max_by_key(nearness) else {
+            return format!("waiting for a node that will have {who}: {}", self.objections(*pool));
         };
-        let others = self.nodes[name].tenancy.as_ref().map(|t| format!(" beside other pods' {}", t.others));
-        let others = others.unwrap_or_default();
+        let others = node.tenancy.as_ref().map(|t| format!(" beside other pods' {}", t.others)).unwrap_or_default();
         format!("waiting for a larger node: {who} needs {size}, and the largest node has {largest}{others}")
     }
 
     /// Each objection once, with the first node that makes it.
-    fn objections(&self, app: &App, role: Role) -> String {
+    fn objections(&self, pool: PoolId) -> String {
         let mut objections = BTreeMap::new();
         for (name, node) in &self.nodes {
-            if let Some(objection) = node.objection(app, role) {
+            if let Some(objection) = node.objection(self.pools.constraint(pool)) {
                 objections.entry(objection.to_string()).or_insert((name, 0)).1 += 1;
             }
         }
@@ -114,33 +183,35 @@ impl Cluster {
         if let Some(wait) = app.driver().and_then(|driver| self.container_reason(driver)) {
             return Some(format!("the driver is {wait}"));
         }
-        let mut unmet = app.record.groups.iter().filter(|group| app.missing(group) > 0).map(|group| app.size_of(group));
-        if let Some(size) = unmet.clone().find(|size| !self.could_ever_hold(app, Role::Executor, *size)) {
-            return Some(self.fits_no_node(app, Role::Executor, size));
-        }
-        if app.shortfall() > 0 {
-            let size = app.spec().executor_resources();
-            return Some(format!("waiting for room for {} of its minimum executors, of {size} each", app.shortfall()));
+        let lots = app.lots();
+        if let Some(lot) = lots.iter().find(|lot| !self.fits_some_node(lot)) {
+            return Some(self.fits_no_node(lot));
         }
         let in_trouble = |executor: &&Container| {
-            executor.hindrance.is_some() || self.nodes[&executor.node].closure() == Some(Objection::NotReady)
+            executor.hindrance.is_some()
+                || executor.notice.is_some()
+                || self.nodes[&executor.node].closure() == Some(Objection::NotReady)
         };
-        let running = app.live_executors().find(|executor| executor.pid.is_some() && executor.stop.is_none());
-        match app.live_executors().find(in_trouble).or(running).or(app.live_executors().next()) {
-            Some(executor) => Some(format!("executor {} is {}", executor.id, self.container_reason(executor)?)),
-            None => unmet.next().map(|size| format!("waiting for room for an executor of {size}")),
+        let told =
+            |executor: &Container| Some(format!("executor {} is {}", executor.id, self.container_reason(executor)?));
+        if let Some(executor) = app.live_executors().find(in_trouble) {
+            return told(executor);
+        }
+        let working = app.live_executors().any(|executor| executor.pid.is_some() && !executor.is_leaving());
+        match lots.first() {
+            Some(lot) if app.shortfall() > 0 => {
+                let what = format!("{} of its minimum executors back, of {} each", lot.count, lot.size);
+                Some(self.lack(app, lot, &lot.size, &what))
+            }
+            Some(lot) => Some(self.lack(app, lot, &lot.size, &format!("more executors of {} each", lot.size))),
+            None => app.live_executors().next().filter(|_| !working).and_then(told),
         }
     }
 }
 
-/// The role whose nodes hold most of an application.
-fn bulk(app: &App) -> Role {
-    if app.spec().executors.reserved() == 0 { Role::Driver } else { Role::Executor }
-}
-
-fn needs(app: &App) -> String {
-    let (driver, executor) = (app.spec().driver_resources(), app.spec().executor_resources());
-    match app.spec().executors.reserved() {
+fn needs(spec: &Spec) -> String {
+    let (driver, executor) = (spec.driver_resources(), spec.executor_resources());
+    match spec.executors.reserved() {
         0 => format!("a driver of {driver}"),
         1 => format!("a driver of {driver} and an executor of {executor}"),
         count => format!("a driver of {driver} and {count} executors of {executor} each"),

@@ -1,8 +1,8 @@
 //! A container's life, from its claim to its end.
 
-use stokehold_protocol::{ContainerId, Exit, ExitCause, Role, Span};
+use stokehold_protocol::{ContainerId, Exit, ExitCause, NoticeCause, Role, Span};
 
-use super::{Action, Cluster, Refusal, Time, Timer};
+use super::{Action, Cluster, Container, Refusal, Time, Timer};
 
 /// How sure the manager is that a container's program no longer runs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -43,12 +43,10 @@ impl Cluster {
     /// Asks a live container to stop. One that nobody has claimed ends at once, since its claim will be refused.
     pub(super) fn stop_container(&mut self, id: ContainerId, why: &str, now: Time) {
         if self.live_container(id).is_ok_and(|container| container.stop.is_none()) {
-            let container = self.container_mut(id);
-            container.stop = Some(why.to_owned());
-            if !container.is_claimed() {
+            self.alter(id, |container| container.stop = Some(why.to_owned()));
+            if self.container(id).is_some_and(|container| !container.is_claimed()) {
                 self.end_container(id, Exit::new(ExitCause::Stopped, ""), Death::Confirmed, now);
             }
-            self.needs_pass = true;
         }
     }
 
@@ -63,24 +61,28 @@ impl Cluster {
 
     /// Frees a container's room and moves its application on. Only the first report of an end counts.
     pub fn end_container(&mut self, id: ContainerId, mut exit: Exit, death: Death, now: Time) {
-        if self.live_container(id).is_err() {
-            return;
+        let Ok(container) = self.live_container(id) else { return };
+        match (&container.notice, &container.stop) {
+            _ if exit.cause == ExitCause::OutOfMemory => {}
+            (Some(notice), Some(_)) if notice.cause == NoticeCause::Evicted => {
+                (exit.cause, exit.message) = (ExitCause::Lost, format!("was lost: {}", notice.why));
+            }
+            // Once it has notice it may also leave by itself.
+            (Some(notice), _) if notice.cause != NoticeCause::Evicted => {
+                (exit.cause, exit.message) = (ExitCause::Preempted, format!("was preempted because {}", notice.why));
+            }
+            (_, Some(why)) => (exit.cause, exit.message) = (ExitCause::Stopped, format!("was stopped because {why}")),
+            _ => {}
         }
-        let container = self.container_mut(id);
-        if let Some(why) = container.stop.as_ref().filter(|_| exit.cause != ExitCause::OutOfMemory) {
-            (exit.cause, exit.message) = (ExitCause::Stopped, format!("was stopped because {why}"));
-        }
-        container.exit = Some(exit.clone());
-        let (node, size, role) = (container.node.clone(), container.resources, container.role());
-        if container.was_failed_by_its_node() {
+        let (node, role) = (container.node.clone(), container.role());
+        self.alter(id, |container| container.exit = Some(exit.clone()));
+        if self.container(id).is_some_and(Container::was_failed_by_its_node) {
             self.app_mut(id.app).shunned.insert(node.clone());
         }
-        self.node_mut(&node).release(size, 1);
-        self.app_mut(id.app).mark_ended(id);
+        self.timers.cancel(&Timer::Notice(id));
         self.timers.cancel(&Timer::ContainerSilent(id));
         self.timers.cancel(&Timer::Hindered(id));
         self.effects.actions.push(Action::Remove(id, node));
-        self.needs_pass = true;
 
         if self.apps[&id.app].is_active() {
             match role {

@@ -55,8 +55,7 @@ impl Cluster {
         };
         let ready = tenancy.ready;
         node.tenancy = Some(tenancy);
-        self.needs_pass = true;
-        self.withdraw_from(name);
+        self.node_changed(name);
         if !ready {
             self.move_unclaimed(name, now);
         }

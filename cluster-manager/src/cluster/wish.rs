@@ -2,10 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use stokehold_protocol::{ContainerId, ExecutorExit, Grant, GrantedExecutor, Role, Spec, SpecError, Wish};
+use stokehold_protocol::{
+    ContainerId, ExecutorExit, Grant, GrantedExecutor, KeeperAddress, NodeName, Notice, NoticeCause, Role, Spec,
+    SpecError, Wish,
+};
 
 use super::view::version_of;
-use super::{Cluster, Refusal, Time};
+use super::{Cluster, Container, Node, Refusal, Time};
 
 const MAX_GROUPS: usize = 100;
 
@@ -29,6 +32,7 @@ impl Cluster {
             let record = &mut self.app_mut(id).record;
             (record.wish_sequence, record.groups) = (wish.sequence, wish.groups);
             record.unacknowledged.retain(|index| !acknowledged.contains(index));
+            self.assign_pools(id);
             self.needs_pass = true;
         }
         for executor in wish.release {
@@ -44,8 +48,10 @@ impl Cluster {
             id: executor.id,
             group: executor.group_name().to_owned(),
             node: executor.node.clone(),
-            resources: executor.resources,
+            resources: executor.resources.clone(),
             state: executor.state(),
+            notice: executor.notice.as_ref().map(|notice| Notice { cause: notice.cause, grace: notice.grace }),
+            keepers: self.keepers(executor),
         });
         let exits = app.unacknowledged().filter_map(|executor| {
             let (group, node) = (executor.group_name().to_owned(), executor.node.clone());
@@ -53,6 +59,20 @@ impl Cluster {
         });
         let grant = Grant { version: String::new(), executors: executors.collect(), exits: exits.collect() };
         Ok(Grant { version: version_of(&grant), ..grant })
+    }
+
+    /// Its own node's keeper; and when it has notice, another node's, which goes first if its own node may go too.
+    fn keepers(&self, executor: &Container) -> Vec<KeeperAddress> {
+        let address = |(name, node): (&NodeName, &Node)| {
+            let port = node.record.keeper_port.filter(|_| !node.record.lost)?;
+            Some(KeeperAddress { node: name.clone(), host: node.record.host.clone(), port })
+        };
+        let own = self.nodes.get_key_value(&executor.node).and_then(address);
+        let Some(notice) = &executor.notice else { return own.into_iter().collect() };
+        let onwards = self.nodes.range(&executor.node..).skip(1).chain(self.nodes.range(..&executor.node));
+        let other = onwards.filter(|(_, node)| node.closure().is_none()).find_map(address);
+        let both = if notice.cause == NoticeCause::Preempted { [own, other] } else { [other, own] };
+        both.into_iter().flatten().collect()
     }
 }
 
@@ -68,7 +88,10 @@ fn validate(wish: &Wish) -> Result<(), SpecError> {
         if group.command.as_ref().is_some_and(Vec::is_empty) {
             return Err(SpecError::new(format!("{field}.command"), "is empty; leave it out to run the driver's own"));
         }
-        group.resources.map_or(Ok(()), |size| Spec::validate_resources(&format!("{field}.resources"), size))?;
+        group
+            .resources
+            .as_ref()
+            .map_or(Ok(()), |size| Spec::validate_resources(&format!("{field}.resources"), size))?;
         Spec::validate_command(&format!("{field}.command"), group.command.as_deref().unwrap_or_default(), &group.env)?;
     }
     Ok(())

@@ -10,6 +10,8 @@ use crate::cluster::{Death, Hindrance, Outlook};
 #[derive(Debug, PartialEq)]
 pub enum Diagnosis {
     Hindered(Hindrance),
+    /// Kubernetes is removing it, for this cause.
+    Leaving(String),
     Ended(Exit, Death),
 }
 
@@ -39,7 +41,7 @@ pub fn of_pod(pod: &Pod, role: Role) -> Option<Diagnosis> {
         return Some(Diagnosis::Ended(exit, Death::Confirmed));
     }
     if pod.metadata.deletion_timestamp.is_some() {
-        return Some(hindered(Outlook::Misplaced, format!("its pod {}", disruption(pod))));
+        return Some(Diagnosis::Leaving(format!("its pod {}", disruption(pod))));
     }
     if let Some(verdict) = condition(pod, "PodScheduled").filter(|condition| condition.status == "False") {
         let said = verdict.message.as_deref().or(verdict.reason.as_deref()).unwrap_or_default();

@@ -6,6 +6,7 @@
 
 mod agents;
 mod diagnosis;
+mod placeholders;
 mod pod;
 mod reconciler;
 mod requests;
@@ -29,7 +30,7 @@ use pod::PodBuilder;
 use reconciler::{Order, Reconciler};
 pub use settings::Settings;
 
-use crate::cluster::{App, Container};
+use crate::cluster::{App, Container, Placeholder};
 use crate::control::{Control, Stopped};
 use crate::launcher::Launcher;
 use crate::tokens::Tokens;
@@ -42,6 +43,7 @@ pub struct Kubernetes {
     client: Client,
     builder: PodBuilder,
     orders: (mpsc::UnboundedSender<Order>, mpsc::UnboundedReceiver<Order>),
+    demand: tokio::sync::watch::Sender<Vec<Placeholder>>,
 }
 
 impl Kubernetes {
@@ -53,7 +55,8 @@ impl Kubernetes {
         let owner = call(Api::<ConfigMap>::default_namespaced(client.clone()).get(&settings.release)).await;
         let owner = owner.with_context(|| format!("cannot read the ConfigMap {}", settings.release))?;
         let owner = owner.controller_owner_ref(&()).context("the ConfigMap has no uid")?;
-        Ok(Self { client, builder: PodBuilder { settings, owner, tokens }, orders: mpsc::unbounded_channel() })
+        let builder = PodBuilder { settings, owner, tokens };
+        Ok(Self { client, builder, orders: mpsc::unbounded_channel(), demand: Default::default() })
     }
 
     /// Puts a token that the manager made where its users will look for it.
@@ -66,7 +69,7 @@ impl Kubernetes {
     }
 
     pub fn launcher(&self) -> Arc<dyn Launcher> {
-        Arc::new(PodLauncher(self.orders.0.clone()))
+        Arc::new(PodLauncher(self.orders.0.clone(), self.demand.clone()))
     }
 
     pub fn agent_accounts(&self) -> AgentAccounts {
@@ -76,12 +79,16 @@ impl Kubernetes {
     /// Runs as long as the control loop does.
     pub async fn run(self, control: Control) -> Result<(), Stopped> {
         let tenants = tenants::follow(self.client.clone(), self.builder.settings.release.clone(), control.clone());
+        let mut demand = self.demand.subscribe();
+        demand.mark_changed();
+        let placeholders =
+            placeholders::follow(Api::default_namespaced(self.client.clone()), self.builder.clone(), demand);
         let pods = Reconciler::new(self.client, self.builder, control).run(self.orders.1);
-        tokio::try_join!(tenants, pods).map(drop)
+        tokio::try_join!(tenants, pods, placeholders).map(drop)
     }
 }
 
-struct PodLauncher(mpsc::UnboundedSender<Order>);
+struct PodLauncher(mpsc::UnboundedSender<Order>, tokio::sync::watch::Sender<Vec<Placeholder>>);
 
 impl Launcher for PodLauncher {
     fn launch(&self, app: &App, container: &Container) {
@@ -90,6 +97,10 @@ impl Launcher for PodLauncher {
 
     fn remove(&self, id: ContainerId, _: &NodeName) {
         drop(self.0.send(Order::Remove(id)));
+    }
+
+    fn show_demand(&self, placeholders: Vec<Placeholder>) {
+        self.1.send_replace(placeholders);
     }
 }
 

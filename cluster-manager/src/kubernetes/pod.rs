@@ -9,13 +9,16 @@ use serde_json::{Value, json};
 use stokehold_protocol::{BOOTSTRAP_TOKEN, ContainerId, POD_FOLDER, Resources, Role, Spec, Volume};
 
 use super::{Settings, requests};
-use crate::cluster::Container;
+use crate::cluster::{Container, Placeholder};
 use crate::tokens::Tokens;
 
 pub const MAIN: &str = "main";
 const INSTANCE_LABEL: &str = "app.kubernetes.io/instance";
 const CONTAINER_LABEL: &str = "stokehold/container";
+const COMPONENT_LABEL: &str = "app.kubernetes.io/component";
+const PLACEHOLDER: &str = "placeholder";
 
+#[derive(Clone)]
 pub struct PodBuilder {
     pub settings: Settings,
     pub owner: OwnerReference,
@@ -26,6 +29,40 @@ impl PodBuilder {
     /// Selects every application's pod of this release.
     pub fn selector(&self) -> String {
         format!("{INSTANCE_LABEL}={},{CONTAINER_LABEL}", self.settings.release)
+    }
+
+    pub fn placeholder_selector(&self) -> String {
+        format!("{INSTANCE_LABEL}={},{COMPONENT_LABEL}={PLACEHOLDER}", self.settings.release)
+    }
+
+    /// A pod with the size and the constraints of the real one, and nothing else of it.
+    pub fn placeholder(&self, Placeholder { app, number, role, size, submission }: &Placeholder) -> Pod {
+        let (settings, placing) = (&self.settings, submission.spec.of(*role));
+        let mut selector = placing.node_selector.clone();
+        selector.extend(
+            submission.platform.iter().map(|own| ("kubernetes.io/arch".into(), architecture(&own.arch).into())),
+        );
+        let mut main = self.container(MAIN, size);
+        main["command"] = json!(["stoke", "idle"]);
+        let own = json!({
+            "serviceAccountName": settings.account("application"),
+            "automountServiceAccountToken": false,
+            "priorityClassName": settings.placeholders.as_ref().map(|own| &own.priority_class_name),
+            "terminationGracePeriodSeconds": 0,
+            "nodeSelector": selector,
+            "tolerations": placing.tolerations,
+            "containers": [main],
+        });
+        let labels = json!({
+            "app.kubernetes.io/name": "stokehold",
+            INSTANCE_LABEL: settings.release,
+            COMPONENT_LABEL: PLACEHOLDER,
+            "stokehold/application": app,
+        });
+        let name = format!("{}-{app}-awaits-{role}-{number}", settings.release);
+        let metadata = json!({"name": name, "labels": labels, "ownerReferences": [self.owner]});
+        let metadata = serde_json::from_value(metadata).expect("it has the shape of metadata");
+        Pod { metadata, spec: Some(self.on_base(own)), status: None }
     }
 
     /// The container that a pod was made for, unless a manager with another store made it and ids only coincide.
@@ -42,7 +79,7 @@ impl PodBuilder {
         let own_labels = [
             ("app.kubernetes.io/name", "stokehold".to_owned()),
             (INSTANCE_LABEL, self.settings.release.clone()),
-            ("app.kubernetes.io/component", role.to_string()),
+            (COMPONENT_LABEL, role.to_string()),
             ("stokehold/application", id.app.to_string()),
             (CONTAINER_LABEL, id.to_string()),
         ];
@@ -59,34 +96,43 @@ impl PodBuilder {
             owner_references: Some(vec![self.owner.clone()]),
             ..ObjectMeta::default()
         };
+        Pod { metadata, spec: Some(self.on_base(self.pod_spec(spec, container))), status: None }
+    }
+
+    fn on_base(&self, own: Value) -> PodSpec {
         let mut pod_spec = self.settings.pod_spec.clone();
-        let own = serde_json::from_value(self.pod_spec(spec, container)).expect("it has the shape of a PodSpec");
-        pod_spec.merge_from(own);
-        Pod { metadata, spec: Some(pod_spec), status: None }
+        pod_spec.merge_from(serde_json::from_value(own).expect("it has the shape of a PodSpec"));
+        pod_spec
+    }
+
+    fn container(&self, name: &str, size: &Resources) -> Value {
+        let mut limits = json!({"memory": size.memory.0.to_string()});
+        for (name, count) in &size.extended {
+            limits[name] = count.to_string().into();
+        }
+        let mut requests = limits.clone();
+        requests["cpu"] = size.cpu.to_string().into();
+        json!({
+            "name": name,
+            "image": self.settings.image,
+            "imagePullPolicy": self.settings.image_pull_policy,
+            "resources": {"requests": requests, "limits": limits},
+            "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},
+            "terminationMessagePolicy": "FallbackToLogsOnError",
+        })
     }
 
     fn pod_spec(&self, spec: &Spec, container: &Container) -> Value {
         let (settings, placing) = (&self.settings, spec.of(container.role()));
-        let (cpu, memory) = (container.resources.cpu.to_string(), container.resources.memory.0.to_string());
         let own_mount = json!({"name": "stokehold", "mountPath": POD_FOLDER});
-        let base = |name: &str| {
-            json!({
-                "name": name,
-                "image": settings.image,
-                "imagePullPolicy": settings.image_pull_policy,
-                "resources": {"requests": {"cpu": cpu, "memory": memory}, "limits": {"memory": memory}},
-                "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},
-                "terminationMessagePolicy": "FallbackToLogsOnError",
-                "volumeMounts": [own_mount],
-            })
-        };
-
+        let base = |name: &str| self.container(name, &container.resources);
         let (mut main, mut init, mut stoke) = (base(MAIN), Vec::new(), "stoke".to_owned());
         if let Some(image) = spec.image.as_ref().filter(|image| **image != settings.image) {
             stoke = format!("{POD_FOLDER}/stoke");
             (main["image"], main["imagePullPolicy"]) = (json!(image), Value::Null);
             init.push(base("supervisor"));
             init[0]["command"] = json!(["stoke", "copy-self", stoke]);
+            init[0]["volumeMounts"] = json!([own_mount]);
         }
         main["command"] = json!([stoke, "supervise", container.id]);
         main["args"] = json!(["--url", settings.url, "--folder", POD_FOLDER, "--pod-ip", "$(STOKE_HOST)"]);
@@ -111,6 +157,15 @@ impl PodBuilder {
             "containers": [main],
             "volumes": volumes,
         })
+    }
+}
+
+/// Kubernetes' name for a CPU architecture.
+fn architecture(name: &str) -> &str {
+    match name {
+        "x86_64" => "amd64",
+        "aarch64" => "arm64",
+        other => other,
     }
 }
 
@@ -144,6 +199,11 @@ fn volume((at, volume): (usize, &Volume)) -> (Value, Value) {
 
 pub fn is_of_release(pod: &Pod, release: &str) -> bool {
     pod.labels().contains_key(CONTAINER_LABEL) && pod.labels().get(INSTANCE_LABEL).is_some_and(|own| own == release)
+}
+
+pub fn is_placeholder_of(pod: &Pod, release: &str) -> bool {
+    let has = |label: &str, value: &str| pod.labels().get(label).is_some_and(|own| own == value);
+    has(INSTANCE_LABEL, release) && has(COMPONENT_LABEL, PLACEHOLDER)
 }
 
 /// What the state machine has booked for one of its pods.

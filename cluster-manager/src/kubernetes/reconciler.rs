@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::{Event, Pod};
 use kube::api::{DeleteParams, PostParams, Preconditions};
 use kube::runtime::watcher::Config;
 use kube::{Api, Client, ResourceExt};
-use stokehold_protocol::{Backoff, ContainerId, Role};
+use stokehold_protocol::{Backoff, ContainerId, NoticeCause, Role};
 use tokio::sync::{Semaphore, mpsc, watch};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -17,7 +17,7 @@ use super::call;
 use super::diagnosis::{self, Diagnosis};
 use super::pod::PodBuilder;
 use super::watch::{Change, changes, key};
-use crate::cluster::{Container, Submission};
+use crate::cluster::{Container, Hindrance, Outlook, Submission};
 use crate::control::{Control, Stopped};
 
 const CALLS_AT_ONCE: usize = 32;
@@ -171,6 +171,10 @@ impl Calls {
         self.control.tell(move |state| match diagnosis {
             None => state.cluster.hinder(id, None, state.now),
             Some(Diagnosis::Hindered(hindrance)) => state.cluster.hinder(id, Some(hindrance), state.now),
+            Some(Diagnosis::Leaving(message)) => {
+                state.cluster.give_notice(id, NoticeCause::Evicted, &message, state.now);
+                state.cluster.hinder(id, Some(Hindrance { outlook: Outlook::Misplaced, message }), state.now);
+            }
             Some(Diagnosis::Ended(exit, death)) => state.cluster.end_container(id, exit, death, state.now),
         });
     }

@@ -24,7 +24,9 @@ pub fn amount(quantities: &Quantities, name: &str, scale: f64) -> Option<u64> {
 
 pub fn resources(quantities: &Quantities) -> Resources {
     let (cpu, memory) = (amount(quantities, "cpu", 1000.0), amount(quantities, "memory", 1.0));
-    Resources { cpu: Cpu(cpu.unwrap_or(0)), memory: Memory(memory.unwrap_or(0)) }
+    let extended = quantities.keys().filter(|name| name.contains('/'));
+    let extended = extended.filter_map(|name| Some((name.clone(), amount(quantities, name, 1.0).filter(|n| *n > 0)?)));
+    Resources { cpu: Cpu(cpu.unwrap_or(0)), memory: Memory(memory.unwrap_or(0)), extended: extended.collect() }
 }
 
 /// The most that a pod needs at any time, with its runtime's overhead.
@@ -33,15 +35,15 @@ pub fn of_pod(pod: &PodSpec) -> Resources {
     let request = |container: &Container| stated(container.resources.as_ref().and_then(|r| r.requests.as_ref()));
     let (mut sidecars, mut peak) = (Resources::default(), Resources::default());
     for init in pod.init_containers.iter().flatten() {
-        peak = peak.max(sidecars + request(init));
+        peak = peak.each_max(&(&sidecars + request(init)));
         if init.restart_policy.as_deref() == Some("Always") {
             sidecars += request(init);
         }
     }
-    let running = sidecars + pod.containers.iter().map(request).sum();
+    let running = sidecars + pod.containers.iter().map(request).sum::<Resources>();
     // The API server sees to it that a request for the whole pod is at least its containers' sum.
     let whole = stated(pod.resources.as_ref().and_then(|resources| resources.requests.as_ref()));
-    running.max(peak).max(whole) + stated(pod.overhead.as_ref())
+    running.each_max(&peak).each_max(&whole) + stated(pod.overhead.as_ref())
 }
 
 #[cfg(test)]

@@ -22,6 +22,15 @@ pub struct Settings {
     /// What every application's pod starts from.
     #[serde(default)]
     pub pod_spec: PodSpec,
+    pub placeholders: Option<Placeholders>,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct Placeholders {
+    pub max: usize,
+    /// A class that ranks below every real pod.
+    pub priority_class_name: String,
 }
 
 impl Settings {

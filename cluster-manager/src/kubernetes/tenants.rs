@@ -49,7 +49,7 @@ pub async fn follow(client: Client, release: String, control: Control) -> Result
 }
 
 /// What a pod takes on its node, beyond what the state machine has booked for it.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, PartialEq)]
 struct Share {
     size: Resources,
     slots: u32,
@@ -101,13 +101,17 @@ impl Tenants {
         };
         let Some(spec) = &pod.spec else { return };
         let Some(node) = spec.node_name.as_ref().and_then(|name| name.parse::<NodeName>().ok()) else { return };
-        let is_own = pod.namespace().as_ref() == Some(&self.namespace) && pod::is_of_release(&pod, &self.release);
+        let is_here = pod.namespace().as_ref() == Some(&self.namespace);
+        if is_here && pod::is_placeholder_of(&pod, &self.release) {
+            return;
+        }
+        let is_own = is_here && pod::is_of_release(&pod, &self.release);
         // Admission can add to our own pods: a sidecar, or a runtime's overhead.
         let booked = if is_own { pod::booking(spec) } else { Resources::default() };
         let share = Share { size: requests::of_pod(spec) - booked, slots: (!is_own).into() };
         let share = Some(share).filter(|share| exists && (share.slots > 0 || share.size != Resources::default()));
         let pods = self.pods.entry(node.clone()).or_default();
-        let before = match share {
+        let before = match share.clone() {
             Some(share) => pods.insert(key(&pod), share),
             None => pods.remove(&key(&pod)),
         };
@@ -121,7 +125,7 @@ impl Tenants {
         let changed = self.changed.drain().filter_map(|name| {
             let mut tenancy = self.nodes.get(&name)?.1.clone();
             for share in self.pods.get(&name).into_iter().flat_map(HashMap::values) {
-                tenancy.others += share.size;
+                tenancy.others += &share.size;
                 tenancy.pod_slots = tenancy.pod_slots.saturating_sub(share.slots);
             }
             Some((name, tenancy))

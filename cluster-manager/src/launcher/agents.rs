@@ -28,7 +28,7 @@ impl AgentLauncher {
         let mut wanted = self.wanted(node).subscribe();
         drop(tokio::time::timeout(hold, wanted.wait_for(|wanted| !wanted.keys().eq(&existing))).await);
         let containers = wanted.borrow().values().cloned().collect();
-        NodeOrders { containers }
+        NodeOrders { containers, forget: Vec::new() }
     }
 
     fn wanted(&self, node: &NodeName) -> Wanted {
@@ -38,7 +38,7 @@ impl AgentLauncher {
 
 impl Launcher for AgentLauncher {
     fn launch(&self, _: &App, container: &Container) {
-        let Container { id, resources, .. } = *container;
+        let (id, resources) = (container.id, container.resources.clone());
         let order = LaunchOrder { id, resources, bootstrap_token: self.tokens.bootstrap(id) };
         self.wanted(&container.node).send_modify(|wanted| drop(wanted.insert(id, order)));
     }

@@ -6,12 +6,15 @@ CREATE TABLE settings (
 -- AUTOINCREMENT remembers the highest id even after its row is deleted.
 CREATE TABLE applications (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
-    idempotency_key TEXT UNIQUE,
+    owner TEXT NOT NULL,
+    idempotency_key TEXT,
     state TEXT NOT NULL,
-    record TEXT NOT NULL
+    record TEXT NOT NULL,
+    UNIQUE (owner, idempotency_key)
 ) STRICT;
 
 CREATE INDEX applications_by_state ON applications (state, id);
+CREATE INDEX applications_by_owner ON applications (owner, id);
 
 -- Apart from `applications`, because a spec can be large and is written once.
 CREATE TABLE submissions (
@@ -28,5 +31,17 @@ CREATE TABLE containers (
 
 CREATE TABLE nodes (
     name TEXT PRIMARY KEY,
+    record TEXT NOT NULL
+) STRICT;
+
+-- Usage, which outlives the applications that caused it.
+CREATE TABLE queues (
+    name TEXT PRIMARY KEY,
+    record TEXT NOT NULL
+) STRICT;
+
+CREATE TABLE tokens (
+    name TEXT PRIMARY KEY,
+    hash TEXT NOT NULL,
     record TEXT NOT NULL
 ) STRICT;

@@ -8,7 +8,7 @@ use anyhow::Context;
 use rusqlite::{Connection, OptionalExtension, Params, params};
 use serde::de::DeserializeOwned;
 use serde_json::to_string as json;
-use stokehold_protocol::{AppId, AppState, random_token};
+use stokehold_protocol::{AppId, AppState, Token, random_token};
 
 use crate::cluster::{App, Cluster, Effects, Snapshot};
 
@@ -55,14 +55,17 @@ impl Store {
         for app in effects.apps.iter().filter_map(|id| cluster.app(*id)) {
             let (id, state, record) = (key(app.id), app.state().as_str(), json(&app.record)?);
             if execute("UPDATE applications SET state = ?, record = ? WHERE id = ?", params![state, record, id])? == 0 {
-                let values = params![id, app.submission.idempotency_key, state, record];
-                execute("INSERT INTO applications VALUES (?, ?, ?, ?)", values)?;
+                let values = params![id, app.submission.owner, app.submission.idempotency_key, state, record];
+                execute("INSERT INTO applications VALUES (?, ?, ?, ?, ?)", values)?;
                 execute("INSERT INTO submissions VALUES (?, ?)", params![id, json(&*app.submission)?])?;
             }
         }
         for container in effects.containers.iter().filter_map(|id| cluster.container(*id)) {
             let values = params![key(container.id.app), container.id.index, json(container)?];
             execute("INSERT OR REPLACE INTO containers VALUES (?, ?, ?)", values)?;
+        }
+        for queue in effects.queues.iter().map(|id| cluster.queue(*id)) {
+            execute("INSERT OR REPLACE INTO queues VALUES (?, ?)", params![queue.name, json(&queue.meter)?])?;
         }
         for name in &effects.nodes {
             match cluster.node(name) {
@@ -83,6 +86,7 @@ impl Store {
             last_app: last.first().map_or(0, |id| id.0),
             apps: unfinished.into_iter().filter_map(|id| self.app(id).transpose()).collect::<Result<_, _>>()?,
             nodes: self.records("SELECT json_array(name, json(record)) FROM nodes", [])?,
+            meters: self.records("SELECT json_array(name, json(record)) FROM queues", [])?,
         })
     }
 
@@ -95,22 +99,42 @@ impl Store {
         Ok(Some(App::new(id, serde_json::from_str(&submission)?, serde_json::from_str(&record)?, containers)))
     }
 
-    pub fn app_with_key(&self, idempotency_key: &str) -> Result<Option<AppId>, StoreError> {
-        Ok(self.ids("SELECT id FROM applications WHERE idempotency_key = ?", [idempotency_key])?.pop())
+    pub fn app_with_key(&self, owner: &str, idempotency_key: &str) -> Result<Option<AppId>, StoreError> {
+        let sql = "SELECT id FROM applications WHERE owner = ? AND idempotency_key = ?";
+        Ok(self.ids(sql, [owner, idempotency_key])?.pop())
     }
 
     /// The newest applications that are older than `after`.
-    pub fn list(&self, state: Option<AppState>, after: Option<AppId>, limit: u32) -> Result<Vec<AppId>, StoreError> {
-        let after = after.map_or(i64::MAX, key);
-        match state {
-            None => {
-                self.ids("SELECT id FROM applications WHERE id < ? ORDER BY id DESC LIMIT ?", params![after, limit])
-            }
-            Some(state) => self.ids(
-                "SELECT id FROM applications WHERE state = ? AND id < ? ORDER BY id DESC LIMIT ?",
-                params![state.as_str(), after, limit],
-            ),
-        }
+    pub fn list(
+        &self,
+        owner: Option<&str>,
+        state: Option<AppState>,
+        after: Option<AppId>,
+        limit: u32,
+    ) -> Result<Vec<AppId>, StoreError> {
+        // A condition that may not apply would keep SQLite from using its index.
+        let of_owner = if owner.is_some() { "owner = ?1" } else { "?1 IS NULL" };
+        let in_state = if state.is_some() { "state = ?2" } else { "?2 IS NULL" };
+        let sql = format!(
+            "SELECT id FROM applications WHERE {of_owner} AND {in_state} AND id < ?3 ORDER BY id DESC LIMIT ?4"
+        );
+        self.ids(&sql, params![owner, state.map(AppState::as_str), after.map_or(i64::MAX, key), limit])
+    }
+
+    /// The named tokens, each with its hash.
+    pub fn tokens(&self) -> Result<Vec<(String, Token)>, StoreError> {
+        self.records("SELECT json_array(hash, json(record)) FROM tokens ORDER BY name", [])
+    }
+
+    /// `false` means that the name is taken.
+    pub fn add_token(&self, hash: &str, token: &Token) -> Result<bool, StoreError> {
+        let values = params![token.name, hash, json(token)?];
+        Ok(self.connection.execute("INSERT OR IGNORE INTO tokens VALUES (?, ?, ?)", values)? == 1)
+    }
+
+    /// Returns its hash, if there was such a token.
+    pub fn remove_token(&self, name: &str) -> Result<Option<String>, StoreError> {
+        Ok(self.records("DELETE FROM tokens WHERE name = ? RETURNING json_quote(hash)", [name])?.pop())
     }
 
     fn ids(&self, sql: &str, values: impl Params) -> Result<Vec<AppId>, StoreError> {

@@ -9,10 +9,11 @@ mod program;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+use std::time::Duration;
 
 use anyhow::Context;
 use stokehold_protocol::{
-    BOOTSTRAP_TOKEN, Backoff, Claim, Client, ClientError, ContainerId, Exit, ExitCause, Heartbeat, LaunchSpec,
+    BOOTSTRAP_TOKEN, Backoff, Claim, Client, ClientError, ContainerId, Exit, ExitCause, Heartbeat, LaunchSpec, Role,
     random_token,
 };
 use tokio::signal::unix::{SignalKind, signal};
@@ -22,6 +23,9 @@ use program::Program;
 pub(crate) use program::describe;
 
 use crate::{lifeline_closed, process_tree};
+
+/// How long an evicted executor goes on if the manager says nothing. Pods have 30 s by default.
+const EVICTION_PATIENCE: Duration = Duration::from_secs(20);
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
@@ -117,7 +121,16 @@ async fn supervise(options: &Options) -> anyhow::Result<()> {
         let exit = tokio::select! {
             exit = &mut execution => exit?,
             _ = terminate.recv() => {
-                supervisor.stop.cancel();
+                if options.pod_ip.is_some() && supervisor.spec.role == Role::Executor {
+                    // The manager gives its driver notice, and says when to stop.
+                    let stop = supervisor.stop.clone();
+                    tokio::spawn(async move {
+                        tokio::time::sleep(EVICTION_PATIENCE).await;
+                        stop.cancel();
+                    });
+                } else {
+                    supervisor.stop.cancel();
+                }
                 let message = "was terminated from outside: its supervisor got SIGTERM".to_owned();
                 let exit = Exit { cause: ExitCause::Lost, message, ..execution.await? };
                 if options.pod_ip.is_some() {

@@ -1,8 +1,11 @@
 //! The state machine on a virtual clock. After every step its books are checked, and what it asked to have stored is
 //! kept, so that a restart at any point is one call.
 
+mod books;
 mod failures;
 mod pods;
+mod preemption;
+mod queues;
 mod scheduling;
 mod simulation;
 
@@ -14,18 +17,18 @@ use stokehold_protocol::{
 
 use super::*;
 
-const RULES: Rules = Rules {
-    heartbeat: Duration::from_secs(30),
-    start: Duration::from_secs(300),
-    blocked: Duration::from_secs(60),
-    pod_prefix: None,
-};
+fn rules(settings: &str) -> Rules {
+    serde_json::from_str::<crate::Config>(&format!("{{{settings}}}")).unwrap().rules().unwrap()
+}
 
 struct World {
     cluster: Cluster,
     now: Time,
     stored_apps: BTreeMap<AppId, (Submission, AppRecord, BTreeMap<ContainerId, Container>)>,
     stored_nodes: BTreeMap<NodeName, NodeRecord>,
+    stored_meters: BTreeMap<String, Meter>,
+    /// What the launcher has been told since somebody last looked.
+    actions: Vec<Action>,
     wishes: u64,
 }
 
@@ -51,8 +54,10 @@ fn report_of(name: &NodeName, cores: u64) -> NodeReport {
         host: name.to_string(),
         manager_host: None,
         agent_url: String::new(),
+        keeper_port: Some(1),
+        kept: Vec::new(),
         platform: Platform::current(),
-        capacity: Resources { cpu: Cpu::cores(cores), memory: Memory::mebibytes(1 << 20) },
+        capacity: Resources::new(Cpu::cores(cores), Memory::mebibytes(1 << 20)),
         labels: BTreeMap::new(),
         limits_enforced: true,
         containers: Vec::new(),
@@ -65,14 +70,19 @@ fn report_of(name: &NodeName, cores: u64) -> NodeReport {
 impl World {
     /// Nodes `n0`, `n1`, … with these many cores, and memory to spare.
     fn of(nodes: &[u64]) -> Self {
-        let cluster = Cluster::restore(RULES, Snapshot::default(), Time(0));
-        let mut world =
-            Self { cluster, now: Time(0), stored_apps: BTreeMap::new(), stored_nodes: BTreeMap::new(), wishes: 0 };
+        Self::with(nodes, "")
+    }
+
+    fn with(nodes: &[u64], settings: &str) -> Self {
+        let cluster = Cluster::restore(rules(settings), Snapshot::default(), Time(0));
+        let (stored_apps, stored_nodes, stored_meters, actions) = Default::default();
+        let mut world = Self { cluster, now: Time(0), stored_apps, stored_nodes, stored_meters, actions, wishes: 0 };
         nodes.iter().enumerate().for_each(|(number, cores)| world.report(number, *cores));
         world
     }
 
     fn step<T>(&mut self, event: impl FnOnce(&mut Cluster, Time) -> T) -> T {
+        let before: Vec<_> = self.queues.named().map(|queue| queue.account.used.clone()).collect();
         let outcome = event(&mut self.cluster, self.now);
         let effects = self.cluster.advance(self.now);
         for app in effects.apps.iter().map(|id| &self.cluster.apps[id]) {
@@ -88,29 +98,12 @@ impl World {
                 None => self.stored_nodes.remove(&name),
             };
         }
-        self.check_books();
+        let meters =
+            effects.queues.iter().map(|id| (self.cluster.queue(*id).name.clone(), self.cluster.queue(*id).meter));
+        self.stored_meters.extend(meters);
+        self.actions.extend(effects.actions);
+        self.check_books(&before);
         outcome
-    }
-
-    fn check_books(&self) {
-        for (name, node) in self.nodes() {
-            let live = || self.apps().flat_map(App::live).filter(|container| container.node == *name);
-            let reserved = |app: &App| {
-                app.spec().executor_resources().times(app.record.reserved.iter().filter(|n| *n == name).count() as u64)
-            };
-            let held = live().map(|container| container.resources).chain(self.apps().map(reserved)).sum();
-            assert_eq!((node.booked, node.containers as usize), (held, live().count()), "{name}");
-            assert!(node.tenancy.is_some() || node.capacity().holds(node.booked), "{name} is overbooked");
-            assert_eq!(self.stored_nodes[name], node.record);
-        }
-        for app in self.apps() {
-            let (_, record, containers) = &self.stored_apps[&app.id];
-            assert!(*record == app.record && app.containers().eq(containers.values()), "{} is not stored", app.id);
-            if app.is_queued() || app.state().is_final() {
-                assert_eq!(app.booked(), Resources::default(), "{}", app.id);
-            }
-            assert!(!app.is_queued() || self.show_app(app).reason.is_some(), "{} waits in silence", app.id);
-        }
     }
 
     fn restart(&mut self) {
@@ -118,9 +111,10 @@ impl World {
         let (ended, apps): (Vec<_>, _) = apps
             .map(|(id, (submission, record, all))| App::new(id, submission, record, all.into_values().collect()))
             .partition(|app| app.state().is_final());
-        let nodes = self.stored_nodes.clone().into_iter().collect();
+        let (nodes, meters) =
+            (self.stored_nodes.clone().into_iter().collect(), self.stored_meters.clone().into_iter().collect());
         self.cluster =
-            Cluster::restore(self.rules.clone(), Snapshot { last_app: self.last_app, apps, nodes }, self.now);
+            Cluster::restore(self.rules.clone(), Snapshot { last_app: self.last_app, apps, nodes, meters }, self.now);
         self.cluster.apps.extend(ended.into_iter().map(|app| (app.id, app)));
         self.step(|_, _| ());
     }
@@ -130,11 +124,9 @@ impl World {
         for _ in 0..seconds {
             self.now = self.now + Duration::from_secs(1);
             self.step(|cluster, now| {
-                let nodes = cluster.nodes().filter(|(name, _)| speaks(name));
-                for (name, cores) in
-                    nodes.map(|(name, n)| (name.clone(), n.record.capacity.cpu.slots())).collect::<Vec<_>>()
-                {
-                    cluster.report_node(&name, report_of(&name, cores), now).unwrap();
+                for (name, node) in cluster.nodes.clone().into_iter().filter(|(name, _)| speaks(name)) {
+                    let NodeRecord { capacity, labels, .. } = node.record;
+                    cluster.report_node(&name, NodeReport { capacity, labels, ..report_of(&name, 0) }, now).unwrap();
                 }
                 let heard = cluster.apps().flat_map(App::live).filter(|c| c.is_claimed() && speaks(&c.node));
                 for id in heard.map(|container| container.id).collect::<Vec<_>>() {
@@ -154,10 +146,14 @@ impl World {
 
     /// Submits a driver of one core, and whatever else `fields` say.
     fn submit(&mut self, fields: &str) -> AppId {
+        self.try_submit(fields).unwrap()
+    }
+
+    fn try_submit(&mut self, fields: &str) -> Result<AppId, Refusal> {
         let mut spec = Spec::from_json(format!("{{{fields}}}").as_bytes()).unwrap();
         spec.driver.cpu.get_or_insert(Cpu::cores(1));
-        self.step(|cluster, now| cluster.submit(Submission { spec, platform: None, idempotency_key: None }, now))
-            .unwrap()
+        let submission = Submission { spec, platform: None, owner: String::new(), idempotency_key: None };
+        self.step(|cluster, now| cluster.submit(submission, now))
     }
 
     fn start(&mut self, id: ContainerId) {
@@ -196,6 +192,30 @@ impl World {
         self.executors(id).into_iter().for_each(|executor| self.end(executor, 143));
     }
 
+    /// Lets time pass, in which every container starts, and every driver gives back at once what has notice.
+    fn cooperate(&mut self, seconds: u64) {
+        for _ in 0..seconds {
+            self.wait(1);
+            let live: Vec<_> =
+                self.apps().flat_map(App::live).map(|c| (c.id, c.is_leaving(), c.is_claimed())).collect();
+            for (id, is_leaving, is_claimed) in live {
+                match () {
+                    () if is_leaving => self.end(id, 0),
+                    () if !is_claimed && self.live_container(id).is_ok() => self.start(id),
+                    () => {}
+                }
+            }
+        }
+    }
+
+    fn preempted(&self) -> usize {
+        self.apps().flat_map(App::containers).filter(|container| container.notice.is_some()).count()
+    }
+
+    fn cores(&self, id: AppId) -> u64 {
+        self.apps[&id].booked().cpu.0 / 1000
+    }
+
     fn driver(&self, id: AppId) -> ContainerId {
         self.apps[&id].driver().unwrap().id
     }
@@ -210,7 +230,8 @@ impl World {
 
     #[track_caller]
     fn assert_is(&self, id: AppId, state: AppState, reason: &str) {
-        let shown = self.show_app(&self.apps[&id]);
+        self.check_views();
+        let shown = self.show_app(&self.apps[&id], self.now);
         assert!(shown.state == state && shown.reason.as_deref().unwrap_or_default().contains(reason), "{shown:#?}");
     }
 }

@@ -4,7 +4,7 @@ use stokehold_protocol::TaintEffect;
 use super::*;
 
 fn cores(count: u64) -> Resources {
-    Resources { cpu: Cpu::cores(count), memory: Memory::mebibytes(count << 12) }
+    Resources::new(Cpu::cores(count), Memory::mebibytes(count << 12))
 }
 
 fn idle() -> Tenancy {
@@ -90,4 +90,26 @@ fn a_node_that_is_not_ready_is_named_and_one_that_is_removed_is_forgotten() {
     world.assert_is(id, Running, "was lost: its node n1 was removed");
     world.restart();
     assert_eq!(world.nodes().count(), 1);
+}
+
+#[test]
+fn what_fits_its_cap_and_no_node_is_shown_as_demand_until_a_node_comes() {
+    let mut world = World::on_kubernetes(&[Tenancy { cordoned: true, ..idle() }]);
+    let settings = rules(r#""queues": {"default": {"cap": {"cpu": 6}}}"#);
+    world.cluster.reconfigure(Rules { placeholders: 10, pod_prefix: Some("r".into()), ..settings });
+    let demand = |world: &World| {
+        let latest = world.actions.iter().rev().find_map(|action| match action {
+            Action::Demand(placeholders) => Some(placeholders),
+            _ => None,
+        });
+        latest
+            .unwrap()
+            .iter()
+            .map(|placeholder| format!("{} {}", placeholder.app, placeholder.role))
+            .collect::<Vec<_>>()
+    };
+    let [first, _] = [(); 2].map(|()| world.submit(r#""executor": {"cpu": 3}"#));
+    assert_eq!(demand(&world), ["app-1 driver", "app-1 executor"]);
+    world.observe(0, idle());
+    assert_eq!((world.state(first), demand(&world).len()), (Starting, 0));
 }

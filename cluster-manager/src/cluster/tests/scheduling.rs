@@ -26,6 +26,7 @@ fn a_small_application_does_not_pass_a_large_one_but_a_higher_priority_does() {
     world.run("", 1);
     let large = world.submit(r#""executors": {"min": 3}"#);
     let small = world.submit("");
+    world.assert_is(small, Queued, "number 2 in queue default");
     world.assert_is(small, Queued, &format!("waiting behind {large}"));
     let urgent = world.submit(r#""priority": 1"#);
     assert_eq!(world.state(urgent), Starting);

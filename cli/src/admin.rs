@@ -1,0 +1,39 @@
+//! What operators do: `stoke drain` and `stoke token`.
+
+use std::io::Write;
+use std::time::Duration;
+
+use stokehold_protocol::{NodeState, TokenRequest};
+
+use crate::args::{DrainArgs, TokenCommand};
+use crate::inspect::{all_nodes, cells, moment, show, table};
+
+pub async fn drain(args: DrainArgs) -> anyhow::Result<()> {
+    let client = args.connection.client()?;
+    let (mut node, mut told) = (client.drain(&args.node, !args.undo).await?, 0);
+    while !args.undo && !args.no_wait && node.containers > 0 && node.state != NodeState::Ready {
+        if std::mem::replace(&mut told, node.containers) != node.containers {
+            notice!("containers left on {}: {told}", node.name);
+        }
+        tokio::time::sleep(Duration::from_millis(250)).await;
+        let Some(now) = all_nodes(&client).await?.items.into_iter().find(|node| node.name == args.node) else { break };
+        node = now;
+    }
+    let state = if node.state == NodeState::Draining && node.containers == 0 { "drained" } else { node.state.as_str() };
+    Ok(writeln!(std::io::stdout(), "{state}")?)
+}
+
+pub async fn token(command: TokenCommand) -> anyhow::Result<()> {
+    match command {
+        TokenCommand::Create { name, role, queue, connection } => {
+            let token = connection.client()?.create_token(&TokenRequest { name, role, queues: queue }).await?;
+            Ok(writeln!(std::io::stdout(), "{}", token.secret.unwrap_or_default())?)
+        }
+        TokenCommand::List { connection, format } => show(&format, &connection.client()?.tokens().await?, |tokens| {
+            let rows =
+                tokens.items.iter().map(|t| cells(&[&t.name, &t.role, &t.queues.join(", "), &moment(t.created_at)]));
+            table(&["NAME", "ROLE", "QUEUES", "CREATED"], rows)
+        }),
+        TokenCommand::Revoke { name, connection } => Ok(connection.client()?.revoke_token(&name).await?),
+    }
+}

@@ -1,0 +1,52 @@
+//! Asking for an executor back: a warning first, and the stop when its driver releases it or its time is up.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use stokehold_protocol::{ContainerId, NodeName, NoticeCause, Role, Span};
+
+use super::{Cluster, Time, Timer};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Notice {
+    pub cause: NoticeCause,
+    /// Worded to follow "because".
+    pub why: String,
+    pub grace: Span,
+    pub deadline: Time,
+}
+
+impl Default for Notice {
+    fn default() -> Self {
+        Self { cause: NoticeCause::Preempted, why: String::new(), grace: Span(Duration::ZERO), deadline: Time(0) }
+    }
+}
+
+impl Cluster {
+    /// Does nothing to a driver, or to a container that is already leaving.
+    pub fn give_notice(&mut self, id: ContainerId, cause: NoticeCause, why: &str, now: Time) {
+        let container = self.live_container(id).ok().filter(|c| c.role() == Role::Executor && !c.is_leaving());
+        let Some(has_started) = container.map(|container| container.pid.is_some()) else { return };
+        let (grace, deadline) = (Span(self.rules.notice), now + self.rules.notice);
+        self.alter(id, |container| container.notice = Some(Notice { cause, why: why.to_owned(), grace, deadline }));
+        if has_started { self.timers.set(Timer::Notice(id), deadline) } else { self.stop_container(id, why, now) }
+    }
+
+    pub(super) fn enforce_notice(&mut self, id: ContainerId, now: Time) {
+        if let Some(notice) = self.container(id).and_then(|container| container.notice.clone()) {
+            self.stop_container(id, &notice.why, now);
+        }
+    }
+
+    /// Closes a node and moves its executors away, or opens it again. Its drivers run to their end.
+    pub fn drain(&mut self, name: &NodeName, draining: bool, now: Time) {
+        let Some(node) = self.nodes.get_mut(name) else { return };
+        node.record.draining = draining;
+        self.effects.nodes.insert(name.clone());
+        self.node_changed(name);
+        for id in self.containers_on(name).into_iter().filter(|_| draining) {
+            self.give_notice(id, NoticeCause::Drained, &format!("its node {name} was drained"), now);
+        }
+    }
+}

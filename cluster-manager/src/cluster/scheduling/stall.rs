@@ -1,0 +1,103 @@
+//! Applications that wait for each other.
+//!
+//! Admission cannot cause that, but losing nodes can: several applications fall below their minimum, and what each
+//! still holds is what the others lack. Then the last in rank gives way, first with its executors, then with its driver.
+
+use std::collections::BTreeMap;
+
+use stokehold_protocol::{AppId, NodeName, NoticeCause, Resources, Role};
+
+use super::{QueueId, Room};
+use crate::cluster::{App, Cluster, Time};
+
+/// The room that some applications hold, and will not give back by themselves.
+#[derive(Default)]
+pub struct Stuck {
+    on_nodes: BTreeMap<NodeName, Resources>,
+    in_queues: BTreeMap<String, Resources>,
+}
+
+impl Stuck {
+    pub fn of(cluster: &Cluster, apps: impl Iterator<Item = AppId>) -> Self {
+        let mut stuck = Self::default();
+        for app in apps.map(|id| &cluster.apps[&id]) {
+            for (name, size) in holdings(app) {
+                *stuck.on_nodes.entry(name.clone()).or_default() += size;
+            }
+            for queue in cluster.queues.path(app.seat.queue) {
+                *stuck.in_queues.entry(cluster.queues[queue].name.clone()).or_default() += app.booked() - app.leaving();
+            }
+        }
+        stuck
+    }
+
+    /// Whether `app` would have its minimum if everything else ended.
+    pub fn leaves_room(&self, cluster: &Cluster, app: &App) -> bool {
+        let (size, lacking, none) = (app.spec().executor_resources(), app.shortfall() as u64, Resources::default());
+        let left =
+            |name| (cluster.room_on(name, Room::Whole) - self.on_nodes.get(name).unwrap_or(&none)).count_of(&size);
+        let mut vacancies =
+            cluster.fitting(app.pool(Role::Executor), &size, Room::Whole).map(left).scan(0, |sum, more| {
+                *sum = more.saturating_add(*sum);
+                Some(*sum)
+            });
+        let load = |queue: &super::Queue| size.times(lacking) + self.in_queues.get(&queue.name).unwrap_or(&none);
+        vacancies.any(|sum| sum >= lacking) && cluster.queues.capped(app.seat.queue, load).is_none()
+    }
+}
+
+fn holdings(app: &App) -> impl Iterator<Item = (&NodeName, Resources)> {
+    let staying = app.live().filter(|container| !container.is_leaving());
+    let reserved = app.record.reserved.iter().map(|name| (name, app.spec().executor_resources()));
+    staying.map(|container| (&container.node, container.resources.clone())).chain(reserved)
+}
+
+impl Cluster {
+    /// Whether an application below its minimum would have it if it were the only one.
+    pub(in crate::cluster) fn fits_alone(&self, app: &App) -> bool {
+        Stuck::of(self, [app.id].into_iter()).leaves_room(self, app)
+    }
+
+    pub(super) fn break_stall(&mut self, now: Time) {
+        let Some((first, last)) = self.stalled() else {
+            self.agenda.stalled_since = None;
+            return;
+        };
+        let stalled_for = now.since(*self.agenda.stalled_since.get_or_insert(now));
+        let is_under_way = self.agenda.owed.iter().any(|rank| !self.apps[&rank.1].leaving().is_zero());
+        if is_under_way || stalled_for < self.rules.stall / 2 {
+            return;
+        }
+        let why = format!("the cluster lost room, and it and {first} each held what the other needed for its minimum");
+        let has_executors = |id: &&AppId| holdings(&self.apps[*id]).count() > 1;
+        if stalled_for >= self.rules.stall {
+            if let Some(driver) = self.apps[&last[0]].driver().map(|driver| driver.id) {
+                self.stop_container(driver, &why, now);
+            }
+        } else if let Some(&id) = last.iter().find(has_executors) {
+            self.release_reservations(id, |_| true);
+            for executor in self.apps[&id].live_executors().map(|executor| executor.id).collect::<Vec<_>>() {
+                self.give_notice(executor, NoticeCause::Preempted, &why, now);
+            }
+        }
+    }
+
+    /// The first application that could have its minimum but for others that lack theirs, and those, last first.
+    fn stalled(&self) -> Option<(AppId, Vec<AppId>)> {
+        let owed = || self.agenda.owed.iter().map(|rank| &self.apps[&rank.1]);
+        let stuck = Stuck::of(self, owed().map(|app| app.id));
+        if owed().any(|app| stuck.leaves_room(self, app)) {
+            return None;
+        }
+        let first = owed().find(|app| self.fits_alone(app))?;
+        let is_capped = |queue: &QueueId| !self.queues[*queue].policy.cap.is_empty();
+        let cap = self.queues.path(first.seat.queue).filter(is_capped).last();
+        let is_in_the_way = |app: &&App| {
+            holdings(app).any(|(name, _)| self.nodes[name].listing.is_in(first.pool(Role::Executor)))
+                || cap.is_some_and(|cap| self.queues.is_within(app.seat.queue, cap))
+        };
+        let others: Vec<_> =
+            owed().rev().filter(|app| app.id != first.id).filter(is_in_the_way).map(|a| a.id).collect();
+        Some((first.id, others)).filter(|(_, others)| !others.is_empty())
+    }
+}

@@ -1,0 +1,65 @@
+//! What must hold after every step, worked out afresh from the containers.
+
+use super::super::scheduling::{Account, Room};
+use super::*;
+
+impl World {
+    /// `before` is what each queue used before the step, since a cap that was lowered may stay passed for a while.
+    pub(super) fn check_books(&self, before: &[Resources]) {
+        let mut on_nodes: BTreeMap<&NodeName, (Resources, Resources, Resources, usize)> = BTreeMap::new();
+        let mut in_queues: BTreeMap<QueueId, Account> = BTreeMap::new();
+        for app in self.apps() {
+            let (_, record, containers) = &self.stored_apps[&app.id];
+            assert!(*record == app.record && app.containers().eq(containers.values()), "{} is not stored", app.id);
+            let mut booked = Resources::default();
+            for container in app.live() {
+                let (on_node, leaving, _, residents) = on_nodes.entry(&container.node).or_default();
+                *on_node += &container.resources;
+                *leaving += container.resources.times(container.is_leaving().into());
+                *residents += 1;
+                booked += &container.resources;
+            }
+            for name in &app.record.reserved {
+                on_nodes.entry(name).or_default().0 += app.spec().executor_resources();
+                booked += app.spec().executor_resources();
+            }
+            for (name, size) in app.seat.promise.iter().flat_map(|promise| &promise.slots) {
+                on_nodes.entry(name).or_default().2 += size;
+            }
+            assert_eq!(app.booked(), booked, "{}", app.id);
+            assert!(booked.is_zero() || !app.is_queued() && !app.state().is_final(), "{} holds room", app.id);
+            assert!(app.spec().executors.max.is_none_or(|max| app.live_executors().count() <= max as usize));
+            if !app.state().is_final() {
+                let account = Account::of(app);
+                for queue in self.queues.path(app.seat.queue) {
+                    in_queues.entry(queue).or_default().replace(&Account::default(), &account);
+                }
+            }
+        }
+        for (name, node) in self.nodes() {
+            let books = (node.booked.clone(), node.leaving.clone(), node.held.clone(), node.residents.len());
+            assert_eq!(books, on_nodes.remove(name).unwrap_or_default(), "{name}");
+            assert!(node.tenancy.is_some() || node.capacity().holds(&node.booked), "{name} is overbooked");
+            assert_eq!(self.stored_nodes[name], node.record);
+        }
+        for (at, queue) in self.queues.named().enumerate() {
+            let account = in_queues.remove(&self.queues.find(&queue.name).unwrap()).unwrap_or_default();
+            assert_eq!(queue.account, account, "{}", queue.name);
+            let has_grown = before.get(at).is_some_and(|before| !before.holds(&account.used));
+            assert!(!has_grown || queue.policy.cap.holds(&account.used), "{} passed its cap", queue.name);
+            assert!(queue.policy.max_running.is_none_or(|most| account.running <= most), "{}", queue.name);
+        }
+    }
+
+    /// Too slow for every step: the indexes agree with the nodes, and every wait has a reason.
+    pub(super) fn check_views(&self) {
+        for app in self.apps().filter(|app| !app.state().is_final()) {
+            assert!(app.need().is_none() || self.app_reason(app).is_some(), "{} waits in silence", app.id);
+            let (pool, size) = (app.pool(stokehold_protocol::Role::Executor), app.spec().executor_resources());
+            let willing = self.nodes().filter(|(_, node)| node.objection(self.pools.constraint(pool)).is_none());
+            let fitting: BTreeSet<_> =
+                willing.filter(|(_, node)| node.free().holds(&size)).map(|(name, _)| name).collect();
+            assert_eq!(self.fitting(pool, &size, Room::Free).collect::<BTreeSet<_>>(), fitting);
+        }
+    }
+}
