@@ -301,6 +301,9 @@ pub struct AgentArgs {
     /// Where other nodes reach this one [default: the address from which it reaches the manager]
     #[arg(long, value_name = "HOST")]
     pub advertise: Option<String>,
+    /// The artifact folder of a manager on this machine
+    #[arg(long, hide = true)]
+    pub manager_artifacts: Option<PathBuf>,
     #[command(flatten)]
     pub connection: Connection,
     #[command(flatten)]

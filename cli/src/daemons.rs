@@ -68,6 +68,7 @@ pub async fn agent(args: AgentArgs) -> anyhow::Result<()> {
         labels: args.label.into_iter().collect(),
         advertise: args.advertise,
         workdir: args.owned.workdir,
+        manager_artifacts: args.manager_artifacts,
         lifeline,
     };
     let mut agent = Agent::open(options).await?;

@@ -109,6 +109,7 @@ fn start_agent(args: &LocalArgs, name: &str, data: &Path, url: &str, token: &str
         command.args(["--name", name, "--url", url, "--cpu", &cpu.to_string(), "--memory", &memory.to_string()]);
         command.args(args.room.extended.iter().map(|(name, count)| format!("--extended={name}={count}")));
         command.arg("--data").arg(data.join("nodes").join(name)).env("STOKE_TOKEN", token);
+        command.arg("--manager-artifacts").arg(data.join("artifacts"));
         command.args(args.owned.workdir.iter().flat_map(|folder| [OsStr::new("--workdir"), folder.as_os_str()]));
     })
 }

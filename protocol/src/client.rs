@@ -125,7 +125,9 @@ impl Client {
         Some(format!("{}:{}", url.host_str()?, url.port_or_known_default()?))
     }
 
-    pub async fn upload(&self, content: impl Into<Body>) -> Result<Artifact, ClientError> {
+    pub async fn upload(&self, file: tokio::fs::File) -> Result<Artifact, ClientError> {
+        // Each read is a trip to another thread, and reqwest's own would be of 4 KiB.
+        let content = Body::wrap_stream(tokio_util::io::ReaderStream::with_capacity(file, 1 << 20));
         self.read(self.request(Method::POST, "artifacts").body(content)).await
     }
 

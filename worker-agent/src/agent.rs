@@ -30,6 +30,8 @@ pub struct Options {
     pub advertise: Option<String>,
     /// Where programs run; by default, each in its container's folder.
     pub workdir: Option<PathBuf>,
+    /// Where a manager on this machine keeps its artifacts, which then need no download.
+    pub manager_artifacts: Option<PathBuf>,
     /// Whether standard input is a lifeline, which supervisors then share.
     pub lifeline: bool,
 }
@@ -69,7 +71,8 @@ impl Agent {
             lifeline: options.lifeline,
         };
         std::fs::create_dir_all(&site.containers)?;
-        let url = cache::start((Ipv4Addr::LOCALHOST, 0).into(), &options.manager, &data).await?;
+        let nearby = options.manager_artifacts.clone();
+        let url = cache::start((Ipv4Addr::LOCALHOST, 0).into(), &options.manager, &data, nearby).await?;
 
         let mut agent = Self {
             options,

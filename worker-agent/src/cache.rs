@@ -4,6 +4,7 @@
 
 use std::collections::HashMap;
 use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use anyhow::Context;
@@ -21,15 +22,22 @@ use tokio_util::io::ReaderStream;
 struct Cache {
     manager: Client,
     folder: ArtifactFolder,
+    /// The manager's own artifacts, if it is on this machine.
+    nearby: Option<PathBuf>,
     downloads: Mutex<HashMap<Digest, Weak<tokio::sync::Mutex<()>>>>,
 }
 
 /// Starts serving, and returns the URL.
-pub async fn start(address: SocketAddr, manager: &Client, data: &DataFolder) -> anyhow::Result<String> {
+pub async fn start(
+    address: SocketAddr,
+    manager: &Client,
+    data: &DataFolder,
+    nearby: Option<PathBuf>,
+) -> anyhow::Result<String> {
     let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
     let url = format!("http://{}", listener.local_addr()?);
     let folder = ArtifactFolder::open(&data.path().join("artifacts"))?;
-    let cache = Arc::new(Cache { manager: manager.clone(), folder, downloads: Mutex::default() });
+    let cache = Arc::new(Cache { manager: manager.clone(), folder, nearby, downloads: Mutex::default() });
     let router = Router::new().route("/api/v1/artifacts/{id}", get(serve)).route("/healthz", get(async || "ok\n"));
     let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
     tokio::spawn(axum::serve(listener, router.with_state(cache)).into_future());
@@ -43,7 +51,7 @@ async fn serve(State(cache): State<Arc<Cache>>, Path(id): Path<Digest>, headers:
     {
         let turn = cache.download_turn(id);
         let _only_one = turn.lock().await;
-        if !cache.folder.path(id).exists() {
+        if !cache.folder.path(id).exists() && !cache.link(id) {
             cache.download(&manager, id).await?;
         }
     }
@@ -58,6 +66,12 @@ impl Cache {
         let turn = downloads.get(&id).and_then(Weak::upgrade).unwrap_or_default();
         downloads.insert(id, Arc::downgrade(&turn));
         turn
+    }
+
+    /// The manager has hashed and synced its file, so a second name for it needs neither.
+    fn link(&self, id: Digest) -> bool {
+        let link = |folder: &PathBuf| std::fs::hard_link(folder.join(id.hex()), self.folder.path(id));
+        self.nearby.as_ref().is_some_and(|folder| link(folder).is_ok())
     }
 
     async fn download(&self, manager: &Client, id: Digest) -> Result<(), Failure> {

@@ -32,7 +32,7 @@ pub struct Options {
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
     let (data, manager) = (DataFolder::lock(&options.data)?, Client::new(&options.url, "")?);
-    let agent_url = cache::start(SocketAddr::new(options.ip, options.port), &manager, &data).await?;
+    let agent_url = cache::start(SocketAddr::new(options.ip, options.port), &manager, &data, None).await?;
     let mut report = NodeReport {
         // Kubernetes vouches for the name, and the next pod on this node must be able to take it over at once.
         identity: "kubernetes".to_owned(),
