@@ -4,7 +4,7 @@ use std::fmt;
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use parking_lot::Mutex;
 use stokehold_protocol::{ContainerEnv, Role};
@@ -13,13 +13,13 @@ use crate::backend::{cluster, local};
 use crate::data::Data;
 use crate::error::{Error, Result};
 use crate::executor;
-use crate::ids::JobId;
-use crate::plan::{Shipped, Shuffle, Sink, Site, ship_sink};
+use crate::plan::{Shipped, Shuffle, Sink, Site};
 use crate::rdd::Rdd;
-use crate::scheduler::{Driver, Event, JobSubmitted, JobWaiter};
+use crate::scheduler::{Driver, Event, Jobs};
 
 /// A generous `executors.max` should not shred small inputs.
 const MAX_DEFAULT_PARALLELISM: u64 = 1024;
+const MAX_RESULT_SIZE: u64 = 1 << 30;
 
 /// An application's connection to its executors. Clones share it.
 ///
@@ -30,6 +30,7 @@ pub struct Context {
     /// How many tasks the application can expect to run at once.
     slots: usize,
     chosen_parallelism: Option<usize>,
+    max_result_size: u64,
 }
 
 impl Context {
@@ -64,6 +65,16 @@ impl Context {
         self.chosen_parallelism.unwrap_or(self.slots)
     }
 
+    /// Makes every running job fail with [`Error::Cancelled`], and leaves later ones alone. On a cluster, that is the
+    /// jobs of all the application's contexts. A [`JobGroup`](crate::JobGroup) cancels only some.
+    pub fn cancel_all_jobs(&self) {
+        self.driver.events.send(Event::AllJobsCancelled);
+    }
+
+    pub(crate) fn jobs(&self) -> Jobs {
+        Jobs { events: self.driver.events.clone(), max_result_size: self.max_result_size }
+    }
+
     pub(crate) fn chosen_parallelism(&self) -> Option<usize> {
         self.chosen_parallelism
     }
@@ -80,11 +91,7 @@ impl Context {
         site: Site,
         sink: impl Sink<In = T>,
     ) -> Result<Vec<Vec<U>>> {
-        static NEXT_JOB: AtomicU64 = AtomicU64::new(0);
-        rdd.node.resolve()?;
-        let job = JobId(NEXT_JOB.fetch_add(1, Ordering::Relaxed));
-        let job = JobSubmitted { job, rdd: Arc::clone(&rdd.node), sink: ship_sink(&sink)?, site };
-        JobWaiter::submit(&self.driver.events, job).wait()
+        self.jobs().start(&rdd.node, site)?.finish(0..rdd.node.partition_count(), &sink)
     }
 }
 
@@ -103,6 +110,7 @@ pub struct ContextBuilder {
     scratch: Option<PathBuf>,
     parallelism: Option<usize>,
     memory_budget: Option<usize>,
+    max_result_size: Option<u64>,
 }
 
 impl ContextBuilder {
@@ -139,6 +147,19 @@ impl ContextBuilder {
         Self { memory_budget: Some(bytes), ..self }
     }
 
+    /// How many bytes one action may bring to the driver, encoded but not compressed. By default it is 1 GiB, or half
+    /// of a submitted driver's memory if that is less.
+    ///
+    /// ```
+    /// let ctx = stokehold::Context::builder().local().max_result_size(1 << 10).build()?;
+    /// let error = ctx.parallelize(0..10_000, 4).collect().unwrap_err();
+    /// assert!(error.to_string().contains("max_result_size (1Ki)"));
+    /// # Ok::<(), stokehold::Error>(())
+    /// ```
+    pub fn max_result_size(self, bytes: usize) -> Self {
+        Self { max_result_size: Some(bytes as u64), ..self }
+    }
+
     /// Starts the context. In an executor this never returns, unless [`local`](Self::local) was set.
     #[track_caller]
     pub fn build(self) -> Result<Context> {
@@ -146,6 +167,9 @@ impl ContextBuilder {
         let chosen_parallelism = self.parallelism.map(|count| site.check_partitions(count)).transpose()?;
         if self.threads == Some(0) {
             return Err(Error::InvalidArgument("a context needs at least 1 thread".into()));
+        }
+        if self.max_result_size == Some(0) {
+            return Err(Error::InvalidArgument("max_result_size cannot be 0; for no limit, use `usize::MAX`".into()));
         }
         let memory_budget = crate::memory::chosen_budget(self.memory_budget)?;
         if !self.local
@@ -157,12 +181,18 @@ impl ContextBuilder {
                 driver: join_cluster(&env, memory_budget)?,
                 slots: slots as usize,
                 chosen_parallelism,
+                max_result_size: self.max_result_size.unwrap_or(MAX_RESULT_SIZE.min(env.resources.memory.0 / 2)),
             });
         }
         let slots = self.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, NonZero::get));
         let scratch = self.scratch.unwrap_or_else(std::env::temp_dir);
         let driver = Arc::new(Driver::start(|events| local::start(events, slots, scratch, memory_budget))?);
-        Ok(Context { driver, slots, chosen_parallelism })
+        Ok(Context {
+            driver,
+            slots,
+            chosen_parallelism,
+            max_result_size: self.max_result_size.unwrap_or(MAX_RESULT_SIZE),
+        })
     }
 }
 

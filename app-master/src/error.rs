@@ -3,6 +3,8 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use stokehold_protocol::Memory;
+
 use crate::codec::CodecError;
 
 /// The result of an action.
@@ -71,6 +73,32 @@ pub enum Error {
         /// Why it was given up.
         cause: String,
     },
+    /// A job's results are larger than the driver accepts.
+    #[error(
+        "the result of {operator} is over max_result_size ({}); raise it with `ContextBuilder::max_result_size`, or \
+         use `to_local_iterator` or save the records instead",
+        Memory(*limit)
+    )]
+    #[non_exhaustive]
+    ResultTooLarge {
+        /// The action and the line that called it.
+        operator: String,
+        /// The limit, in bytes.
+        limit: u64,
+    },
+    /// Lost shuffle output was recomputed and came out differently, after some records had been returned.
+    #[error(
+        "{operator} cannot go on: lost shuffle output was recomputed and differs from what its earlier records came \
+         from; checkpoint an RDD that is random or reads changing input"
+    )]
+    #[non_exhaustive]
+    InputChanged {
+        /// The action and the line that called it.
+        operator: String,
+    },
+    /// The job was cancelled. See [`JobGroup`](crate::JobGroup).
+    #[error("the job was cancelled")]
+    Cancelled,
     /// A setting or argument is out of range.
     #[error("{0}")]
     InvalidArgument(String),

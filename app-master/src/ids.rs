@@ -28,6 +28,15 @@ ids! {
     ExecutorId,
     /// Rises whenever map outputs are lost, so that news from before a loss can be told from news after it.
     Epoch,
+    /// A broadcast or an accumulator.
+    VariableId,
+}
+
+/// One version of a persisted RDD's blocks. A new version cannot be confused with what late tasks store of the old.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct CacheId {
+    pub rdd: RddId,
+    pub version: u64,
 }
 
 /// One attempt at a stage.

@@ -13,9 +13,13 @@ pub(crate) use allocation::executor_id;
 pub(crate) use cluster::DRIVER_ADDRESS;
 
 use crate::block::BlockClient;
-use crate::ids::{ExecutorId, ShuffleId, TaskSetId};
+use crate::ids::{ExecutorId, TaskSetId, VariableId};
 use crate::net::ToExecutor;
 use crate::scheduler::{Launch, WorkerOffer};
+use crate::shared::VariableKind;
+
+/// A broadcast goes out in pieces, so that the driver never holds a whole copy for each executor.
+const BROADCAST_PIECE: usize = 1 << 20;
 
 /// The way to one executor. Dropping it ends the executor.
 pub(crate) struct ExecutorLink {
@@ -28,6 +32,7 @@ struct ExecutorData {
     link: ExecutorLink,
     busy_slots: usize,
     plans: HashSet<TaskSetId>,
+    broadcasts: HashSet<VariableId>,
 }
 
 /// Offers free slots, books them, and sends tasks.
@@ -44,11 +49,16 @@ impl SchedulerBackend {
     }
 
     pub fn add_executor(&mut self, id: ExecutorId, link: ExecutorLink) {
-        self.executors.insert(id, ExecutorData { link, busy_slots: 0, plans: HashSet::new() });
+        self.executors
+            .insert(id, ExecutorData { link, busy_slots: 0, plans: HashSet::new(), broadcasts: HashSet::new() });
     }
 
     pub fn remove_executor(&mut self, id: ExecutorId) {
         self.executors.remove(&id);
+    }
+
+    pub fn has_executor(&self, id: ExecutorId) -> bool {
+        self.executors.contains_key(&id)
     }
 
     pub fn offers(&self) -> Vec<WorkerOffer> {
@@ -63,7 +73,16 @@ impl SchedulerBackend {
         let Some(data) = self.executors.get_mut(&executor) else { return };
         data.busy_slots += 1;
         if data.plans.insert(task.set) {
-            (data.link.send)(ToExecutor::Plan(task.set, plan));
+            for variable in &plan.variables {
+                if let VariableKind::Broadcast(value) = &variable.kind
+                    && data.broadcasts.insert(variable.id)
+                {
+                    for piece in value.chunks(BROADCAST_PIECE).map(|piece| value.slice_ref(piece)) {
+                        (data.link.send)(ToExecutor::Broadcast { id: variable.id, size: value.len(), piece });
+                    }
+                }
+            }
+            (data.link.send)(ToExecutor::Plan(task.set, plan.bytes.clone()));
         }
         (data.link.send)(ToExecutor::Launch(task));
     }
@@ -87,8 +106,16 @@ impl SchedulerBackend {
         }
     }
 
-    pub fn drop_shuffle(&self, shuffle: ShuffleId) {
-        self.executors.values().for_each(|data| (data.link.send)(ToExecutor::DropShuffle(shuffle)));
+    pub fn drop_broadcast(&mut self, id: VariableId) {
+        for data in self.executors.values_mut() {
+            if data.broadcasts.remove(&id) {
+                (data.link.send)(ToExecutor::DropBroadcast(id));
+            }
+        }
+    }
+
+    pub fn send_to_all(&self, message: impl Fn() -> ToExecutor) {
+        self.executors.values().for_each(|data| (data.link.send)(message()));
     }
 
     pub fn set_backlog(&self, tasks: usize) {

@@ -87,16 +87,9 @@ pub(crate) struct BlockWriter<'a> {
 
 impl<'a> BlockWriter<'a> {
     pub fn new(store: &'a BlockStore, id: BlockId, sections: usize) -> Self {
-        Self::over(store.create(id), id, sections)
-    }
-
-    pub(super) fn over(block: NewBlock<'a>, id: BlockId, sections: usize) -> Self {
+        let block = store.create(id);
         let (boundaries, encoder, framer) = (vec![0], Encoder::default(), Framer::default());
         Self { id, block, sections, boundaries, digest: 0, encoder, records: 0, chunks: 0, raw_len: 0, framer }
-    }
-
-    pub(super) fn block(&self) -> &NewBlock<'a> {
-        &self.block
     }
 
     /// The encoded size of the records so far, before compression.
@@ -158,19 +151,13 @@ impl<'a> BlockWriter<'a> {
         self.block.take_if_small(limit)
     }
 
-    pub fn store(self) -> TaskResult<BlockSummary> {
-        let (block, summary) = self.finish()?;
-        block.store().map(|()| summary)
-    }
-
-    /// Completes the block, but leaves it to the caller to place it.
-    pub(super) fn finish(mut self) -> TaskResult<(NewBlock<'a>, BlockSummary)> {
+    pub fn store(mut self) -> TaskResult<BlockSummary> {
         self.end()?;
         let index: Vec<u8> = self.boundaries.iter().rev().flat_map(|offset| offset.to_le_bytes()).collect();
         self.block.write(&index)?;
         let size = self.block.len();
         let occupied = self.boundaries.windows(2).map(|bounds| bounds[0] < bounds[1]).collect();
-        Ok((self.block, BlockSummary { size, digest: self.digest, occupied }))
+        self.block.store().map(|()| BlockSummary { size, digest: self.digest, occupied })
     }
 }
 

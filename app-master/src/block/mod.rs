@@ -1,8 +1,10 @@
 //! Blocks: what a task leaves on its executor for others to fetch.
 
+mod cache;
 mod client;
 mod format;
 mod server;
+mod spool;
 mod store;
 #[cfg(test)]
 mod tests;
@@ -11,17 +13,23 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use cache::{CacheNews, Lookup};
 pub(crate) use client::{BlockClient, ReadError, Sections};
 pub(crate) use format::{BlockSummary, BlockWriter, ChunkError, Framer, SectionReader, fills_a_chunk};
 pub(crate) use server::serve;
+pub(crate) use spool::{Replay, Spool, SpoolWriter};
 pub(crate) use store::BlockStore;
 
-use crate::ids::{ExecutorId, ShuffleId, TaskId};
+use crate::ids::{CacheId, ExecutorId, ShuffleId, TaskId};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) enum BlockId {
     MapOutput(ShuffleId, TaskId),
     Result(TaskId),
+    /// One partition of a persisted RDD.
+    Cached(CacheId, usize),
+    /// A [`Spool`] that only its own task reads.
+    Private,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

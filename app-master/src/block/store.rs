@@ -1,8 +1,9 @@
 //! An executor's blocks: in memory while they are small and there is room, else in scratch files.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufRead, Read, Seek, SeekFrom, Write};
+use std::ops::RangeInclusive;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
@@ -10,6 +11,7 @@ use bytes::{Buf, Bytes};
 use parking_lot::Mutex;
 use tempfile::{NamedTempFile, TempDir, TempPath};
 
+use super::cache::Cache;
 use super::{BlockId, format};
 use crate::scheduler::{TaskFailure, TaskResult};
 
@@ -17,6 +19,7 @@ use crate::scheduler::{TaskFailure, TaskResult};
 const MEMORY_BLOCK_LIMIT: usize = 4 << 20;
 
 pub(crate) struct BlockStore {
+    pub cache: Cache,
     scratch: PathBuf,
     memory_budget: usize,
     state: Mutex<State>,
@@ -24,7 +27,7 @@ pub(crate) struct BlockStore {
 
 #[derive(Default)]
 struct State {
-    blocks: HashMap<BlockId, Block>,
+    blocks: BTreeMap<BlockId, Block>,
     memory_used: usize,
     /// Made when the first file is, so that a small job never touches the disk.
     folder: Option<TempDir>,
@@ -38,7 +41,7 @@ enum Block {
 
 impl BlockStore {
     pub fn new(scratch: PathBuf, memory_budget: usize) -> Self {
-        Self { scratch, memory_budget, state: Mutex::default() }
+        Self { cache: Cache::default(), scratch, memory_budget, state: Mutex::default() }
     }
 
     pub(super) fn create(&self, id: BlockId) -> NewBlock<'_> {
@@ -47,8 +50,13 @@ impl BlockStore {
 
     /// The bytes of one section, and how many they are.
     pub(super) fn section(&self, id: BlockId, section: usize) -> io::Result<(Box<dyn BufRead>, u64)> {
+        let gone = || io::Error::new(io::ErrorKind::NotFound, "the executor no longer has the block");
+        if let BlockId::Cached(cache, partition) = id {
+            let block = self.cache.get((cache, partition)).ok_or_else(gone)?;
+            return Ok((block.open()?, block.size()));
+        }
         let (path, size) = match self.state.lock().blocks.get(&id) {
-            None => return Err(io::Error::new(io::ErrorKind::NotFound, "the executor no longer has the block")),
+            None => return Err(gone()),
             Some(Block::Disk { path, size }) => (path.to_path_buf(), *size),
             Some(Block::Memory(bytes)) => {
                 let range =
@@ -64,9 +72,9 @@ impl BlockStore {
         Ok((Box::new(io::BufReader::with_capacity(len.min(64 << 10) as usize, file.take(len))), len))
     }
 
-    pub fn remove(&self, unwanted: impl Fn(BlockId) -> bool) {
+    pub fn remove(&self, unwanted: RangeInclusive<BlockId>) {
         let mut state = self.state.lock();
-        let removed: Vec<_> = state.blocks.extract_if(|&id, _| unwanted(id)).collect();
+        let removed: Vec<_> = state.blocks.extract_if(unwanted, |_, _| true).collect();
         for (_, block) in &removed {
             if let Block::Memory(bytes) = block {
                 state.memory_used -= bytes.len();
@@ -78,10 +86,15 @@ impl BlockStore {
 
     /// Deletes every block and refuses new files, whatever tasks are still running.
     pub fn close(&self) {
+        self.cache.clear();
         *self.state.lock() = State { closed: true, ..State::default() };
     }
 
-    fn new_file(&self) -> io::Result<NamedTempFile> {
+    pub(super) fn write_failure(&self, error: &io::Error) -> TaskFailure {
+        TaskFailure::Error(format!("cannot write a scratch file in {}: {error}", self.scratch.display()))
+    }
+
+    pub(super) fn new_file(&self) -> io::Result<NamedTempFile> {
         let mut state = self.state.lock();
         if state.closed {
             return Err(io::Error::other("the executor has stopped"));
@@ -111,7 +124,8 @@ impl NewBlock<'_> {
     pub fn write(&mut self, bytes: &[u8]) -> TaskResult<()> {
         self.buffer.extend_from_slice(bytes);
         self.len += bytes.len() as u64;
-        if self.buffer.len() > MEMORY_BLOCK_LIMIT {
+        // A spool takes its bytes as they come, and places them itself.
+        if self.buffer.len() > MEMORY_BLOCK_LIMIT && !matches!(self.id, BlockId::Cached(..) | BlockId::Private) {
             self.file = Some(self.flush()?);
         }
         Ok(())
@@ -125,9 +139,7 @@ impl NewBlock<'_> {
         let file = self.file.take().map_or_else(|| self.store.new_file(), Ok);
         let written = file.and_then(|mut file| file.write_all(&self.buffer).map(|()| file));
         self.buffer.clear();
-        written.map_err(|error| {
-            TaskFailure::Error(format!("cannot write a scratch file in {}: {error}", self.store.scratch.display()))
-        })
+        written.map_err(|error| self.store.write_failure(&error))
     }
 
     pub fn store(mut self) -> TaskResult<()> {

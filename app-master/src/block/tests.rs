@@ -101,7 +101,7 @@ fn any_damage_to_a_file_is_a_fetch_failure() {
 fn a_removed_block_leaves_no_file_and_cannot_be_fetched() {
     let holder = Holder::new(0);
     holder.write(BLOCK, &[&[1]]);
-    holder.store.remove(|id| id == BLOCK);
+    holder.store.remove(BLOCK..=BLOCK);
     assert!(holder.files().is_empty());
     for client in holder.clients() {
         let error = holder.read(&client, &[BLOCK], 0).unwrap_err().to_string();

@@ -19,19 +19,23 @@ use crate::memory::{MemoryBudget, TaskMemory};
 use crate::net::ToExecutor;
 use crate::plan::{LoadedPlan, TaskContext};
 use crate::scheduler::{
-    ResultTask, ShuffleMapTask, StatusUpdate, TaskDescription, TaskFailure, TaskKind, TaskOutput, TaskResult,
+    Delivery, ResultTask, ShuffleMapTask, StatusUpdate, TaskDescription, TaskFailure, TaskKind, TaskOutput, TaskResult,
 };
+use crate::shared::{ReceivedBroadcasts, Tallies};
 use crate::shuffle::MapStatus;
 
 /// A larger result is left in the block store for the driver to fetch.
 const MAX_DIRECT_RESULT: usize = 1 << 20;
 /// Operators pull from each other, so a long chain is a deep stack. Only the pages that are used take memory.
 const TASK_STACK: usize = 64 << 20;
+/// The part of it that is kept for the innermost operator and the user's closure.
+const CLOSURE_STACK: usize = 8 << 20;
 
 /// Dropping it kills its tasks and deletes its blocks.
 pub(crate) struct Executor {
     shared: Arc<Shared>,
     plans: Mutex<HashMap<TaskSetId, Arc<LazyPlan>>>,
+    broadcasts: Arc<ReceivedBroadcasts>,
     queue: crossbeam_channel::Sender<QueuedTask>,
 }
 
@@ -41,7 +45,8 @@ struct Shared {
     blocks: Arc<BlockClient>,
     budget: Arc<MemoryBudget>,
     kill_switches: Mutex<HashMap<TaskId, Arc<AtomicBool>>>,
-    report: Box<dyn Fn(StatusUpdate) + Send + Sync>,
+    /// Locked so that news of the cache reaches the driver in order.
+    report: Mutex<Box<dyn Fn(StatusUpdate) + Send>>,
 }
 
 /// Decoded by the first task that needs it, because decoding runs the user's code.
@@ -63,22 +68,29 @@ impl Executor {
         store: Arc<BlockStore>,
         blocks: Arc<BlockClient>,
         budget: Arc<MemoryBudget>,
-        report: impl Fn(StatusUpdate) + Send + Sync + 'static,
+        report: impl Fn(StatusUpdate) + Send + 'static,
     ) -> io::Result<Self> {
-        let (kill_switches, report) = (Mutex::default(), Box::new(report));
+        let cache = Arc::downgrade(&store);
+        budget.set_evictor(move || cache.upgrade().is_some_and(|store| store.evict_one(None)));
+        let (kill_switches, report) = (Mutex::default(), Mutex::new(Box::new(report) as _));
+        let broadcasts = Arc::<ReceivedBroadcasts>::default();
         let shared = Arc::new(Shared { location, store, blocks, budget, kill_switches, report });
         let (queue, tasks) = crossbeam_channel::unbounded();
         for slot in 0..slots {
-            let (shared, tasks) = (Arc::clone(&shared), tasks.clone());
+            let (shared, tasks, broadcasts) = (Arc::clone(&shared), tasks.clone(), Arc::clone(&broadcasts));
             let thread = thread::Builder::new().name(format!("stokehold-task-{slot}")).stack_size(TASK_STACK);
-            thread.spawn(move || tasks.into_iter().for_each(|task| shared.run(task)))?;
+            thread.spawn(move || {
+                broadcasts.serve_this_thread();
+                tasks.into_iter().for_each(|task| shared.run(task));
+            })?;
         }
-        Ok(Self { shared, plans: Mutex::default(), queue })
+        Ok(Self { shared, plans: Mutex::default(), broadcasts, queue })
     }
 
     /// Returns without waiting for any task.
     pub fn handle(&self, message: ToExecutor) {
         match message {
+            ToExecutor::Broadcast { id, size, piece } => self.broadcasts.append(id, &piece, size),
             ToExecutor::Plan(set, bytes) => {
                 self.plans.lock().insert(set, Arc::new(LazyPlan { bytes, loaded: OnceLock::new() }));
             }
@@ -93,10 +105,13 @@ impl Executor {
                 }
             }
             ToExecutor::DropPlan(set) => _ = self.plans.lock().remove(&set),
-            ToExecutor::DropBlock(block) => self.shared.store.remove(|id| id == block),
+            ToExecutor::DropBlock(block) => self.shared.store.remove(block..=block),
             ToExecutor::DropShuffle(shuffle) => {
-                self.shared.store.remove(|id| matches!(id, BlockId::MapOutput(of, _) if of == shuffle));
+                let written_by = |task| BlockId::MapOutput(shuffle, TaskId(task));
+                self.shared.store.remove(written_by(0)..=written_by(u64::MAX));
             }
+            ToExecutor::DropCache(cache) => self.shared.store.cache.remove_all(cache),
+            ToExecutor::DropBroadcast(id) => self.broadcasts.remove(id),
         }
     }
 }
@@ -110,18 +125,28 @@ impl Drop for Executor {
 
 impl Shared {
     fn run(&self, task: QueuedTask) {
-        let (id, running) = (task.description.id, Cell::new(None));
-        let outcome = panics::catch(|| self.compute(task, &running));
+        let (id, tallies, running) = (task.description.id, Tallies::default(), Cell::new(None));
+        let outcome = panics::catch(|| self.compute(task, &tallies, &running));
+        let (outcome, contributions) = match panics::catch(|| Ok(tallies.report(outcome.is_ok())?)) {
+            Ok(contributions) => (outcome, contributions),
+            Err(failure) => (outcome.and(Err(failure)), Vec::new()),
+        };
         self.kill_switches.lock().remove(&id);
-        (self.report)(StatusUpdate { task: id, outcome, failed_node: running.get() });
+        let report = self.report.lock();
+        let news = self.store.cache.take_news();
+        let cache_news = (!news.is_empty()).then(|| (self.location.clone(), news));
+        report(StatusUpdate { task: id, outcome, failed_node: running.get(), contributions, cache_news });
     }
 
-    fn compute(&self, task: QueuedTask, running: &Cell<Option<usize>>) -> TaskResult<TaskOutput> {
-        let TaskDescription { id, kind, partition, ref splits, .. } = task.description;
+    fn compute(&self, task: QueuedTask, tallies: &Tallies, running: &Cell<Option<usize>>) -> TaskResult<TaskOutput> {
+        let TaskDescription { id, kind, partition, ref inputs, .. } = task.description;
         let plan = task.plan.as_ref().ok_or_else(|| TaskFailure::Fatal("the task came before its plan".into()))?;
         let plan = plan.loaded.get_or_init(|| LoadedPlan::load(&plan.bytes)).as_ref().map_err(Clone::clone)?;
         let (blocks, memory) = (&*self.blocks, &TaskMemory::new(Arc::clone(&self.budget)));
-        let context = TaskContext { id, partition, plan, splits, blocks, memory, killed: &task.killed, running };
+        let (store, killed, stack_floor) =
+            (&*self.store, &*task.killed, (&raw const id).addr() - (TASK_STACK - CLOSURE_STACK));
+        let context =
+            TaskContext { id, partition, plan, inputs, store, blocks, memory, tallies, killed, stack_floor, running };
         let write = |block, sections| {
             let mut out = BlockWriter::new(&self.store, block, sections);
             context.run(&mut out)?;
@@ -131,15 +156,16 @@ impl Shared {
         match kind {
             TaskKind::ShuffleMap(ShuffleMapTask { shuffle, reducers }) => {
                 let block = write(BlockId::MapOutput(shuffle, id), reducers)?.store()?;
-                Ok(TaskOutput::Map(MapStatus::new(self.location.clone(), id, &block)))
+                Ok(TaskOutput::Map(shuffle, MapStatus::new(self.location.clone(), id, &block)))
             }
             TaskKind::Result(ResultTask) => {
-                let block = BlockId::Result(id);
-                let mut out = write(block, 1)?;
-                Ok(match out.take_if_small(MAX_DIRECT_RESULT) {
-                    Some(bytes) => TaskOutput::Direct(bytes.into()),
-                    None => TaskOutput::Indirect { location: self.location.clone(), block, size: out.store()?.size },
-                })
+                let mut out = write(BlockId::Result(id), 1)?;
+                let raw_size = out.raw_len();
+                let delivery = match out.take_if_small(MAX_DIRECT_RESULT) {
+                    Some(bytes) => Delivery::Direct(bytes.into()),
+                    None => out.store().map(|_| Delivery::Indirect(self.location.clone()))?,
+                };
+                Ok(TaskOutput::Result { raw_size, delivery })
             }
         }
     }

@@ -7,9 +7,6 @@ use std::sync::Once;
 
 use crate::scheduler::{TaskFailure, TaskResult};
 
-/// A message may quote a whole record, and must still fit in a frame and on a screen.
-const MAX_MESSAGE: usize = 16 << 10;
-
 thread_local! {
     static IN_TASK: Cell<bool> = const { Cell::new(false) };
     static LOCATION: Cell<Option<String>> = const { Cell::new(None) };
@@ -26,7 +23,7 @@ pub(super) fn catch<T>(task: impl FnOnce() -> TaskResult<T>) -> TaskResult<T> {
         let text = payload.downcast_ref::<&str>().copied();
         let text = text.or(payload.downcast_ref::<String>().map(String::as_str)).unwrap_or("(no message)");
         Err(TaskFailure::Panic {
-            message: text[..text.floor_char_boundary(MAX_MESSAGE)].to_owned(),
+            message: TaskFailure::shorten(text),
             location: location.unwrap_or_else(|| "an unknown place".into()),
         })
     })

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::block::BlockId;
-use crate::ids::{ShuffleId, TaskId, TaskSetId};
+use crate::ids::{CacheId, ShuffleId, TaskId, TaskSetId, VariableId};
 use crate::scheduler::{StatusUpdate, TaskDescription};
 
 pub(crate) const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(2);
@@ -20,6 +20,12 @@ pub(crate) struct Register {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum ToExecutor {
+    /// The next piece of a value of `size` bytes. All come before the first plan that needs it.
+    Broadcast {
+        id: VariableId,
+        size: usize,
+        piece: Bytes,
+    },
     /// Comes before the first task of its set.
     Plan(TaskSetId, Bytes),
     Launch(TaskDescription),
@@ -27,6 +33,8 @@ pub(crate) enum ToExecutor {
     DropPlan(TaskSetId),
     DropBlock(BlockId),
     DropShuffle(ShuffleId),
+    DropCache(CacheId),
+    DropBroadcast(VariableId),
 }
 
 #[derive(Serialize, Deserialize)]

@@ -1,10 +1,12 @@
 //! The driver's record of how each RDD is made. It knows no record types.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::panic::Location;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 
 use super::Shipped;
 use crate::error::{Error, Result};
@@ -40,11 +42,23 @@ pub(crate) enum Partitions {
     Fixed(usize),
     /// One per split: an encoded description that travels with the task that reads it.
     Splits(Box<dyn Fn() -> Result<Vec<Bytes>> + Send + Sync>),
+    /// A split for each partition of its only parent, which may take a job on that parent to work out.
+    Surveyed(Box<Survey>),
+    /// As many as each of its parents, which must agree.
+    Zipped,
+    /// Those of each parent in turn.
+    Concatenated,
+    /// At most this many runs of its only parent's partitions.
+    Coalesced(usize),
+    /// One for each pair of its two parents' partitions.
+    Product,
 }
+
+type Survey = dyn Fn(&Arc<Node>) -> Result<Vec<Bytes>> + Send + Sync;
 
 pub(crate) struct Dependency {
     pub parent: Arc<Node>,
-    /// Without a shuffle, partition `i` reads the parent's partition `i`.
+    /// Without a shuffle, the child's [`Partitions`] tell which of the parent's partitions each of its own reads.
     pub shuffle: Option<Arc<Shuffle>>,
 }
 
@@ -80,8 +94,9 @@ pub(crate) struct Node {
     /// Transformations cannot fail, so an operator that could not be encoded waits here for the first action.
     pub operator: Result<Shipped>,
     pub dependencies: Vec<Dependency>,
-    partitions: Partitions,
+    pub(super) partitions: Partitions,
     layout: OnceLock<Layout>,
+    on_drop: Mutex<Option<Box<dyn FnOnce() + Send>>>,
 }
 
 struct Layout {
@@ -92,7 +107,20 @@ struct Layout {
 impl Node {
     pub fn new(site: Site, operator: Result<Shipped>, dependencies: Vec<Dependency>, parts: Partitions) -> Arc<Self> {
         let id = RddId(next_id());
-        Arc::new(Self { id, site, operator, dependencies, partitions: parts, layout: OnceLock::new() })
+        Arc::new(Self {
+            id,
+            site,
+            operator,
+            dependencies,
+            partitions: parts,
+            layout: OnceLock::new(),
+            on_drop: Mutex::default(),
+        })
+    }
+
+    /// `release` runs once no RDD can read this one any more. It replaces any earlier one.
+    pub fn on_drop(&self, release: impl FnOnce() + Send + 'static) {
+        *self.on_drop.lock() = Some(Box::new(release));
     }
 
     /// Settles the partitions of this node and its ancestors, once. It lists inputs, so it runs on the action's
@@ -100,9 +128,9 @@ impl Node {
     pub fn resolve(&self) -> Result<usize> {
         let mut stack = vec![self];
         while let Some(&node) = stack.last() {
-            let mut parents = node.dependencies.iter().map(|dependency| &*dependency.parent);
-            if let Some(parent) = parents.find(|parent| parent.layout.get().is_none()) {
-                stack.push(parent);
+            let (waiting, parents) = (stack.len(), node.dependencies.iter().map(|dependency| &*dependency.parent));
+            stack.extend(parents.rev().filter(|parent| parent.layout.get().is_none()));
+            if stack.len() > waiting {
                 continue;
             }
             if node.layout.get().is_none() {
@@ -115,12 +143,28 @@ impl Node {
     }
 
     fn lay_out(&self) -> Result<Layout> {
-        let (count, splits) = match &self.partitions {
-            Partitions::Inherited => (self.dependencies[0].parent.partition_count(), Vec::new()),
-            Partitions::Fixed(count) => (self.site.check_partitions(*count)?, Vec::new()),
-            Partitions::Splits(list) => list().map(|splits| (splits.len(), splits))?,
+        let counts = || self.dependencies.iter().map(|dependency| dependency.parent.partition_count());
+        let first = counts().next().unwrap_or(0);
+        let listed = |splits: Vec<Bytes>| Layout { count: splits.len(), splits };
+        let derived = |count| if count == 0 { Ok(0) } else { self.site.check_partitions(count) };
+        let count = match &self.partitions {
+            Partitions::Splits(list) => return list().map(listed),
+            Partitions::Surveyed(survey) => return survey(&self.dependencies[0].parent).map(listed),
+            Partitions::Inherited => first,
+            Partitions::Fixed(count) => self.site.check_partitions(*count)?,
+            Partitions::Concatenated => derived(counts().fold(0, usize::saturating_add))?,
+            Partitions::Product => derived(counts().fold(1, usize::saturating_mul))?,
+            Partitions::Coalesced(count) => self.site.check_partitions((*count).min(first.max(1)))?.min(first),
+            Partitions::Zipped => match counts().find(|&count| count != first) {
+                None => first,
+                Some(other) => {
+                    let cause =
+                        format!("{} needs as many partitions on both sides, not {first} and {other}", self.site);
+                    return Err(Error::InvalidArgument(cause));
+                }
+            },
         };
-        Ok(Layout { count, splits })
+        Ok(Layout { count, splits: Vec::new() })
     }
 
     fn layout(&self) -> &Layout {
@@ -131,15 +175,37 @@ impl Node {
         self.layout().count
     }
 
-    /// Empty unless this node is a source.
+    /// Empty unless this node is a source or was surveyed.
     pub fn splits(&self) -> &[Bytes] {
         &self.layout().splits
     }
 }
 
+/// The RDDs that depend on `shuffle`, however indirectly, among `rdds` and their ancestors.
+pub(crate) fn computed_from(shuffle: ShuffleId, rdds: &[Arc<Node>]) -> BTreeSet<RddId> {
+    let (mut lineage, mut stack) = (BTreeMap::new(), Vec::from_iter(rdds));
+    while let Some(node) = stack.pop() {
+        if lineage.insert(node.id, node).is_none() {
+            stack.extend(node.dependencies.iter().map(|dependency| &dependency.parent));
+        }
+    }
+    let mut dependants = BTreeSet::new();
+    for node in lineage.into_values() {
+        let reads_it = |dependency: &Dependency| dependency.shuffle.as_ref().is_some_and(|read| read.id == shuffle);
+        if node.dependencies.iter().any(|dependency| reads_it(dependency) || dependants.contains(&dependency.parent.id))
+        {
+            dependants.insert(node.id);
+        }
+    }
+    dependants
+}
+
 /// Unlinks ancestors in a loop, because a long lineage would overflow the stack.
 impl Drop for Node {
     fn drop(&mut self) {
+        if let Some(release) = self.on_drop.get_mut().take() {
+            release();
+        }
         let mut orphans = std::mem::take(&mut self.dependencies);
         while let Some(dependency) = orphans.pop() {
             if let Some(mut parent) = Arc::into_inner(dependency.parent) {

@@ -1,8 +1,12 @@
 //! From a lineage on the driver to running operators on an executor.
 
+mod cached;
 mod lineage;
 mod operator;
+mod pipeline;
+mod route;
 mod shipping;
+mod task;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -10,14 +14,17 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use lineage::{Dependency, Node, Partitions, Shuffle, Site};
-pub(crate) use operator::{
-    BATCH, Batches, LoadedPlan, Operator, Partition, Sink, Stream, TaskContext, ship_operator, ship_sink,
-};
+pub(crate) use lineage::{Dependency, Node, Partitions, Shuffle, Site, computed_from};
+pub(crate) use operator::{BATCH, LoadedPlan, Operator, Sink, Stream, ship_operator, ship_sink};
+pub(crate) use pipeline::{Pipeline, ShuffleInput};
 pub(crate) use shipping::{Code, Shipped, executable_identity};
+pub(crate) use task::{Batches, Partition, TaskContext};
 
-use crate::error::Result;
-use crate::ids::ShuffleId;
+use self::route::Route;
+use crate::block::BlockLocation;
+use crate::ids::{CacheId, RddId, ShuffleId};
+use crate::rdd::StorageLevel;
+use crate::shared::{Origin, Variable};
 use crate::shuffle::MapStatus;
 
 /// All that the tasks of one stage attempt share. It travels once to each executor.
@@ -26,93 +33,52 @@ pub(crate) struct Plan {
     /// Parents come first, so the last node feeds the sink.
     nodes: Vec<PlanNode>,
     sink: Shipped,
+    sink_origin: Origin,
     map_outputs: BTreeMap<ShuffleId, Vec<Arc<MapStatus>>>,
 }
 
 #[derive(Serialize, Deserialize)]
 struct PlanNode {
-    operator: Shipped,
-    inputs: Vec<Input>,
+    rdd: RddId,
+    /// `None` if the plan relies on the node's cached blocks.
+    operator: Option<Shipped>,
+    route: Route,
+    persistence: Option<Persistence>,
 }
 
+impl Plan {
+    pub fn variables(&self) -> Vec<Arc<Variable>> {
+        let code = self.nodes.iter().filter_map(|node| node.operator.as_ref()).chain([&self.sink]);
+        code.flat_map(|code| &code.variables).cloned().collect()
+    }
+}
+
+/// How a persisted RDD is cached.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-enum Input {
-    Node(usize),
-    Shuffle(ShuffleId),
+pub(crate) struct Persistence {
+    pub id: CacheId,
+    pub level: StorageLevel,
+    /// Every partition is cached, so a plan leaves out how to compute them.
+    pub complete: bool,
 }
 
-/// What one source node of a plan reads for one of its partitions.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Split {
+/// One partition of one node of a plan.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Place {
     node: usize,
-    partition: usize,
-    pub description: Bytes,
+    pub partition: usize,
 }
 
-/// A shuffle seen from the stage that reads it.
-#[derive(Clone)]
-pub(crate) struct ShuffleInput {
-    pub shuffle: Arc<Shuffle>,
-    pub map_side: Arc<Node>,
-    pub reducers: usize,
-    pub site: Site,
+/// What one task needs beside its plan.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct TaskInputs {
+    /// What the driver listed for each partition of a source.
+    pub splits: BTreeMap<Place, Bytes>,
+    pub cached: BTreeMap<Place, CachedBlock>,
 }
 
-/// The nodes that run together in one task: a last node, and its ancestors back to the nearest shuffles.
-pub(crate) struct Pipeline {
-    /// In order of id, which puts parents first.
-    nodes: Vec<Arc<Node>>,
-    pub shuffles: Vec<ShuffleInput>,
-}
-
-impl Pipeline {
-    pub fn ending_at(last: &Arc<Node>) -> Self {
-        let mut nodes = BTreeMap::new();
-        let mut shuffles = Vec::new();
-        let mut stack = vec![last];
-        while let Some(node) = stack.pop() {
-            if nodes.insert(node.id, Arc::clone(node)).is_some() {
-                continue;
-            }
-            for Dependency { parent, shuffle } in &node.dependencies {
-                match shuffle {
-                    None => stack.push(parent),
-                    Some(shuffle) => shuffles.push(ShuffleInput {
-                        shuffle: Arc::clone(shuffle),
-                        map_side: Arc::clone(parent),
-                        reducers: node.partition_count(),
-                        site: node.site,
-                    }),
-                }
-            }
-        }
-        Self { nodes: nodes.into_values().collect(), shuffles }
-    }
-
-    /// Indexed like the plan's nodes.
-    pub fn sites(&self) -> Vec<Site> {
-        self.nodes.iter().map(|node| node.site).collect()
-    }
-
-    pub fn plan(&self, sink: Shipped, map_outputs: impl Fn(ShuffleId) -> Vec<Arc<MapStatus>>) -> Result<Plan> {
-        let input = |dependency: &Dependency| match &dependency.shuffle {
-            Some(shuffle) => Input::Shuffle(shuffle.id),
-            None => Input::Node(self.nodes.partition_point(|node| node.id < dependency.parent.id)),
-        };
-        let nodes = self.nodes.iter().map(|node| {
-            Ok(PlanNode { operator: node.operator.clone()?, inputs: node.dependencies.iter().map(input).collect() })
-        });
-        let map_outputs = self.shuffles.iter().map(|input| (input.shuffle.id, map_outputs(input.shuffle.id))).collect();
-        Ok(Plan { nodes: nodes.collect::<Result<_>>()?, sink, map_outputs })
-    }
-
-    /// The splits that the task for `partition` will open.
-    pub fn splits(&self, partition: usize) -> Vec<Split> {
-        let nodes = self.nodes.iter().enumerate();
-        nodes
-            .filter_map(|(node, source)| {
-                Some(Split { node, partition, description: source.splits().get(partition)?.clone() })
-            })
-            .collect()
-    }
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct CachedBlock {
+    pub location: BlockLocation,
+    pub size: u64,
 }

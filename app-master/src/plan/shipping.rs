@@ -18,6 +18,7 @@ use std::any::Any;
 use std::fs::File;
 use std::io::{self, Read};
 use std::ops::Deref;
+use std::sync::Arc;
 
 use aws_lc_rs::digest;
 use bytes::Bytes;
@@ -25,6 +26,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::codec::{self, CodecError};
 use crate::data::Closure;
+use crate::ids::VariableId;
+use crate::shared::{Variable, VariableKind};
 
 pub(crate) type Received = Box<dyn Any + Send + Sync>;
 type Decoder = fn(&[u8]) -> Result<Received, CodecError>;
@@ -40,12 +43,19 @@ fn anchor() -> usize {
 pub(crate) struct Shipped {
     offset: isize,
     fields: Bytes,
+    pub(super) accumulators: Vec<VariableId>,
+    /// On the driver, the broadcasts and accumulators that the value names.
+    #[serde(skip)]
+    pub(super) variables: Vec<Arc<Variable>>,
 }
 
 impl Shipped {
     pub fn new(value: &impl Serialize, decoder: Decoder) -> Result<Self, CodecError> {
         let offset = (decoder as usize).wrapping_sub(anchor()) as isize;
-        Ok(Self { offset, fields: codec::encode(value)?.into() })
+        let (fields, variables) = Variable::named_by(|| codec::encode(value));
+        let accumulators = variables.iter().filter(|variable| matches!(variable.kind, VariableKind::Accumulator(_)));
+        let accumulators = accumulators.map(|variable| variable.id).collect();
+        Ok(Self { offset, fields: fields?.into(), accumulators, variables })
     }
 
     pub fn receive(&self) -> Result<Received, String> {
@@ -217,7 +227,7 @@ mod tests {
     fn an_offset_outside_the_code_is_refused() {
         let heap = Box::new(0u8);
         let offset = (&raw const *heap as usize).wrapping_sub(anchor()) as isize;
-        let error = Shipped { offset, fields: Bytes::new() }.receive().unwrap_err();
+        let error = Shipped { offset, ..Shipped::new(&0u32, decode_number).unwrap() }.receive().unwrap_err();
         assert!(error.contains("outside this executable"), "{error}");
     }
 }

@@ -1,16 +1,13 @@
 //! Operators that look at one record at a time.
-//!
-//! Each is written once, for a closure that is also given a value. The plain methods pass `()`.
 
-use std::collections::VecDeque;
-use std::marker::PhantomData;
+use std::fmt::Display;
 
 use serde::{Deserialize, Serialize};
 
-use super::Rdd;
+use super::{Call, Rdd};
 use crate::data::{Closure, Data};
-use crate::plan::{BATCH, Batches, Code, Operator, Partition, Site, Stream};
-use crate::scheduler::TaskResult;
+use crate::plan::{BATCH, Code, Operator, Partition, Site, Stream};
+use crate::scheduler::{TaskFailure, TaskResult};
 
 impl<T: Data> Rdd<T> {
     /// Replaces each record with what `f` makes of it.
@@ -24,6 +21,35 @@ impl<T: Data> Rdd<T> {
     pub fn map<U: Data, F: Fn(T) -> U + Closure>(&self, f: F) -> Rdd<U> {
         let () = Code::<F>::CAPTURES_NOTHING;
         self.narrow(Site::caller("map"), Map(Call::new((), move |_: &(), record| f(record))))
+    }
+
+    /// Like [`map`](Self::map), and an error fails the task as a panic would: after 4 tries, the job fails with it.
+    ///
+    /// ```
+    /// let ctx = stokehold::Context::local()?;
+    /// let parse = |cell: &str| ctx.parallelize([cell.to_owned()], 1).try_map(|cell| cell.parse::<u8>()).collect();
+    /// assert_eq!(parse("7")?, [7]);
+    /// assert!(parse("seven").unwrap_err().to_string().contains("invalid digit"));
+    /// # Ok::<(), stokehold::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn try_map<U: Data, E: Display, F: Fn(T) -> Result<U, E> + Closure>(&self, f: F) -> Rdd<U> {
+        let () = Code::<F>::CAPTURES_NOTHING;
+        let call = Call::new((), move |_: &(), record| f(record).map_err(TaskFailure::from_user));
+        self.narrow(Site::caller("try_map"), TryMap(call))
+    }
+
+    /// Replaces each record with what `f` makes of it, and drops those for which that is `None`.
+    ///
+    /// ```
+    /// let digits = stokehold::Context::local()?.parallelize(['4', 'x', '2'], 2).filter_map(|c| c.to_digit(10));
+    /// assert_eq!(digits.collect()?, [4, 2]);
+    /// # Ok::<(), stokehold::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn filter_map<U: Data, F: Fn(T) -> Option<U> + Closure>(&self, f: F) -> Rdd<U> {
+        let () = Code::<F>::CAPTURES_NOTHING;
+        self.narrow(Site::caller("filter_map"), FlatMap(Call::new((), move |_: &(), record| f(record))))
     }
 
     /// Keeps the records that `f` accepts.
@@ -95,21 +121,6 @@ impl<T> Extend<T> for Emitter<T> {
     }
 }
 
-/// A user's closure from `T` to `U`, and the value that it is given first.
-#[derive(Serialize, Deserialize)]
-#[serde(bound = "W: Data, F: Closure")]
-pub(crate) struct Call<W, F, T, U> {
-    value: W,
-    f: Code<F>,
-    types: PhantomData<fn(T) -> U>,
-}
-
-impl<W, F: Closure, T, U> Call<W, F, T, U> {
-    pub fn new(value: W, f: F) -> Self {
-        Self { value, f: Code::new(f), types: PhantomData }
-    }
-}
-
 macro_rules! operators {
     ($($name:ident),*) => {$(
         #[derive(Serialize, Deserialize)]
@@ -118,7 +129,7 @@ macro_rules! operators {
     )*};
 }
 
-operators!(Map, Filter, FlatMap, FlatMapInto);
+operators!(Map, TryMap, Filter, FlatMap, FlatMapInto);
 
 impl<W: Data, T: Data, U: Data, F: Fn(&W, T) -> U + Closure> Operator for Map<W, F, T, U> {
     type Out = U;
@@ -130,6 +141,19 @@ impl<W: Data, T: Data, U: Data, F: Fn(&W, T) -> U + Closure> Operator for Map<W,
             parent.pull(&mut batch)?;
             out.extend(batch.drain(..).map(|record| f(value, record)));
             Ok(())
+        })
+    }
+}
+
+impl<W: Data, T: Data, U: Data, F: Fn(&W, T) -> TaskResult<U> + Closure> Operator for TryMap<W, F, T, U> {
+    type Out = U;
+
+    fn open<'a>(&'a self, partition: Partition<'a>) -> TaskResult<impl Stream<U> + 'a> {
+        let Call { value, f, .. } = &self.0;
+        let (mut parent, mut batch) = (partition.parent::<T>(0)?, Vec::new());
+        Ok(move |out: &mut Vec<U>| {
+            parent.pull(&mut batch)?;
+            batch.drain(..).try_for_each(|record| f(value, record).map(|record| out.push(record)))
         })
     }
 }
@@ -158,7 +182,7 @@ where
 
     fn open<'a>(&'a self, partition: Partition<'a>) -> TaskResult<impl Stream<I::Item> + 'a> {
         let Call { value, f, .. } = &self.0;
-        let mut parent = Records::new(partition.parent::<T>(0)?);
+        let mut parent = partition.parent::<T>(0)?.one_by_one();
         let mut items: Option<I::IntoIter> = None;
         Ok(move |out: &mut Vec<I::Item>| {
             loop {
@@ -182,7 +206,7 @@ impl<W: Data, T: Data, U: Data, F: Fn(&W, T, &mut Emitter<U>) + Closure> Operato
 
     fn open<'a>(&'a self, partition: Partition<'a>) -> TaskResult<impl Stream<U> + 'a> {
         let Call { value, f, .. } = &self.0;
-        let mut parent = Records::new(partition.parent::<T>(0)?);
+        let mut parent = partition.parent::<T>(0)?.one_by_one();
         Ok(move |out: &mut Vec<U>| {
             let mut emitter = Emitter(std::mem::take(out));
             while emitter.0.len() < BATCH
@@ -193,33 +217,5 @@ impl<W: Data, T: Data, U: Data, F: Fn(&W, T, &mut Emitter<U>) + Closure> Operato
             *out = emitter.0;
             Ok(())
         })
-    }
-}
-
-/// A parent's records one at a time, for operators that may stop in the middle of a batch.
-struct Records<'a, T> {
-    parent: Batches<'a, T>,
-    batch: VecDeque<T>,
-}
-
-impl<'a, T> Records<'a, T> {
-    fn new(parent: Batches<'a, T>) -> Self {
-        Self { parent, batch: VecDeque::new() }
-    }
-
-    #[inline]
-    fn next(&mut self) -> TaskResult<Option<T>> {
-        if self.batch.is_empty() {
-            self.refill()?;
-        }
-        Ok(self.batch.pop_front())
-    }
-
-    #[cold]
-    fn refill(&mut self) -> TaskResult<()> {
-        let mut batch = std::mem::take(&mut self.batch).into();
-        self.parent.pull(&mut batch)?;
-        self.batch = batch.into();
-        Ok(())
     }
 }

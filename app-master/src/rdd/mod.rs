@@ -1,16 +1,29 @@
 //! The [`Rdd`] handle. Each family of operators has its own file, with its public methods beside its operators.
 
 mod actions;
+mod call;
+mod cartesian;
+mod checkpoint;
+mod concat;
 mod elementwise;
 mod parallelize;
+mod partitionwise;
+mod persist;
+mod records;
+mod sample;
 mod with;
+mod zip;
 
 use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+pub use actions::LocalIterator;
+pub(crate) use call::Call;
 pub use elementwise::Emitter;
-pub(crate) use elementwise::{Call, FlatMap, Map};
+pub(crate) use elementwise::{FlatMap, Map};
+pub use persist::StorageLevel;
+pub use records::Records;
 pub use with::With;
 
 use crate::context::Context;
@@ -46,8 +59,12 @@ impl<T: Data> Rdd<T> {
 
     /// An RDD whose every partition is computed from the same partition of this one.
     pub(crate) fn narrow<O: Operator>(&self, site: Site, operator: O) -> Rdd<O::Out> {
-        let dependency = Dependency { parent: Arc::clone(&self.node), shuffle: None };
-        Rdd::new(&self.context, site, operator, vec![dependency], Partitions::Inherited)
+        Rdd::new(&self.context, site, operator, vec![self.dependency()], Partitions::Inherited)
+    }
+
+    /// A dependency on this RDD without a shuffle.
+    pub(crate) fn dependency(&self) -> Dependency {
+        Dependency { parent: Arc::clone(&self.node), shuffle: None }
     }
 
     /// A dependency on this RDD through a new shuffle, whose map tasks end in `writer`.
@@ -55,7 +72,8 @@ impl<T: Data> Rdd<T> {
         Dependency { parent: Arc::clone(&self.node), shuffle: Some(self.context.new_shuffle(ship_sink(&writer))) }
     }
 
-    /// The number of partitions. It lists the input files if no action has yet, but runs no job.
+    /// The number of partitions. It lists the input files if no action has yet. The only job that it may run is the
+    /// count for a [`zip_with_index`](Self::zip_with_index).
     ///
     /// ```
     /// let numbers = stokehold::Context::local()?.parallelize(0..100, 4);

@@ -1,13 +1,17 @@
 //! Giving a value to a closure that may not capture it.
 
-use super::Rdd;
-use super::elementwise::{Call, Emitter, Filter, FlatMap, FlatMapInto, Map};
+use std::fmt::Display;
+
+use super::elementwise::{Emitter, Filter, FlatMap, FlatMapInto, Map, TryMap};
+use super::{Call, Rdd};
 use crate::data::{Closure, Data};
 use crate::plan::{Code, Site};
+use crate::scheduler::TaskFailure;
 
 impl<T: Data> Rdd<T> {
     /// Hands `value` to the next operator's closure, as its first argument. Use a tuple for several values.
-    /// It travels once to each executor per stage.
+    /// It travels once to each executor per stage, or once in all if it is a [`Broadcast`](crate::Broadcast).
+    /// An [`Accumulator`](crate::Accumulator) comes this way too.
     ///
     /// ```
     /// let limit = 7;
@@ -49,6 +53,33 @@ impl<T: Data, W: Data> With<T, W> {
     pub fn map<U: Data, F: Fn(&W, T) -> U + Closure>(self, f: F) -> Rdd<U> {
         let () = Code::<F>::CAPTURES_NOTHING;
         self.rdd.narrow(Site::caller("map"), Map(Call::new(self.value, f)))
+    }
+
+    /// [`Rdd::try_map`], with the value.
+    ///
+    /// ```
+    /// let cells = stokehold::Context::local()?.parallelize(["ff".to_owned()], 1);
+    /// assert_eq!(cells.with(16).try_map(|&radix, cell| u8::from_str_radix(&cell, radix)).collect()?, [255]);
+    /// # Ok::<(), stokehold::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn try_map<U: Data, E: Display, F: Fn(&W, T) -> Result<U, E> + Closure>(self, f: F) -> Rdd<U> {
+        let () = Code::<F>::CAPTURES_NOTHING;
+        let call = Call::new(self.value, move |value: &W, record| f(value, record).map_err(TaskFailure::from_user));
+        self.rdd.narrow(Site::caller("try_map"), TryMap(call))
+    }
+
+    /// [`Rdd::filter_map`], with the value.
+    ///
+    /// ```
+    /// let numbers = stokehold::Context::local()?.parallelize(1..=4u8, 2);
+    /// assert_eq!(numbers.with(3).filter_map(|&base, n| n.checked_sub(base)).collect()?, [0, 1]);
+    /// # Ok::<(), stokehold::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn filter_map<U: Data, F: Fn(&W, T) -> Option<U> + Closure>(self, f: F) -> Rdd<U> {
+        let () = Code::<F>::CAPTURES_NOTHING;
+        self.rdd.narrow(Site::caller("filter_map"), FlatMap(Call::new(self.value, f)))
     }
 
     /// [`Rdd::filter`], with the value.

@@ -1,35 +1,59 @@
 //! Cuts jobs into stages, runs each once its input exists, and recomputes what is lost.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
+use super::cached_blocks::CacheTracker;
+use super::job::{ActiveJob, JobSubmitted, Round};
 use super::map_outputs::{MapOutputTracker, Registration};
 use super::stage::{ResultStage, ShuffleMapStage, Stage, StageKind};
 use super::task::{EncodedResult, TaskFailure, TaskSet};
+use crate::block::{BlockLocation, CacheNews};
 use crate::error::{Error, Result};
-use crate::ids::{ExecutorId, JobId, ShuffleId, StageId, TaskSetId};
-use crate::plan::{Node, Pipeline, Shipped, ShuffleInput, Site};
+use crate::ids::{CacheId, ExecutorId, JobId, RddId, ShuffleId, StageId, TaskSetId};
+use crate::plan::{Node, ShuffleInput, computed_from};
+use crate::rdd::StorageLevel;
 use crate::shuffle::MapStatus;
 
 const MAX_STRIKES: u32 = 4;
 
-pub(crate) struct JobSubmitted {
-    pub job: JobId,
-    /// Already resolved.
-    pub rdd: Arc<Node>,
-    pub sink: Shipped,
-    pub site: Site,
-}
-
 pub(super) enum DagEvent {
     JobSubmitted(JobSubmitted),
+    RoundSubmitted(JobId, Round),
     JobCancelled(JobId, Error),
-    MapTaskSucceeded { set: TaskSetId, partition: usize, status: MapStatus },
-    ResultTaskSucceeded { set: TaskSetId, partition: usize, result: EncodedResult },
-    FetchFailed { set: TaskSetId, source: ExecutorId, cause: String },
+    MapTaskSucceeded {
+        set: TaskSetId,
+        partition: usize,
+        status: MapStatus,
+    },
+    /// Comes before the result is fetched, so that one over the limit never is.
+    ResultAnnounced {
+        set: TaskSetId,
+        partition: usize,
+        size: u64,
+    },
+    ResultTaskSucceeded {
+        set: TaskSetId,
+        partition: usize,
+        result: EncodedResult,
+    },
+    FetchFailed {
+        set: TaskSetId,
+        source: ExecutorId,
+        cause: String,
+    },
+    CacheLost {
+        set: TaskSetId,
+        rdd: RddId,
+        partition: usize,
+        cause: String,
+    },
     TaskSetFailed(TaskSetId, Error),
     ExecutorLost(ExecutorId),
     ShuffleDropped(ShuffleId),
+    Persisted(RddId, Weak<Node>, StorageLevel),
+    Unpersisted(RddId),
+    CacheChanged(BlockLocation, Vec<CacheNews>),
 }
 
 pub(super) enum DagAction {
@@ -42,20 +66,20 @@ pub(super) enum DagAction {
     Close(TaskSetId),
     /// Replaces any earlier result for that partition.
     Deliver(JobId, usize, EncodedResult),
+    /// The round's results may leave, and the job goes on.
+    EndRound(JobId),
     Finish(JobId, Result<()>),
     DropShuffle(ShuffleId),
-}
-
-struct ActiveJob {
-    result_stage: StageId,
+    DropCache(CacheId),
 }
 
 #[derive(Default)]
 pub(super) struct DagScheduler {
-    jobs: HashMap<JobId, ActiveJob>,
+    jobs: BTreeMap<JobId, ActiveJob>,
     stages: BTreeMap<StageId, Stage>,
     map_stages: HashMap<ShuffleId, StageId>,
     outputs: MapOutputTracker,
+    caches: CacheTracker,
     next_stage: StageId,
     /// Stages to look at again before the current event is done.
     unsettled: VecDeque<StageId>,
@@ -65,21 +89,32 @@ pub(super) struct DagScheduler {
 impl DagScheduler {
     pub fn handle(&mut self, event: DagEvent) -> Vec<DagAction> {
         match event {
-            DagEvent::JobSubmitted(job) => self.job_submitted(job),
-            DagEvent::JobCancelled(job, reason) => {
-                if let Some(job) = self.jobs.get(&job) {
-                    self.fail(job.result_stage, reason);
-                }
+            DagEvent::JobSubmitted(job) => {
+                self.jobs
+                    .insert(job.job, ActiveJob { submitted: job, result_stage: None, has_returned_results: false });
             }
+            DagEvent::RoundSubmitted(job, round) => self.round_submitted(job, round),
+            DagEvent::JobCancelled(job, reason) => self.fail_job(job, reason),
+            DagEvent::ResultAnnounced { set, partition, size } => self.result_announced(set, partition, size),
             DagEvent::MapTaskSucceeded { set, partition, status } => self.map_task_succeeded(set, partition, status),
             DagEvent::ResultTaskSucceeded { set, partition, result } => self.result_arrived(set, partition, result),
             DagEvent::FetchFailed { set, source, cause } => self.fetch_failed(set, source, cause),
+            DagEvent::CacheLost { set, rdd, partition, cause } => self.cache_lost(set, rdd, partition, cause),
             DagEvent::TaskSetFailed(set, error) => {
                 if self.is_live(set) {
                     self.fail(set.stage, error);
                 }
             }
-            DagEvent::ExecutorLost(executor) => self.outputs.lose_executor(executor, self.outputs.epoch()),
+            DagEvent::ExecutorLost(executor) => {
+                self.outputs.lose_executor(executor, self.outputs.epoch());
+                self.caches.lose_executor(executor);
+            }
+            DagEvent::Persisted(rdd, node, level) => self.caches.persist(rdd, node, level),
+            DagEvent::Unpersisted(rdd) => self.actions.extend(self.caches.unpersist(rdd).map(DagAction::DropCache)),
+            DagEvent::CacheChanged(location, news) => {
+                let unwanted = news.into_iter().filter_map(|news| self.caches.hear(&location, news));
+                self.actions.extend(unwanted.map(DagAction::DropCache));
+            }
             DagEvent::ShuffleDropped(shuffle) => {
                 if self.outputs.remove_shuffle(shuffle) {
                     self.actions.push(DagAction::DropShuffle(shuffle));
@@ -101,24 +136,17 @@ impl DagScheduler {
         self.stages.get(&set.stage).and_then(|stage| stage.live.as_ref()).is_some_and(|live| live.id == set)
     }
 
-    fn job_submitted(&mut self, JobSubmitted { job, rdd, sink, site }: JobSubmitted) {
-        let partitions = rdd.partition_count();
-        let stage = ResultStage { job, sink, site, partitions, missing: (0..partitions).collect() };
-        let result_stage = self.add_stage(StageKind::Result(stage), &rdd);
-        self.jobs.insert(job, ActiveJob { result_stage });
+    fn round_submitted(&mut self, job: JobId, round: Round) {
+        let Some(active) = self.jobs.get_mut(&job) else { return };
+        active.result_stage = Some(self.next_stage);
+        let (site, rdd) = (active.submitted.site, Arc::clone(&active.submitted.rdd));
+        self.add_stage(StageKind::Result(ResultStage::new(job, site, round)), rdd);
     }
 
-    fn add_stage(&mut self, kind: StageKind, last: &Arc<Node>) -> StageId {
-        let pipeline = Pipeline::ending_at(last);
-        for input in &pipeline.shuffles {
-            self.outputs.add_shuffle(input.shuffle.id, input.map_side.partition_count());
-            if let StageKind::ShuffleMap(stage) = &kind {
-                self.outputs.add_reader(input.shuffle.id, stage.output.shuffle.id);
-            }
-        }
+    fn add_stage(&mut self, kind: StageKind, rdd: Arc<Node>) -> StageId {
         let id = self.next_stage;
         self.next_stage.0 += 1;
-        self.stages.insert(id, Stage::new(id, kind, pipeline));
+        self.stages.insert(id, Stage::new(id, kind, rdd));
         self.unsettled.push_back(id);
         id
     }
@@ -129,13 +157,15 @@ impl DagScheduler {
         if stage.is_complete(&self.outputs) {
             return self.remove(id, &Ok(()));
         }
-        if stage.live.is_some() {
+        if stage.live.is_some() || !stage.parents.is_empty() {
             return;
         }
-        let inputs = stage.pipeline.shuffles.iter();
+        let pipeline = stage.pipeline(&self.caches);
+        pipeline.shuffles.iter().for_each(|input| self.outputs.add_shuffle(input));
+        let inputs = pipeline.shuffles.iter();
         let missing: Vec<_> = inputs.filter(|input| !self.outputs.is_complete(input.shuffle.id)).cloned().collect();
         if missing.is_empty() {
-            match stage.new_attempt(&self.outputs) {
+            match stage.new_attempt(&pipeline, &self.outputs, &self.caches) {
                 Ok(set) => self.actions.push(DagAction::Submit(set)),
                 Err(error) => self.fail(id, error),
             }
@@ -152,7 +182,7 @@ impl DagScheduler {
         if let Some(&stage) = self.map_stages.get(&shuffle) {
             return stage;
         }
-        let stage = self.add_stage(StageKind::ShuffleMap(ShuffleMapStage { output }), &last);
+        let stage = self.add_stage(StageKind::ShuffleMap(ShuffleMapStage { output }), last);
         self.map_stages.insert(shuffle, stage);
         stage
     }
@@ -167,6 +197,15 @@ impl DagScheduler {
         }
         if registration != Registration::Ignored || self.is_live(set) {
             self.partition_reported(set, partition);
+        }
+    }
+
+    fn result_announced(&mut self, set: TaskSetId, partition: usize, size: u64) {
+        let Some(Stage { kind: StageKind::Result(stage), .. }) = self.stages.get_mut(&set.stage) else { return };
+        let limit = self.jobs[&stage.job].submitted.max_result_size;
+        if stage.total_size_with(partition, size) > limit {
+            let error = Error::ResultTooLarge { operator: stage.site.to_string(), limit };
+            self.fail(set.stage, error);
         }
     }
 
@@ -198,16 +237,28 @@ impl DagScheduler {
     }
 
     fn fetch_failed(&mut self, set: TaskSetId, source: ExecutorId, cause: String) {
-        let Some(stage) = self.stages.get_mut(&set.stage) else { return };
-        let Some(&epoch) = stage.attempts.get(&set) else { return };
+        let Some(&epoch) = self.stages.get(&set.stage).and_then(|stage| stage.attempts.get(&set)) else { return };
         // A zombie's failure costs no strike, but it may be the first news of another executor.
         self.outputs.lose_executor(source, epoch);
+        self.input_lost(set, Some(TaskFailure::FetchFailed { executor: source, cause }));
+    }
+
+    /// Eviction is ordinary, so the first loss of each RDD's blocks costs no strike.
+    fn cache_lost(&mut self, set: TaskSetId, rdd: RddId, partition: usize, cause: String) {
+        self.caches.forget(rdd, partition);
+        let Some(stage) = self.stages.get_mut(&set.stage) else { return };
+        let repeated = !stage.distrusted.insert(rdd);
+        self.input_lost(set, repeated.then_some(TaskFailure::CacheLost { rdd, partition, cause }));
+    }
+
+    /// Turns a live attempt into a zombie, and plans the stage again.
+    fn input_lost(&mut self, set: TaskSetId, strike: Option<TaskFailure>) {
+        let Some(stage) = self.stages.get_mut(&set.stage) else { return };
         if stage.live.take_if(|live| live.id == set).is_none() {
             return;
         }
-        stage.strikes += 1;
-        if stage.strikes == MAX_STRIKES {
-            let last = TaskFailure::FetchFailed { executor: source, cause };
+        stage.strikes += u32::from(strike.is_some());
+        if let Some(last) = strike.filter(|_| stage.strikes == MAX_STRIKES) {
             let error = stage.failure(format!("it lost its input {MAX_STRIKES} times; the last time: {last}"));
             return self.fail(set.stage, error);
         }
@@ -217,17 +268,38 @@ impl DagScheduler {
 
     /// A rerun map task wrote other records than before, so old and new results downstream must not be mixed.
     fn restart_readers_of(&mut self, changed: ShuffleId) {
-        let affected = self.outputs.void_readers_of(changed);
-        for stage in self.stages.values_mut() {
-            if stage.pipeline.shuffles.iter().any(|input| affected.contains(&input.shuffle.id)) {
-                stage.live = None;
-                self.actions.extend(std::mem::take(&mut stage.attempts).into_keys().map(DagAction::Close));
-                if let StageKind::Result(stage) = &mut stage.kind {
-                    stage.missing = (0..stage.partitions).collect();
-                }
-                self.unsettled.push_back(stage.id);
+        let jobs = self.jobs.values().map(|job| Arc::clone(&job.submitted.rdd));
+        let in_use: Vec<_> = jobs.chain(self.outputs.map_sides()).chain(self.caches.nodes()).collect();
+        let void = computed_from(changed, &in_use);
+        self.outputs.void(|node| void.contains(&node.id));
+        self.actions.extend(void.iter().filter_map(|&rdd| self.caches.void(rdd)).map(DagAction::DropCache));
+        for stage in self.stages.values_mut().filter(|stage| void.contains(&stage.rdd.id)) {
+            stage.live = None;
+            self.actions.extend(std::mem::take(&mut stage.attempts).into_keys().map(DagAction::Close));
+            if let StageKind::Result(stage) = &mut stage.kind {
+                stage.restart();
             }
+            self.unsettled.push_back(stage.id);
         }
+        let too_late =
+            self.jobs.values().filter(|job| job.has_returned_results && void.contains(&job.submitted.rdd.id));
+        let too_late: Vec<_> = too_late.map(|job| (job.submitted.job, job.submitted.site)).collect();
+        for (job, site) in too_late {
+            self.fail_job(job, Error::InputChanged { operator: site.to_string() });
+        }
+    }
+
+    fn fail_job(&mut self, job: JobId, error: Error) {
+        match self.jobs.get(&job).map(|job| job.result_stage) {
+            Some(Some(stage)) => self.fail(stage, error),
+            Some(None) => self.finish(job, Err(error)),
+            None => {}
+        }
+    }
+
+    fn finish(&mut self, job: JobId, outcome: Result<()>) {
+        self.jobs.remove(&job);
+        self.actions.push(DagAction::Finish(job, outcome));
     }
 
     /// Fails a stage, and with it every job that waits for it.
@@ -248,10 +320,11 @@ impl DagScheduler {
             self.actions.extend(stage.attempts.into_keys().map(DagAction::Close));
             match stage.kind {
                 StageKind::ShuffleMap(stage) => _ = self.map_stages.remove(&stage.output.shuffle.id),
-                StageKind::Result(ResultStage { job, .. }) => {
-                    self.jobs.remove(&job);
-                    self.actions.push(DagAction::Finish(job, outcome.clone()));
+                StageKind::Result(ResultStage { job, round, .. }) if outcome.is_ok() && !round.last => {
+                    self.jobs.entry(job).and_modify(|job| (job.result_stage, job.has_returned_results) = (None, true));
+                    self.actions.push(DagAction::EndRound(job));
                 }
+                StageKind::Result(ResultStage { job, .. }) => self.finish(job, outcome.clone()),
             }
             for child in stage.children {
                 self.stages.entry(child).and_modify(|child| _ = child.parents.remove(&id));

@@ -2,30 +2,40 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::thread::{self, JoinHandle};
+use std::time::Instant;
 
 use bytes::Bytes;
 use tokio::sync::mpsc;
 
-use super::dag::{DagAction, DagEvent, DagScheduler, JobSubmitted};
+use super::dag::{DagAction, DagEvent, DagScheduler};
+use super::job::{JobSubmitted, Round};
 use super::job_waiter::JobListener;
 use super::result_getter::TaskResultGetter;
-use super::task::{StatusUpdate, TaskFailure, TaskOutput};
+use super::task::{Delivery, StatusUpdate, TaskFailure, TaskOutput, TaskSet};
 use super::task_scheduler::{ExecutorLoss, TaskEnd, TaskScheduler};
 use crate::backend::{ExecutorLink, SchedulerBackend};
 use crate::block::{BlockId, ReadError};
 use crate::error::{Error, Result};
-use crate::ids::{ExecutorId, JobId, ShuffleId, TaskId};
+use crate::ids::{ExecutorId, JobId, RddId, ShuffleId, TaskId, VariableId};
 use crate::net::ToExecutor;
+use crate::plan::Node;
+use crate::rdd::StorageLevel;
+use crate::shared::{Variable, VariableKind};
 
 /// Indirect results that are fetched at once.
 const RESULT_FETCHERS: usize = 8;
 
 pub(crate) enum Event {
     JobSubmitted(JobSubmitted, JobListener),
+    RoundSubmitted(JobId, Round),
     JobCancelled(JobId),
+    AllJobsCancelled,
+    Persisted(RddId, Weak<Node>, StorageLevel),
+    Unpersisted(RddId),
     ShuffleDropped(ShuffleId),
+    VariableDropped(VariableId),
     ExecutorAdded(ExecutorId, ExecutorLink),
     /// It gets no more tasks. `ExecutorLost` follows once the cause is known.
     ExecutorDisconnected(ExecutorId),
@@ -110,19 +120,28 @@ struct EventLoop {
     backend: SchedulerBackend,
     results: TaskResultGetter,
     listeners: HashMap<JobId, JobListener>,
+    /// The broadcasts and accumulators that some plan has named.
+    variables: HashMap<VariableId, Weak<Variable>>,
     no_executors: Option<Error>,
+    events: Events,
 }
 
 impl EventLoop {
     fn new(backend: SchedulerBackend, events: Events) -> Self {
-        let results = TaskResultGetter { blocks: Arc::clone(&backend.blocks), events };
-        let (dag, tasks, listeners) = Default::default();
-        Self { dag, tasks, backend, results, listeners, no_executors: None }
+        let results = TaskResultGetter { blocks: Arc::clone(&backend.blocks), events: events.clone() };
+        let (dag, tasks, listeners, variables) = Default::default();
+        Self { dag, tasks, backend, results, listeners, variables, no_executors: None, events }
     }
 
     async fn run(mut self, mut receiver: mpsc::UnboundedReceiver<Event>) {
         let mut events = Vec::new();
-        while receiver.recv_many(&mut events, 256).await > 0 {
+        loop {
+            // The loop holds a sender itself, so this returns only with events.
+            let received = receiver.recv_many(&mut events, 256);
+            match self.tasks.next_deadline() {
+                Some(deadline) => _ = tokio::time::timeout_at(deadline.into(), received).await,
+                None => _ = received.await,
+            }
             for event in events.drain(..) {
                 if matches!(event, Event::Stop) {
                     return;
@@ -130,7 +149,7 @@ impl EventLoop {
                 self.handle(event);
             }
             if self.tasks.has_pending_tasks() {
-                for launch in self.tasks.resource_offers(self.backend.offers()) {
+                for launch in self.tasks.resource_offers(self.backend.offers(), Instant::now()) {
                     self.backend.launch(launch);
                 }
             }
@@ -147,8 +166,14 @@ impl EventLoop {
                     self.tell_dag(DagEvent::JobSubmitted(job));
                 }
             },
-            Event::JobCancelled(job) => {
-                self.tell_dag(DagEvent::JobCancelled(job, Error::Driver("the job was cancelled".into())));
+            Event::RoundSubmitted(job, round) => self.tell_dag(DagEvent::RoundSubmitted(job, round)),
+            Event::JobCancelled(job) => self.tell_dag(DagEvent::JobCancelled(job, Error::Cancelled)),
+            Event::AllJobsCancelled => self.fail_all_jobs(&Error::Cancelled),
+            Event::Persisted(rdd, node, level) => self.tell_dag(DagEvent::Persisted(rdd, node, level)),
+            Event::Unpersisted(rdd) => self.tell_dag(DagEvent::Unpersisted(rdd)),
+            Event::VariableDropped(variable) => {
+                self.variables.remove(&variable);
+                self.backend.drop_broadcast(variable);
             }
             Event::ShuffleDropped(shuffle) => self.tell_dag(DagEvent::ShuffleDropped(shuffle)),
             Event::ExecutorAdded(executor, link) => self.backend.add_executor(executor, link),
@@ -160,8 +185,7 @@ impl EventLoop {
             }
             Event::NoExecutors(cause) => {
                 let error = self.no_executors.insert(Error::Driver(cause)).clone();
-                let jobs: Vec<_> = self.listeners.keys().copied().collect();
-                jobs.into_iter().for_each(|job| self.tell_dag(DagEvent::JobCancelled(job, error.clone())));
+                self.fail_all_jobs(&error);
             }
             Event::Status(executor, update) => self.status_update(executor, update),
             Event::ResultFetched { task, executor, bytes } => {
@@ -173,21 +197,54 @@ impl EventLoop {
         }
     }
 
-    fn status_update(&mut self, executor: ExecutorId, StatusUpdate { task, outcome, failed_node }: StatusUpdate) {
+    fn fail_all_jobs(&mut self, error: &Error) {
+        let jobs: Vec<_> = self.listeners.keys().copied().collect();
+        jobs.into_iter().for_each(|job| self.tell_dag(DagEvent::JobCancelled(job, error.clone())));
+    }
+
+    fn submit(&mut self, set: TaskSet) {
+        for variable in &set.plan.variables {
+            self.variables.entry(variable.id).or_insert_with(|| {
+                let (events, id) = (self.events.clone(), variable.id);
+                variable.on_drop(move || events.send(Event::VariableDropped(id)));
+                Arc::downgrade(variable)
+            });
+        }
+        self.tasks.submit(set);
+    }
+
+    fn status_update(&mut self, executor: ExecutorId, update: StatusUpdate) {
+        let StatusUpdate { task, outcome, failed_node, contributions, cache_news } = update;
         self.backend.free_slot(executor);
-        let end = match outcome {
-            Ok(TaskOutput::Map(status)) => TaskEnd::Mapped(status),
-            Ok(TaskOutput::Direct(bytes)) => TaskEnd::Returned(bytes),
-            Ok(TaskOutput::Indirect { location, block, size }) => {
-                tracing::debug!(%task, size, "fetching an indirect result");
-                return self.results.fetch(task, location, block);
+        for contribution in contributions {
+            let variable = self.variables.get(&contribution.accumulator).and_then(Weak::upgrade);
+            if let Some(VariableKind::Accumulator(ledger)) = variable.as_deref().map(|variable| &variable.kind) {
+                ledger.record(task, contribution);
             }
+        }
+        if let Some((location, news)) = cache_news.filter(|_| self.backend.has_executor(executor)) {
+            self.tell_dag(DagEvent::CacheChanged(location, news));
+        }
+        if let (Ok(TaskOutput::Result { raw_size, .. }), Some((set, partition))) = (&outcome, self.tasks.running(task))
+        {
+            self.tell_dag(DagEvent::ResultAnnounced { set, partition, size: *raw_size });
+        }
+        let wanted = self.tasks.running(task).is_some();
+        match outcome {
+            Ok(TaskOutput::Map(_, status)) if wanted => self.task_ended(task, TaskEnd::Mapped(status)),
+            Ok(TaskOutput::Map(shuffle, _)) => {
+                self.backend.send(executor, ToExecutor::DropBlock(BlockId::MapOutput(shuffle, task)));
+            }
+            Ok(TaskOutput::Result { delivery, .. }) => match delivery {
+                Delivery::Direct(bytes) => self.task_ended(task, TaskEnd::Returned(bytes)),
+                Delivery::Indirect(location) if wanted => self.results.fetch(task, location),
+                Delivery::Indirect(_) => self.backend.send(executor, ToExecutor::DropBlock(BlockId::Result(task))),
+            },
             Err(failure) => {
                 tracing::debug!(%task, %executor, %failure, "task failed");
-                TaskEnd::Failed { failure, node: failed_node }
+                self.task_ended(task, TaskEnd::Failed { failure, node: failed_node });
             }
-        };
-        self.task_ended(task, end);
+        }
     }
 
     fn task_ended(&mut self, task: TaskId, end: TaskEnd) {
@@ -199,7 +256,7 @@ impl EventLoop {
     fn tell_dag(&mut self, event: DagEvent) {
         for action in self.dag.handle(event) {
             match action {
-                DagAction::Submit(set) => self.tasks.submit(set),
+                DagAction::Submit(set) => self.submit(set),
                 DagAction::Retire(set) => self.tasks.retire(set),
                 DagAction::Skip(set, partition) => self.tasks.skip(set, partition),
                 DagAction::Close(set) => {
@@ -213,12 +270,14 @@ impl EventLoop {
                         listener.deliver(partition, result);
                     }
                 }
+                DagAction::EndRound(job) => _ = self.listeners.entry(job).and_modify(JobListener::end_round),
                 DagAction::Finish(job, outcome) => {
                     if let Some(listener) = self.listeners.remove(&job) {
                         listener.finish(outcome);
                     }
                 }
-                DagAction::DropShuffle(shuffle) => self.backend.drop_shuffle(shuffle),
+                DagAction::DropShuffle(shuffle) => self.backend.send_to_all(|| ToExecutor::DropShuffle(shuffle)),
+                DagAction::DropCache(cache) => self.backend.send_to_all(|| ToExecutor::DropCache(cache)),
             }
         }
     }

@@ -1,21 +1,25 @@
 //! The two ends of one job's results: the loop sends them, and the action's thread waits for them.
 
-use std::sync::mpsc;
+use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, mpsc};
 
-use serde::de::DeserializeOwned;
-
-use super::dag::JobSubmitted;
 use super::event_loop::{Event, Events};
+use super::job::{JobSubmitted, Round};
+use super::job_group::Membership;
 use super::result_getter::TaskResultGetter;
 use super::task::EncodedResult;
+use crate::data::Data;
 use crate::error::{Error, Result};
 use crate::ids::JobId;
+use crate::plan::{Node, Sink, Site, ship_sink};
 
 /// Results are held back until they are this many bytes, so that tiny tasks do not each wake the waiter.
 const WORTH_WAKING: usize = 64 << 10;
 
 struct Update {
     results: Vec<(usize, EncodedResult)>,
+    /// Set when a round has ended.
     end: Option<Result<()>>,
 }
 
@@ -34,6 +38,10 @@ impl JobListener {
         }
     }
 
+    pub(super) fn end_round(&mut self) {
+        self.send(Some(Ok(())));
+    }
+
     pub(super) fn finish(mut self, outcome: Result<()>) {
         self.send(Some(outcome));
     }
@@ -45,46 +53,81 @@ impl JobListener {
     }
 }
 
-/// Dropping it before the job has ended cancels the job.
-pub(crate) struct JobWaiter<'a> {
-    events: &'a Events,
-    unfinished: Option<JobId>,
-    partitions: usize,
-    updates: mpsc::Receiver<Update>,
+/// The way to start jobs. Unlike a `Context` it does not keep the driver alive, so a lineage may hold one.
+#[derive(Clone)]
+pub(crate) struct Jobs {
+    pub events: Events,
+    pub max_result_size: u64,
 }
 
-impl<'a> JobWaiter<'a> {
-    pub fn submit(events: &'a Events, job: JobSubmitted) -> Self {
+impl Jobs {
+    /// Resolves `rdd` and opens a job on it, which computes nothing until it is given a round.
+    pub fn start(&self, rdd: &Arc<Node>, site: Site) -> Result<JobWaiter> {
+        static NEXT_JOB: AtomicU64 = AtomicU64::new(0);
+        rdd.resolve()?;
+        let job = JobId(NEXT_JOB.fetch_add(1, Ordering::Relaxed));
         let (sender, updates) = mpsc::channel();
-        let waiter = Self { events, unfinished: Some(job.job), partitions: job.rdd.partition_count(), updates };
-        events.send(Event::JobSubmitted(job, JobListener { updates: sender, held: Vec::new(), held_bytes: 0 }));
-        waiter
+        let submitted = JobSubmitted { job, rdd: Arc::clone(rdd), site, max_result_size: self.max_result_size };
+        self.events
+            .send(Event::JobSubmitted(submitted, JobListener { updates: sender, held: Vec::new(), held_bytes: 0 }));
+        let groups = Membership::of_this_thread(job);
+        let waiter = JobWaiter { job, events: self.events.clone(), updates, groups, ended: false };
+        waiter.groups.join(&self.events).map(|()| waiter)
+    }
+}
+
+/// Dropping it ends the job, and kills any tasks that are running for it.
+pub(crate) struct JobWaiter {
+    job: JobId,
+    events: Events,
+    updates: mpsc::Receiver<Update>,
+    groups: Membership,
+    ended: bool,
+}
+
+impl JobWaiter {
+    /// Feeds those partitions to `sink`, and returns the `U`s that it wrote for each. Later rounds see the same
+    /// version of every shuffle as this one, or fail. After an error there must be no more.
+    pub fn round<U: Data>(&mut self, partitions: Range<usize>, sink: &impl Sink) -> Result<Vec<Vec<U>>> {
+        self.wait(Round { partitions, sink: ship_sink(sink)?, last: false })
     }
 
-    /// What each task wrote, in partition order. Nothing is returned before the whole job has succeeded, so until
-    /// then the scheduler is free to compute any partition again.
-    pub fn wait<T: DeserializeOwned>(mut self) -> Result<Vec<Vec<T>>> {
-        let mut partitions: Vec<Vec<T>> = std::iter::repeat_with(Vec::new).take(self.partitions).collect();
+    /// A last [`round`](Self::round). By its return, the scheduler holds nothing of the job.
+    pub fn finish<U: Data>(mut self, partitions: Range<usize>, sink: &impl Sink) -> Result<Vec<Vec<U>>> {
+        self.wait(Round { partitions, sink: ship_sink(sink)?, last: true })
+    }
+
+    /// Nothing is returned before the whole round has succeeded, so until then any partition may be computed again.
+    fn wait<U: Data>(&mut self, round: Round) -> Result<Vec<Vec<U>>> {
+        let (first, last) = (round.partitions.start, round.last);
+        let mut partitions: Vec<Vec<U>> = round.partitions.clone().map(|_| Vec::new()).collect();
+        self.events.send(Event::RoundSubmitted(self.job, round));
         loop {
-            let update = self.updates.recv().map_err(|_| Error::Driver("the driver's scheduler has stopped".into()))?;
-            if let Some(outcome) = update.end {
-                self.unfinished = None;
-                outcome?;
+            let Update { results, end } = self.next_update()?;
+            if let Some(outcome) = &end {
+                self.ended = last || outcome.is_err();
+                outcome.clone()?;
             }
-            for (partition, result) in update.results {
-                partitions[partition] = TaskResultGetter::decode(&result)?;
+            for (partition, result) in results {
+                partitions[partition - first] = TaskResultGetter::decode(&result)?;
             }
-            if self.unfinished.is_none() {
+            if end.is_some() {
                 return Ok(partitions);
             }
         }
     }
+
+    fn next_update(&self) -> Result<Update> {
+        self.updates.recv().map_err(|_| Error::Driver("the driver's scheduler has stopped".into()))
+    }
 }
 
-impl Drop for JobWaiter<'_> {
+impl Drop for JobWaiter {
+    /// Waits until the scheduler has let go of the lineage, so that what the user drops next is really freed.
     fn drop(&mut self) {
-        if let Some(job) = self.unfinished {
-            self.events.send(Event::JobCancelled(job));
+        if !self.ended {
+            self.events.send(Event::JobCancelled(self.job));
+            while self.next_update().is_ok() {}
         }
     }
 }

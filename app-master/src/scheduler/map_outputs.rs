@@ -1,9 +1,10 @@
 //! Which map outputs exist, and where.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::Arc;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Weak};
 
 use crate::ids::{Epoch, ExecutorId, ShuffleId};
+use crate::plan::{Node, ShuffleInput};
 use crate::shuffle::MapStatus;
 
 #[derive(Default)]
@@ -17,8 +18,7 @@ pub(super) struct MapOutputTracker {
 struct ShuffleOutputs {
     maps: Vec<MapOutput>,
     missing: usize,
-    /// The shuffles whose map tasks read this one.
-    readers: BTreeSet<ShuffleId>,
+    map_side: Weak<Node>,
 }
 
 #[derive(Clone, Default)]
@@ -41,18 +41,13 @@ impl MapOutputTracker {
         self.epoch
     }
 
-    pub fn add_shuffle(&mut self, id: ShuffleId, maps: usize) {
-        self.shuffles.entry(id).or_insert_with(|| ShuffleOutputs {
+    pub fn add_shuffle(&mut self, ShuffleInput { shuffle, map_side, .. }: &ShuffleInput) {
+        let maps = map_side.partition_count();
+        self.shuffles.entry(shuffle.id).or_insert_with(|| ShuffleOutputs {
             maps: vec![MapOutput::default(); maps],
             missing: maps,
-            readers: BTreeSet::new(),
+            map_side: Arc::downgrade(map_side),
         });
-    }
-
-    pub fn add_reader(&mut self, read: ShuffleId, reader: ShuffleId) {
-        if let Some(outputs) = self.shuffles.get_mut(&read) {
-            outputs.readers.insert(reader);
-        }
     }
 
     /// False if no job ever used it.
@@ -106,18 +101,16 @@ impl MapOutputTracker {
         self.lost_in.get(&executor).is_some_and(|&lost| epoch <= lost)
     }
 
-    /// Forgets all that was computed from `changed`, however indirectly. Returns those shuffles and `changed`.
-    pub fn void_readers_of(&mut self, changed: ShuffleId) -> BTreeSet<ShuffleId> {
-        let mut affected = BTreeSet::from([changed]);
-        let mut stack: Vec<_> = self.shuffles[&changed].readers.iter().copied().collect();
-        while let Some(id) = stack.pop() {
-            if let Some(outputs) = self.shuffles.get_mut(&id).filter(|_| affected.insert(id)) {
-                outputs.maps.fill(MapOutput::default());
-                outputs.missing = outputs.maps.len();
-                stack.extend(&outputs.readers);
-            }
+    pub fn map_sides(&self) -> impl Iterator<Item = Arc<Node>> {
+        self.shuffles.values().filter_map(|outputs| outputs.map_side.upgrade())
+    }
+
+    /// Forgets the outputs and the digests of each shuffle whose map side is `void`.
+    pub fn void(&mut self, void: impl Fn(&Node) -> bool) {
+        for outputs in self.shuffles.values_mut().filter(|it| it.map_side.upgrade().is_some_and(|node| void(&node))) {
+            outputs.maps.fill(MapOutput::default());
+            outputs.missing = outputs.maps.len();
         }
-        affected
     }
 
     /// The executor with over half of a reducer's input, going by the size of each map's whole output.

@@ -17,10 +17,10 @@ pub(super) struct TaskResultGetter {
 
 impl TaskResultGetter {
     /// Fetches an indirect result on another thread. The task has not succeeded until it has arrived.
-    pub fn fetch(&self, task: TaskId, location: BlockLocation, block: BlockId) {
+    pub fn fetch(&self, task: TaskId, location: BlockLocation) {
         let (blocks, events) = (Arc::clone(&self.blocks), self.events.clone());
         tokio::task::spawn_blocking(move || {
-            let bytes = blocks.fetch_whole(&location, block).map(Into::into);
+            let bytes = blocks.fetch_whole(&location, BlockId::Result(task)).map(Into::into);
             events.send(Event::ResultFetched { task, executor: location.executor, bytes });
         });
     }

@@ -1,27 +1,34 @@
 //! A stage: the part of a job between two shuffles.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
 
+use super::cached_blocks::CacheTracker;
+use super::job::Round;
 use super::map_outputs::MapOutputTracker;
-use super::task::{ResultTask, ShuffleMapTask, Task, TaskKind, TaskSet};
+use super::task::{EncodedPlan, Locality, ResultTask, ShuffleMapTask, Task, TaskKind, TaskSet};
 use crate::codec;
 use crate::error::{Error, Result};
-use crate::ids::{Epoch, JobId, StageId, TaskSetId};
+use crate::ids::{Epoch, JobId, RddId, StageId, TaskSetId};
 use crate::net::MAX_PAYLOAD;
-use crate::plan::{Pipeline, Shipped, ShuffleInput, Site};
+use crate::plan::{Node, Persistence, Pipeline, ShuffleInput, Site, TaskInputs};
+use crate::shared::Origin;
 
 /// It exists only while some job needs it and it has partitions to compute.
 pub(super) struct Stage {
     pub id: StageId,
     pub kind: StageKind,
-    pub pipeline: Pipeline,
+    /// The RDD that its tasks feed to the sink.
+    pub rdd: Arc<Node>,
+    /// Persisted RDDs whose blocks have failed it. It takes their lineage along, and reads only local blocks of theirs.
+    pub distrusted: BTreeSet<RddId>,
     /// The stages that this one waits for, and those that wait for it.
     pub parents: BTreeSet<StageId>,
     pub children: BTreeSet<StageId>,
     /// The attempts whose results still count, each with the epoch that it was planned in. All but `live` are zombies.
     pub attempts: BTreeMap<TaskSetId, Epoch>,
     pub live: Option<LiveAttempt>,
-    /// How many attempts have ended in a fetch failure.
+    /// How many attempts have ended because their input was gone.
     pub strikes: u32,
     next_attempt: u32,
 }
@@ -42,16 +49,44 @@ pub(super) struct ShuffleMapStage {
 
 pub(super) struct ResultStage {
     pub job: JobId,
-    pub sink: Shipped,
     pub site: Site,
-    pub partitions: usize,
+    pub round: Round,
     pub missing: BTreeSet<usize>,
+    /// The size of each result that has been announced, and their sum.
+    sizes: BTreeMap<usize, u64>,
+    total_size: u64,
+}
+
+impl ResultStage {
+    pub fn new(job: JobId, site: Site, round: Round) -> Self {
+        Self { job, site, missing: round.partitions.clone().collect(), round, sizes: BTreeMap::new(), total_size: 0 }
+    }
+
+    pub fn restart(&mut self) {
+        (self.missing, self.sizes, self.total_size) = (self.round.partitions.clone().collect(), BTreeMap::new(), 0);
+    }
+
+    /// The size of the round's results, if this is the partition's.
+    pub fn total_size_with(&mut self, partition: usize, size: u64) -> u64 {
+        if self.missing.contains(&partition) {
+            self.total_size = self.total_size + size - self.sizes.insert(partition, size).unwrap_or(0);
+        }
+        self.total_size
+    }
 }
 
 impl Stage {
-    pub fn new(id: StageId, kind: StageKind, pipeline: Pipeline) -> Self {
-        let (parents, children, attempts) = Default::default();
-        Self { id, kind, pipeline, parents, children, attempts, live: None, strikes: 0, next_attempt: 0 }
+    pub fn new(id: StageId, kind: StageKind, rdd: Arc<Node>) -> Self {
+        let (distrusted, parents, children, attempts) = Default::default();
+        Self { id, kind, rdd, distrusted, parents, children, attempts, live: None, strikes: 0, next_attempt: 0 }
+    }
+
+    /// What an attempt would run now. It reaches back to the nearest shuffles and fully cached RDDs.
+    pub fn pipeline(&self, caches: &CacheTracker) -> Pipeline {
+        Pipeline::ending_at(&self.rdd, |node| {
+            let persistence = caches.persistence(node)?;
+            Some(Persistence { complete: persistence.complete && !self.distrusted.contains(&node.id), ..persistence })
+        })
     }
 
     pub fn is_complete(&self, outputs: &MapOutputTracker) -> bool {
@@ -72,36 +107,61 @@ impl Stage {
         }
     }
 
-    /// Starts an attempt at the missing partitions. Every shuffle that the stage reads must be complete.
-    pub fn new_attempt(&mut self, outputs: &MapOutputTracker) -> Result<TaskSet> {
-        let (kind, sink, partitions) = match &self.kind {
+    /// Starts an attempt at the missing partitions. Every shuffle that the pipeline reads must be complete.
+    pub fn new_attempt(
+        &mut self,
+        pipeline: &Pipeline,
+        outputs: &MapOutputTracker,
+        caches: &CacheTracker,
+    ) -> Result<TaskSet> {
+        let (kind, sink, origin, partitions) = match &self.kind {
             StageKind::ShuffleMap(ShuffleMapStage { output: ShuffleInput { shuffle, reducers, .. } }) => (
                 TaskKind::ShuffleMap(ShuffleMapTask { shuffle: shuffle.id, reducers: *reducers }),
                 shuffle.writer.clone()?,
+                Origin::Shuffle(shuffle.id),
                 outputs.missing(shuffle.id),
             ),
-            StageKind::Result(stage) => {
-                (TaskKind::Result(ResultTask), stage.sink.clone(), stage.missing.iter().copied().collect())
+            StageKind::Result(ResultStage { job, round, missing, .. }) => {
+                (TaskKind::Result(ResultTask), round.sink.clone(), Origin::Job(*job), missing.iter().copied().collect())
             }
         };
-        let plan = codec::encode(&self.pipeline.plan(sink, |shuffle| outputs.statuses(shuffle).cloned().collect())?)?;
-        self.check_size(plan.len(), "its plan", "pass smaller values to `with`")?;
-        let tasks = partitions.iter().map(|&partition| self.task(partition, outputs)).collect::<Result<_>>()?;
+        let plan = pipeline.plan(sink, origin, |shuffle| outputs.statuses(shuffle).cloned().collect())?;
+        let plan = Arc::new(EncodedPlan { bytes: codec::encode(&plan)?.into(), variables: plan.variables() });
+        self.check_size(plan.bytes.len(), "its plan", "broadcast the large values that are passed to `with`")?;
+        let tasks = partitions.iter().map(|&partition| self.task(pipeline, partition, outputs, caches));
+        let tasks = tasks.collect::<Result<_>>()?;
 
         let id = TaskSetId { stage: self.id, attempt: self.next_attempt };
         self.next_attempt += 1;
         self.attempts.insert(id, outputs.epoch());
         self.live = Some(LiveAttempt { id, unreported: partitions.into_iter().collect() });
-        Ok(TaskSet { id, plan: plan.into(), kind, tasks, sites: self.pipeline.sites(), sink_site: self.site() })
+        Ok(TaskSet { id, plan, kind, tasks, sites: pipeline.sites(), sink_site: self.site() })
     }
 
-    fn task(&self, partition: usize, outputs: &MapOutputTracker) -> Result<Task> {
-        let splits = self.pipeline.splits(partition);
-        let size = splits.iter().map(|split| split.description.len()).sum();
+    fn task(
+        &self,
+        pipeline: &Pipeline,
+        partition: usize,
+        outputs: &MapOutputTracker,
+        caches: &CacheTracker,
+    ) -> Result<Task> {
+        let (mut inputs, mut cached, mut shuffled) = (TaskInputs::default(), None, None);
+        for read in pipeline.reads(partition) {
+            if let Some(split) = read.split() {
+                inputs.splits.insert(read.place, split.clone());
+            }
+            if let Some(block) = caches.block(read.rdd(), read.place.partition) {
+                cached.get_or_insert(Locality::Cached(block.location.executor));
+                if !self.distrusted.contains(&read.rdd()) {
+                    inputs.cached.insert(read.place, block.clone());
+                }
+            }
+            let holder = |shuffle| outputs.preferred_executor(shuffle, read.place.partition);
+            shuffled = shuffled.or_else(|| read.shuffles().find_map(holder).map(Locality::Shuffled));
+        }
+        let size = inputs.splits.values().map(|split| split.len()).sum();
         self.check_size(size, "a partition sent from the driver", "use more partitions")?;
-        let mut shuffles = self.pipeline.shuffles.iter();
-        let preferred = shuffles.find_map(|input| outputs.preferred_executor(input.shuffle.id, partition));
-        Ok(Task { partition, splits, preferred })
+        Ok(Task { partition, inputs, locality: cached.or(shuffled).unwrap_or(Locality::Anywhere) })
     }
 
     fn check_size(&self, size: usize, what: &str, fix: &str) -> Result<()> {

@@ -1,18 +1,25 @@
 //! Tasks, and how they end.
 
+use std::fmt::Display;
+use std::sync::Arc;
+
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::block::{BlockId, BlockLocation};
+use crate::block::{BlockLocation, CacheNews};
 use crate::codec::CodecError;
-use crate::ids::{ExecutorId, ShuffleId, TaskId, TaskSetId};
-use crate::plan::{Site, Split};
+use crate::ids::{ExecutorId, RddId, ShuffleId, TaskId, TaskSetId};
+use crate::plan::{Site, TaskInputs};
+use crate::shared::{Contribution, Variable};
 use crate::shuffle::MapStatus;
+
+/// A message may quote a whole record, and must still fit in a frame and on a screen.
+const MAX_MESSAGE: usize = 16 << 10;
 
 /// One attempt at a stage: a task for each partition that is missing.
 pub(crate) struct TaskSet {
     pub id: TaskSetId,
-    pub plan: Bytes,
+    pub plan: Arc<EncodedPlan>,
     pub kind: TaskKind,
     /// In order of partition.
     pub tasks: Vec<Task>,
@@ -21,11 +28,25 @@ pub(crate) struct TaskSet {
     pub sink_site: Site,
 }
 
+pub(crate) struct EncodedPlan {
+    pub bytes: Bytes,
+    /// The broadcasts and accumulators that it names.
+    pub variables: Vec<Arc<Variable>>,
+}
+
 pub(crate) struct Task {
     pub partition: usize,
-    pub splits: Vec<Split>,
-    /// The executor that holds most of this task's input.
-    pub preferred: Option<ExecutorId>,
+    pub inputs: TaskInputs,
+    pub locality: Locality,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Locality {
+    Anywhere,
+    /// The executor with most of the task's shuffle input. That is not worth waiting for.
+    Shuffled(ExecutorId),
+    /// The executor with the task's cached partition, which is worth a short wait.
+    Cached(ExecutorId),
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -52,7 +73,7 @@ pub(crate) struct TaskDescription {
     pub set: TaskSetId,
     pub kind: TaskKind,
     pub partition: usize,
-    pub splits: Vec<Split>,
+    pub inputs: TaskInputs,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -61,18 +82,26 @@ pub(crate) struct StatusUpdate {
     pub outcome: TaskResult<TaskOutput>,
     /// The node of the plan that failed, unless the sink did.
     pub failed_node: Option<usize>,
+    pub contributions: Vec<Contribution>,
+    /// What has happened to the executor's cache since its last update, if anything.
+    pub cache_news: Option<(BlockLocation, Vec<CacheNews>)>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum TaskOutput {
-    Map(MapStatus),
+    Map(ShuffleId, MapStatus),
+    /// `raw_size` is its size before compression.
+    Result {
+        raw_size: u64,
+        delivery: Delivery,
+    },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Delivery {
     Direct(Bytes),
     /// A result that waits in the executor's block store.
-    Indirect {
-        location: BlockLocation,
-        block: BlockId,
-        size: u64,
-    },
+    Indirect(BlockLocation),
 }
 
 /// A result task's records, not yet decoded.
@@ -97,10 +126,26 @@ pub(crate) enum TaskFailure {
     /// Not this task's fault: its input must be computed again.
     #[error("cannot fetch map output from executor {executor}: {cause}")]
     FetchFailed { executor: ExecutorId, cause: String },
+    /// Not this task's fault either: its plan relied on a cached block, and must be made again without it.
+    #[error("cannot read cached partition {partition}: {cause}")]
+    CacheLost { rdd: RddId, partition: usize, cause: String },
+    #[error("the result is over {limit} bytes")]
+    ResultTooLarge { limit: u64 },
     #[error("{0}")]
     ExecutorLost(String),
     #[error("the task was killed")]
     Killed,
+}
+
+impl TaskFailure {
+    /// An error that the user's closure returned. The alternate form shows the causes of an `anyhow::Error`.
+    pub fn from_user(error: impl Display) -> Self {
+        Self::Error(Self::shorten(&format!("{error:#}")))
+    }
+
+    pub fn shorten(message: &str) -> String {
+        message[..message.floor_char_boundary(MAX_MESSAGE)].to_owned()
+    }
 }
 
 impl From<CodecError> for TaskFailure {

@@ -1,16 +1,16 @@
 //! Decides which task runs in which free slot, and retries those that fail.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Instant;
 
 use bytes::Bytes;
 
 use super::dag::DagEvent;
-use super::task::{EncodedResult, TaskDescription, TaskFailure, TaskSet};
-use crate::error::Error;
+use super::task::{EncodedPlan, EncodedResult, TaskDescription, TaskFailure, TaskSet};
+use super::task_set_manager::{State, TaskSetManager};
 use crate::ids::{ExecutorId, TaskId, TaskSetId};
 use crate::shuffle::MapStatus;
-
-const MAX_TASK_FAILURES: u32 = 4;
 
 pub(crate) struct WorkerOffer {
     pub executor: ExecutorId,
@@ -20,7 +20,7 @@ pub(crate) struct WorkerOffer {
 pub(crate) struct Launch {
     pub executor: ExecutorId,
     pub task: TaskDescription,
-    pub plan: Bytes,
+    pub plan: Arc<EncodedPlan>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -43,6 +43,9 @@ pub(super) struct TaskScheduler {
     sets: BTreeMap<TaskSetId, TaskSetManager>,
     running: BTreeMap<TaskId, RunningTask>,
     next_task: TaskId,
+    /// The sum over all sets, which may be thousands.
+    launchable: usize,
+    deadline: Option<Instant>,
 }
 
 struct RunningTask {
@@ -51,118 +54,65 @@ struct RunningTask {
     executor: ExecutorId,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum State {
-    Pending,
-    Running,
-    Done,
-}
-
-struct TaskSetManager {
-    set: TaskSet,
-    states: Vec<State>,
-    failures: Vec<u32>,
-    pending: usize,
-    /// Indexes of tasks: all of them, and by preferred executor. Those no longer pending are dropped when reached.
-    queue: VecDeque<usize>,
-    preferring: HashMap<ExecutorId, VecDeque<usize>>,
-    zombie: bool,
-}
-
-impl TaskSetManager {
-    fn new(set: TaskSet) -> Self {
-        let count = set.tasks.len();
-        let mut preferring = HashMap::<_, VecDeque<_>>::new();
-        for (index, task) in set.tasks.iter().enumerate() {
-            if let Some(executor) = task.preferred {
-                preferring.entry(executor).or_default().push_back(index);
-            }
-        }
-        let (states, failures, queue) = (vec![State::Pending; count], vec![0; count], (0..count).collect());
-        Self { set, states, failures, pending: count, queue, preferring, zombie: false }
-    }
-
-    fn launchable(&self) -> usize {
-        if self.zombie { 0 } else { self.pending }
-    }
-
-    fn set_state(&mut self, index: usize, state: State) {
-        self.pending -= usize::from(self.states[index] == State::Pending);
-        self.pending += usize::from(state == State::Pending);
-        self.states[index] = state;
-    }
-
-    /// Takes a pending task that prefers the given executor, or any if none is given.
-    fn take(&mut self, preferring: Option<ExecutorId>) -> Option<usize> {
-        let queue = match preferring {
-            Some(executor) => self.preferring.get_mut(&executor)?,
-            None => &mut self.queue,
-        };
-        let index = std::iter::from_fn(|| queue.pop_front()).find(|&index| self.states[index] == State::Pending)?;
-        self.set_state(index, State::Running);
-        Some(index)
-    }
-
-    /// Queues the task again, or gives the error that ends the set.
-    fn failed(&mut self, index: usize, failure: &TaskFailure, node: Option<usize>) -> Option<Error> {
-        if self.zombie || self.states[index] == State::Done {
-            return None;
-        }
-        self.failures[index] += u32::from(!matches!(failure, TaskFailure::Killed));
-        if self.failures[index] < MAX_TASK_FAILURES && !matches!(failure, TaskFailure::Fatal(_)) {
-            // At the front, so that a job with a bug fails in seconds and not after all its other tasks.
-            self.set_state(index, State::Pending);
-            self.queue.push_front(index);
-            return None;
-        }
-        self.zombie = true;
-        Some(Error::TaskFailed {
-            stage: self.set.id.stage.0,
-            partition: self.set.tasks[index].partition,
-            attempts: self.failures[index],
-            operator: node.and_then(|node| self.set.sites.get(node)).unwrap_or(&self.set.sink_site).to_string(),
-            cause: failure.to_string(),
-        })
-    }
-}
-
 impl TaskScheduler {
     pub fn submit(&mut self, set: TaskSet) {
+        self.launchable += set.tasks.len();
         self.sets.insert(set.id, TaskSetManager::new(set));
     }
 
+    fn update<R>(&mut self, set: TaskSetId, change: impl FnOnce(&mut TaskSetManager) -> R) -> Option<R> {
+        let manager = self.sets.get_mut(&set)?;
+        self.launchable -= manager.launchable();
+        let outcome = change(manager);
+        self.launchable += manager.launchable();
+        Some(outcome)
+    }
+
     pub fn retire(&mut self, set: TaskSetId) {
-        self.sets.entry(set).and_modify(|manager| manager.zombie = true);
+        self.update(set, |manager| manager.zombie = true);
     }
 
     pub fn skip(&mut self, set: TaskSetId, partition: usize) {
-        if let Some(manager) = self.sets.get_mut(&set)
-            && let Ok(index) = manager.set.tasks.binary_search_by_key(&partition, |task| task.partition)
-        {
-            manager.set_state(index, State::Done);
-        }
+        self.update(set, |manager| {
+            if let Ok(index) = manager.set.tasks.binary_search_by_key(&partition, |task| task.partition) {
+                manager.set_state(index, State::Done);
+            }
+        });
     }
 
     /// Forgets the set, and returns the tasks to kill.
     pub fn close(&mut self, set: TaskSetId) -> Vec<(ExecutorId, TaskId)> {
-        self.sets.remove(&set);
+        self.launchable -= self.sets.remove(&set).map_or(0, |manager| manager.launchable());
         self.running.extract_if(.., |_, task| task.set == set).map(|(id, task)| (task.executor, id)).collect()
     }
 
     /// How many slots could be in use.
     pub fn backlog(&self) -> usize {
-        self.running.len() + self.sets.values().map(TaskSetManager::launchable).sum::<usize>()
+        self.running.len() + self.launchable
     }
 
     pub fn has_pending_tasks(&self) -> bool {
-        self.sets.values().any(|manager| manager.launchable() > 0)
+        self.launchable > 0
     }
 
-    /// Fills the slots in turn, so that tasks spread out: first with tasks that prefer the executor, then with any.
-    /// No slot is left idle for the sake of locality.
-    pub fn resource_offers(&mut self, mut offers: Vec<WorkerOffer>) -> Vec<Launch> {
+    /// When to offer the idle slots again, if nothing else happens first.
+    pub fn next_deadline(&self) -> Option<Instant> {
+        self.deadline.filter(|_| self.has_pending_tasks())
+    }
+
+    /// The set and partition of a task that has not been given up on.
+    pub fn running(&self, task: TaskId) -> Option<(TaskSetId, usize)> {
+        let RunningTask { set, index, .. } = self.running.get(&task)?;
+        Some((*set, self.sets[set].set.tasks[*index].partition))
+    }
+
+    /// Fills the slots in turn, so that tasks spread out: first with tasks that prefer the executor, then with any
+    /// that are not waiting for the executor with their cached block.
+    pub fn resource_offers(&mut self, mut offers: Vec<WorkerOffer>, now: Instant) -> Vec<Launch> {
         let mut launches = Vec::new();
+        self.deadline = None;
         for manager in self.sets.values_mut().filter(|manager| manager.launchable() > 0) {
+            manager.end_wait_if_due(now);
             for local in [true, false] {
                 let mut launched = true;
                 while std::mem::take(&mut launched) {
@@ -172,23 +122,30 @@ impl TaskScheduler {
                         let (id, set, task) = (self.next_task, &manager.set, &manager.set.tasks[index]);
                         self.next_task.0 += 1;
                         self.running.insert(id, RunningTask { set: set.id, index, executor });
-                        let (partition, splits) = (task.partition, task.splits.clone());
-                        let task = TaskDescription { id, set: set.id, kind: set.kind, partition, splits };
-                        launches.push(Launch { executor, task, plan: set.plan.clone() });
+                        let (partition, inputs) = (task.partition, task.inputs.clone());
+                        let task = TaskDescription { id, set: set.id, kind: set.kind, partition, inputs };
+                        launches.push(Launch { executor, task, plan: Arc::clone(&set.plan) });
                         offer.free_slots -= 1;
                         launched = true;
                     }
                 }
             }
+            offers.retain(|offer| offer.free_slots > 0);
+            if offers.is_empty() {
+                break;
+            }
+            if manager.launchable() > 0 {
+                self.deadline = self.deadline.into_iter().chain([manager.wait_for_locality(now)]).min();
+            }
         }
+        self.launchable -= launches.len();
         launches
     }
 
     /// Returns what the DAG scheduler must hear of it. A task that was given up on is ignored.
     pub fn task_ended(&mut self, task: TaskId, end: TaskEnd) -> Option<DagEvent> {
-        let RunningTask { set, index, .. } = self.running.remove(&task)?;
-        let manager = self.sets.get_mut(&set)?;
-        let partition = manager.set.tasks[index].partition;
+        let (set, partition) = self.running(task)?;
+        let index = self.running.remove(&task)?.index;
         let event = match end {
             TaskEnd::Mapped(status) => DagEvent::MapTaskSucceeded { set, partition, status },
             TaskEnd::Returned(bytes) => {
@@ -197,15 +154,20 @@ impl TaskScheduler {
             TaskEnd::Failed { failure: TaskFailure::FetchFailed { executor, cause }, .. } => {
                 DagEvent::FetchFailed { set, source: executor, cause }
             }
+            TaskEnd::Failed { failure: TaskFailure::CacheLost { rdd, partition, cause }, .. } => {
+                DagEvent::CacheLost { set, rdd, partition, cause }
+            }
             TaskEnd::Failed { failure, node } => {
-                return manager.failed(index, &failure, node).map(|error| DagEvent::TaskSetFailed(set, error));
+                let error = self.update(set, |manager| manager.failed(index, &failure, node))?;
+                return error.map(|error| DagEvent::TaskSetFailed(set, error));
             }
         };
-        manager.set_state(index, State::Done);
+        self.update(set, |manager| manager.set_state(index, State::Done));
         Some(event)
     }
 
     pub fn executor_lost(&mut self, executor: ExecutorId, loss: &ExecutorLoss) -> Vec<DagEvent> {
+        self.sets.values_mut().for_each(TaskSetManager::end_wait);
         let running = self.running.iter().filter(|(_, task)| task.executor == executor);
         let lost: Vec<_> = running.map(|(&id, _)| id).collect();
         let failure = if loss.counts { TaskFailure::ExecutorLost(loss.cause.clone()) } else { TaskFailure::Killed };

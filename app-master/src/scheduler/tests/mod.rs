@@ -1,20 +1,25 @@
 //! Both schedulers wired together as the event loop wires them, with the test playing the executors.
 
+mod caching;
 mod recovery;
+mod rounds;
 mod stages;
 mod tasks;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
 use super::dag::{DagAction, DagEvent, DagScheduler};
+use super::job::{JobSubmitted, Round};
 use super::task_scheduler::{TaskEnd, TaskScheduler};
 use super::*;
 use crate::block::{BlockLocation, BlockSummary};
 use crate::error::Error;
-use crate::ids::{ExecutorId, JobId, TaskId};
+use crate::ids::{CacheId, ExecutorId, JobId, TaskId};
 use crate::plan::{Dependency, Node, Partitions, Shipped, Shuffle, Site};
 use crate::shuffle::MapStatus;
 
@@ -47,21 +52,38 @@ struct Rig {
     /// The task whose result each partition of each job holds.
     results: BTreeMap<(JobId, usize), TaskId>,
     ended: BTreeMap<JobId, Result<(), Error>>,
+    rounds_ended: usize,
     killed: Vec<TaskId>,
+    dropped_caches: Vec<CacheId>,
+    start: Option<Instant>,
+    elapsed: Duration,
 }
 
 impl Rig {
     fn submit(&mut self, rdd: &Arc<Node>) -> JobId {
+        let job = self.open(rdd);
+        self.tell(DagEvent::RoundSubmitted(
+            job,
+            Round { partitions: 0..rdd.partition_count(), sink: code(), last: true },
+        ));
+        job
+    }
+
+    fn round(&mut self, job: JobId, partitions: Range<usize>) {
+        self.tell(DagEvent::RoundSubmitted(job, Round { partitions, sink: code(), last: false }));
+    }
+
+    fn open(&mut self, rdd: &Arc<Node>) -> JobId {
         let job = JobId(self.jobs);
         self.jobs += 1;
         rdd.resolve().unwrap();
         let site = Site::caller("action");
-        self.tell(DagEvent::JobSubmitted(JobSubmitted { job, rdd: Arc::clone(rdd), sink: code(), site }));
+        self.tell(DagEvent::JobSubmitted(JobSubmitted { job, rdd: Arc::clone(rdd), site, max_result_size: 1000 }));
         job
     }
 
     fn cancel(&mut self, job: JobId) {
-        self.tell(DagEvent::JobCancelled(job, Error::Driver("cancelled".into())));
+        self.tell(DagEvent::JobCancelled(job, Error::Cancelled));
     }
 
     fn tell(&mut self, event: DagEvent) {
@@ -73,6 +95,8 @@ impl Rig {
                 DagAction::Close(set) => self.killed.extend(self.tasks.close(set).iter().map(|(_, task)| task)),
                 DagAction::Deliver(job, partition, result) => _ = self.results.insert((job, partition), result.task),
                 DagAction::Finish(job, outcome) => assert!(self.ended.insert(job, outcome).is_none()),
+                DagAction::EndRound(_) => self.rounds_ended += 1,
+                DagAction::DropCache(cache) => self.dropped_caches.push(cache),
                 DagAction::DropShuffle(_) => {}
             }
         }
@@ -80,7 +104,7 @@ impl Rig {
 
     fn offer(&mut self, slots: &[(ExecutorId, usize)]) -> Vec<Launch> {
         let offers = slots.iter().map(|&(executor, free_slots)| WorkerOffer { executor, free_slots });
-        self.tasks.resource_offers(offers.collect())
+        self.tasks.resource_offers(offers.collect(), *self.start.get_or_insert_with(Instant::now) + self.elapsed)
     }
 
     /// Offers ample room on these executors, and expects exactly `N` tasks.

@@ -1,0 +1,153 @@
+//! Actions that boil each partition down to a value, and merge those on the driver in partition order.
+
+use std::iter::Sum;
+use std::marker::PhantomData;
+
+use serde::{Deserialize, Serialize};
+
+use crate::block::BlockWriter;
+use crate::data::{Closure, Data};
+use crate::error::Result;
+use crate::plan::{Batches, Code, Sink, Site, TaskContext};
+use crate::rdd::Rdd;
+use crate::rdd::call::Call;
+use crate::rdd::records::{Lender, Records};
+use crate::scheduler::TaskResult;
+
+impl<T: Data> Rdd<T> {
+    /// The number of records.
+    ///
+    /// ```
+    /// assert_eq!(stokehold::Context::local()?.parallelize(0..1000, 4).count()?, 1000);
+    /// # Ok::<(), stokehold::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn count(&self) -> Result<u64> {
+        let counts: Vec<Vec<u64>> = self.context.run_job(self, Site::caller("count"), Count::new())?;
+        Ok(counts.iter().flatten().sum())
+    }
+
+    /// Merges the records with `f`, or gives `None` if there are none. `f` must be associative. It need not be
+    /// commutative, since records and partitions are merged in order.
+    ///
+    /// ```
+    /// let numbers = stokehold::Context::local()?.parallelize(1..=4, 3);
+    /// assert_eq!(numbers.reduce(|a, b| a * b)?, Some(24));
+    /// # Ok::<(), stokehold::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn reduce<F: Fn(T, T) -> T + Closure>(&self, f: F) -> Result<Option<T>> {
+        let () = Code::<F>::CAPTURES_NOTHING;
+        self.reduce_at(Site::caller("reduce"), f)
+    }
+
+    /// Like [`reduce`](Self::reduce), starting from `zero` in every partition and once more on the driver. So `zero`
+    /// should leave a value as it is.
+    ///
+    /// ```
+    /// assert_eq!(stokehold::Context::local()?.parallelize(1..=4, 3).fold(0, |a, b| a + b)?, 10);
+    /// # Ok::<(), stokehold::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn fold<F: Fn(T, T) -> T + Closure>(&self, zero: T, f: F) -> Result<T> {
+        let () = Code::<F>::CAPTURES_NOTHING;
+        self.aggregate_at(Site::caller("fold"), zero, f, f)
+    }
+
+    /// Like [`fold`](Self::fold), into another type: `add` takes in a record, and `merge` joins two partitions'
+    /// values. `merge` runs on the driver, so it may capture.
+    ///
+    /// ```
+    /// let marks = stokehold::Context::local()?.parallelize([1.0, 2.0, 6.0], 2);
+    /// let (sum, n) = marks.aggregate((0.0, 0.0), |(sum, n), x| (sum + x, n + 1.0), |a, b| (a.0 + b.0, a.1 + b.1))?;
+    /// assert_eq!(sum / n, 3.0);
+    /// # Ok::<(), stokehold::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn aggregate<U: Data, Add>(&self, zero: U, add: Add, merge: impl FnMut(U, U) -> U) -> Result<U>
+    where
+        Add: Fn(U, T) -> U + Closure,
+    {
+        let () = Code::<Add>::CAPTURES_NOTHING;
+        self.aggregate_at(Site::caller("aggregate"), zero, add, merge)
+    }
+
+    /// The sum of the records.
+    ///
+    /// ```
+    /// assert_eq!(stokehold::Context::local()?.parallelize([0.5, 1.0, 2.0], 2).sum()?, 3.5);
+    /// # Ok::<(), stokehold::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn sum(&self) -> Result<T>
+    where
+        T: Sum,
+    {
+        Ok(self.summarize(Site::caller("sum"), (), |(), records| Ok(records.sum::<T>()))?.sum())
+    }
+
+    pub(super) fn reduce_at(&self, site: Site, f: impl Fn(T, T) -> T + Closure) -> Result<Option<T>> {
+        Ok(self.summarize(site, (), move |(), records| Ok(records.reduce(f)))?.flatten().reduce(f))
+    }
+
+    fn aggregate_at<U: Data>(
+        &self,
+        site: Site,
+        zero: U,
+        add: impl Fn(U, T) -> U + Closure,
+        merge: impl FnMut(U, U) -> U,
+    ) -> Result<U> {
+        let values = self.summarize(site, zero.clone(), move |zero, records| Ok(records.fold(zero.clone(), add)))?;
+        Ok(values.fold(zero, merge))
+    }
+
+    /// Runs a job that makes one value of each partition.
+    pub(super) fn summarize<W: Data, U: Data, F>(
+        &self,
+        site: Site,
+        value: W,
+        f: F,
+    ) -> Result<impl Iterator<Item = U> + use<T, W, U, F>>
+    where
+        F: Fn(&W, Records<T>) -> TaskResult<U> + Closure,
+    {
+        Ok(self.context.run_job(self, site, Summarize(Call::new(value, f)))?.into_iter().flatten())
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(bound = "W: Data, F: Closure")]
+struct Summarize<W, F, T, U>(Call<W, F, T, U>);
+
+impl<W: Data, T: Data, U: Data, F: Fn(&W, Records<T>) -> TaskResult<U> + Closure> Sink for Summarize<W, F, T, U> {
+    type In = T;
+
+    fn consume(&self, records: Batches<T>, out: &mut BlockWriter, _: &TaskContext) -> TaskResult<()> {
+        let Call { value, f, .. } = &self.0;
+        let (mut parent, records) = Lender::new(records);
+        out.push(&parent.lend(|| f(value, records))??)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(bound = "")]
+pub(crate) struct Count<T>(PhantomData<T>);
+
+impl<T> Count<T> {
+    pub fn new() -> Self {
+        Self(PhantomData)
+    }
+}
+
+impl<T: Data> Sink for Count<T> {
+    type In = T;
+
+    fn consume(&self, records: Batches<T>, out: &mut BlockWriter, _: &TaskContext) -> TaskResult<()> {
+        let mut count = 0u64;
+        records.for_each(|batch| {
+            count += batch.len() as u64;
+            Ok(())
+        })?;
+        out.push(&count)
+    }
+}

@@ -1,0 +1,140 @@
+//! Operators whose closure takes a whole partition.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::call::Call;
+use super::records::{Lender, Records};
+use super::{Rdd, With};
+use crate::data::{Closure, Data};
+use crate::plan::{BATCH, Code, Operator, Partition, Site, Stream};
+use crate::scheduler::TaskResult;
+
+impl<T: Data> Rdd<T> {
+    /// Replaces each partition with the items that `f` returns for its records. Both are pulled lazily, so a
+    /// partition need not fit in memory. Use it to share a costly set-up among many records.
+    ///
+    /// ```
+    /// let numbers = stokehold::Context::local()?.parallelize(1..=4, 2);
+    /// assert_eq!(numbers.map_partitions(|records| [records.sum::<i32>()]).collect()?, [3, 7]);
+    /// assert_eq!(numbers.map_partitions(|records| records.skip(1)).collect()?, [2, 4]);
+    /// # Ok::<(), stokehold::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn map_partitions<I, F>(&self, f: F) -> Rdd<I::Item>
+    where
+        I: IntoIterator<Item: Data> + 'static,
+        F: Fn(Records<T>) -> I + Closure,
+    {
+        let () = Code::<F>::CAPTURES_NOTHING;
+        self.with(()).each_partition(Site::caller("map_partitions"), move |_, _, records| f(records))
+    }
+
+    /// Like [`map_partitions`](Self::map_partitions), and `f` is also given the partition's index.
+    ///
+    /// ```
+    /// let rows = stokehold::Context::local()?.parallelize(['#', 'a', 'b', 'c'], 2);
+    /// let body = rows.map_partitions_with_index(|index, rows| rows.skip(usize::from(index == 0)));
+    /// assert_eq!(body.collect()?, ['a', 'b', 'c']);
+    /// # Ok::<(), stokehold::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn map_partitions_with_index<I, F>(&self, f: F) -> Rdd<I::Item>
+    where
+        I: IntoIterator<Item: Data> + 'static,
+        F: Fn(usize, Records<T>) -> I + Closure,
+    {
+        let () = Code::<F>::CAPTURES_NOTHING;
+        let site = Site::caller("map_partitions_with_index");
+        self.with(()).each_partition(site, move |_, index, records| f(index, records))
+    }
+
+    /// Gathers each partition into one record.
+    ///
+    /// ```
+    /// let numbers = stokehold::Context::local()?.parallelize(1..=3, 2);
+    /// assert_eq!(numbers.glom().collect()?, [vec![1], vec![2, 3]]);
+    /// # Ok::<(), stokehold::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn glom(&self) -> Rdd<Vec<T>> {
+        self.with(()).each_partition(Site::caller("glom"), |_, _, records| [records.collect()])
+    }
+}
+
+impl<T: Data, W: Data> With<T, W> {
+    /// [`Rdd::map_partitions`], with the value. It comes in an `Arc`, so that the iterator returned can own it.
+    ///
+    /// ```
+    /// let numbers = stokehold::Context::local()?.parallelize(1..=3, 2);
+    /// let scaled = numbers.with(10).map_partitions(|factor, records| records.map(move |n| n * *factor));
+    /// assert_eq!(scaled.collect()?, [10, 20, 30]);
+    /// # Ok::<(), stokehold::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn map_partitions<I, F>(self, f: F) -> Rdd<I::Item>
+    where
+        I: IntoIterator<Item: Data> + 'static,
+        F: Fn(Arc<W>, Records<T>) -> I + Closure,
+    {
+        let () = Code::<F>::CAPTURES_NOTHING;
+        self.each_partition(Site::caller("map_partitions"), move |value, _, records| f(value, records))
+    }
+
+    /// [`Rdd::map_partitions_with_index`], with the value in an `Arc`.
+    ///
+    /// ```
+    /// let numbers = stokehold::Context::local()?.parallelize(1..=4, 2);
+    /// let heads = numbers.with([2, 1]).map_partitions_with_index(|keep, index, records| records.take(keep[index]));
+    /// assert_eq!(heads.collect()?, [1, 2, 3]);
+    /// # Ok::<(), stokehold::Error>(())
+    /// ```
+    #[track_caller]
+    pub fn map_partitions_with_index<I, F>(self, f: F) -> Rdd<I::Item>
+    where
+        I: IntoIterator<Item: Data> + 'static,
+        F: Fn(Arc<W>, usize, Records<T>) -> I + Closure,
+    {
+        let () = Code::<F>::CAPTURES_NOTHING;
+        self.each_partition(Site::caller("map_partitions_with_index"), f)
+    }
+
+    pub(super) fn each_partition<I>(
+        self,
+        site: Site,
+        f: impl Fn(Arc<W>, usize, Records<T>) -> I + Closure,
+    ) -> Rdd<I::Item>
+    where
+        I: IntoIterator<Item: Data> + 'static,
+    {
+        self.rdd.narrow(site, MapPartitions(Call::new(Arc::new(self.value), f)))
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(bound = "W: Data, F: Closure")]
+struct MapPartitions<W, F, T, I>(Call<Arc<W>, F, T, I>);
+
+impl<W: Data, T: Data, I, F> Operator for MapPartitions<W, F, T, I>
+where
+    I: IntoIterator<Item: Data> + 'static,
+    F: Fn(Arc<W>, usize, Records<T>) -> I + Closure,
+{
+    type Out = I::Item;
+
+    fn open<'a>(&'a self, partition: Partition<'a>) -> TaskResult<impl Stream<I::Item> + 'a> {
+        let Call { value, f, .. } = &self.0;
+        let (mut parent, records) = Lender::new(partition.parent::<T>(0)?);
+        let mut items = parent.lend(|| Some(f(Arc::clone(value), partition.index, records).into_iter()))?;
+        Ok(move |out: &mut Vec<I::Item>| parent.lend(|| next_batch(&mut items, out)))
+    }
+}
+
+/// Drops the user's iterator as soon as it ends, since it need not be fused and may hold a resource.
+pub(super) fn next_batch<I: Iterator>(items: &mut Option<I>, out: &mut Vec<I::Item>) {
+    out.extend(items.iter_mut().flat_map(|items| items.take(BATCH)));
+    if out.len() < BATCH {
+        *items = None;
+    }
+}
