@@ -41,6 +41,24 @@ fn wordcount_prints_and_saves_the_same_counts_locally_and_on_a_cluster() {
 }
 
 #[test]
+fn kmeans_finds_the_centres_and_names_a_bad_line() {
+    let folder = TempDir::new().unwrap();
+    let kmeans = |points: &str| {
+        fs::write(folder.path().join("points"), points).unwrap();
+        stoke(&["run", "--example", "kmeans", "--", "points", "2", "10"]).current_dir(&folder).output().unwrap()
+    };
+    assert_eq!(succeeded(kmeans("\u{feff}0 0\r\n0,2\n\n10\t10\n12 10")), "cost=4.000\n0.000 1.000\n11.000 10.000\n");
+    assert_refused(kmeans("0 0\n1 x\n"), "`1 x` is not a list of numbers");
+}
+
+#[test]
+fn pi_is_close() {
+    let stdout = succeeded(stoke(&["example", "pi", "2"]).output().unwrap());
+    let estimate: f64 = stdout.trim().strip_prefix("pi=").unwrap().parse().unwrap();
+    assert!((estimate - std::f64::consts::PI).abs() < 0.01, "{estimate}");
+}
+
+#[test]
 fn an_example_explains_bad_arguments_and_bad_input() {
     assert_refused(stoke(&["example", "tasks", "1"]).output().unwrap(), "<TASKS_PER_JOB>");
     assert_refused(stoke(&["example", "wordcount", "x", "--partitions", "0"]).output().unwrap(), "--partitions");

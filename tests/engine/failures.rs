@@ -43,7 +43,7 @@ fn a_panic_fails_the_job_after_four_tries_with_its_message_and_line(ctx: &Contex
     assert_eq!(numbers.count().unwrap(), 4, "the context still works");
 }
 
-fn kill_this_executor() -> ! {
+pub fn kill_this_executor() -> ! {
     Command::new("sh").args(["-c", &format!("kill -9 {}", process::id())]).status().unwrap();
     unreachable!("SIGKILL cannot be survived");
 }

@@ -36,9 +36,12 @@ macro_rules! on_the_cluster {
     )*};
 }
 
+mod actions;
 mod applications;
+mod chains;
 mod failures;
 mod files;
+mod keeping;
 mod keyed;
 mod memory;
 mod operators;
@@ -47,8 +50,9 @@ use std::env;
 use std::fmt::Debug;
 use std::fs::{self, File};
 use std::io::{Seek, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
+use std::time::{Duration, Instant};
 
 use stokehold::{Context, ContextBuilder};
 use tempfile::TempDir;
@@ -89,9 +93,7 @@ fn run_on_cluster(test: &str, builder: ContextBuilder, body: Body) {
 fn wait_for_two_executors(ctx: &Context, folder: &Path) {
     let meeting = ctx.parallelize([(), ()], 2).with(folder.to_owned()).map(|folder, ()| {
         count_call(folder, "arrived");
-        while fs::metadata(folder.join("arrived")).unwrap().len() < 2 {
-            std::thread::sleep(std::time::Duration::from_millis(2));
-        }
+        wait_until("a second executor", || calls(folder, "arrived") >= 2);
         std::process::id()
     });
     let processes = meeting.collect().unwrap();
@@ -117,6 +119,30 @@ fn count_call(folder: &Path, name: &str) -> u64 {
     let mut file = File::options().create(true).append(true).open(folder.join(name)).unwrap();
     file.write_all(b".").unwrap();
     file.stream_position().unwrap()
+}
+
+fn calls(folder: &Path, name: &str) -> u64 {
+    fs::metadata(folder.join(name)).map_or(0, |file| file.len())
+}
+
+#[track_caller]
+fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !condition() {
+        assert!(start.elapsed() < Duration::from_secs(120), "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}
+
+/// At any depth.
+fn files_in(folder: &Path) -> Vec<PathBuf> {
+    let paths = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    paths.flat_map(|path| if path.is_dir() { files_in(&path) } else { vec![path] }).collect()
+}
+
+/// Numbers that do not compress.
+fn scatter(n: u64) -> u64 {
+    n.wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(31).wrapping_mul(0xbf58_476d_1ce4_e5b9)
 }
 
 #[track_caller]

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use stokehold::{Context, Json, Text};
 
-use crate::{assert_fails, sorted};
+use crate::{assert_fails, scatter, sorted};
 
 on_both_backends! {
     a_chain_of_operators_matches_the_same_chain_on_iterators,
@@ -17,11 +17,6 @@ on_both_backends! {
     shapes_that_the_codec_cannot_carry_fail_by_name_and_travel_as_json,
     jobs_run_from_several_threads_on_one_shuffle,
     long_lineages_run,
-}
-
-/// Scattered, so that the results do not compress.
-fn scatter(n: u64) -> u64 {
-    n.wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(31).wrapping_mul(0xbf58_476d_1ce4_e5b9)
 }
 
 fn a_chain_of_operators_matches_the_same_chain_on_iterators(ctx: &Context, _: &Path) {
@@ -92,11 +87,11 @@ fn jobs_run_from_several_threads_on_one_shuffle(ctx: &Context, _: &Path) {
 
 fn long_lineages_run(ctx: &Context, _: &Path) {
     let mut rdd = ctx.parallelize([(1, 0), (2, 0)], 2);
-    for _ in 0..200 {
+    for _ in 0..1000 {
         rdd = rdd.map(|(key, n)| (key, n + 1)).reduce_by_key(|a, b| a + b);
     }
     for _ in 0..5000 {
         rdd = rdd.map(|(key, n)| (key, n + 1));
     }
-    assert_eq!(sorted(rdd.collect().unwrap()), [(1, 5200), (2, 5200)]);
+    assert_eq!(sorted(rdd.collect().unwrap()), [(1, 6000), (2, 6000)]);
 }
