@@ -1,8 +1,8 @@
 //! The applications bundled with Stokehold. Each is one file, written against the public API alone.
 
-mod sort;
 mod kmeans;
 mod pi;
+mod sort;
 mod tasks;
 mod wordcount;
 
