@@ -13,11 +13,13 @@ on_both_backends! {
 }
 
 mod with_a_tiny_budget {
-    use super::random_chains_match_the_model;
-
     on_both_backends! {
         from crate::tiny_budget();
         random_chains_match_the_model,
+    }
+
+    fn random_chains_match_the_model(ctx: &stokehold::Context, folder: &std::path::Path) {
+        super::random_chains_match_the_model(ctx, folder);
     }
 }
 

@@ -38,7 +38,7 @@ impl<T: Data> Rdd<T> {
     #[track_caller]
     pub fn reduce<F: Fn(T, T) -> T + Closure>(&self, f: F) -> Result<Option<T>> {
         let () = Code::<F>::CAPTURES_NOTHING;
-        self.reduce_at(Site::caller("reduce"), f)
+        self.reduce_all_at(Site::caller("reduce"), f)
     }
 
     /// Like [`reduce`](Self::reduce), starting from `zero` in every partition and once more on the driver. So `zero`
@@ -51,7 +51,7 @@ impl<T: Data> Rdd<T> {
     #[track_caller]
     pub fn fold<F: Fn(T, T) -> T + Closure>(&self, zero: T, f: F) -> Result<T> {
         let () = Code::<F>::CAPTURES_NOTHING;
-        self.aggregate_at(Site::caller("fold"), zero, f, f)
+        self.aggregate_all_at(Site::caller("fold"), zero, f, f)
     }
 
     /// Like [`fold`](Self::fold), into another type: `add` takes in a record, and `merge` joins two partitions'
@@ -69,7 +69,7 @@ impl<T: Data> Rdd<T> {
         Add: Fn(U, T) -> U + Closure,
     {
         let () = Code::<Add>::CAPTURES_NOTHING;
-        self.aggregate_at(Site::caller("aggregate"), zero, add, merge)
+        self.aggregate_all_at(Site::caller("aggregate"), zero, add, merge)
     }
 
     /// The sum of the records.
@@ -86,11 +86,11 @@ impl<T: Data> Rdd<T> {
         Ok(self.summarize(Site::caller("sum"), (), |(), records| Ok(records.sum::<T>()))?.sum())
     }
 
-    pub(super) fn reduce_at(&self, site: Site, f: impl Fn(T, T) -> T + Closure) -> Result<Option<T>> {
+    pub(super) fn reduce_all_at(&self, site: Site, f: impl Fn(T, T) -> T + Closure) -> Result<Option<T>> {
         Ok(self.summarize(site, (), move |(), records| Ok(records.reduce(f)))?.flatten().reduce(f))
     }
 
-    fn aggregate_at<U: Data>(
+    fn aggregate_all_at<U: Data>(
         &self,
         site: Site,
         zero: U,

@@ -16,7 +16,7 @@ impl<T: Data + Ord> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn min(&self) -> Result<Option<T>> {
-        self.reduce_at(Site::caller("min"), T::min)
+        self.reduce_all_at(Site::caller("min"), T::min)
     }
 
     /// The greatest record, or `None` if there is none.
@@ -27,7 +27,7 @@ impl<T: Data + Ord> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn max(&self) -> Result<Option<T>> {
-        self.reduce_at(Site::caller("max"), T::max)
+        self.reduce_all_at(Site::caller("max"), T::max)
     }
 
     /// The `count` least records, least first. Of equal records, the earlier come first.
