@@ -1,66 +1,32 @@
-//! The bytes of a block.
+//! The bytes of a block, which is made of [chunks](super::chunk) and an [index](super::index).
 //!
 //! ```text
 //! block   = section* index
 //! section = chunk*                     nothing, if it has no records
-//! chunk   = checksum:u64 stored:u32 raw:u32 records:u16 last:u8 payload    LZ4 if stored < raw
-//! index   = offset:u64*                the sections' boundaries, last first
 //! ```
 //!
 //! A checksum is seeded with its chunk's block, section and place, and a section must reach a `last` chunk. So a
 //! wrong index or a short file is caught as surely as a flipped bit.
 
 use std::hash::BuildHasher;
-use std::io::{self, BufRead, Write};
-use std::ops::Range;
+use std::io::{self, BufRead};
 
 use foldhash::quality::FixedState;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use twox_hash::XxHash3_64;
 
-use super::BlockId;
+use super::chunk::{Chunk, Framer, RecordTooLarge, Verifier};
 use super::store::{BlockStore, NewBlock};
+use super::{BlockId, index};
 use crate::codec::{self, CodecError, Encoder};
 use crate::scheduler::{TaskFailure, TaskResult};
 
-const HEADER: usize = 19;
 const CHUNK_BYTES: usize = 64 << 10;
 const CHUNK_RECORDS: u16 = 4096;
-const WORTH_COMPRESSING: usize = 256;
 
 fn seed(block: BlockId, section: usize, chunk: u64) -> u64 {
     FixedState::default().hash_one((block, section, chunk))
-}
-
-/// Finds a section through the index. `read_at` fills its buffer from that offset of the block.
-pub(super) fn locate(
-    size: u64,
-    section: usize,
-    read_at: impl FnOnce(&mut [u8], u64) -> io::Result<()>,
-) -> io::Result<Range<u64>> {
-    let damaged = || io::Error::new(io::ErrorKind::InvalidData, "the block's index is damaged");
-    let entry = size.checked_sub((section as u64).saturating_add(2).saturating_mul(8)).ok_or_else(damaged)?;
-    let mut bounds = [[0; 8]; 2];
-    read_at(bounds.as_flattened_mut(), entry)?;
-    let [end, start] = bounds.map(u64::from_le_bytes);
-    if start <= end && end <= entry { Ok(start..end) } else { Err(damaged()) }
-}
-
-/// Allocates only for bytes that have come, so `len` need not be verified yet. `io::copy` would zero the whole
-/// buffer for each of a wide shuffle's tiny sections.
-pub(super) fn copy_exact(from: &mut dyn BufRead, mut len: u64, to: &mut impl Write) -> io::Result<()> {
-    while len > 0 {
-        let bytes = from.fill_buf()?;
-        let count = len.min(bytes.len() as u64) as usize;
-        if count == 0 {
-            return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "the block is cut short"));
-        }
-        to.write_all(&bytes[..count])?;
-        from.consume(count);
-        len -= count as u64;
-    }
-    Ok(())
 }
 
 pub(crate) struct BlockSummary {
@@ -153,8 +119,7 @@ impl<'a> BlockWriter<'a> {
 
     pub fn store(mut self) -> TaskResult<BlockSummary> {
         self.end()?;
-        let index: Vec<u8> = self.boundaries.iter().rev().flat_map(|offset| offset.to_le_bytes()).collect();
-        self.block.write(&index)?;
+        self.block.write(&index::encode(&self.boundaries))?;
         let size = self.block.len();
         let occupied = self.boundaries.windows(2).map(|bounds| bounds[0] < bounds[1]).collect();
         self.block.store().map(|()| BlockSummary { size, digest: self.digest, occupied })
@@ -167,41 +132,9 @@ pub(crate) fn fills_a_chunk(records: u16, bytes: usize) -> bool {
     records == CHUNK_RECORDS || bytes >= CHUNK_BYTES
 }
 
-/// Makes chunks of sealed runs, reusing its buffer.
-#[derive(Default)]
-pub(crate) struct Framer {
-    buffer: Vec<u8>,
-    /// How many more bytes to leave as they are, because the last ones did not compress.
-    respite: usize,
-}
-
-impl Framer {
-    pub fn frame(&mut self, raw: &[u8], records: u16, last: bool, seed: u64) -> TaskResult<&[u8]> {
-        let raw_len = u32::try_from(raw.len()).map_err(|_| TaskFailure::Fatal("a record is over 4 GiB".into()))?;
-        let stored_len = self.store(raw);
-        let chunk = &mut self.buffer[..HEADER + stored_len];
-        chunk[8..12].copy_from_slice(&(stored_len as u32).to_le_bytes());
-        chunk[12..16].copy_from_slice(&raw_len.to_le_bytes());
-        chunk[16..18].copy_from_slice(&records.to_le_bytes());
-        chunk[18] = last.into();
-        let checksum = XxHash3_64::oneshot_with_seed(seed, &chunk[8..]);
-        chunk[..8].copy_from_slice(&checksum.to_le_bytes());
-        Ok(chunk)
-    }
-
-    /// Puts `raw` after the header, compressed if that saves an eighth, and returns the length.
-    fn store(&mut self, raw: &[u8]) -> usize {
-        let room = HEADER + lz4_flex::block::get_maximum_output_size(raw.len());
-        self.buffer.resize(room.max(self.buffer.len()), 0);
-        if self.respite == 0 && raw.len() >= WORTH_COMPRESSING {
-            match lz4_flex::block::compress_into(raw, &mut self.buffer[HEADER..]) {
-                Ok(len) if len < raw.len() - raw.len() / 8 => return len,
-                _ => self.respite = 16 * raw.len(),
-            }
-        }
-        self.respite = self.respite.saturating_sub(raw.len());
-        self.buffer[HEADER..][..raw.len()].copy_from_slice(raw);
-        raw.len()
+impl From<RecordTooLarge> for TaskFailure {
+    fn from(_: RecordTooLarge) -> Self {
+        Self::Fatal("a record is over 4 GiB".into())
     }
 }
 
@@ -217,8 +150,7 @@ pub(crate) enum ChunkError {
 #[derive(Default)]
 pub(crate) struct SectionReader {
     chunks: u64,
-    stored: Vec<u8>,
-    raw: Vec<u8>,
+    verifier: Verifier,
 }
 
 impl SectionReader {
@@ -242,29 +174,8 @@ impl SectionReader {
         source: &mut dyn BufRead,
         out: &mut Vec<T>,
     ) -> Result<bool, ChunkError> {
-        let (raw, records, last) = self.verify_next(seed, source)?;
-        codec::decode_run(raw, records, out)?;
+        let Chunk { raw, records, last } = self.verifier.read(seed, source)?;
+        codec::decode_run(raw, records.into(), out)?;
         Ok(last)
-    }
-
-    fn verify_next(&mut self, seed: u64, source: &mut dyn BufRead) -> io::Result<(&[u8], usize, bool)> {
-        let mut header = [0; HEADER];
-        source.read_exact(&mut header)?;
-        let field = |range: Range<usize>| header[range].iter().rev().fold(0, |n, &byte| n << 8 | u64::from(byte));
-        let (stored_len, raw_len) = (field(8..12) as usize, field(12..16) as usize);
-
-        self.stored.clear();
-        self.stored.extend_from_slice(&header[8..]);
-        copy_exact(source, stored_len as u64, &mut self.stored)?;
-        if XxHash3_64::oneshot_with_seed(seed, &self.stored) != field(0..8) {
-            return Err(io::Error::new(io::ErrorKind::InvalidData, "the block is damaged"));
-        }
-        let mut raw = &self.stored[HEADER - 8..];
-        if stored_len < raw_len {
-            self.raw.resize(raw_len, 0);
-            lz4_flex::block::decompress_into(raw, &mut self.raw).map_err(io::Error::other)?;
-            raw = &self.raw;
-        }
-        Ok((raw, field(16..18) as usize, header[18] != 0))
     }
 }

@@ -1,8 +1,12 @@
 //! Blocks: what a task leaves on its executor for others to fetch.
 
 mod cache;
+mod chunk;
 mod client;
 mod format;
+mod index;
+#[cfg(test)]
+mod properties;
 mod server;
 mod spool;
 mod store;
@@ -14,8 +18,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use cache::{CacheNews, Lookup};
+pub(crate) use chunk::Framer;
 pub(crate) use client::{BlockClient, ReadError, Sections};
-pub(crate) use format::{BlockSummary, BlockWriter, ChunkError, Framer, SectionReader, fills_a_chunk};
+pub(crate) use format::{BlockSummary, BlockWriter, ChunkError, SectionReader, fills_a_chunk};
 pub(crate) use server::serve;
 pub(crate) use spool::{Replay, Spool, SpoolWriter};
 pub(crate) use store::BlockStore;

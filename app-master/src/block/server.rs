@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::net::TcpListener;
 use std::sync::Arc;
 
-use super::format::copy_exact;
+use super::chunk::copy_exact;
 use super::{BlockStore, FetchReply, FetchRequest};
 use crate::net::{self, Connection, Credentials, Service};
 

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use tempfile::{NamedTempFile, TempDir, TempPath};
 
 use super::cache::Cache;
-use super::{BlockId, format};
+use super::{BlockId, index};
 use crate::scheduler::{TaskFailure, TaskResult};
 
 /// A block is written to disk once it grows past this.
@@ -60,13 +60,13 @@ impl BlockStore {
             Some(Block::Disk { path, size }) => (path.to_path_buf(), *size),
             Some(Block::Memory(bytes)) => {
                 let range =
-                    format::locate(bytes.len() as u64, section, |out, at| (&bytes[at as usize..]).read_exact(out))?;
+                    index::locate(bytes.len() as u64, section, |out, at| (&bytes[at as usize..]).read_exact(out))?;
                 let section = bytes.slice(range.start as usize..range.end as usize);
                 return Ok((Box::new(section.reader()), range.end - range.start));
             }
         };
         let mut file = File::open(path)?;
-        let range = format::locate(size, section, |out, at| file.read_exact_at(out, at))?;
+        let range = index::locate(size, section, |out, at| file.read_exact_at(out, at))?;
         file.seek(SeekFrom::Start(range.start))?;
         let len = range.end - range.start;
         Ok((Box::new(io::BufReader::with_capacity(len.min(64 << 10) as usize, file.take(len))), len))

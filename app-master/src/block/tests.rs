@@ -1,6 +1,8 @@
 use std::fs;
 use std::net::TcpListener;
 
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
 use tempfile::TempDir;
 
 use super::*;
@@ -94,6 +96,21 @@ fn any_damage_to_a_file_is_a_fetch_failure() {
                 assert!(matches!(both, Err(ReadError::Unavailable { .. })), "byte {at}: {both:?}");
             }
         }
+    }
+}
+
+/// Mostly zeros and small numbers, as wholly random bytes would never make an offset that fits, nor compress.
+fn plausible_bytes() -> impl Strategy<Value = Vec<u8>> {
+    let piece = prop_oneof![any::<u8>().prop_map(|byte| vec![byte]), (0..300u64).prop_map(|n| n.to_le_bytes().into())];
+    prop::collection::vec(piece, 0..100).prop_map(|pieces| pieces.concat())
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn the_index_and_chunks_withstand_arbitrary_bytes(bytes in prop_oneof![any::<Vec<u8>>(), plausible_bytes()]) {
+        properties::check(&bytes);
     }
 }
 
