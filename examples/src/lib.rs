@@ -1,6 +1,7 @@
 //! The applications bundled with Stokehold. Each is one file, written against the public API alone.
 
 mod kmeans;
+mod pagerank;
 mod pi;
 mod sort;
 mod tasks;
@@ -22,6 +23,7 @@ pub struct Example {
 pub const ALL: &[Example] = &[
     Example { name: "wordcount", about: wordcount::ABOUT, main: |args| run(args, wordcount::main) },
     Example { name: "sort", about: sort::ABOUT, main: |args| run(args, sort::main) },
+    Example { name: "pagerank", about: pagerank::ABOUT, main: |args| run(args, pagerank::main) },
     Example { name: "kmeans", about: kmeans::ABOUT, main: |args| run(args, kmeans::main) },
     Example { name: "pi", about: pi::ABOUT, main: |args| run(args, pi::main) },
     Example { name: "tasks", about: tasks::ABOUT, main: |args| run(args, tasks::main) },

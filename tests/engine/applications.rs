@@ -41,6 +41,28 @@ fn wordcount_prints_and_saves_the_same_counts_locally_and_on_a_cluster() {
 }
 
 #[test]
+fn sort_writes_lines_in_byte_order_across_its_parts() {
+    let folder = TempDir::new().unwrap();
+    fs::write(folder.path().join("in"), "é\r\nb\n\nZ\nb\na").unwrap();
+    assert_eq!(succeeded(stoke(&["example", "sort", "in", "out"]).current_dir(&folder).output().unwrap()), "sorted\n");
+    let files = sorted(fs::read_dir(folder.path().join("out")).unwrap().map(|file| file.unwrap().path()).collect());
+    assert_eq!(files.iter().map(|file| fs::read_to_string(file).unwrap()).collect::<String>(), "\nZ\na\nb\nb\né\n");
+}
+
+#[test]
+fn pagerank_passes_ranks_on_and_names_a_bad_line() {
+    let folder = TempDir::new().unwrap();
+    let pagerank = |links: &str| {
+        fs::write(folder.path().join("links"), links).unwrap();
+        stoke(&["example", "pagerank", "links", "2"]).current_dir(&folder).output().unwrap()
+    };
+    // Page 3 passes nothing on. The ranks go from 1 and 1, through 1, 0.575 and 0.575, to 0.639, 0.575 and 0.575.
+    assert_eq!(succeeded(pagerank("\u{feff}# from to\r\n1 2\r\n\n1\t3\n2 1")), "rank_sum=1.8\n");
+    assert_eq!(succeeded(pagerank("")), "rank_sum=0.0\n");
+    assert_refused(pagerank("1 2\n1 2 3\n"), "`1 2 3` is not two page numbers");
+}
+
+#[test]
 fn kmeans_finds_the_centres_and_names_a_bad_line() {
     let folder = TempDir::new().unwrap();
     let kmeans = |points: &str| {
