@@ -39,6 +39,7 @@ macro_rules! on_the_cluster {
 mod actions;
 mod applications;
 mod chains;
+mod disks;
 mod failures;
 mod files;
 mod keeping;
