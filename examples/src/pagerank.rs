@@ -12,6 +12,9 @@ pub struct Args {
     input: PathBuf,
     /// How many times each page passes its rank on
     iterations: u32,
+    /// A new folder for every page's rank, as PAGE<TAB>RANK
+    #[arg(long, value_name = "DIR")]
+    output: Option<PathBuf>,
 }
 
 pub fn main(args: Args) -> crate::Outcome {
@@ -28,6 +31,9 @@ pub fn main(args: Args) -> crate::Outcome {
             targets.into_iter().map(move |target| (target, share))
         });
         ranks = shares.reduce_by_key(|a, b| a + b).map_values(|received| 0.15 + 0.85 * received);
+    }
+    if let Some(output) = args.output {
+        ranks.map(|(page, rank)| format!("{page}\t{rank}")).save_as_text_file(output)?;
     }
     Ok(writeln!(stdout(), "rank_sum={:.1}", ranks.values().fold(0.0, |a, b| a + b)?)?)
 }
