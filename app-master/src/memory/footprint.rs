@@ -3,21 +3,35 @@
 use std::fmt;
 use std::ops::Range;
 
+use branches::prefetch_read_data;
 use serde::ser::{self, Serialize};
 
 /// The size of a `String`, a `Vec` and their like.
 const HANDLE: usize = 3 * size_of::<usize>();
+const CACHE_LINE: usize = 64;
+const FIRST_LEVEL_CACHE: i32 = 0;
 
 /// The bytes that `value` owns beyond its own `size_of`. It costs nothing for a type that owns none.
 ///
 /// Serde shows neither spare capacity, boxes nor skipped fields, and shows a shared value as often as it is held.
 #[inline]
 pub(crate) fn heap_size<T: Serialize>(value: &T) -> usize {
+    walk(value, false)
+}
+
+/// Starts loading the strings that `value` owns, for a reader that takes values in another order than they were made.
+#[inline]
+pub(crate) fn prefetch_heap<T: Serialize>(value: &T) {
+    walk(value, true);
+}
+
+#[inline]
+fn walk<T: Serialize>(value: &T, prefetches: bool) -> usize {
     if !std::mem::needs_drop::<T>() {
         return 0;
     }
     let start = std::ptr::from_ref(value).addr();
-    let mut scale = Scale { own: start..start + size_of::<T>(), inline: 0, heap: 0 };
+    let mut scale = Scale { own: start..start + size_of::<T>(), inline: 0, heap: 0, prefetches };
     // A value that cannot be serialized is reported when it has to travel.
     _ = value.serialize(&mut scale);
     scale.heap + scale.inline.saturating_sub(size_of::<T>())
@@ -35,6 +49,7 @@ struct Scale {
     /// The fields seen so far of the value, or of the collection that is being weighed.
     inline: usize,
     heap: usize,
+    prefetches: bool,
 }
 
 type Done = Result<(), fmt::Error>;
@@ -50,6 +65,12 @@ impl Scale {
     fn buffer(&mut self, bytes: &[u8]) -> Done {
         if self.own.contains(&bytes.as_ptr().addr()) {
             return self.field(bytes.len());
+        }
+        if self.prefetches {
+            // All of a short string. The processor follows a longer one by itself.
+            for at in [0, bytes.len().min(CACHE_LINE), bytes.len().min(2 * CACHE_LINE)] {
+                prefetch_read_data::<_, FIRST_LEVEL_CACHE>(bytes.as_ptr().wrapping_add(at));
+            }
         }
         self.heap += allocation(bytes.len());
         self.field(HANDLE)

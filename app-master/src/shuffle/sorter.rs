@@ -6,7 +6,7 @@ use super::merge::Merge;
 use super::order::Order;
 use super::run::{Run, RunWriter};
 use crate::data::Data;
-use crate::memory::{Reservation, SpillFile, heap_size};
+use crate::memory::{Reservation, SpillFile, heap_size, prefetch_heap};
 use crate::plan::TaskContext;
 use crate::scheduler::TaskResult;
 
@@ -69,7 +69,10 @@ impl<'a, O> Runs<'a, O> {
                 None => Rc::new(SpillFile::create(&self.task.memory.budget)?),
             };
             let mut run = RunWriter::new(self.task, file, held.allowance());
-            sort(entries, self.order).try_for_each(|(_, pair)| run.push(&pair))?;
+            let mut sorted = sort(entries, self.order);
+            while let Some(pair) = take_next(&mut sorted) {
+                run.push(&pair)?;
+            }
             self.runs.push(run.finish()?);
         }
         held.release();
@@ -99,6 +102,16 @@ fn sort<K, V>(mut entries: Vec<Entry<K, V>>, order: impl Order<K>) -> std::vec::
     entries.into_iter()
 }
 
+/// What sorted pairs own is scattered over the heap, so it is fetched some pairs ahead.
+#[inline]
+fn take_next<K: Data, V: Data>(sorted: &mut std::vec::IntoIter<Entry<K, V>>) -> Option<(K, V)> {
+    const LEAD: usize = 16;
+    if let Some((_, pair)) = sorted.as_slice().get(LEAD) {
+        prefetch_heap(pair);
+    }
+    sorted.next().map(|(_, pair)| pair)
+}
+
 /// A sorter's output. It gives up its memory and files with its last pair, since a task keeps its operators open.
 pub(crate) struct Sorted<'a, K, V, O> {
     source: Source<'a, K, V, O>,
@@ -123,7 +136,7 @@ impl<K: Data, V: Data, O: Order<K>> Sorted<'_, K, V, O> {
     #[inline]
     pub fn next(&mut self) -> TaskResult<Option<(K, V)>> {
         let pair = match &mut self.source {
-            Source::Memory(entries) => entries.next().map(|entry| entry.1),
+            Source::Memory(entries) => take_next(entries),
             Source::Disk(merge) => merge.next()?,
         };
         if self.prefix().is_none() {
