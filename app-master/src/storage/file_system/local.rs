@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs::{self, File, Metadata};
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -10,6 +10,7 @@ use std::path::Path;
 use bytes::Bytes;
 
 use super::{Entry, FileSystem, StagedFile, Version, changed, if_found};
+use crate::memory::WriteBehind;
 
 pub(super) struct Local;
 
@@ -54,7 +55,7 @@ impl FileSystem for Local {
     }
 
     fn stage(&self, staged: &Path, _: &Path) -> io::Result<Box<dyn StagedFile>> {
-        Ok(Box::new(File::create_new(staged)?))
+        Ok(Box::new(Staged { file: File::create_new(staged)?, len: 0, write_behind: WriteBehind::of_output() }))
     }
 
     fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
@@ -94,9 +95,28 @@ impl Read for Exactly {
     }
 }
 
-impl StagedFile for File {
+/// Goes to the disk while it is written, so that little is left to wait for at its end.
+struct Staged {
+    file: File,
+    len: u64,
+    write_behind: WriteBehind,
+}
+
+impl Write for Staged {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let written = self.file.write(bytes)?;
+        self.len += written as u64;
+        self.write_behind.grown_to(&self.file, self.len).map(|()| written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl StagedFile for Staged {
     fn finish(self: Box<Self>) -> io::Result<Bytes> {
-        self.sync_data().map(|()| Bytes::new())
+        self.file.sync_data().map(|()| Bytes::new())
     }
 }
 
