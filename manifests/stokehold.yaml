@@ -316,7 +316,8 @@ spec:
         app.kubernetes.io/instance: "stokehold"
         app.kubernetes.io/component: manager
       annotations:
-        checksum/settings: 6e43827b308138e75167f9de1d5bd339a165d15d863abc63cb9f9c280948d9ca
+        # The manager takes its other settings while it runs.
+        checksum/settings: bd5498af689cd975ec0722bfb0722c1292d65fd294b23dccd2271b03502ab9af
     spec:
       serviceAccountName: stokehold-manager
       enableServiceLinks: false

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::release::{NAME, Release, UNTIL_TOLD, pod_of};
+use crate::release::{NAME, Release, UNTIL_TOLD, pod_of, setting};
 use crate::support::{assert_mentions, eventually, stdout_of};
 
 #[test]
@@ -22,8 +22,7 @@ fn a_release_passes_its_test_keeps_its_applications_over_an_upgrade_and_its_data
     release.explained(&queued, &[&format!("{worker} is cordoned")]);
 
     let (token, manager) = (release.token.clone(), release.kubectl(&["get", "pods", "-o", "name"]));
-    release.workers.remove(0);
-    release.upgrade(json!({"settings": {"stopGrace": "2s"}, "networkPolicy": {"enabled": true}}));
+    release.upgrade(json!({"applicationPodSpec": {"dnsPolicy": "ClusterFirst"}, "networkPolicy": {"enabled": true}}));
     assert_ne!(manager, release.kubectl(&["get", "pods", "-o", "name"]));
     assert_eq!((&release.token, release.app(&queued).state()), (&token, "queued"));
     release.kubectl(&["uncordon", &worker]);
@@ -44,4 +43,21 @@ fn a_release_passes_its_test_keeps_its_applications_over_an_upgrade_and_its_data
     release.upgrade(json!({}));
     assert_eq!((&release.token, release.output(&running).as_str()), (&token, "before\nafter\n"));
     assert_mentions(release.ended(&last, "failed").reason(), &["its pod was deleted"]);
+}
+
+#[test]
+fn the_plain_manifests_give_a_manager_that_runs_a_job() {
+    let mut release = Release::prepare();
+    let manifests = include_str!("../../manifests/stokehold.yaml");
+    let default_image = concat!("stokehold:", env!("CARGO_PKG_VERSION"));
+    let manifests = manifests.replace(default_image, &setting("SUITE_IMAGE"));
+    let file = release.folder.path().join("manifests.yaml");
+    std::fs::write(&file, manifests).unwrap();
+    (release.name, release.namespace) = ("stokehold", "stokehold".into());
+    release.kubectl(&["create", "-f", file.to_str().unwrap()]);
+    release.connect();
+    let id = release.submit_script(json!({"executors": {"max": 1}}), "exec stoke example tasks 1 2");
+    release.ended(&id, "succeeded");
+    assert_eq!(release.output(&id), "tasks=2\n");
+    release.kubectl(&["delete", "-f", file.to_str().unwrap(), "--wait=false"]);
 }

@@ -13,7 +13,7 @@ fn a_word_count_on_both_nodes_is_exact_although_an_executors_pod_is_deleted() {
     let release = Release::install(json!({}));
     let text = release.folder.path().join("text");
     fs::write(&text, (0..1_000_000).map(|n| format!("w{} all\n", n % 5000)).collect::<String>()).unwrap();
-    // Each executor is held back until told, so that the deletion is sure to come in mid-job.
+    // Each executor is held back until told, so that the job is sure to outlast the deletion.
     let body = "test $STOKE_ROLE = driver || until test -e /stokehold/go; do sleep 0.1; done
         exec stoke example wordcount text --partitions 100";
     let mut submit = release.submission(json!({"executors": {"min": 4, "max": 4}, "executor": {"cpu": "600m"}}), body);
@@ -27,7 +27,6 @@ fn a_word_count_on_both_nodes_is_exact_although_an_executors_pod_is_deleted() {
     assert_eq!(pod["metadata"]["labels"]["app.kubernetes.io/component"], "executor");
     let resources = json!({"requests": {"cpu": "600m", "memory": "1073741824"}, "limits": {"memory": "1073741824"}});
     assert_eq!(pod["spec"]["containers"][0]["resources"], resources);
-    release.tell(victim);
     release.kubectl(&["delete", "pod", pod_of(victim), "--wait=false"]);
     release.explained(&id, &["was lost: its pod was deleted"]);
 

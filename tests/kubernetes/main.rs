@@ -5,7 +5,11 @@
 mod failures;
 mod install;
 mod jobs;
+mod outages;
 mod placement;
+mod program;
 mod release;
+mod sharing;
+#[expect(dead_code, reason = "the process suite uses all of it")]
 #[path = "../support/mod.rs"]
 mod support;

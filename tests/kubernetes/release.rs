@@ -3,6 +3,7 @@
 use std::env;
 use std::fs::{self, File};
 use std::ops::Deref;
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicU32, Ordering};
 
@@ -20,6 +21,7 @@ pub fn setting(name: &str) -> String {
 
 pub struct Release {
     api: Api,
+    pub name: &'static str,
     pub namespace: String,
     /// The nodes that take ordinary pods.
     pub workers: Vec<String>,
@@ -37,16 +39,21 @@ impl Deref for Release {
 
 impl Release {
     pub fn install(values: Value) -> Self {
+        let mut release = Self::prepare();
+        let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
+        release.create(json!({"kind": "Namespace", "metadata": {"name": release.namespace, "labels": labels}}));
+        release.upgrade(values);
+        release
+    }
+
+    pub fn prepare() -> Self {
         static COUNT: AtomicU32 = AtomicU32::new(0);
         let namespace = format!("stokehold-test-{}-{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed));
         let (api, folder) = (Api { url: String::new(), token: String::new() }, TempDir::new().unwrap());
-        let mut release = Self { api, namespace, workers: Vec::new(), folder, forward: None };
-        let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
-        release.create(json!({"kind": "Namespace", "metadata": {"name": release.namespace, "labels": labels}}));
+        let mut release = Self { api, name: NAME, namespace, workers: Vec::new(), folder, forward: None };
         let workers = release.list("nodes").into_iter().filter(|node| node["spec"]["taints"].is_null());
         release.workers = workers.map(|node| node["metadata"]["name"].as_str().unwrap().to_owned()).collect();
         assert!(release.workers.len() >= 2, "the cluster needs two workers");
-        release.upgrade(values);
         release
     }
 
@@ -62,15 +69,15 @@ impl Release {
 
     pub fn connect(&mut self) {
         self.disconnect();
-        self.kubectl(&["rollout", "status", "deployment", NAME, "--timeout=3m"]);
+        self.kubectl(&["rollout", "status", "deployment", self.name, "--timeout=3m"]);
         let log = self.folder.path().join("forward.log");
-        let mut forward = self.command("kubectl", &["port-forward", &format!("service/{NAME}"), ":7337"]);
+        let mut forward = self.command("kubectl", &["port-forward", &format!("service/{}", self.name), ":7337"]);
         self.forward = Some(forward.stdout(File::create(&log).unwrap()).stderr(Stdio::null()).spawn().unwrap());
         let address = || Some(fs::read_to_string(&log).ok()?.split_once(" from ")?.1.split_once(" ->")?.0.to_owned());
         self.api.url = format!("http://{}", eventually("the forwarded port", address));
-        self.api.token = self.kubectl(&["get", "secret", NAME, "-o", "go-template={{base64decode .data.token}}"]);
+        self.api.token = self.kubectl(&["get", "secret", self.name, "-o", "go-template={{base64decode .data.token}}"]);
         eventually("the agents", || {
-            let ready: Vec<_> = self.items("nodes").into_iter().filter(|node| node["state"] == "ready").collect();
+            let ready: Vec<_> = self.items("nodes").into_iter().filter(|node| node["state"] != "lost").collect();
             self.workers.iter().all(|worker| ready.iter().any(|node| node["name"] == *worker)).then_some(())
         });
     }
@@ -129,7 +136,11 @@ impl Release {
     }
 
     /// The command that submits a shell script. Its containers are small, and there are no executors unless asked for.
-    pub fn submission(&self, mut spec: Value, body: &str) -> Command {
+    pub fn submission(&self, spec: Value, body: &str) -> Command {
+        self.submission_of(spec, &script(self.folder.path(), body))
+    }
+
+    pub fn submission_of(&self, mut spec: Value, program: &Path) -> Command {
         for role in ["driver", "executor"] {
             spec[role]["cpu"] = Some(spec[role]["cpu"].take()).filter(|cpu| !cpu.is_null()).unwrap_or("100m".into());
         }
@@ -137,7 +148,7 @@ impl Release {
         let file = self.folder.path().join("spec.json");
         fs::write(&file, spec.to_string()).unwrap();
         let mut submit = self.stoke(&["submit", "--spec", file.to_str().unwrap()]);
-        submit.arg(script(self.folder.path(), body));
+        submit.arg(program);
         submit
     }
 
@@ -177,7 +188,7 @@ impl Drop for Release {
     fn drop(&mut self) {
         let run = |mut command: Command| command.output().map(|output| output.stdout).unwrap_or_default();
         if std::thread::panicking() {
-            for args in [&["get", "pods,events", "-o", "wide"][..], &["logs", &format!("deployment/{NAME}")]] {
+            for args in [&["get", "pods", "-o", "wide"][..], &["logs", &format!("deployment/{}", self.name)]] {
                 eprintln!("{}", String::from_utf8_lossy(&run(self.command("kubectl", args))));
             }
         }

@@ -1,0 +1,49 @@
+//! Nodes that are lost in mid-job.
+
+use std::process::Command;
+
+use serde_json::json;
+
+use crate::release::{Release, setting};
+use crate::support::{eventually, stdout_of};
+
+/// A node that is stopped or cut off, until this is dropped.
+struct Outage<'a>(&'a str, &'a str);
+
+fn control(verb: &str, node: &str) {
+    stdout_of(Command::new("sh").args(["-c", &format!("{} \"$@\"", setting("SUITE_NODE_CONTROL")), "sh", verb, node]));
+}
+
+impl Drop for Outage<'_> {
+    fn drop(&mut self) {
+        control(self.0, self.1);
+    }
+}
+
+#[test]
+fn a_job_is_exact_although_a_node_is_cut_off_or_stopped() {
+    let release = Release::install(json!({"settings": {"heartbeatTimeout": "10s"}}));
+    let manager = release.get(&["pods", "-l", "app.kubernetes.io/component=manager"]);
+    let safe = manager["items"][0]["spec"]["nodeName"].as_str().unwrap();
+    let doomed = release.workers.iter().find(|worker| *worker != safe).unwrap();
+    for (fault, remedy) in [("cut", "heal"), ("stop", "start")] {
+        let is_back =
+            |node: &serde_json::Value| node["name"] == *doomed && node["state"] == "ready" && node["reason"].is_null();
+        eventually("the node", || release.items("nodes").iter().any(is_back).then_some(()));
+        let driver = json!({"nodeSelector": {"kubernetes.io/hostname": safe}});
+        let spec = json!({"driver": driver, "executor": {"cpu": "400m"}, "executors": {"min": 4, "max": 4}});
+        let id = release.submit_program(spec, doomed);
+        release.app_when(&id, |app| release.times_said(app, "stuck") > 0);
+        control(fault, doomed);
+        let _outage = Outage(remedy, doomed);
+        let app = release.finish_program(&release.after_first(&id, |_| true));
+        let is_lost = |executor: &&serde_json::Value| executor["node"] == *doomed && executor["state"] == "ended";
+        assert!(
+            app.containers("executor").iter().any(is_lost) && release.times_said(&app, "mapped") > crate::program::MAPS
+        );
+    }
+    release.assert_nothing_left();
+    eventually("the node", || {
+        release.list("nodes").iter().all(|node| !node["spec"].to_string().contains("node.kubernetes.io/")).then_some(())
+    });
+}
