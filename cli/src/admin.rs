@@ -1,11 +1,14 @@
-//! What operators do: `stoke drain` and `stoke token`.
+//! What operators do: `stoke drain`, `backup` and `token`.
 
 use std::io::Write;
+use std::path::Path;
 use std::time::Duration;
 
+use anyhow::Context;
 use stokehold_protocol::{NodeState, TokenRequest};
 
 use crate::args::{DrainArgs, TokenCommand};
+use crate::connection::Connection;
 use crate::inspect::{all_nodes, cells, moment, show, table};
 
 pub async fn drain(args: DrainArgs) -> anyhow::Result<()> {
@@ -21,6 +24,21 @@ pub async fn drain(args: DrainArgs) -> anyhow::Result<()> {
     }
     let state = if node.state == NodeState::Draining && node.containers == 0 { "drained" } else { node.state.as_str() };
     Ok(writeln!(std::io::stdout(), "{state}")?)
+}
+
+pub async fn backup(path: &Path, connection: Connection) -> anyhow::Result<()> {
+    let client = connection.client()?;
+    let copy = async {
+        anyhow::ensure!(!path.exists(), "it exists");
+        let mut file = tempfile::NamedTempFile::new_in(std::path::absolute(path)?.parent().unwrap_or(path))?;
+        let mut archive = client.backup().await?;
+        while let Some(piece) = client.next_piece(&mut archive).await? {
+            file.write_all(&piece)?;
+        }
+        file.as_file().sync_all()?;
+        Ok(file.persist_noclobber(path).map(drop)?)
+    };
+    copy.await.with_context(|| format!("cannot write the backup {}", path.display()))
 }
 
 pub async fn token(command: TokenCommand) -> anyhow::Result<()> {

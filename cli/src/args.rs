@@ -61,6 +61,15 @@ pub enum Command {
     ///
     /// Its drivers run to their end. The node stays closed until --undo, whether or not this command waits.
     Drain(DrainArgs),
+    /// Copy a running manager's store, logs and artifacts into a tar archive
+    ///
+    /// To restore it, unpack it into an empty folder and give that to `stoke manager --data`.
+    Backup {
+        /// The archive to write, which must not exist
+        file: PathBuf,
+        #[command(flatten)]
+        connection: Connection,
+    },
     /// Make, list and revoke named tokens
     #[command(subcommand)]
     Token(TokenCommand),
@@ -258,6 +267,12 @@ pub struct ManagerArgs {
     /// A JSON or YAML file of settings, which is read again whenever it changes
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
+    /// Serve HTTPS with this PEM certificate, followed by any that lead to its root
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    pub tls_cert: Option<PathBuf>,
+    /// The certificate's PEM key
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    pub tls_key: Option<PathBuf>,
 }
 
 /// The room that a node offers.
@@ -301,6 +316,9 @@ pub struct AgentArgs {
     /// Where other nodes reach this one [default: the address from which it reaches the manager]
     #[arg(long, value_name = "HOST")]
     pub advertise: Option<String>,
+    /// The user as whom an agent that is root runs programs [default: the agent's own]
+    #[arg(long, value_name = "NAME")]
+    pub user: Option<String>,
     /// The artifact folder of a manager on this machine
     #[arg(long, hide = true)]
     pub manager_artifacts: Option<PathBuf>,

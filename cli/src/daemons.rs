@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Context;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use stokehold_agent::{Agent, lifeline_closed, machine_capacity};
-use stokehold_manager::{Config, Manager, Reloader};
+use stokehold_manager::{Config, Manager, Reloader, Tls};
 use stokehold_protocol::{Resources, Spec};
 use tracing_subscriber::EnvFilter;
 
@@ -19,12 +20,16 @@ pub async fn manager(args: ManagerArgs) -> anyhow::Result<()> {
     start_logging("info");
     let mut interrupts = Interrupts::listen()?;
     stokehold_agent::hide_secrets();
+    // Every agent and container holds a connection, and the usual soft limit is 1,024.
+    let _ = getrlimit(Resource::RLIMIT_NOFILE).and_then(|(_, most)| setrlimit(Resource::RLIMIT_NOFILE, most, most));
     let read = args.config.as_ref().and_then(|path| std::fs::read(path).ok());
     let config: Config = args.config.as_deref().map(document::read).transpose()?.unwrap_or_default();
     let (data, token) = (args.data.map_or_else(|| default_data("manager"), Ok)?, token_from_environment());
     let token_source = if token.is_some() { "STOKE_TOKEN".into() } else { data.join("token") };
-    let manager = Manager::open(stokehold_manager::Options { listen: args.listen, data, token, config }).await?;
-    tracing::info!("listening on http://{}; the admin token is in {}", manager.address(), token_source.display());
+    let tls = args.tls_cert.zip(args.tls_key).map(|(certificate, key)| Tls { certificate, key });
+    let scheme = if tls.is_some() { "https" } else { "http" };
+    let manager = Manager::open(stokehold_manager::Options { listen: args.listen, data, token, config, tls }).await?;
+    tracing::info!("listening on {scheme}://{}; the admin token is in {}", manager.address(), token_source.display());
     let reloader = manager.reloader();
     let reloads = async { Some(reload(&args.config?, read, reloader).await) };
     tokio::select! {
@@ -67,6 +72,7 @@ pub async fn agent(args: AgentArgs) -> anyhow::Result<()> {
         capacity: capacity.clone(),
         labels: args.label.into_iter().collect(),
         advertise: args.advertise,
+        user: args.user,
         workdir: args.owned.workdir,
         manager_artifacts: args.manager_artifacts,
         lifeline,

@@ -62,8 +62,13 @@ pub async fn local(args: LocalArgs) -> anyhow::Result<()> {
     };
     let token = token_from_environment();
     let token_file = token.is_none().then(|| data.join("token"));
-    let options =
-        stokehold_manager::Options { listen: args.listen.clone(), data: data.into(), token, config: Config::default() };
+    let options = stokehold_manager::Options {
+        listen: args.listen.clone(),
+        data: data.into(),
+        token,
+        config: Config::default(),
+        tls: None,
+    };
     let manager = Manager::open(options).await?;
     let url = format!("http://{}", connectable(manager.address()));
     let mut agents = (1..=args.nodes)

@@ -64,6 +64,7 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Nodes { connection, format } => block_on(inspect::nodes(connection, format)).map(done),
         Command::Queues { connection, format } => block_on(inspect::queues(connection, format)).map(done),
         Command::Drain(args) => block_on(admin::drain(args)).map(done),
+        Command::Backup { file, connection } => block_on(admin::backup(&file, connection)).map(done),
         Command::Token(command) => block_on(admin::token(command)).map(done),
         Command::Example { example, args } => Ok((example.main)(args)),
         Command::Local(args) => block_on(local::local(args)).map(done),

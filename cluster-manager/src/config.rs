@@ -10,6 +10,7 @@ use stokehold_protocol::{Memory, Span, Spec};
 use crate::cluster::{self, DEFAULT_QUEUE, Placement, Rules};
 use crate::kubernetes;
 use crate::queues::QueueConfig;
+use crate::retention::Retention;
 
 #[derive(Debug, Clone, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -27,7 +28,10 @@ pub struct Config {
     /// How long a program has between SIGTERM and SIGKILL.
     pub stop_grace: Span,
     pub max_artifact_size: Memory,
+    /// How much is kept of each output of each container.
+    pub max_log_size: Memory,
     pub max_queued: u32,
+    pub(crate) retention: Retention,
     pub(crate) placement: Placement,
     pub(crate) preemption: Preemption,
     /// For what applications' specs leave open.
@@ -65,7 +69,9 @@ impl Default for Config {
             notice_grace: seconds(10),
             stop_grace: seconds(5),
             max_artifact_size: Memory::mebibytes(4096),
+            max_log_size: Memory::mebibytes(256),
             max_queued: 10_000,
+            retention: Retention::default(),
             placement: Placement::default(),
             preemption: Preemption::default(),
             defaults: Spec::default(),
@@ -77,11 +83,17 @@ impl Default for Config {
 
 impl Config {
     /// Checks the settings, and returns the state machine's part of them.
-    pub(crate) fn rules(&self) -> anyhow::Result<Rules> {
+    #[doc(hidden)]
+    pub fn rules(&self) -> anyhow::Result<Rules> {
         for (field, span) in [("heartbeatTimeout", self.heartbeat_timeout), ("startTimeout", self.start_timeout)] {
             ensure!(span >= seconds(1), "{field}: must be at least 1s");
         }
         ensure!(self.stall_timeout >= seconds(4), "stallTimeout: must be at least 4s");
+        let (logs, artifacts) = (self.retention.logs, self.retention.artifacts);
+        let own = [("maxArtifactSize", self.max_artifact_size), ("maxLogSize", self.max_log_size)];
+        for (field, size) in own.into_iter().chain([("retention.logs", logs), ("retention.artifacts", artifacts)]) {
+            ensure!(size.0 >= 1024, "{field}: must be at least 1Ki; give a unit, as in 512Mi");
+        }
         ensure!(self.max_queued > 0, "maxQueued: must be at least 1");
         self.defaults.validate().map_err(|error| anyhow::anyhow!("defaults.{error}"))?;
         let root = self.root();

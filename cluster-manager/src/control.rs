@@ -72,12 +72,16 @@ impl Control {
         let clock = Clock::start();
         let now = clock.now();
         let tick = (rules.heartbeat / 4).min(Duration::from_secs(1));
-        let cluster = Cluster::restore(rules, store.snapshot().context("cannot read the store")?, now);
+        let mut cluster = Cluster::restore(rules, store.snapshot().context("cannot read the store")?, now);
+        if store.is_backup()? {
+            cluster.abandon_all(now);
+        }
         let (requests, inbox) = mpsc::channel();
         let signals = Signals::default();
         let mut turns = Loop { state: State { cluster, store, now }, launcher, signals: signals.clone() };
         // The launcher must know what should be running before any agent asks it.
         turns.turn(Vec::new())?;
+        turns.state.store.take_into_use()?;
         let (done, running) = oneshot::channel();
         std::thread::Builder::new().name("control".into()).spawn(move || done.send(turns.run(&inbox, &clock, tick)))?;
         Ok((Self { requests, signals }, Running(running)))

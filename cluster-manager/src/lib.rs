@@ -4,7 +4,9 @@
 //! requests into events for that loop, and `launcher` starts and removes containers.
 
 mod api;
-mod cluster;
+/// Public only for the benchmark.
+#[doc(hidden)]
+pub mod cluster;
 mod config;
 mod control;
 mod kubernetes;
@@ -12,9 +14,11 @@ mod launch_spec;
 mod launcher;
 mod logs;
 mod queues;
+mod retention;
 mod signals;
 mod store;
 mod submission;
+mod tls;
 mod tokens;
 
 use std::net::SocketAddr;
@@ -33,6 +37,7 @@ use kubernetes::{AgentAccounts, Kubernetes};
 use launcher::AgentLauncher;
 use logs::Logs;
 use store::Store;
+pub use tls::Tls;
 use tokens::Tokens;
 
 pub struct Options {
@@ -42,6 +47,7 @@ pub struct Options {
     /// The admin token; by default one is generated into the data folder.
     pub token: Option<String>,
     pub config: Config,
+    pub tls: Option<Tls>,
 }
 
 /// What the request handlers share.
@@ -54,6 +60,7 @@ struct Services {
     agents: Arc<AgentLauncher>,
     agent_accounts: Option<AgentAccounts>,
     address: SocketAddr,
+    data: PathBuf,
 }
 
 struct Settings {
@@ -93,6 +100,7 @@ impl Reloader {
 /// A manager that has its port and its data, and has not begun to answer.
 pub struct Manager {
     listener: TcpListener,
+    tls: Option<tokio_rustls::TlsAcceptor>,
     services: Arc<Services>,
     control_loop: control::Running,
     kubernetes: Option<Kubernetes>,
@@ -101,12 +109,13 @@ pub struct Manager {
 
 impl Manager {
     pub async fn open(options: Options) -> anyhow::Result<Self> {
-        let Options { listen, data, token, config } = options;
+        let Options { listen, data, token, config, tls } = options;
+        let tls = tls.as_ref().map(Tls::acceptor).transpose()?;
         let rules = config.rules()?;
         let listener = TcpListener::bind(&listen).await;
         let listener = listener.with_context(|| format!("cannot listen on {listen} (choose another with --listen)"))?;
         let data = DataFolder::lock(&data)?;
-        let store = Store::open(&data.path().join("store.sqlite"))?;
+        let store = Store::open(&data.path().join(store::FILE))?;
         let is_generated = token.is_none();
         let admin = token.map_or_else(|| data.token("token"), Ok)?;
         let tokens = Tokens::new(admin, &store.signing_key()?)?;
@@ -125,9 +134,18 @@ impl Manager {
         let (control, control_loop) = Control::start(store, rules, launcher)?;
         let (logs, address) = (Logs::new(data.path().join("logs")), listener.local_addr()?);
         let settings = watch::Sender::new(Settings { config: config.into(), error: None });
-        let services =
-            Arc::new(Services { settings, control, tokens, artifacts, logs, agents, agent_accounts, address });
-        Ok(Self { listener, services, control_loop, kubernetes, _data: data })
+        let services = Arc::new(Services {
+            data: data.path().to_owned(),
+            settings,
+            control,
+            tokens,
+            artifacts,
+            logs,
+            agents,
+            agent_accounts,
+            address,
+        });
+        Ok(Self { listener, tls, services, control_loop, kubernetes, _data: data })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -147,9 +165,17 @@ impl Manager {
         let listener = self.listener.tap_io(|connection| drop(connection.set_nodelay(true)));
         let control = self.services.control.clone();
         let pods = async { Some(self.kubernetes?.run(control).await) };
+        let router = api::router(self.services.clone());
+        let answer = async {
+            match self.tls {
+                Some(acceptor) => axum::serve(tls::TlsListener::new(listener, acceptor), router).await,
+                None => axum::serve(listener, router).await,
+            }
+        };
         tokio::select! {
+            never = retention::run(self.services) => never,
             Some(Ok(())) = pods => Err(anyhow::anyhow!("the watches on Kubernetes ended")),
-            served = axum::serve(listener, api::router(self.services)) => Ok(served?),
+            served = answer => Ok(served?),
             failure = self.control_loop.failure() => Err(failure),
         }
     }

@@ -6,12 +6,13 @@ use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 use axum::body::Bytes;
-use stokehold_protocol::{ContainerId, Stream};
+use stokehold_protocol::{AppId, ContainerId, Memory, Stream};
 use tokio::task::spawn_blocking;
 
 use crate::signals::{Listener, Signals};
 
 const READ_SIZE: u64 = 256 << 10;
+const CUT: &[u8] = b"\n[stokehold: the rest of this log was dropped, because it is longer than maxLogSize]\n";
 
 pub struct Logs {
     root: PathBuf,
@@ -24,15 +25,31 @@ impl Logs {
     }
 
     /// Writes a piece at its offset and returns the log's length. A repeated piece changes nothing, and one that
-    /// would leave a gap is dropped; the length tells the sender where to go on.
-    pub async fn append(&self, id: ContainerId, stream: Stream, offset: u64, piece: Bytes) -> io::Result<u64> {
+    /// would leave a gap is dropped; the length tells the sender where to go on. Past `limit`, pieces are dropped and
+    /// counted as written.
+    pub async fn append(
+        &self,
+        id: ContainerId,
+        stream: Stream,
+        offset: u64,
+        piece: Bytes,
+        limit: Memory,
+    ) -> io::Result<u64> {
         let path = self.path(id, stream);
         let write = move || {
             path.parent().map(std::fs::create_dir_all).transpose()?;
-            let file = OpenOptions::new().create(true).write(true).truncate(false).open(path)?;
+            let file = OpenOptions::new().create(true).read(true).write(true).truncate(false).open(path)?;
             let length = file.metadata()?.len();
+            let end = offset.saturating_add(piece.len() as u64);
+            if length >= limit.0 && is_cut(&file, length)? {
+                return Ok(end);
+            }
             let known = length.checked_sub(offset).and_then(|known| usize::try_from(known).ok());
             let new = known.and_then(|known| piece.get(known..)).unwrap_or_default();
+            let room = usize::try_from(limit.0.saturating_sub(length)).unwrap_or(usize::MAX);
+            if new.len() > room {
+                return file.write_all_at(&[&new[..room], CUT].concat(), length).map(|()| end);
+            }
             file.write_all_at(new, length)?;
             Ok(length + new.len() as u64)
         };
@@ -67,9 +84,39 @@ impl Logs {
         self.grown.listen((id, stream))
     }
 
+    /// The applications that have a folder here.
+    pub async fn applications(&self) -> io::Result<Vec<AppId>> {
+        Ok(entries(self.root.clone()).await?.iter().filter_map(|(name, _)| name.to_str()?.parse().ok()).collect())
+    }
+
+    /// How much an application's folder takes.
+    pub async fn size(&self, id: AppId) -> io::Result<u64> {
+        Ok(entries(self.root.join(id.to_string())).await?.iter().map(|(_, size)| size).sum())
+    }
+
+    pub async fn remove(&self, id: AppId) -> io::Result<()> {
+        tokio::fs::remove_dir_all(self.root.join(id.to_string())).await
+    }
+
     fn path(&self, id: ContainerId, stream: Stream) -> PathBuf {
         self.root.join(id.app.to_string()).join(format!("{id}.{stream}"))
     }
+}
+
+fn is_cut(file: &File, length: u64) -> io::Result<bool> {
+    let (Some(start), mut tail) = (length.checked_sub(CUT.len() as u64), [0; CUT.len()]) else { return Ok(false) };
+    file.read_exact_at(&mut tail, start).map(|()| tail == CUT)
+}
+
+/// The names and sizes in a folder, which need not exist.
+async fn entries(folder: PathBuf) -> io::Result<Vec<(std::ffi::OsString, u64)>> {
+    let list = move || match std::fs::read_dir(folder) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
+        listed => {
+            listed?.map(|entry| entry.and_then(|entry| Ok((entry.file_name(), entry.metadata()?.len())))).collect()
+        }
+    };
+    spawn_blocking(list).await?
 }
 
 #[cfg(test)]
@@ -81,10 +128,14 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let (logs, id) = (Logs::new(folder.path().into()), "app-1-1-0".parse().unwrap());
         for (offset, piece, length) in [(0, "abc", 3), (0, "abc", 3), (2, "cde", 5), (9, "xyz", 5), (1, "b", 5)] {
-            assert_eq!(logs.append(id, Stream::Stdout, offset, piece.into()).await.unwrap(), length);
+            assert_eq!(logs.append(id, Stream::Stdout, offset, piece.into(), Memory(5)).await.unwrap(), length);
         }
         assert_eq!(logs.read(id, Stream::Stdout, 1).await.unwrap(), "bcde");
         assert_eq!(logs.read(id, Stream::Stdout, u64::MAX).await.unwrap(), "");
         assert_eq!(logs.read(id, Stream::Stderr, 0).await.unwrap(), "");
+        for (offset, piece, length) in [(4, "efg", 7), (4, "efg", 7), (7, "h", 8)] {
+            assert_eq!(logs.append(id, Stream::Stdout, offset, piece.into(), Memory(6)).await.unwrap(), length);
+        }
+        assert_eq!(logs.read(id, Stream::Stdout, 0).await.unwrap(), [b"abcdef", CUT].concat());
     }
 }

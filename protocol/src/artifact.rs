@@ -1,24 +1,32 @@
 //! A folder of files named by their content, as the manager and each agent keep one.
 
+use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, SystemTime};
 
 use tempfile::{NamedTempFile, TempPath};
 use tokio::io::{AsyncWriteExt, BufWriter};
 
 use crate::digest::Hasher;
-use crate::{Artifact, Digest};
+use crate::{Artifact, Digest, Memory};
+
+/// Whoever has just uploaded a file, or found it, can count on it for this long.
+const FRESH: Duration = Duration::from_secs(600);
 
 /// A file appears under its digest only when it is whole.
 #[derive(Debug, Clone)]
 pub struct ArtifactFolder {
     root: PathBuf,
+    /// Held while a file's time of last use is set, or is read to decide on its removal.
+    dating: Arc<Mutex<()>>,
 }
 
 impl ArtifactFolder {
     /// Opens the folder, and removes the transfers that an earlier process left unfinished.
     pub fn open(root: &Path) -> io::Result<Self> {
-        let folder = Self { root: root.to_owned() };
+        let folder = Self { root: root.to_owned(), dating: Arc::default() };
         if folder.partial().exists() {
             std::fs::remove_dir_all(folder.partial())?;
         }
@@ -30,6 +38,38 @@ impl ArtifactFolder {
         self.root.join(id.hex())
     }
 
+    /// Says whether a file is there, and notes that it is in use.
+    pub fn touch(&self, id: Digest) -> bool {
+        let _dating = self.dating.lock().unwrap_or_else(PoisonError::into_inner);
+        std::fs::File::open(self.path(id)).and_then(|file| file.set_modified(SystemTime::now())).is_ok()
+    }
+
+    /// Removes the files that have gone unused for `age`, and the longest unused ones beyond `size`.
+    pub fn trim(&self, age: Duration, size: Memory, in_use: &HashSet<Digest>) -> io::Result<()> {
+        let in_use: HashSet<_> = in_use.iter().map(|id| self.path(*id)).collect();
+        let mut files = Vec::new();
+        for entry in std::fs::read_dir(&self.root)? {
+            let (metadata, path) = entry.and_then(|entry| Ok((entry.metadata()?, entry.path())))?;
+            files.extend(metadata.is_file().then_some((
+                in_use.contains(&path),
+                metadata.modified()?,
+                metadata.len(),
+                path,
+            )));
+        }
+        files.sort_unstable();
+        let mut taken = 0;
+        for (is_in_use, _, length, path) in files.into_iter().rev() {
+            taken += length;
+            let _dating = self.dating.lock().unwrap_or_else(PoisonError::into_inner);
+            let unused_for = path.metadata()?.modified()?.elapsed().unwrap_or_default();
+            if !is_in_use && unused_for > FRESH && (unused_for > age || taken > size.0) {
+                std::fs::remove_file(path)?;
+            }
+        }
+        Ok(())
+    }
+
     pub fn receive(&self) -> io::Result<Incoming> {
         let (file, path) = NamedTempFile::new_in(self.partial())?.into_parts();
         Ok(Incoming { file: BufWriter::with_capacity(1 << 20, file.into()), path, hasher: Hasher::default(), size: 0 })
@@ -37,13 +77,13 @@ impl ArtifactFolder {
 
     /// Gives a received file its name, durably.
     pub async fn keep(&self, received: Received) -> io::Result<Artifact> {
-        let (root, target) = (self.root.clone(), self.path(received.artifact.id));
+        let (folder, id) = (self.clone(), received.artifact.id);
         let persist = move || {
-            if !target.exists() {
+            if !folder.touch(id) {
                 std::fs::File::open(&received.path)?.sync_all()?;
-                received.path.persist(target)?;
+                received.path.persist(folder.path(id))?;
             }
-            std::fs::File::open(root)?.sync_all()?;
+            std::fs::File::open(folder.root)?.sync_all()?;
             Ok(received.artifact)
         };
         tokio::task::spawn_blocking(persist).await?

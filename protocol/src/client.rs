@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use reqwest::header::HeaderName;
 use reqwest::{Body, Method, RequestBuilder, Response, StatusCode, Url};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -100,6 +101,9 @@ impl Client {
         }
         let mut builder = reqwest::Client::builder()
             .user_agent(format!("stokehold/{}", crate::VERSION))
+            .default_headers(
+                [(HeaderName::from_static(crate::PROTOCOL_HEADER), crate::PROTOCOL.into())].into_iter().collect(),
+            )
             .connect_timeout(Duration::from_secs(5))
             .redirect(reqwest::redirect::Policy::none());
         if parsed.scheme() == "http" {

@@ -76,6 +76,11 @@ pub use wish::{ExecutorExit, ExecutorGroup, Grant, GrantedExecutor, KeeperAddres
 /// The version of this build, which every request carries in its `User-Agent`.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+/// The generation of the wire. It rises only when a caller needs something that an earlier manager cannot serve.
+pub const PROTOCOL: u32 = 1;
+/// The header in which every request carries [`PROTOCOL`].
+pub const PROTOCOL_HEADER: &str = "stokehold-protocol";
+
 /// Text that is not a valid id, digest or quantity. The message says what a valid one looks like.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{text:?} is not {expected}")]

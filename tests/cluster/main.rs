@@ -14,3 +14,4 @@ mod programs;
 mod sharing;
 #[path = "../support/mod.rs"]
 mod support;
+mod upkeep;

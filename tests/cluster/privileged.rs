@@ -128,3 +128,18 @@ fn shuffle_between_three_hosts(meeting: PathBuf) {
     assert_eq!(merged.len(), 100);
     merged.iter().for_each(|(_, hosts)| assert_mentions(hosts, &["host1", "host2", "host3"]));
 }
+
+#[test]
+#[ignore = "needs root and cgroups"]
+fn a_root_agent_runs_programs_as_the_user_that_it_is_given() {
+    let mut cluster = Cluster::start();
+    cluster.agents.clear();
+    fs::set_permissions(cluster.folder.path(), std::os::unix::fs::PermissionsExt::from_mode(0o711)).unwrap();
+    let mut agent = cluster.stoke(&["agent", "--name", "three", "--user", "nobody", "--data"]);
+    cluster.agents.push(Process::spawn(agent.arg(cluster.path("three")).stderr(std::process::Stdio::null())));
+    let body = "id -un; id -G | wc -w; touch x $STOKE_SCRATCH/x; grep -c stokehold /proc/self/cgroup >/dev/null && echo limited
+        cat $HERE/three/identity $HERE/manager/store.sqlite /proc/$PPID/environ 2>&1 | grep -c denied";
+    let id = cluster.submit_script(&[], &format!("set -e; {body}"));
+    cluster.ended(&id, "succeeded");
+    assert_eq!(cluster.output(&id), "nobody\n1\nlimited\n3\n");
+}

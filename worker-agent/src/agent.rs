@@ -15,6 +15,7 @@ use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::account::Account;
 use crate::cgroup::Cgroup;
 use crate::container::{Container, Site, Supervisor};
 use crate::machine::Route;
@@ -28,6 +29,8 @@ pub struct Options {
     pub labels: BTreeMap<String, String>,
     /// Where other nodes reach this one; by default, the address from which it reaches the manager.
     pub advertise: Option<String>,
+    /// As whom programs run, if not as the agent's own user.
+    pub user: Option<String>,
     /// Where programs run; by default, each in its container's folder.
     pub workdir: Option<PathBuf>,
     /// Where a manager on this machine keeps its artifacts, which then need no download.
@@ -67,10 +70,16 @@ impl Agent {
             manager_url: options.manager.url().to_owned(),
             containers: data.path().join("containers"),
             cgroup: cgroup.as_ref().ok().cloned(),
+            user: options.user.clone(),
             workdir: options.workdir.clone(),
             lifeline: options.lifeline,
         };
         std::fs::create_dir_all(&site.containers)?;
+        if options.user.as_deref().map(Account::find).transpose()?.is_some() {
+            [data.path(), &site.containers].into_iter().try_for_each(Account::let_through)?;
+        } else if nix::unistd::Uid::effective().is_root() {
+            tracing::warn!("programs will run as root; give --user to run them as somebody else");
+        }
         let nearby = options.manager_artifacts.clone();
         let url = cache::start((Ipv4Addr::LOCALHOST, 0).into(), &options.manager, &data, nearby).await?;
 

@@ -2,10 +2,11 @@
 //!
 //! The cache has no rights of its own: it shows the manager each caller's token, and serves only what that may read.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::time::Duration;
 
 use anyhow::Context;
 use axum::body::Body;
@@ -15,9 +16,13 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::serve::ListenerExt;
 use axum::{Json, Router};
-use stokehold_protocol::{ArtifactFolder, Client, ClientError, DataFolder, Digest, ErrorBody};
+use stokehold_protocol::{ArtifactFolder, Client, ClientError, DataFolder, Digest, ErrorBody, Memory};
 use tokio::net::TcpListener;
+use tokio::task::spawn_blocking;
 use tokio_util::io::ReaderStream;
+
+const MAX_AGE: Duration = Duration::from_secs(7 * 86_400);
+const MAX_SIZE: Memory = Memory(4 << 30);
 
 struct Cache {
     manager: Client,
@@ -51,7 +56,7 @@ async fn serve(State(cache): State<Arc<Cache>>, Path(id): Path<Digest>, headers:
     {
         let turn = cache.download_turn(id);
         let _only_one = turn.lock().await;
-        if !cache.folder.path(id).exists() && !cache.link(id) {
+        if !cache.folder.touch(id) && !cache.link(id) {
             cache.download(&manager, id).await?;
         }
     }
@@ -86,6 +91,10 @@ impl Cache {
         }
         let artifact = self.folder.keep(received).await?;
         tracing::info!(artifact = %id, size = artifact.size, "cached an artifact");
+        let folder = self.folder.clone();
+        if let Ok(Err(error)) = spawn_blocking(move || folder.trim(MAX_AGE, MAX_SIZE, &HashSet::new())).await {
+            tracing::warn!("cannot trim the artifact cache: {error}");
+        }
         Ok(())
     }
 }

@@ -45,6 +45,7 @@ pub struct Site {
     pub manager_url: String,
     pub containers: PathBuf,
     pub cgroup: Option<Cgroup>,
+    pub user: Option<String>,
     pub workdir: Option<PathBuf>,
     pub lifeline: bool,
 }
@@ -76,6 +77,9 @@ impl Container {
         if let Some(cgroup) = &self.cgroup {
             cgroup.create(&order.resources)?;
             command.args(cgroup.folders().into_iter().flat_map(|folder| ["--cgroup".as_ref(), folder.as_os_str()]));
+        }
+        if let Some(user) = &site.user {
+            command.arg(format!("--user={user}"));
         }
         if let Some(workdir) = &site.workdir {
             command.arg("--workdir").arg(workdir);

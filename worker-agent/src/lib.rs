@@ -1,5 +1,6 @@
 //! What runs on a worker node: the agent, and the supervisor that is every container's first process.
 
+mod account;
 mod agent;
 mod cache;
 mod cgroup;

@@ -36,7 +36,9 @@ pub async fn append(
 ) -> ApiResult<Json<LogLength>> {
     caller.must_be(Caller::Container(id))?;
     must_live(id, &services).await?;
-    Ok(Json(LogLength { length: services.logs.append(id, stream, offset, piece).await? }))
+    Ok(Json(LogLength {
+        length: services.logs.append(id, stream, offset, piece, services.config().max_log_size).await?,
+    }))
 }
 
 /// Reads a container's output, byte for byte.

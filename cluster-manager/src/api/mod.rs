@@ -3,6 +3,7 @@
 mod access;
 mod applications;
 mod artifacts;
+mod backup;
 mod containers;
 mod error;
 mod logs;
@@ -11,6 +12,7 @@ mod nodes;
 mod pages;
 mod submit;
 mod tokens;
+mod versions;
 
 use std::sync::Arc;
 
@@ -48,6 +50,7 @@ pub fn router(services: Shared) -> Router {
         .routes(routes!(tokens::create_token, tokens::list_tokens))
         .routes(routes!(tokens::revoke_token))
         .routes(routes!(tokens::session))
+        .routes(routes!(backup::backup))
         .routes(routes!(containers::claim))
         .routes(routes!(containers::heartbeat))
         .routes(routes!(containers::exit))
@@ -65,6 +68,7 @@ pub fn router(services: Shared) -> Router {
             (StatusCode::NOT_FOUND, format!("there is no route {method} {}", uri.path()))
         })
         .layer(middleware::map_response(error::as_json))
+        .layer(middleware::from_fn(versions::check))
         .with_state(services)
 }
 

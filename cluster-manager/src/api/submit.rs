@@ -56,7 +56,7 @@ pub async fn submit(
     };
     let files = spec.files.iter().enumerate().map(|(at, file)| (format!("files[{at}].artifact"), file.artifact));
     let named = spec.artifact.filter(|_| upload.is_none()).map(|artifact| ("artifact".to_owned(), artifact));
-    if let Some((field, id)) = named.into_iter().chain(files).find(|(_, id)| !services.artifacts.path(*id).exists()) {
+    if let Some((field, id)) = named.into_iter().chain(files).find(|(_, id)| !services.artifacts.touch(*id)) {
         return Err(SpecError::new(field, format!("there is no artifact {id}; upload it first")).into());
     }
     let submission = submission::prepare(&services.config(), spec, ProgramFormat::of_file(&program)?, &owner, key)?;

@@ -51,6 +51,17 @@ impl Cluster {
         self.conclude(id, AppState::Cancelled, Some("it was cancelled".to_owned()), now);
     }
 
+    /// For a store from a backup: what was unfinished then may have run since, and must not run again.
+    pub fn abandon_all(&mut self, now: Time) {
+        for id in self.apps.keys().copied().collect::<Vec<_>>() {
+            let reason = "it had not ended when the backup was made from which the manager was restored";
+            self.conclude(id, AppState::Failed, Some(reason.to_owned()), now);
+            for container in self.apps[&id].live().map(|container| container.id).collect::<Vec<_>>() {
+                self.end_container(container, Exit::new(ExitCause::Lost, ""), Death::Presumed, now);
+            }
+        }
+    }
+
     pub(super) fn time_out(&mut self, id: AppId, now: Time) {
         if let Some(timeout) = self.app(id).and_then(|app| app.spec().timeout) {
             self.conclude(id, AppState::Failed, Some(format!("it ran past its timeout of {timeout}")), now);

@@ -185,8 +185,9 @@ impl Cluster {
 
     /// Restarts every expiry period. After the manager's own start or pause, silence says nothing about the others.
     pub fn grant_full_expiry(&mut self, now: Time) {
-        for (name, _) in self.nodes.iter().filter(|(_, node)| !node.record.lost) {
-            self.timers.set(Timer::NodeSilent(name.clone()), now + self.rules.heartbeat);
+        for (name, node) in &self.nodes {
+            let patience = if node.record.lost { node::FORGOTTEN_AFTER } else { self.rules.heartbeat };
+            self.timers.set(Timer::NodeSilent(name.clone()), now + patience);
         }
         for container in self.apps.values().flat_map(App::live) {
             let patience = if container.is_claimed() { self.rules.heartbeat } else { self.rules.start };

@@ -10,6 +10,9 @@ use stokehold_protocol::{AppId, ContainerId, Exit, ExitCause, NodeName, NodeRepo
 use super::scheduling::{Constraint, Listing};
 use super::{Cluster, Container, Death, Refusal, Taint, Tenancy, Time, Timer};
 
+/// How long a lost node stays listed.
+pub const FORGOTTEN_AFTER: Duration = Duration::from_secs(7 * 86_400);
+
 /// A node, as it is stored.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct NodeRecord {
@@ -181,8 +184,12 @@ impl Cluster {
     /// Moves away what has not started there. Running containers have their own heartbeats and outlive their agent.
     pub(super) fn lose_node(&mut self, name: &NodeName, now: Time) {
         let Some(node) = self.nodes.get_mut(name) else { return };
-        node.record.lost = true;
         self.effects.nodes.insert(name.clone());
+        // Kubernetes says when its own nodes are gone.
+        if std::mem::replace(&mut node.record.lost, true) && node.residents.is_empty() && node.tenancy.is_none() {
+            return drop(self.nodes.remove(name));
+        }
+        self.timers.set(Timer::NodeSilent(name.clone()), now + FORGOTTEN_AFTER);
         self.node_changed(name);
         self.move_unclaimed(name, now);
     }

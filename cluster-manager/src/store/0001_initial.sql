@@ -10,11 +10,13 @@ CREATE TABLE applications (
     idempotency_key TEXT,
     state TEXT NOT NULL,
     record TEXT NOT NULL,
+    ended_at INTEGER GENERATED ALWAYS AS (record ->> 'ended_at') VIRTUAL,
     UNIQUE (owner, idempotency_key)
 ) STRICT;
 
 CREATE INDEX applications_by_state ON applications (state, id);
 CREATE INDEX applications_by_owner ON applications (owner, id);
+CREATE INDEX applications_by_end ON applications (ended_at);
 
 -- Apart from `applications`, because a spec can be large and is written once.
 CREATE TABLE submissions (

@@ -10,12 +10,17 @@ use serde::de::DeserializeOwned;
 use serde_json::to_string as json;
 use stokehold_protocol::{AppId, AppState, Token, random_token};
 
-use crate::cluster::{App, Cluster, Effects, Snapshot};
+use crate::cluster::{App, Cluster, Effects, Snapshot, Time};
+
+/// Its name in the data folder.
+pub const FILE: &str = "store.sqlite";
 
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
     #[error(transparent)]
     Sqlite(#[from] rusqlite::Error),
+    #[error("cannot copy it: {0}")]
+    Copy(#[from] std::io::Error),
     #[error("a stored record cannot be read: {0}")]
     Record(#[from] serde_json::Error),
     #[error("it has format {found}, but this stoke knows formats up to {known}; run a later version")]
@@ -28,15 +33,25 @@ pub struct Store {
 
 impl Store {
     pub fn open(path: &Path) -> anyhow::Result<Self> {
-        let open = || -> Result<Self, StoreError> {
-            let mut connection = Connection::open(path)?;
-            let version = migrations::version(&connection)?;
-            connection
-                .execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")?;
-            migrations::apply(&mut connection, version)?;
-            Ok(Self { connection })
-        };
-        open().with_context(|| format!("cannot open the store {}", path.display()))
+        let connection = migrations::open(path, migrations::MIGRATIONS);
+        Ok(Self { connection: connection.with_context(|| format!("cannot open the store {}", path.display()))? })
+    }
+
+    /// Copies a store that is in use. Containers of the original mean nothing to the copy, so it gets another key.
+    pub fn back_up(from: &Path, to: &Path) -> Result<(), StoreError> {
+        copy(&Connection::open(from)?, to)?;
+        let mark =
+            "DELETE FROM settings WHERE name = 'signing_key'; INSERT OR REPLACE INTO settings VALUES ('backup', '')";
+        Ok(Connection::open(to)?.execute_batch(mark)?)
+    }
+
+    /// Whether this is a backup that no manager has taken into use.
+    pub fn is_backup(&self) -> Result<bool, StoreError> {
+        Ok(self.connection.prepare("SELECT 1 FROM settings WHERE name = 'backup'")?.exists([])?)
+    }
+
+    pub fn take_into_use(&self) -> Result<(), StoreError> {
+        Ok(self.connection.execute_batch("DELETE FROM settings WHERE name = 'backup'")?)
     }
 
     /// The key that signs containers' tokens, made at first use.
@@ -56,7 +71,10 @@ impl Store {
             let (id, state, record) = (key(app.id), app.state().as_str(), json(&app.record)?);
             if execute("UPDATE applications SET state = ?, record = ? WHERE id = ?", params![state, record, id])? == 0 {
                 let values = params![id, app.submission.owner, app.submission.idempotency_key, state, record];
-                execute("INSERT INTO applications VALUES (?, ?, ?, ?, ?)", values)?;
+                execute(
+                    "INSERT INTO applications (id, owner, idempotency_key, state, record) VALUES (?, ?, ?, ?, ?)",
+                    values,
+                )?;
                 execute("INSERT INTO submissions VALUES (?, ?)", params![id, json(&*app.submission)?])?;
             }
         }
@@ -121,6 +139,22 @@ impl Store {
         self.ids(&sql, params![owner, state.map(AppState::as_str), after.map_or(i64::MAX, key), limit])
     }
 
+    /// The applications that have ended, with when, latest first.
+    pub fn finished(&self) -> Result<Vec<(AppId, Time)>, StoreError> {
+        let sql = "SELECT id, ended_at FROM applications WHERE ended_at NOT NULL ORDER BY ended_at DESC";
+        let mut statement = self.connection.prepare_cached(sql)?;
+        let rows = statement.query_map([], |row| <(i64, i64)>::try_from(row))?;
+        rows.map(|row| Ok(row.map(|(id, at)| (AppId(id as u64), Time(at as u64)))?)).collect()
+    }
+
+    pub fn remove(&mut self, ids: &[AppId]) -> Result<(), StoreError> {
+        let transaction = self.connection.transaction()?;
+        for id in ids {
+            transaction.prepare_cached("DELETE FROM applications WHERE id = ?")?.execute([key(*id)])?;
+        }
+        Ok(transaction.commit()?)
+    }
+
     /// The named tokens, each with its hash.
     pub fn tokens(&self) -> Result<Vec<(String, Token)>, StoreError> {
         self.records("SELECT json_array(hash, json(record)) FROM tokens ORDER BY name", [])
@@ -154,18 +188,10 @@ fn key(id: AppId) -> i64 {
     id.0 as i64
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_store_from_a_later_version_is_refused_untouched() {
-        let folder = tempfile::tempdir().unwrap();
-        let path = folder.path().join("store.sqlite");
-        Connection::open(&path).unwrap().pragma_update(None, "user_version", 999).unwrap();
-        let before = std::fs::read(&path).unwrap();
-        let error = format!("{:#}", Store::open(&path).err().unwrap());
-        assert!(error.contains("format 999"), "{error}");
-        assert_eq!(std::fs::read(&path).unwrap(), before);
-    }
+/// Writes what a store holds at one instant to another file, whole or not at all.
+fn copy(from: &Connection, to: &Path) -> Result<(), StoreError> {
+    let file = tempfile::NamedTempFile::new_in(to.parent().unwrap_or(to))?;
+    from.execute("VACUUM INTO ?", [file.path().to_string_lossy()])?;
+    file.as_file().sync_all()?;
+    Ok(file.persist(to).map(drop).map_err(std::io::Error::from)?)
 }

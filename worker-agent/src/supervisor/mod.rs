@@ -40,6 +40,9 @@ pub struct Options {
     /// A cgroup for the program to join
     #[arg(long)]
     cgroup: Vec<PathBuf>,
+    /// As whom the program runs
+    #[arg(long)]
+    user: Option<String>,
     /// Where the program runs, if not beside its files
     #[arg(long)]
     workdir: Option<PathBuf>,

@@ -18,6 +18,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::output::Pipes;
 use super::{Options, scratch_folder};
+use crate::account::Account;
 use crate::{cgroup, process_tree};
 
 /// A running program, the leader of its own process group.
@@ -44,15 +45,24 @@ impl Program {
             Pipes { stdout: Receiver::from_owned_fd(stdout.into())?, stderr: Receiver::from_owned_fd(stderr.into())? };
 
         let mut command = Command::new(&path);
+        let account = options.user.as_deref().map(Account::find).transpose()?;
+        if let Some(account) = &account {
+            Account::let_through(&options.folder)?;
+            [&env.files, &env.scratch].into_iter().try_for_each(|folder| account.hand_over(folder))?;
+            account.introduce(&mut command);
+        }
         command.args(words).env_remove(BOOTSTRAP_TOKEN).envs(&spec.env).envs(env.variables());
         command.current_dir(options.workdir.as_ref().unwrap_or(&env.files)).process_group(0);
         command.stdin(Stdio::null()).stdout(stdout_end).stderr(stderr_end);
         let open = |folder: &PathBuf| OpenOptions::new().write(true).open(folder.join("cgroup.procs"));
         let memberships: Vec<File> = options.cgroup.iter().map(open).collect::<Result<_, _>>().context("its cgroup")?;
         let enter = move || {
+            memberships.iter().try_for_each(|mut procs| procs.write_all(b"0"))?;
+            account.iter().try_for_each(Account::assume)?;
+            // Last, because a change of user clears it.
             #[cfg(target_os = "linux")]
             nix::sys::prctl::set_pdeathsig(Signal::SIGKILL)?;
-            memberships.iter().try_for_each(|mut procs| procs.write_all(b"0"))
+            Ok(())
         };
         // SAFETY: `enter` only makes system calls; it neither allocates nor takes a lock.
         let pid = unsafe { command.pre_exec(enter) }

@@ -1,0 +1,94 @@
+//! Running a manager for years: retention, limits, backups, TLS and versions.
+
+use std::fs::{self, File};
+use std::process::{Command, Stdio};
+use std::time::{Duration, SystemTime};
+
+use crate::harness::{Cluster, Process, TOKEN};
+use crate::support::{assert_mentions, error_of, eventually, script, stdout_of, stoke};
+
+#[test]
+fn a_long_log_is_cut_with_a_mark_and_what_is_past_its_age_goes() {
+    let cluster = Cluster::with_config("maxLogSize: 1Ki");
+    let finished = cluster.submit_script(&[], "seq 100000; echo last words >&2; exit 1");
+    assert_mentions(cluster.ended(&finished, "failed").reason(), &["last words"]);
+    let log = cluster.output(&finished);
+    assert!(log.starts_with("1\n2\n") && log.len() < 1200 && log.ends_with("longer than maxLogSize]\n"), "{log}");
+
+    let running = cluster.submit_script(&[], "echo here; exec sleep 1000");
+    eventually("its output", || (cluster.output(&running) == "here\n").then_some(()));
+    let files = |folder: &str| {
+        let paths = fs::read_dir(cluster.path("manager").join(folder)).unwrap().map(|entry| entry.unwrap().path());
+        paths.filter(|path| !path.ends_with("partial")).collect::<Vec<_>>()
+    };
+    for artifact in files("artifacts") {
+        File::open(artifact).unwrap().set_modified(SystemTime::now() - Duration::from_secs(3600)).unwrap();
+    }
+    fs::write(cluster.path("config.yaml"), "retention: {age: 1s}").unwrap();
+    eventually("the sweep", || (files("logs").len() == 1 && files("artifacts").len() == 1).then_some(()));
+    assert_eq!((cluster.items("applications").len(), cluster.output(&running).as_str()), (1, "here\n"));
+}
+
+#[test]
+fn a_backup_of_a_live_manager_restores_and_runs_nothing_a_second_time() {
+    let mut cluster = Cluster::start();
+    let user = stdout_of(&mut cluster.stoke(&["token", "create", "ann", "--queue", "default"]));
+    let finished = cluster.submit_script(&[], "echo kept");
+    cluster.ended(&finished, "succeeded");
+    let waiting = cluster.submit_script(&["--driver-cpu", "100"], "true");
+    let archive = cluster.path("backup.tar");
+    stdout_of(cluster.stoke(&["backup"]).arg(&archive));
+    assert_mentions(&error_of(cluster.stoke(&["backup"]).arg(&archive)), &["backup.tar", "it exists"]);
+    let second = ["manager", "--listen", "127.0.0.1:0", "--data"];
+    assert_mentions(&error_of(stoke(&second).arg(cluster.path("manager"))), &["another stoke process is using it"]);
+
+    cluster.kill_manager();
+    fs::remove_dir_all(cluster.path("manager")).unwrap();
+    fs::create_dir(cluster.path("manager")).unwrap();
+    stdout_of(Command::new("tar").arg("-xf").arg(archive).current_dir(cluster.path("manager")));
+    cluster.restart_manager();
+    assert_eq!((cluster.app(&finished).state(), cluster.output(&finished).as_str()), ("succeeded", "kept\n"));
+    assert_mentions(cluster.ended(&waiting, "failed").reason(), &["when the backup was made"]);
+    stdout_of(cluster.stoke(&["list"]).env("STOKE_TOKEN", user.trim()));
+    cluster.ended(&cluster.submit_script(&[], "true"), "succeeded");
+}
+
+#[test]
+fn a_job_runs_over_tls_for_those_who_trust_the_certificate() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name: &str| folder.path().join(name);
+    let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    fs::write(path("cert.pem"), made.cert.pem().replace('\n', "\r\n")).unwrap();
+    fs::write(path("key.pem"), made.signing_key.serialize_pem()).unwrap();
+    let manager = |key: &str| {
+        let mut manager = stoke(&["manager", "--listen", "127.0.0.1:0", "--data", "manager", "--tls-cert", "cert.pem"]);
+        manager.args(["--tls-key", key]).current_dir(&folder).env("STOKE_TOKEN", TOKEN);
+        manager
+    };
+    assert_mentions(&error_of(&mut manager("cert.pem")), &["cannot read the key cert.pem"]);
+    let _manager = Process::spawn(manager("key.pem").stderr(File::create(path("log")).unwrap()));
+    let url =
+        || Some(fs::read_to_string(path("log")).ok()?.split_once("listening on ")?.1.split_once(';')?.0.to_owned());
+    let url = eventually("the manager", url);
+    let client = |args: &[&str]| {
+        let mut command = stoke(args);
+        command.env("STOKE_URL", &url).env("STOKE_TOKEN", TOKEN).env("SSL_CERT_FILE", path("cert.pem"));
+        command
+    };
+    let _silent = std::net::TcpStream::connect(url.trim_start_matches("https://")).unwrap();
+    let _agent = Process::spawn(client(&["agent", "--cpu", "2", "--data"]).arg(path("agent")).stderr(Stdio::null()));
+    let job = script(folder.path(), &format!("exec {} example tasks 1 2", crate::support::STOKE));
+    assert_eq!(stdout_of(client(&["run"]).arg(job)), "tasks=2\n");
+    let other = rcgen::generate_simple_self_signed(["other".to_owned()]).unwrap();
+    fs::write(path("other.pem"), other.cert.pem()).unwrap();
+    assert_mentions(&error_of(client(&["list"]).env("SSL_CERT_FILE", path("other.pem"))), &["certificate"]);
+}
+
+#[test]
+fn a_caller_that_is_newer_than_the_manager_is_told_both_versions() {
+    let (cluster, newer) = (Cluster::start(), ("User-Agent", "stokehold/99.0.0"));
+    let both = ["Stokehold 99.0.0", concat!("the manager is ", env!("CARGO_PKG_VERSION"))];
+    assert_mentions(&cluster.call("GET", "/api/v1/nodes", &[newer, ("Stokehold-Protocol", "99")], b"").1, &both);
+    assert_mentions(&cluster.call("POST", "/api/v1/applications", &[newer], br#"{"novelty": 1}"#).1, &both);
+    assert_eq!(cluster.call("GET", "/api/v1/nodes", &[newer], b"").0, 200);
+}
