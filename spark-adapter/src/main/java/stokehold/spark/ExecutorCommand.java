@@ -1,0 +1,98 @@
+package stokehold.spark;
+
+import java.io.IOException;
+import java.io.InputStream;
+import java.io.UncheckedIOException;
+import java.nio.charset.StandardCharsets;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.TreeMap;
+import org.apache.spark.SparkConf;
+import org.apache.spark.resource.ExecutorResourceRequest;
+import org.apache.spark.resource.ResourceProfile;
+import scala.Tuple2;
+
+/** Turns Spark's settings into the size, command line and environment of executors. */
+final class ExecutorCommand {
+    private static final long MIB = 1 << 20;
+    private static final String SCRIPT = script();
+
+    private final SparkConf conf;
+    private final String applicationId;
+    private final String driverUrl;
+    private final String specCpu;
+    private final Map<String, String> env;
+
+    ExecutorCommand(SparkConf conf, String applicationId, String driverUrl, String specCpu, Map<String, String> env) {
+        this.conf = conf;
+        this.applicationId = applicationId;
+        this.driverUrl = driverUrl;
+        this.specCpu = specCpu;
+        this.env = env;
+    }
+
+    /** {@code requests} are a resource profile's, and the settings fill in what they leave open. */
+    ExecutorGroup group(int profile, Map<String, ExecutorResourceRequest> requests, int count) {
+        long specCores = Math.max(1, specCpu.endsWith("m")
+            ? Long.parseLong(specCpu.replace("m", "")) / 1000
+            : Long.parseLong(specCpu));
+        long cores = amount(requests, ResourceProfile.CORES()).orElse(conf.getLong("spark.executor.cores", specCores));
+        long heap = amount(requests, ResourceProfile.MEMORY()).orElse(conf.getSizeAsMb("spark.executor.memory", "1g"));
+        ExecutorGroup.Resources resources = new ExecutorGroup.Resources(
+            cores == specCores ? specCpu : Long.toString(cores), (heap + besideTheHeap(heap, requests)) * MIB);
+
+        List<String> command = List.of("bash", "-c", SCRIPT, "spark-executor", "--driver-url", driverUrl,
+            "--cores", Long.toString(cores), "--app-id", applicationId, "--resourceProfileId", String.valueOf(profile));
+        Map<String, String> variables = new TreeMap<>(env);
+        variables.put("SPARK_EXECUTOR_MEMORY", heap + "m");
+        variables.put("SPARK_EXECUTOR_OPTS", javaOptions());
+        setting("spark.executor.extraClassPath").ifPresent(path -> variables.put("SPARK_EXECUTOR_CLASSPATH", path));
+        setting("spark.executor.extraLibraryPath").ifPresent(path -> variables.put("LD_LIBRARY_PATH", path));
+        return new ExecutorGroup(applicationId + "-profile-" + profile, count, resources, command, variables);
+    }
+
+    /** In MiB, by Spark's rules. The manager books the guaranteed executors by the same. */
+    private long besideTheHeap(long heap, Map<String, ExecutorResourceRequest> requests) {
+        long usual = Math.max(
+            (long) (heap * conf.getDouble("spark.executor.memoryOverheadFactor", 0.1)),
+            conf.getSizeAsMb("spark.executor.minMemoryOverhead", "384m"));
+        long offHeap = conf.getBoolean("spark.memory.offHeap.enabled", false)
+            ? conf.getSizeAsBytes("spark.memory.offHeap.size", "0") / MIB
+            : 0;
+        return amount(requests, ResourceProfile.OVERHEAD_MEM())
+                .orElse(conf.getSizeAsMb("spark.executor.memoryOverhead", usual + "m"))
+            + amount(requests, ResourceProfile.OFFHEAP_MEM()).orElse(offHeap)
+            + amount(requests, ResourceProfile.PYSPARK_MEM())
+                .orElse(conf.getSizeAsMb("spark.executor.pyspark.memory", "0"));
+    }
+
+    /** An executor asks the driver for its settings, so it needs only those that govern that connection. */
+    private String javaOptions() {
+        StringBuilder options = new StringBuilder(
+            conf.get("spark.executor.extraJavaOptions", "").replace("{{APP_ID}}", applicationId));
+        for (Tuple2<String, String> setting : conf.getAll()) {
+            if (SparkConf.isExecutorStartupConf(setting._1())) {
+                String option = "-D" + setting._1() + "=" + setting._2();
+                options.append(" \"").append(option.replace("\\", "\\\\").replace("\"", "\\\"")).append('"');
+            }
+        }
+        return options.toString();
+    }
+
+    private Optional<String> setting(String name) {
+        return Optional.ofNullable(conf.get(name, null));
+    }
+
+    private static Optional<Long> amount(Map<String, ExecutorResourceRequest> requests, String name) {
+        return Optional.ofNullable(requests.get(name)).map(ExecutorResourceRequest::amount);
+    }
+
+    private static String script() {
+        try (InputStream script = ExecutorCommand.class.getResourceAsStream("executor.sh")) {
+            return new String(script.readAllBytes(), StandardCharsets.UTF_8);
+        } catch (IOException error) {
+            throw new UncheckedIOException(error);
+        }
+    }
+}

@@ -1,0 +1,103 @@
+package stokehold.spark;
+
+import com.fasterxml.jackson.databind.JsonNode;
+import com.fasterxml.jackson.databind.ObjectMapper;
+import java.io.IOException;
+import java.io.InterruptedIOException;
+import java.net.URI;
+import java.net.http.HttpClient;
+import java.net.http.HttpRequest;
+import java.net.http.HttpResponse;
+import java.time.Duration;
+import org.slf4j.Logger;
+import org.slf4j.LoggerFactory;
+
+/** The manager's REST API, under one token. */
+final class Manager {
+    static final ObjectMapper JSON = new ObjectMapper();
+    private static final Logger LOG = LoggerFactory.getLogger(Manager.class);
+    /** Well above the 5 s for which the manager holds a long poll. */
+    private static final Duration TIMEOUT = Duration.ofSeconds(15);
+    private static final HttpClient HTTP =
+        HttpClient.newBuilder().version(HttpClient.Version.HTTP_1_1).connectTimeout(Duration.ofSeconds(5)).build();
+
+    private final String url;
+    private final String token;
+
+    /** An answer that asking again would not change. */
+    static final class Refusal extends IOException {
+        private static final long serialVersionUID = 1;
+        private final int status;
+
+        Refusal(int status, String message) {
+            super(message);
+            this.status = status;
+        }
+
+        /** Whether the manager has this driver down as ended. */
+        boolean isGone() {
+            return status == 410;
+        }
+    }
+
+    Manager(String url, String token) {
+        this.url = url.replaceAll("/+$", "");
+        this.token = token;
+    }
+
+    Manager withToken(String other) {
+        return new Manager(url, other);
+    }
+
+    /** Tries once. */
+    JsonNode call(String method, String route, Object body) throws IOException {
+        try {
+            return send(method, route, body);
+        } catch (InterruptedException interrupt) {
+            Thread.currentThread().interrupt();
+            throw new InterruptedIOException("interrupted while waiting for the manager");
+        }
+    }
+
+    /** Outlasts a manager's restart, so the request must be harmless to repeat. */
+    JsonNode callUntilAnswered(String method, String route, Object body) throws Refusal, InterruptedException {
+        for (int tries = 0; true; tries++) {
+            try {
+                return send(method, route, body);
+            } catch (Refusal refusal) {
+                throw refusal;
+            } catch (IOException error) {
+                if (tries == 3) {
+                    LOG.warn("{}; waiting for it", error.getMessage());
+                }
+                Thread.sleep(50L << Math.min(tries, 5));
+            }
+        }
+    }
+
+    private JsonNode send(String method, String route, Object body) throws IOException, InterruptedException {
+        HttpRequest request = HttpRequest.newBuilder(URI.create(url + "/api/v1/" + route))
+            .timeout(TIMEOUT)
+            .header("Authorization", "Bearer " + token)
+            .header("Content-Type", "application/json")
+            .method(method, body == null
+                ? HttpRequest.BodyPublishers.noBody()
+                : HttpRequest.BodyPublishers.ofByteArray(JSON.writeValueAsBytes(body)))
+            .build();
+        HttpResponse<byte[]> response;
+        try {
+            response = HTTP.send(request, HttpResponse.BodyHandlers.ofByteArray());
+        } catch (IOException error) {
+            throw new IOException("cannot reach the manager at " + url + ": " + error, error);
+        }
+        int status = response.statusCode();
+        if (status < 300) {
+            return JSON.readTree(response.body());
+        }
+        String message = "the manager at " + url + " answered " + status;
+        if (response.headers().firstValue("Content-Type").orElse("").startsWith("application/json")) {
+            message = JSON.readTree(response.body()).path("message").asText(message);
+        }
+        throw status >= 500 || status == 408 || status == 429 ? new IOException(message) : new Refusal(status, message);
+    }
+}

@@ -1,0 +1,59 @@
+package stokehold.spark;
+
+import static org.junit.jupiter.api.Assertions.assertEquals;
+
+import java.util.Map;
+import org.apache.spark.SparkConf;
+import org.apache.spark.resource.ExecutorResourceRequests;
+import org.junit.jupiter.api.Test;
+
+class SettingsTest {
+    private final SparkConf conf = new SparkConf(false);
+
+    private ExecutorCommand command(String specCpu) {
+        return new ExecutorCommand(conf, "app-1_0", "spark://driver", specCpu, Map.of());
+    }
+
+    private long bookedMebibytes() {
+        return command("1").group(0, Map.of(), 1).resources().memory() >> 20;
+    }
+
+    /** The manager's own test has the same figures. */
+    @Test
+    void sparksOverheadComesOnTopOfTheHeap() {
+        assertEquals(1408, bookedMebibytes());
+        conf.set("spark.executor.memory", "10G");
+        assertEquals(11264, bookedMebibytes());
+        conf.set("spark.executor.memory", "2000m").set("spark.executor.memoryOverheadFactor", "0.4");
+        assertEquals(2800, bookedMebibytes());
+        conf.set("spark.executor.memory", "1024").set("spark.executor.memoryOverhead", "1G")
+            .set("spark.memory.offHeap.enabled", "true").set("spark.memory.offHeap.size", "1073741824")
+            .set("spark.executor.pyspark.memory", "100");
+        assertEquals(3172, bookedMebibytes());
+    }
+
+    @Test
+    void aFractionOfACpuHoldsUntilAProfileAsksForMoreCores() {
+        assertEquals("500m", command("500m").group(0, Map.of(), 1).resources().cpu());
+        var profile = new ExecutorResourceRequests().cores(4).memory("2g").requestsJMap();
+        assertEquals(new ExecutorGroup.Resources("4", 2432L << 20), command("500m").group(1, profile, 1).resources());
+    }
+
+    @Test
+    void anExecutorsCommandLineHasWhatItNeedsToConnectAndNoSecret() {
+        conf.set("spark.authenticate.secret", "hidden").set("spark.sql.shuffle.partitions", "7")
+            .set("spark.rpc.x", "a \"b\"").set("spark.executor.extraJavaOptions", "-Dlog={{APP_ID}}");
+        assertEquals("-Dlog=app-1_0 \"-Dspark.rpc.x=a \\\"b\\\"\"",
+            command("1").group(0, Map.of(), 1).env().get("SPARK_EXECUTOR_OPTS"));
+    }
+
+    @Test
+    void aDriverOutsideTheClusterSendsOnlyTheSettingsThatShapeItsApplication() {
+        conf.setAppName("shell").set("spark.executor.memory", "2g").set("spark.hadoop.fs.s3a.secret.key", "hidden")
+            .set("spark.kubernetes.authenticate.oauthToken", "hidden").set("spark.kubernetes.container.image", "s");
+        assertEquals(Map.of("spark.executor.memory", "2g", "spark.kubernetes.container.image", "s"),
+            ExternalDriver.spec(conf).get("conf"));
+        assertEquals("http://host:7337", ExternalDriver.urlOf("spark-stoke://host:7337"));
+        assertEquals("https://host", ExternalDriver.urlOf("spark-stoke://https://host"));
+    }
+}
