@@ -90,6 +90,9 @@ pub enum Command {
     /// Be a container's first process
     #[command(hide = true)]
     Supervise(stokehold_agent::supervisor::Options),
+    /// Get one of a container's files from its URL
+    #[command(hide = true)]
+    Download(stokehold_agent::supervisor::download::Options),
     /// Be a Kubernetes node's agent
     #[command(hide = true)]
     PodAgent(stokehold_agent::pod_agent::Options),
@@ -148,7 +151,7 @@ pub enum TokenCommand {
 
 #[derive(Args)]
 pub struct SubmitArgs {
-    /// A binary, a script or a jar
+    /// A binary, a script, a jar or a PySpark file, or its s3://, hdfs://, http(s):// or local:// URL
     #[arg(required_unless_present_any = ["example", "spec"], conflicts_with = "example")]
     pub program: Option<PathBuf>,
     /// A bundled example, in place of a program
@@ -172,7 +175,7 @@ pub struct SubmitArgs {
     /// A variable for every container; a name alone passes on its value here
     #[arg(long, value_name = "K=V")]
     pub env: Vec<OsString>,
-    /// A file to place beside the program
+    /// A file or URL to place beside the program; jars join the class path
     #[arg(long, value_name = "PATH")]
     pub file: Vec<PathBuf>,
     /// How many executors [default: at least 1, and as many as there is work and room for]
@@ -181,13 +184,13 @@ pub struct SubmitArgs {
     /// Each executor's CPU, with a task slot for each whole one [default: 1]
     #[arg(long, value_name = "Q")]
     pub executor_cpu: Option<Cpu>,
-    /// Each executor's memory limit [default: 1Gi]
+    /// Each executor's memory limit, or for Spark its heap [default: 1Gi]
     #[arg(long, value_name = "Q")]
     pub executor_memory: Option<Memory>,
     /// The driver's CPU [default: 250m]
     #[arg(long, value_name = "Q")]
     pub driver_cpu: Option<Cpu>,
-    /// The driver's memory limit [default: 512Mi]
+    /// The driver's memory limit [default: 512Mi], or for Spark its heap [default: 1Gi]
     #[arg(long, value_name = "Q")]
     pub driver_memory: Option<Memory>,
     /// How to start the program: native, jar or spark [default: by its name]
@@ -196,7 +199,7 @@ pub struct SubmitArgs {
     /// A jar's main class
     #[arg(long, value_name = "CLASS")]
     pub main_class: Option<String>,
-    /// A setting for the runtime
+    /// A Spark setting, or a jar's system property
     #[arg(long, value_name = "K=V", value_parser = key_value)]
     pub conf: Vec<(String, String)>,
     /// The image of the application's pods, on Kubernetes

@@ -71,6 +71,7 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Manager(args) => block_on(daemons::manager(args)).map(done),
         Command::Agent(args) => block_on(daemons::agent(args)).map(done),
         Command::Supervise(options) => stokehold_agent::supervisor::run(&options).map(done),
+        Command::Download(options) => block_on(stokehold_agent::supervisor::download::run(options)).map(done),
         Command::PodAgent(options) => block_on(daemons::pod_agent(options)).map(done),
         Command::Idle => {
             block_on(async { Ok(interrupts::Interrupts::listen()?.next().await) }).map(|_| ExitCode::SUCCESS)

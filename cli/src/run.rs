@@ -23,7 +23,7 @@ pub async fn run(args: SubmitArgs) -> anyhow::Result<ExitCode> {
     if let Some(image) = &package.spec.image {
         notice!("the image {image} is not used: a throw-away cluster runs plain processes");
     }
-    let (mut cluster, token) = throwaway::start(&mut package.spec)?;
+    let (mut cluster, token) = throwaway::start(package.runtime(), &mut package.spec)?;
     let work = async {
         let client = throwaway::connect(&mut cluster, &token).await?;
         tokio::select! {

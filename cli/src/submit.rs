@@ -6,7 +6,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use stokehold_protocol::{AppId, Backoff, Client, Digest, FileSpec, OsText, ProgramFormat, Spec, random_token};
+use stokehold_protocol::{
+    AppId, Backoff, Client, Digest, FileSpec, FileUrl, OsText, ProgramFormat, Runtime, Spec, random_token,
+};
 
 use crate::args::SubmitArgs;
 use crate::document;
@@ -41,7 +43,12 @@ impl Package {
             None => args.program.clone(),
         };
         let program = match path {
+            Some(path) if let Some(url) = url_of(&path)? => {
+                (spec.artifact, spec.url) = (None, Some(url));
+                None
+            }
             Some(path) => {
+                spec.url = None;
                 spec.file_name.get_or_insert(name_of_file(&path)?);
                 let format = ProgramFormat::of_file(&path).with_context(|| cannot_read(&path))?;
                 Some((path, format))
@@ -49,12 +56,22 @@ impl Package {
             None => None,
         };
         ensure!(
-            program.is_some() || spec.artifact.is_some(),
-            "give a program, an --example, or a spec with an artifact"
+            program.is_some() || spec.artifact.is_some() || spec.url.is_some(),
+            "give a program, an --example, or a spec with an artifact or a url"
         );
-        let files = args.file.iter().map(|path| Ok((name_of_file(path)?, path.clone())));
+        let mut files = Vec::new();
+        for path in &args.file {
+            match url_of(path)? {
+                Some(url) => spec.files.push(FileSpec::of_url(url)),
+                None => files.push((name_of_file(path)?, path.clone())),
+            }
+        }
         spec.validate()?;
-        Ok(Self { spec, program, files: files.collect::<anyhow::Result<_>>()? })
+        Ok(Self { spec, program, files })
+    }
+
+    pub fn runtime(&self) -> Runtime {
+        self.spec.runtime_for(self.program.as_ref().map_or(&ProgramFormat::Unseen, |(_, format)| format))
     }
 
     /// Uploads the files, unless the token is wrong or no node could run the program.
@@ -69,7 +86,7 @@ impl Package {
             spec.artifact = Some(upload(client, &path).await?);
         }
         for (name, path) in files {
-            spec.files.push(FileSpec { name, artifact: upload(client, &path).await? });
+            spec.files.push(FileSpec::of_artifact(&name, upload(client, &path).await?));
         }
         Ok(spec)
     }
@@ -90,6 +107,10 @@ pub async fn send(client: &Client, spec: &Spec) -> anyhow::Result<AppId> {
 async fn upload(client: &Client, path: &Path) -> anyhow::Result<Digest> {
     let file = tokio::fs::File::open(path).await.with_context(|| cannot_read(path))?;
     Ok(client.upload(file).await.with_context(|| format!("cannot upload {}", path.display()))?.id)
+}
+
+fn url_of(path: &Path) -> anyhow::Result<Option<FileUrl>> {
+    Ok(path.to_str().filter(|text| text.contains("://") && !path.exists()).map(str::parse).transpose()?)
 }
 
 fn cannot_read(path: &Path) -> String {

@@ -1,17 +1,21 @@
 //! The cluster that `stoke run` makes for one application when it is given no manager.
 
 use anyhow::Context;
-use stokehold_protocol::{Client, Cpu, Memory, Resources, Spec, random_token};
+use stokehold_protocol::{Client, Cpu, Memory, Resources, Runtime, Spec, random_token, spark};
 
 use crate::local::Tethered;
 
 const NODES: u64 = 2;
 
 /// Starts a manager and two agents, with the caller's folder as every program's.
-pub fn start(spec: &mut Spec) -> anyhow::Result<(Tethered, String)> {
+pub fn start(runtime: Runtime, spec: &mut Spec) -> anyhow::Result<(Tethered, String)> {
     let machine = stokehold_agent::machine_capacity();
-    let node = fit(spec, machine.cpu);
-    let limits = spec.minimum().memory;
+    let booked = match runtime {
+        Runtime::Spark => &mut as_spark_books_it(spec, machine.cpu)?,
+        _ => spec,
+    };
+    let node = fit(booked, machine.cpu);
+    let limits = booked.minimum().memory;
     if limits > machine.memory {
         notice!("the containers' memory limits add up to {limits}, and this machine has {}", machine.memory);
     }
@@ -39,6 +43,15 @@ fn fit(spec: &mut Spec, machine: Cpu) -> Resources {
     spec.executors.min.get_or_insert(count as u32);
     spec.executors.max.get_or_insert(count as u32);
     spec.executor_resources().times(count.div_ceil(NODES)) + spec.driver_resources()
+}
+
+/// Spark's settings count as part of the spec, and its overhead needs room too.
+fn as_spark_books_it(spec: &mut Spec, machine: Cpu) -> anyhow::Result<Spec> {
+    spark::adopt(spec)?;
+    fit(spec, machine);
+    let mut as_booked = spec.clone();
+    spark::settle(&mut as_booked)?;
+    Ok(as_booked)
 }
 
 #[cfg(test)]

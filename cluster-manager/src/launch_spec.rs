@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use stokehold_protocol::{ContainerId, Digest, LaunchSpec, Memory, OsText, Runtime, Spec};
+use stokehold_protocol::{ContainerId, FileSpec, Jvm, LaunchSpec, OsText, Runtime, Spec};
 
 use crate::Services;
 use crate::cluster::{Cluster, Refusal};
@@ -12,17 +12,17 @@ pub fn build(services: &Services, cluster: &Cluster, id: ContainerId) -> Result<
     let container = cluster.live_container(id)?;
     let (app, node) = cluster.app(id.app).zip(cluster.node(&container.node)).ok_or(Refusal::Ended(id))?;
     let spec = app.spec();
-    let program = spec.artifact.map(|artifact| (spec.program_name().to_owned(), artifact));
-    let files: BTreeMap<String, Digest> =
-        program.into_iter().chain(spec.files.iter().map(|file| (file.name.clone(), file.artifact))).collect();
+    let program = FileSpec { name: spec.program_name().to_owned(), artifact: spec.artifact, url: spec.url.clone() };
+    let all_files = || std::iter::once(&program).chain(&spec.files);
+    let files: BTreeMap<_, _> = all_files().filter_map(|file| Some((file.name.clone(), file.artifact?))).collect();
+    let urls: BTreeMap<_, _> = all_files().filter_map(|file| Some((file.name.clone(), file.url.clone()?))).collect();
 
-    let (command, file_args) = match container.group.as_ref().and_then(|group| group.command.clone()) {
-        Some(command) if files.keys().any(|name| name.as_bytes() == command[0].as_bytes()) => (command, vec![0]),
-        Some(command) => (command, Vec::new()),
-        None => program_command(spec, container.resources.memory),
-    };
+    let own_command = || std::iter::once(spec.program_name().into()).chain(spec.args.iter().cloned()).collect();
+    let command: Vec<OsText> =
+        container.group.as_ref().and_then(|group| group.command.clone()).unwrap_or_else(own_command);
+    let starts_with_file = files.keys().chain(urls.keys()).any(|name| name.as_bytes() == command[0].as_bytes());
     let mut env = spec.env.clone();
-    if !spec.conf.is_empty() {
+    if !spec.conf.is_empty() && spec.runtime != Some(Runtime::Spark) {
         env.insert("STOKE_CONF".to_owned(), serde_json::json!(spec.conf).to_string().into());
     }
     env.extend(container.group.iter().flat_map(|group| group.env.clone()));
@@ -39,27 +39,26 @@ pub fn build(services: &Services, cluster: &Cluster, id: ContainerId) -> Result<
         min_executors: spec.executors.min.unwrap_or(spec.executors.reserved()),
         max_executors: spec.executors.max,
         files,
+        urls,
         command,
-        file_args,
+        file_args: if starts_with_file { vec![0] } else { Vec::new() },
+        jvm: jvm(spec),
         env,
         grace: services.config().stop_grace,
     })
 }
 
-/// The command that starts the application's program, and the position of the program's file in it.
-fn program_command(spec: &Spec, memory: Memory) -> (Vec<OsText>, Vec<usize>) {
-    let mut command: Vec<OsText> = Vec::new();
-    if spec.runtime == Some(Runtime::Jar) {
-        // The rest of the limit is for the JVM's own code, stacks and buffers.
-        command.extend(["java".into(), format!("-Xmx{}k", memory.0 / 1024 * 6 / 10).into()]);
-        command.extend(spec.conf.iter().map(|(name, value)| format!("-D{name}={value}").into()));
-        command.push(if spec.main_class.is_some() { "-cp" } else { "-jar" }.into());
-    }
-    let position = command.len();
-    command.push(spec.program_name().into());
-    command.extend(spec.main_class.clone().map(OsText::from));
-    command.extend(spec.args.iter().cloned());
-    (command, vec![position])
+fn jvm(spec: &Spec) -> Option<Jvm> {
+    let runtime = spec.runtime.filter(|runtime| *runtime != Runtime::Native)?;
+    let names = spec.files.iter().map(|file| file.name.as_str());
+    let jars =
+        std::iter::once(spec.program_name()).chain(names.filter(|name| name.to_ascii_lowercase().ends_with(".jar")));
+    Some(Jvm {
+        runtime,
+        main_class: spec.main_class.clone(),
+        jars: jars.map(str::to_owned).collect(),
+        conf: spec.conf.clone(),
+    })
 }
 
 /// An agent beside the manager may have joined over loopback, which means nothing to other hosts. If such hosts can

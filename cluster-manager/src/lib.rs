@@ -16,6 +16,7 @@ mod logs;
 mod queues;
 mod retention;
 mod signals;
+mod spark_adapter;
 mod store;
 mod submission;
 mod tls;

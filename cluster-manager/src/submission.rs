@@ -1,17 +1,21 @@
 //! Checks a spec against its program, before anything is queued.
 
-use stokehold_protocol::{ProgramFormat, Runtime, Spec, SpecError, Token, TokenRole};
+use stokehold_protocol::{ProgramFormat, Runtime, Spec, SpecError, Token, TokenRole, spark};
 
 use crate::Config;
 use crate::cluster::{DEFAULT_QUEUE, Submission};
 
 pub fn prepare(
     config: &Config,
-    spec: Spec,
+    mut spec: Spec,
     format: ProgramFormat,
     owner: &Token,
     idempotency_key: Option<String>,
 ) -> Result<Submission, SpecError> {
+    if spec.runtime_for(&format) == Runtime::Spark {
+        // Its settings may name the queue.
+        spark::adopt(&mut spec)?;
+    }
     let name = spec.queue.clone().unwrap_or_else(|| default_queue(config, owner));
     if !may_use(owner, &name) {
         let problem = format!("the token {} may submit only to: {}", owner.name, owner.queues.join(", "));
@@ -19,6 +23,15 @@ pub fn prepare(
     }
     // The state machine refuses a queue that does not exist.
     let queue = config.root().find(&name).unwrap_or_default();
+    let mut defaults = queue.defaults.clone();
+    spec.runtime = spec.runtime.or(defaults.runtime);
+    let runtime = spec.runtime_for(&format);
+    if runtime == Runtime::Spark {
+        // Those sizes are limits for other programs, and would make poor heaps.
+        (defaults.driver.memory, defaults.executor.memory) = (None, None);
+        spark::adopt(&mut defaults)?;
+        spark::adopt(&mut spec)?;
+    }
     // What the defaults name is the operator's own choice, so only the application's own fields need the queue's leave.
     if config.kubernetes.is_some() {
         queue.permits(&name, &spec)?;
@@ -26,22 +39,23 @@ pub fn prepare(
         let field = if spec.volumes.is_empty() { "secretEnv" } else { "volumes" };
         return Err(SpecError::new(field, "needs Kubernetes, and this manager runs plain processes"));
     }
-    let mut spec = Spec { queue: Some(name), ..spec.or(&queue.defaults) };
+    let mut spec = Spec { queue: Some(name), ..spec.or(&defaults) };
     spec.validate()?;
-    let runtime = spec.runtime_for(&format);
     let platform = match (runtime, format) {
         (Runtime::Native, _) if spec.main_class.is_some() => {
-            return Err(SpecError::new("mainClass", "needs the runtime jar"));
+            return Err(SpecError::new("mainClass", "needs the runtime jar or spark"));
         }
         (Runtime::Native, ProgramFormat::Binary(platform)) => Some(platform),
-        (Runtime::Native, ProgramFormat::Portable) | (Runtime::Jar, _) => None,
+        (Runtime::Native, ProgramFormat::Portable | ProgramFormat::Unseen) | (Runtime::Jar, _) => None,
         (Runtime::Native, ProgramFormat::Unrunnable(why)) => {
             return Err(SpecError::new("file", format!("{:?} {why}", spec.program_name())));
         }
+        (Runtime::Spark, ProgramFormat::Binary(_)) => {
+            return Err(SpecError::new("runtime", "spark takes a jar or a .py file, and this is a binary"));
+        }
         (Runtime::Spark, _) => {
-            let problem = "this manager cannot run Spark applications; a plain Python script needs a #! line and LF \
-                           line ends";
-            return Err(SpecError::new("runtime", problem));
+            spark::settle(&mut spec)?;
+            None
         }
     };
     spec.runtime = Some(runtime);

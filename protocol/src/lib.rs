@@ -38,12 +38,14 @@ mod data_folder;
 mod digest;
 mod environment;
 mod exit;
+mod file_url;
 mod id;
 mod node;
 mod platform;
 mod pod;
 mod quantity;
 mod resources;
+pub mod spark;
 mod spec;
 mod status;
 mod supervision;
@@ -57,6 +59,7 @@ pub use data_folder::{DataFolder, random_token, read_token};
 pub use digest::Digest;
 pub use environment::ContainerEnv;
 pub use exit::{Exit, ExitCause};
+pub use file_url::{FileUrl, Scheme};
 pub use id::{AppId, ContainerId, NodeName};
 pub use node::{LaunchOrder, NodeOrders, NodeReport, SupervisorEnd};
 pub use platform::{Platform, ProgramFormat};
@@ -68,7 +71,7 @@ pub use status::{
     AppState, Application, Artifact, Container, ContainerState, ErrorBody, Node, NodeState, Page, Queue, QueueOrder,
     Role,
 };
-pub use supervision::{BOOTSTRAP_TOKEN, Claim, Heartbeat, Instruction, LaunchSpec, LogLength, Stream};
+pub use supervision::{BOOTSTRAP_TOKEN, Claim, Heartbeat, Instruction, Jvm, LaunchSpec, LogLength, Stream};
 pub use text::OsText;
 pub use token::{Session, Token, TokenRequest, TokenRole};
 pub use wish::{ExecutorExit, ExecutorGroup, Grant, GrantedExecutor, KeeperAddress, Notice, NoticeCause, Wish};

@@ -51,6 +51,8 @@ pub enum ProgramFormat {
     Binary(Platform),
     /// A script with a `#!` line, or a binary that holds code for several CPUs.
     Portable,
+    /// It is named by a URL, so only its containers will see it.
+    Unseen,
     /// Nothing that a kernel would start; the text says why, to follow the file's name.
     Unrunnable(&'static str),
 }

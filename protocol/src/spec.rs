@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Cpu, Digest, Extended, Memory, OsText, ProgramFormat, Resources, Role, SecretEnv, Span, Toleration, Volume,
+    Cpu, Digest, Extended, FileUrl, Memory, OsText, ProgramFormat, Resources, Role, SecretEnv, Span, Toleration, Volume,
 };
 
 /// An application as it is submitted. Every field is optional.
@@ -22,15 +22,17 @@ pub struct Spec {
     pub priority: Option<i32>,
     /// The program, as `POST /api/v1/artifacts` named it.
     pub artifact: Option<Digest>,
+    /// Where containers get the program, in place of an artifact.
+    pub url: Option<FileUrl>,
     /// What the program's file is called in its containers.
     pub file_name: Option<String>,
     pub runtime: Option<Runtime>,
     pub main_class: Option<String>,
     pub args: Vec<OsText>,
     pub env: BTreeMap<String, OsText>,
-    /// Settings for the runtime: system properties for a jar.
+    /// Settings for the runtime: system properties for a jar, or Spark's own.
     pub conf: BTreeMap<String, String>,
-    /// Further artifacts, placed beside the program.
+    /// Further files, placed beside the program. Jars among them join the class path.
     pub files: Vec<FileSpec>,
     /// The image of the application's pods.
     pub image: Option<String>,
@@ -103,13 +105,24 @@ impl ExecutorRange {
     }
 }
 
-/// An artifact and its name in the container's folder.
+/// An artifact or a URL, and the file's name in the container's folder.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
-#[serde(deny_unknown_fields, expecting = "a name and an artifact; a local file is given with --file")]
+#[serde(deny_unknown_fields, expecting = "a name and an artifact or a url; a local file is given with --file")]
 pub struct FileSpec {
     pub name: String,
-    pub artifact: Digest,
+    pub artifact: Option<Digest>,
+    pub url: Option<FileUrl>,
+}
+
+impl FileSpec {
+    pub fn of_artifact(name: &str, artifact: Digest) -> Self {
+        Self { name: name.to_owned(), artifact: Some(artifact), url: None }
+    }
+
+    pub fn of_url(url: FileUrl) -> Self {
+        Self { name: url.file_name().to_owned(), artifact: None, url: Some(url) }
+    }
 }
 
 /// A fault in a spec, with the field that holds it.
@@ -217,7 +230,7 @@ impl Spec {
     }
 
     pub fn program_name(&self) -> &str {
-        self.file_name.as_deref().unwrap_or("program")
+        self.file_name.as_deref().or(self.url.as_ref().map(FileUrl::file_name)).unwrap_or("program")
     }
 
     /// The stated runtime, or else the one that the program's name and first bytes suggest.
@@ -233,7 +246,7 @@ impl Spec {
 
     /// Every artifact that the application's containers need.
     pub fn artifacts(&self) -> impl Iterator<Item = Digest> {
-        self.artifact.into_iter().chain(self.files.iter().map(|file| file.artifact))
+        self.artifact.into_iter().chain(self.files.iter().filter_map(|file| file.artifact))
     }
 
     /// Checks what can be checked without a cluster.
@@ -250,6 +263,13 @@ impl Spec {
         Self::validate_command("args", &self.args, &self.env)?;
         self.validate_pods()?;
 
+        require(self.artifact.is_none() || self.url.is_none(), "url", "names a program, and so does artifact")?;
+        for (at, file) in self.files.iter().enumerate() {
+            let has_one_source = file.artifact.is_some() != file.url.is_some();
+            require(has_one_source, &format!("files[{at}]"), "needs exactly one of artifact and url")?;
+        }
+        let is_class = |class: &String| !class.is_empty() && !class.starts_with(['-', '@']) && !class.contains('\0');
+        require(self.main_class.iter().all(is_class), "mainClass", "is not the name of a class")?;
         let mut names = BTreeSet::new();
         let files = self.files.iter().enumerate().map(|(at, file)| (format!("files[{at}].name"), file.name.as_str()));
         for (field, name) in std::iter::once(("fileName".to_owned(), self.program_name())).chain(files) {

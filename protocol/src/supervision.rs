@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::status::word_enum;
-use crate::{Digest, NodeName, OsText, Resources, Role, Span};
+use crate::{Digest, FileUrl, NodeName, OsText, Resources, Role, Runtime, Span};
 
 /// The variable that holds a supervisor's one-time token. It is not a flag, because anybody can read a command line.
 pub const BOOTSTRAP_TOKEN: &str = "STOKE_BOOTSTRAP_TOKEN";
@@ -38,12 +38,28 @@ pub struct LaunchSpec {
     pub max_executors: Option<u32>,
     /// The artifacts to fetch, by their names in the container's folder.
     pub files: BTreeMap<String, Digest>,
-    /// The program and its arguments. Those at the positions `file_args` are names in `files`.
+    /// The files that the container gets by itself, by their names.
+    #[serde(default)]
+    pub urls: BTreeMap<String, FileUrl>,
+    /// The program and its arguments. Those at the positions `file_args` are names of files.
     pub command: Vec<OsText>,
     pub file_args: Vec<usize>,
+    /// For the runtimes `jar` and `spark`, whose command line the supervisor completes.
+    pub jvm: Option<Jvm>,
     pub env: BTreeMap<String, OsText>,
     /// How long the program has between SIGTERM and SIGKILL.
     pub grace: Span,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct Jvm {
+    pub runtime: Runtime,
+    pub main_class: Option<String>,
+    /// The names of the files on the class path, the program first.
+    pub jars: Vec<String>,
+    pub conf: BTreeMap<String, String>,
 }
 
 /// A sign of life.

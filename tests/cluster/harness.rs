@@ -136,7 +136,7 @@ fn start_manager(folder: &TempDir, listen: &str) -> (Process, String) {
     let log = folder.path().join("manager.log");
     let mut manager = stoke(&["manager", "--listen", listen, "--data", "manager", "--config", "config.yaml"]);
     manager.current_dir(folder).env("STOKE_TOKEN", TOKEN).stderr(File::create(&log).unwrap());
-    let mut manager = Process::spawn(&mut manager);
+    let mut manager = Process::spawn(manager.env("STOKE_SPARK_ADAPTER", folder.path().join("adapter.jar")));
     let url = eventually("the manager to listen", || {
         let log = fs::read_to_string(&log).unwrap();
         assert!(manager.0.try_wait().unwrap().is_none(), "{log}");

@@ -11,6 +11,7 @@ mod harness;
 mod mistakes;
 mod privileged;
 mod programs;
+mod runtimes;
 mod sharing;
 #[path = "../support/mod.rs"]
 mod support;

@@ -6,6 +6,7 @@ mod artifacts;
 mod backup;
 mod containers;
 mod error;
+mod livy;
 mod logs;
 mod metrics;
 mod nodes;
@@ -55,6 +56,7 @@ pub fn router(services: Shared) -> Router {
         .routes(routes!(containers::heartbeat))
         .routes(routes!(containers::exit))
         .routes(routes!(logs::append))
+        .merge(livy::router())
         .split_for_parts();
     let scheme = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     document.components.get_or_insert_default().add_security_scheme("token", scheme);

@@ -8,14 +8,14 @@ use axum::extract::{DefaultBodyLimit, FromRequest, Multipart, Request, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::IntoResponse;
 use futures_util::{Stream, StreamExt};
-use stokehold_protocol::{AppId, Application, ErrorBody, ProgramFormat, Received, Spec, SpecError};
+use stokehold_protocol::{AppId, Application, ErrorBody, ProgramFormat, Received, Runtime, Spec, SpecError, Token};
 
 use super::access::User;
 use super::artifacts::{check_stated_length, cut_off, receive};
 use super::error::{ApiError, ApiResult};
 use super::{Shared, applications};
 use crate::cluster::Submission;
-use crate::{Services, control, submission};
+use crate::{Services, control, spark_adapter, submission};
 
 /// The parts of a multipart submission.
 #[derive(utoipa::ToSchema)]
@@ -42,24 +42,28 @@ pub async fn submit(
     let (spec, upload) = if kind.is_some_and(|kind| kind.to_ascii_lowercase().starts_with("multipart/")) {
         read_form(&services, request).await?
     } else {
-        (read_spec(request.into_body().into_data_stream()).await?, None)
+        (Spec::from_json(&read_json_body(request.into_body().into_data_stream()).await?)?, None)
     };
+    let app = accept(&services, &owner, spec, upload, key).await?;
+    Ok((StatusCode::CREATED, [(header::LOCATION, format!("/api/v1/applications/{}", app.id))], Json(app)))
+}
 
-    let program = match (&upload, spec.artifact) {
-        (Some(upload), _) => upload.path.to_path_buf(),
-        (None, Some(artifact)) => services.artifacts.path(artifact),
-        (None, None) => {
-            let problem =
-                "no program was given; send it as the part `file` (curl -F file=@program) or name an artifact";
-            return Err(SpecError::new("artifact", problem).into());
-        }
-    };
-    let files = spec.files.iter().enumerate().map(|(at, file)| (format!("files[{at}].artifact"), file.artifact));
-    let named = spec.artifact.filter(|_| upload.is_none()).map(|artifact| ("artifact".to_owned(), artifact));
-    if let Some((field, id)) = named.into_iter().chain(files).find(|(_, id)| !services.artifacts.touch(*id)) {
-        return Err(SpecError::new(field, format!("there is no artifact {id}; upload it first")).into());
+/// Checks a spec against its files, and queues it.
+pub async fn accept(
+    services: &Services,
+    owner: &Token,
+    spec: Spec,
+    upload: Option<Received>,
+    key: Option<String>,
+) -> ApiResult<Application> {
+    let problem =
+        "no program was given; send it as the part `file` (curl -F file=@program) or name an artifact or a url";
+    let format =
+        program_format(services, &spec, upload.as_ref())?.ok_or_else(|| SpecError::new("artifact", problem))?;
+    let mut submission = submission::prepare(&services.config(), spec, format, owner, key)?;
+    if submission.spec.runtime == Some(Runtime::Spark) {
+        submission.spec.files.push(spark_adapter::store(&spark_adapter::read().await?, &services.artifacts).await?);
     }
-    let submission = submission::prepare(&services.config(), spec, ProgramFormat::of_file(&program)?, &owner, key)?;
     if let Some(upload) = upload {
         let candidate = submission.clone();
         services.control.read(move |state| state.cluster.check(&candidate)).await??;
@@ -67,8 +71,22 @@ pub async fn submit(
     }
 
     let id = services.control.change(|state| submit_once(state, submission)).await??;
-    let app = services.control.read(move |state| applications::shown(state, id)).await??;
-    Ok((StatusCode::CREATED, [(header::LOCATION, format!("/api/v1/applications/{id}"))], Json(app)))
+    services.control.read(move |state| applications::shown(state, id)).await?
+}
+
+/// Looks at the program, if the spec names one, and checks that all its artifacts exist.
+pub fn program_format(services: &Services, spec: &Spec, upload: Option<&Received>) -> ApiResult<Option<ProgramFormat>> {
+    let files = spec.files.iter().enumerate();
+    let files = files.filter_map(|(at, file)| Some((format!("files[{at}].artifact"), file.artifact?)));
+    let named = spec.artifact.filter(|_| upload.is_none()).map(|artifact| ("artifact".to_owned(), artifact));
+    if let Some((field, id)) = named.into_iter().chain(files).find(|(_, id)| !services.artifacts.touch(*id)) {
+        return Err(SpecError::new(field, format!("there is no artifact {id}; upload it first")).into());
+    }
+    Ok(match (upload, spec.artifact) {
+        (Some(upload), _) => Some(ProgramFormat::of_file(&upload.path)?),
+        (None, Some(artifact)) => Some(ProgramFormat::of_file(&services.artifacts.path(artifact))?),
+        (None, None) => spec.url.as_ref().map(|_| ProgramFormat::Unseen),
+    })
 }
 
 fn submit_once(state: &mut control::State, submission: Submission) -> ApiResult<AppId> {
@@ -85,7 +103,7 @@ fn submit_once(state: &mut control::State, submission: Submission) -> ApiResult<
     Ok(state.cluster.submit(submission, state.now)?)
 }
 
-fn idempotency_key(headers: &HeaderMap) -> Result<Option<String>, SpecError> {
+pub fn idempotency_key(headers: &HeaderMap) -> Result<Option<String>, SpecError> {
     let Some(value) = headers.get("Idempotency-Key") else { return Ok(None) };
     match value.to_str() {
         Ok(key) if (1..=255).contains(&key.len()) => Ok(Some(key.to_owned())),
@@ -103,7 +121,7 @@ async fn read_form(services: &Services, mut request: Request) -> ApiResult<(Spec
     let (mut spec, mut upload) = (None, None);
     while let Some(part) = form.next_field().await.map_err(|error| cut_off(&error))? {
         match part.name().unwrap_or_default() {
-            "spec" if spec.is_none() => spec = Some(read_spec(part).await?),
+            "spec" if spec.is_none() => spec = Some(Spec::from_json(&read_json_body(part).await?)?),
             "file" if upload.is_none() => {
                 let name = part.file_name().and_then(|path| path.rsplit(['/', '\\']).next()).map(str::to_owned);
                 upload = Some((name.filter(|name| !name.is_empty()), receive(services, part).await?));
@@ -121,7 +139,9 @@ async fn read_form(services: &Services, mut request: Request) -> ApiResult<(Spec
     Ok((spec, Some(upload)))
 }
 
-async fn read_spec<E: Error + 'static>(mut pieces: impl Stream<Item = Result<Bytes, E>> + Unpin) -> ApiResult<Spec> {
+pub async fn read_json_body<E: Error + 'static>(
+    mut pieces: impl Stream<Item = Result<Bytes, E>> + Unpin,
+) -> ApiResult<Vec<u8>> {
     let mut json = Vec::new();
     while let Some(piece) = pieces.next().await {
         json.extend(piece.map_err(|error| cut_off(&error))?);
@@ -129,5 +149,5 @@ async fn read_spec<E: Error + 'static>(mut pieces: impl Stream<Item = Result<Byt
             return Err(ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, "spec: is larger than the limit of 1Mi"));
         }
     }
-    Ok(Spec::from_json(&json)?)
+    Ok(json)
 }

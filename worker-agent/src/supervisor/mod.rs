@@ -2,9 +2,11 @@
 //!
 //! It needs only the manager, and waits for one that is away. Its agent matters only until the files are fetched.
 
+pub mod download;
 mod fetch;
 mod output;
 mod program;
+mod runtime;
 
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
@@ -21,6 +23,7 @@ use tokio_util::sync::CancellationToken;
 
 use program::Program;
 pub(crate) use program::describe;
+use runtime::Site;
 
 use crate::{lifeline_closed, process_tree};
 
@@ -184,18 +187,11 @@ impl Supervisor<'_> {
 
     /// Returns when the program's whole tree is gone and the manager has all of its output.
     async fn execute(&self, claimant: &Claimant) -> Result<Exit, ClientError> {
-        let fetched = self.stop.run_until_cancelled(fetch::files(claimant, &self.spec, &self.options.files())).await;
-        let (program, pipes) = match fetched.map(|fetched| fetched.map(|()| Program::start(self.options, &self.spec))) {
-            Some(Ok(Ok(started))) => started,
-            Some(Ok(Err(error))) => {
-                return Ok(Exit::new(ExitCause::StartFailed, format!("could not start: {error:#}")));
-            }
-            Some(Err(error)) => {
-                return Ok(Exit::new(
-                    ExitCause::NodeFailed,
-                    format!("could not start on {}: {error:#}", self.spec.node),
-                ));
-            }
+        let env = program::container_env(self.options, &self.spec);
+        let site = Site { spec: &self.spec, env, in_pod: self.options.pod_ip.is_some() };
+        let (program, pipes) = match self.stop.run_until_cancelled(self.start(claimant, &site)).await {
+            Some(Ok(started)) => started,
+            Some(Err(exit)) => return Ok(exit),
             None => return Ok(Exit::new(ExitCause::Stopped, "was stopped before it started")),
         };
         self.pid.get_or_init(|| program.pid());
@@ -206,7 +202,19 @@ impl Supervisor<'_> {
             Ok(exit)
         };
         let shipped = output::ship(&self.manager, self.options, pipes, &gone);
-        let (exit, last_lines, ()) = tokio::try_join!(end, shipped, self.beat(false))?;
-        Ok(if exit.is_success() { exit } else { Exit { last_lines, ..exit } })
+        let (exit, tails, ()) = tokio::try_join!(end, shipped, self.beat(false))?;
+        Ok(if exit.is_success() { exit } else { site.explain(exit, &tails) })
+    }
+
+    async fn start(&self, claimant: &Claimant, site: &Site<'_>) -> Result<(Program, output::Pipes), Exit> {
+        fetch::files(claimant, &self.spec, &site.env.files).await.map_err(|error| {
+            Exit::new(ExitCause::NodeFailed, format!("could not start on {}: {error:#}", self.spec.node))
+        })?;
+        let start = async {
+            std::fs::create_dir_all(&site.env.scratch).with_context(|| site.env.scratch.display().to_string())?;
+            download::files(&self.spec, self.options.user.as_deref(), &site.env.files).await?;
+            Program::start(self.options, site, site.invocation()?)
+        };
+        start.await.map_err(|error| Exit::new(ExitCause::StartFailed, format!("could not start: {error:#}")))
     }
 }

@@ -13,8 +13,10 @@ use super::Options;
 /// How much of each stream is held while the manager is away. Past that the program waits, and nothing is lost.
 const BACKLOG: usize = 8 << 20;
 const PIECE: usize = 1 << 20;
-const TAIL_BYTES: usize = 2000;
-const TAIL_LINES: usize = 10;
+/// Enough to reach past the stack traces of a Spark job.
+const TAIL_BYTES: usize = 128 << 10;
+const LAST_BYTES: usize = 2000;
+const LAST_LINES: usize = 10;
 /// How long a pipe may stay open and idle after the process tree is gone, held by some process outside it.
 const LINGER: Duration = Duration::from_secs(1);
 
@@ -23,13 +25,28 @@ pub struct Pipes {
     pub stderr: Receiver,
 }
 
-/// Ships both streams to their ends, and returns the last lines of standard error.
+/// The end of each stream.
+pub struct Tails {
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Tails {
+    /// Those of standard error.
+    pub fn last_lines(&self) -> String {
+        let start = self.stderr.ceil_char_boundary(self.stderr.len().saturating_sub(LAST_BYTES));
+        let lines: Vec<&str> = self.stderr[start..].trim().lines().collect();
+        lines[lines.len().saturating_sub(LAST_LINES)..].join("\n")
+    }
+}
+
+/// Ships both streams to their ends.
 pub async fn ship(
     manager: &Client,
     options: &Options,
     pipes: Pipes,
     gone: &CancellationToken,
-) -> Result<String, ClientError> {
+) -> Result<Tails, ClientError> {
     let relay = async |stream: Stream, pipe: Receiver| {
         let (backlog_in, backlog_out) = tokio::io::duplex(BACKLOG);
         // In a pod it goes to our own output too, for `kubectl logs`.
@@ -41,10 +58,8 @@ pub async fn ship(
         let collected = async { Ok(collect(pipe, backlog_in, echo, gone).await) };
         tokio::try_join!(collected, send(manager, options.id, stream, backlog_out)).map(|(tail, ())| tail)
     };
-    let (_, tail) = tokio::try_join!(relay(Stream::Stdout, pipes.stdout), relay(Stream::Stderr, pipes.stderr))?;
-    let tail = String::from_utf8_lossy(&tail);
-    let lines: Vec<&str> = tail.trim().lines().collect();
-    Ok(lines[lines.len().saturating_sub(TAIL_LINES)..].join("\n"))
+    let (stdout, stderr) = tokio::try_join!(relay(Stream::Stdout, pipes.stdout), relay(Stream::Stderr, pipes.stderr))?;
+    Ok(Tails { stdout: String::from_utf8_lossy(&stdout).into(), stderr: String::from_utf8_lossy(&stderr).into() })
 }
 
 async fn collect(
@@ -68,8 +83,10 @@ async fn collect(
         if count == 0 || backlog.write_all(&buffer[..count]).await.is_err() {
             return tail;
         }
-        tail.extend(&buffer[count.saturating_sub(TAIL_BYTES)..count]);
-        tail.drain(..tail.len().saturating_sub(TAIL_BYTES));
+        tail.extend(&buffer[..count]);
+        if tail.len() > 2 * TAIL_BYTES {
+            tail.drain(..tail.len() - TAIL_BYTES);
+        }
     }
 }
 

@@ -1,6 +1,5 @@
 //! Starting, stopping and waiting for a container's program.
 
-use std::ffi::OsString;
 use std::fs::{File, OpenOptions};
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
@@ -17,6 +16,7 @@ use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
 use super::output::Pipes;
+use super::runtime::{Invocation, Site};
 use super::{Options, scratch_folder};
 use crate::account::Account;
 use crate::{cgroup, process_tree};
@@ -32,13 +32,8 @@ pub struct Program {
 
 impl Program {
     /// Call this on the main thread: the kernel kills the program when the thread that started it ends.
-    pub fn start(options: &Options, spec: &LaunchSpec) -> anyhow::Result<(Self, Pipes)> {
-        let env = container_env(options, spec);
-        std::fs::create_dir_all(&env.scratch).with_context(|| env.scratch.display().to_string())?;
-        let mut words = spec.command.iter().enumerate().map(|(at, word)| match spec.file_args.contains(&at) {
-            true => env.files.join(word.as_ref()).into_os_string(),
-            false => OsString::from(word),
-        });
+    pub fn start(options: &Options, site: &Site, invocation: Invocation) -> anyhow::Result<(Self, Pipes)> {
+        let (spec, env, mut words) = (site.spec, &site.env, invocation.words.into_iter());
         let path = PathBuf::from(words.next().context("the command is empty")?);
         let ((stdout, stdout_end), (stderr, stderr_end)) = (io::pipe()?, io::pipe()?);
         let pipes =
@@ -51,7 +46,7 @@ impl Program {
             [&env.files, &env.scratch].into_iter().try_for_each(|folder| account.hand_over(folder))?;
             account.introduce(&mut command);
         }
-        command.args(words).env_remove(BOOTSTRAP_TOKEN).envs(&spec.env).envs(env.variables());
+        command.args(words).env_remove(BOOTSTRAP_TOKEN).envs(&spec.env).envs(invocation.env).envs(env.variables());
         command.current_dir(options.workdir.as_ref().unwrap_or(&env.files)).process_group(0);
         command.stdin(Stdio::null()).stdout(stdout_end).stderr(stderr_end);
         let open = |folder: &PathBuf| OpenOptions::new().write(true).open(folder.join("cgroup.procs"));
@@ -114,7 +109,7 @@ impl Program {
     }
 }
 
-fn container_env(options: &Options, spec: &LaunchSpec) -> ContainerEnv {
+pub fn container_env(options: &Options, spec: &LaunchSpec) -> ContainerEnv {
     ContainerEnv {
         url: options.url.clone(),
         token: spec.token.clone(),

@@ -11,8 +11,11 @@ import scala.Tuple2;
 
 /** A driver in a container, whose supervisor heartbeats for it, stops it and reports its end. */
 record ContainedDriver(
-        Manager manager, String container, int minExecutors, String executorCpu, Collection<String> untranslated)
-        implements Driver {
+        Manager manager,
+        String container,
+        int minExecutors,
+        ExecutorGroup.Resources executorSize,
+        Collection<String> untranslated) implements Driver {
     /** The program may stop its context and start another, and it is still the same driver. */
     private static final History HISTORY = new History();
     private static final AtomicInteger CONTEXTS = new AtomicInteger();
@@ -25,7 +28,7 @@ record ContainedDriver(
             new Manager(env.get("STOKE_URL"), env.get("STOKE_TOKEN")),
             env.get("STOKE_CONTAINER_ID"),
             Integer.parseInt(env.get("STOKE_MIN_EXECUTORS")),
-            env.get("STOKE_EXECUTOR_CPU"),
+            new ExecutorGroup.Resources(env.get("STOKE_EXECUTOR_CPU"), env.get("STOKE_EXECUTOR_MEMORY")),
             Arrays.stream(conf.getAll()).map(Tuple2::_1).toList()));
     }
 

@@ -21,8 +21,8 @@ interface Driver {
     /** How many executors the application is guaranteed. */
     int minExecutors();
 
-    /** An executor's CPU by the spec, which unlike Spark's cores may be a fraction. */
-    String executorCpu();
+    /** By the spec. Unlike Spark's cores, its CPU may be a fraction. */
+    ExecutorGroup.Resources executorSize();
 
     /** The settings that the manager did not translate into the spec. */
     Collection<String> untranslated();

@@ -21,26 +21,29 @@ final class ExecutorCommand {
     private final SparkConf conf;
     private final String applicationId;
     private final String driverUrl;
-    private final String specCpu;
+    private final ExecutorGroup.Resources spec;
     private final Map<String, String> env;
 
-    ExecutorCommand(SparkConf conf, String applicationId, String driverUrl, String specCpu, Map<String, String> env) {
+    ExecutorCommand(
+        SparkConf conf, String applicationId, String driverUrl, ExecutorGroup.Resources spec, Map<String, String> env
+    ) {
         this.conf = conf;
         this.applicationId = applicationId;
         this.driverUrl = driverUrl;
-        this.specCpu = specCpu;
+        this.spec = spec;
         this.env = env;
     }
 
     /** {@code requests} are a resource profile's, and the settings fill in what they leave open. */
     ExecutorGroup group(int profile, Map<String, ExecutorResourceRequest> requests, int count) {
-        long specCores = Math.max(1, specCpu.endsWith("m")
-            ? Long.parseLong(specCpu.replace("m", "")) / 1000
-            : Long.parseLong(specCpu));
-        long cores = amount(requests, ResourceProfile.CORES()).orElse(conf.getLong("spark.executor.cores", specCores));
+        long slots = spec.slots();
+        long cores = amount(requests, ResourceProfile.CORES()).orElse(conf.getLong("spark.executor.cores", slots));
         long heap = amount(requests, ResourceProfile.MEMORY()).orElse(conf.getSizeAsMb("spark.executor.memory", "1g"));
-        ExecutorGroup.Resources resources = new ExecutorGroup.Resources(
-            cores == specCores ? specCpu : Long.toString(cores), (heap + besideTheHeap(heap, requests)) * MIB);
+        long memory = heap + besideTheHeap(heap, requests);
+        // The spec's own size may hold more than Spark knows of, such as a GPU.
+        ExecutorGroup.Resources resources = cores == slots && spec.hasMebibytes(memory)
+            ? null
+            : new ExecutorGroup.Resources(cores == slots ? spec.cpu() : Long.toString(cores), memory + "Mi");
 
         List<String> command = List.of("bash", "-c", SCRIPT, "spark-executor", "--driver-url", driverUrl,
             "--cores", Long.toString(cores), "--app-id", applicationId, "--resourceProfileId", String.valueOf(profile));

@@ -91,8 +91,9 @@ final class ExternalDriver implements Driver {
     }
 
     @Override
-    public String executorCpu() {
-        return attachment.get("executorResources").get("cpu").asText();
+    public ExecutorGroup.Resources executorSize() {
+        JsonNode size = attachment.get("executorResources");
+        return new ExecutorGroup.Resources(size.get("cpu").asText(), size.get("memory").asText());
     }
 
     @Override

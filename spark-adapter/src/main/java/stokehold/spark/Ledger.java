@@ -35,7 +35,7 @@ final class Ledger {
     record Loss(String executor, int code, boolean causedByApp, String message) {}
 
     /** What a grant says that no earlier one did. */
-    record News(List<Loss> losses, List<String> preempted) {}
+    record News(List<Loss> losses, List<String> leaving) {}
 
     /** Sets the totals of these groups, and returns whether that changes anything. It stops no executor. */
     boolean want(Collection<ExecutorGroup> totals) {
@@ -76,7 +76,7 @@ final class Ledger {
             String id = sparkId(executor);
             containers.put(id, executor.get("id").asText());
             if (executor.hasNonNull("notice") && warned.add(id)) {
-                news.preempted().add(id);
+                news.leaving().add(id);
             }
         }
         Set<String> listed = new TreeSet<>();

@@ -113,7 +113,7 @@ final class StokeholdBackend extends CoarseGrainedSchedulerBackend {
             conf().get("spark.driver.host"), conf().getInt("spark.driver.port", 0), ENDPOINT_NAME()).toString();
         // The default profile only repeats the settings, with defaults that know nothing of the spec.
         boolean isDefault = profile.id() == ResourceProfile.DEFAULT_RESOURCE_PROFILE_ID();
-        return new ExecutorCommand(conf(), id, driverUrl, driver.executorCpu(), env)
+        return new ExecutorCommand(conf(), id, driverUrl, driver.executorSize(), env)
             .group(profile.id(), isDefault ? Map.of() : profile.executorResourcesJMap(), count);
     }
 
@@ -123,8 +123,9 @@ final class StokeholdBackend extends CoarseGrainedSchedulerBackend {
             losses.put(loss.executor(), reason);
             removeExecutor(loss.executor(), reason);
         }
-        for (String executor : news.preempted()) {
-            decommissionExecutor(executor, new ExecutorDecommissionInfo("preempted", Option.empty()), false, false);
+        for (String executor : news.leaving()) {
+            decommissionExecutor(executor, new ExecutorDecommissionInfo("Stokehold wants it back", Option.empty()),
+                false, false);
         }
     }
 

@@ -1,6 +1,7 @@
 package stokehold.spark;
 
 import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertNull;
 
 import java.util.Map;
 import org.apache.spark.SparkConf;
@@ -10,12 +11,12 @@ import org.junit.jupiter.api.Test;
 class SettingsTest {
     private final SparkConf conf = new SparkConf(false);
 
-    private ExecutorCommand command(String specCpu) {
-        return new ExecutorCommand(conf, "app-1_0", "spark://driver", specCpu, Map.of());
+    private ExecutorCommand command(String cpu, String memory) {
+        return new ExecutorCommand(conf, "app-1_0", "spark://d", new ExecutorGroup.Resources(cpu, memory), Map.of());
     }
 
     private long bookedMebibytes() {
-        return command("1").group(0, Map.of(), 1).resources().memory() >> 20;
+        return Long.parseLong(command("1", "4Mi").group(0, Map.of(), 1).resources().memory().replace("Mi", ""));
     }
 
     /** The manager's own test has the same figures. */
@@ -33,10 +34,13 @@ class SettingsTest {
     }
 
     @Test
-    void aFractionOfACpuHoldsUntilAProfileAsksForMoreCores() {
-        assertEquals("500m", command("500m").group(0, Map.of(), 1).resources().cpu());
+    void theSpecsSizeHoldsUntilTheJobOrAProfileAsksForAnother() {
+        assertNull(command("500m", "1408Mi").group(0, Map.of(), 1).resources());
+        assertNull(command("500m", Long.toString(1408L << 20)).group(0, Map.of(), 1).resources());
+        ExecutorCommand command = command("500m", "1Gi");
+        assertEquals(new ExecutorGroup.Resources("500m", "1408Mi"), command.group(0, Map.of(), 1).resources());
         var profile = new ExecutorResourceRequests().cores(4).memory("2g").requestsJMap();
-        assertEquals(new ExecutorGroup.Resources("4", 2432L << 20), command("500m").group(1, profile, 1).resources());
+        assertEquals(new ExecutorGroup.Resources("4", "2432Mi"), command.group(1, profile, 1).resources());
     }
 
     @Test
@@ -44,7 +48,7 @@ class SettingsTest {
         conf.set("spark.authenticate.secret", "hidden").set("spark.sql.shuffle.partitions", "7")
             .set("spark.rpc.x", "a \"b\"").set("spark.executor.extraJavaOptions", "-Dlog={{APP_ID}}");
         assertEquals("-Dlog=app-1_0 \"-Dspark.rpc.x=a \\\"b\\\"\"",
-            command("1").group(0, Map.of(), 1).env().get("SPARK_EXECUTOR_OPTS"));
+            command("1", "1Gi").group(0, Map.of(), 1).env().get("SPARK_EXECUTOR_OPTS"));
     }
 
     @Test

@@ -1,0 +1,27 @@
+"""The runtime `jar`."""
+
+from pathlib import Path
+
+from conftest import build_jar
+from harness import JOBS, SPARK_HOME, Cluster, executors, output_of
+
+
+def test_the_java_application_master_runs_its_own_executors(cluster: Cluster, tmp_path: Path) -> None:
+    jar = build_jar(JOBS.parents[2] / "examples/java/Primes.java", tmp_path, "--main-class", "Primes")
+    gson = next(SPARK_HOME.glob("jars/gson-*.jar"))
+    app = cluster.submit(jar, "--file", gson, "--executors", "1..2", "--", "100000", "3")
+    assert [executor["exitCode"] for executor in executors(cluster.ended(app), None)] == [0, 0, 0]
+    assert cluster.log(app) == "primes=9592\n"
+
+
+def test_a_jar_gets_its_class_properties_arguments_and_a_heap_that_fits(cluster: Cluster, tmp_path: Path) -> None:
+    jar = build_jar(JOBS / "Heap.java", tmp_path)
+    options = ["--executors", "0", "--main-class", "Heap", "--conf", "greeting=a b", "--driver-memory", "1Gi"]
+    heap, *rest = output_of(cluster.stoke("run", jar, *options, "--", "-x", "")).splitlines()
+    assert 700 < int(heap) <= 768
+    assert rest == ["a b", "-x|"]
+    assert "give --main-class" in cluster.stoke("run", jar).stderr
+
+
+def test_a_spark_job_that_was_submitted_as_a_jar_is_told_so(cluster: Cluster, remainders: Path) -> None:
+    assert "--runtime spark" in cluster.ended(cluster.submit(remainders), "failed")["reason"].splitlines()[0]

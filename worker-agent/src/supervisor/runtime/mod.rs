@@ -1,0 +1,63 @@
+//! From a launch spec to a command line. It is made here because only the container knows its folders and its Java.
+
+mod exception;
+mod jar;
+mod spark;
+mod user;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use stokehold_protocol::{ContainerEnv, Exit, LaunchSpec, Role, Runtime};
+
+use super::output::Tails;
+
+/// What to start.
+pub struct Invocation {
+    pub words: Vec<OsString>,
+    /// Variables on top of the spec's.
+    pub env: Vec<(&'static str, OsString)>,
+}
+
+/// A container whose files are in place.
+pub struct Site<'a> {
+    pub spec: &'a LaunchSpec,
+    pub env: ContainerEnv,
+    pub in_pod: bool,
+}
+
+impl Site<'_> {
+    pub fn invocation(&self) -> anyhow::Result<Invocation> {
+        let words = self.spec.command.iter().enumerate().map(|(at, word)| match self.spec.file_args.contains(&at) {
+            true => self.env.files.join(word.as_ref()).into_os_string(),
+            false => OsString::from(word),
+        });
+        let words = words.collect();
+        match &self.spec.jvm {
+            Some(jvm) if jvm.runtime == Runtime::Jar => jar::invocation(self, jvm, words),
+            Some(jvm) if self.spec.role == Role::Driver => spark::invocation(self, jvm, words),
+            Some(_) => Ok(Invocation { words, env: user::name(self)? }),
+            None => Ok(Invocation { words, env: Vec::new() }),
+        }
+    }
+
+    /// Adds a failed program's last words to its exit.
+    pub fn explain(&self, exit: Exit, tails: &Tails) -> Exit {
+        let Some(jvm) = &self.spec.jvm else { return Exit { last_lines: tails.last_lines(), ..exit } };
+        // PySpark sends Python's standard error to the JVM's standard output.
+        let exception = exception::java(&tails.stderr).or_else(|| exception::python(&tails.stdout));
+        let last_lines = exception.filter(|_| exit.code == Some(1)).unwrap_or_else(|| tails.last_lines());
+        let advice = jar::advice(&last_lines).filter(|_| jvm.runtime == Runtime::Jar);
+        let message = advice.map_or(exit.message.clone(), |advice| format!("{}: {advice}", exit.message));
+        Exit { message, last_lines, ..exit }
+    }
+
+    /// A variable as the program will see it.
+    fn variable(&self, name: &str) -> Option<OsString> {
+        self.spec.env.get(name).map(OsString::from).or_else(|| std::env::var_os(name)).filter(|value| !value.is_empty())
+    }
+
+    fn file(&self, name: &str) -> Option<PathBuf> {
+        (self.spec.files.contains_key(name) || self.spec.urls.contains_key(name)).then(|| self.env.files.join(name))
+    }
+}

@@ -1,0 +1,146 @@
+//! The driver of the runtime `spark`: Spark's own `spark-submit`, in client mode, with the adapter.
+
+use std::ffi::OsString;
+use std::fmt::Write as _;
+use std::io::Write as _;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, anyhow, ensure};
+use reqwest::Url;
+use stokehold_protocol::spark::{self, Conf};
+use stokehold_protocol::{Jvm, Scheme};
+
+use super::{Invocation, Site, user};
+
+/// `words` are the program's file and its arguments.
+pub fn invocation(site: &Site, jvm: &Jvm, mut words: Vec<OsString>) -> anyhow::Result<Invocation> {
+    let spark_submit = spark_submit(site)?;
+    let mut conf = settings(site, &jvm.conf);
+    let mut start = Vec::new();
+    if let Some(python) = own_python(site, &jvm.conf, &mut start) {
+        conf.insert("spark.pyspark.driver.python".into(), python.display().to_string());
+    }
+    // In a file, because settings hold passwords and anybody can read a command line.
+    let properties = site.env.scratch.join("spark.properties");
+    let mut file = std::fs::OpenOptions::new().write(true).create_new(true).mode(0o600).open(&properties)?;
+    file.write_all(as_properties(&conf).as_bytes())?;
+
+    let master = match site.spec.max_executors {
+        Some(0) => format!("local[{}]", site.spec.resources.cpu.slots()),
+        _ => format!("spark-stoke://{}", site.env.url.trim_start_matches("http://")),
+    };
+    start.push(spark_submit.into());
+    start.extend(["--master", &master, "--deploy-mode", "client", "--load-spark-defaults"].map(OsString::from));
+    start.extend(["--properties-file".into(), properties.into()]);
+    // Unlike `--driver-class-path`, this leaves `spark.driver.extraClassPath` to the user and the image.
+    start.extend(["--driver-default-class-path".into(), site.env.files.join(spark::ADAPTER).into()]);
+    start.extend(jvm.main_class.iter().flat_map(|class| ["--class".into(), class.into()]));
+    let program = site.spec.command.first().and_then(|name| str::from_utf8(name.as_bytes()).ok());
+    start.push(program.and_then(|name| uri(site, name)).context("the application has no program")?.into());
+    words.splice(..1, start);
+
+    let mut env = user::name(site)?;
+    env.push(("SPARK_LOCAL_HOSTNAME", site.env.host.clone().into()));
+    if site.variable("SPARK_LOCAL_DIRS").is_none() {
+        env.push(("SPARK_LOCAL_DIRS", site.env.scratch.clone().into()));
+    }
+    if site.env.bind_ip().is_loopback() {
+        // Spark's UI listens there too.
+        env.push(("SPARK_LOCAL_IP", site.env.host.clone().into()));
+    }
+    Ok(Invocation { words, env })
+}
+
+fn spark_submit(site: &Site) -> anyhow::Result<PathBuf> {
+    let home = site.variable("SPARK_HOME").ok_or_else(|| match site.in_pod {
+        true => anyhow!("its image sets no SPARK_HOME; give an --image that holds Spark"),
+        false => anyhow!("Spark is not installed on {}: set SPARK_HOME for its agent, or with --env", site.spec.node),
+    })?;
+    let spark_submit = Path::new(&home).join("bin/spark-submit");
+    ensure!(
+        spark_submit.exists(),
+        "SPARK_HOME is {} on {}, which has no bin/spark-submit",
+        home.display(),
+        site.spec.node
+    );
+    Ok(spark_submit)
+}
+
+fn settings(site: &Site, given: &Conf) -> Conf {
+    let mut conf = given.clone();
+    let mut defaults = vec![("spark.authenticate", "true"), ("spark.authenticate.secret", &site.env.secret)];
+    if !site.in_pod {
+        // Drivers share the node's ports.
+        defaults.push(("spark.ui.port", "0"));
+    }
+    for (name, value) in defaults {
+        conf.entry(name.to_owned()).or_insert_with(|| value.to_owned());
+    }
+    conf.insert("spark.driver.host".into(), site.env.host.clone());
+    conf.insert("spark.driver.bindAddress".into(), site.env.bind_ip().to_string());
+    for list in spark::FILE_LISTS {
+        conf.remove(list);
+        for (name, alias) in spark::entries(given, list) {
+            let file = uri(site, name).unwrap_or_else(|| name.to_owned());
+            spark::append(&mut conf, list, &alias.map_or(file.clone(), |alias| format!("{file}#{alias}")));
+        }
+    }
+    conf
+}
+
+/// How Spark is told of one of the application's files. It ships none that every container has as `local:`.
+fn uri(site: &Site, name: &str) -> Option<String> {
+    let local = site.spec.urls.get(name).filter(|url| url.scheme() == Scheme::Local && url.file_name() == name);
+    let (scheme, path) = match local {
+        Some(url) => ("local", url.path().into()),
+        None => ("file", site.file(name)?),
+    };
+    let path = Url::from_file_path(std::path::absolute(path).ok()?).ok()?.path().to_owned();
+    // Spark splits lists at commas, and Java's URIs refuse these others.
+    let escaped = path.chars().map(|c| if ",[]|^".contains(c) { format!("%{:02X}", c as u8) } else { c.to_string() });
+    Some(format!("{scheme}://{}", escaped.collect::<String>()))
+}
+
+/// The driver's Python, if the application brings it along: a file such as a pex, or one inside an archive.
+///
+/// Executors find it by the same relative path, since Spark unpacks archives for them. For the driver, that is
+/// added to the `start` of its command line, and so done as its user.
+fn own_python(site: &Site, conf: &Conf, start: &mut Vec<OsString>) -> Option<PathBuf> {
+    let setting = |name: &str| conf.get(name).map(OsString::from);
+    let python = setting("spark.pyspark.driver.python").or_else(|| setting("spark.pyspark.python"));
+    let python = python.or_else(|| site.variable("PYSPARK_DRIVER_PYTHON")).or_else(|| site.variable("PYSPARK_PYTHON"));
+    let python = python.as_ref()?.to_str().filter(|python| python.contains('/'))?;
+    let relative = python.trim_start_matches("./");
+    let (top, inside) = relative.split_once('/').unwrap_or((relative, ""));
+    let archive = spark::entries(conf, spark::ARCHIVES).find(|(name, alias)| alias.unwrap_or(name) == top);
+    let Some(archive) = archive.and_then(|(name, _)| site.file(name)) else { return site.file(relative) };
+    let folder = site.env.scratch.join("python");
+    let unpack = r#"mkdir "$2" && tar -xf "$1" -C "$2" && shift 2 && exec "$@""#;
+    start.extend(["sh".into(), "-c".into(), unpack.into(), "unpack".into(), archive.into(), folder.clone().into()]);
+    Some(folder.join(inside))
+}
+
+fn as_properties(conf: &Conf) -> String {
+    let escape = |text: &str| {
+        text.chars().fold(String::new(), |mut escaped, c| {
+            match c {
+                '\\' | '=' | ':' | '#' | '!' | ' ' | '\0'..='\x1f' => drop(write!(escaped, "\\u{:04x}", c as u32)),
+                _ => escaped.push(c),
+            }
+            escaped
+        })
+    };
+    conf.iter().map(|(name, value)| format!("{}={}\n", escape(name), escape(value))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_cannot_start_another_setting() {
+        let conf = Conf::from([("spark.a".into(), "é\\\nspark.b=1".into())]);
+        assert_eq!(as_properties(&conf), "spark.a=é\\u005c\\u000aspark.b\\u003d1\n");
+    }
+}
