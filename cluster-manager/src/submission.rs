@@ -59,7 +59,7 @@ pub fn prepare(
         }
     };
     spec.runtime = Some(runtime);
-    Ok(Submission { spec, platform, owner: owner.name.clone(), idempotency_key })
+    Ok(Submission { spec, platform, owner: owner.name.clone(), idempotency_key, external: false })
 }
 
 /// The cluster's default, or for a user who may not use that, the first of their own.

@@ -71,7 +71,7 @@ pub use status::{
     AppState, Application, Artifact, Container, ContainerState, ErrorBody, Node, NodeState, Page, Queue, QueueOrder,
     Role,
 };
-pub use supervision::{BOOTSTRAP_TOKEN, Claim, Heartbeat, Instruction, Jvm, LaunchSpec, LogLength, Stream};
+pub use supervision::{Attachment, BOOTSTRAP_TOKEN, Claim, Heartbeat, Instruction, Jvm, LaunchSpec, LogLength, Stream};
 pub use text::OsText;
 pub use token::{Session, Token, TokenRequest, TokenRole};
 pub use wish::{ExecutorExit, ExecutorGroup, Grant, GrantedExecutor, KeeperAddress, Notice, NoticeCause, Wish};

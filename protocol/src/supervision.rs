@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::status::word_enum;
-use crate::{Digest, FileUrl, NodeName, OsText, Resources, Role, Runtime, Span};
+use crate::{ContainerId, Digest, FileUrl, NodeName, OsText, Resources, Role, Runtime, Span};
 
 /// The variable that holds a supervisor's one-time token. It is not a flag, because anybody can read a command line.
 pub const BOOTSTRAP_TOKEN: &str = "STOKE_BOOTSTRAP_TOKEN";
@@ -59,6 +59,23 @@ pub struct Jvm {
     pub main_class: Option<String>,
     /// The names of the files on the class path, the program first.
     pub jars: Vec<String>,
+    pub conf: BTreeMap<String, String>,
+}
+
+/// What a driver outside the cluster gets in the place of a container's environment.
+#[derive(Clone, Serialize, Deserialize)]
+#[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct Attachment {
+    /// The driver's id, which starts with the application's.
+    pub container: ContainerId,
+    pub token: String,
+    /// What its executors get as `STOKE_APP_SECRET`.
+    pub secret: String,
+    pub executor_resources: Resources,
+    pub min_executors: u32,
+    pub max_executors: Option<u32>,
+    /// The spec's, without the settings that were translated into other fields.
     pub conf: BTreeMap<String, String>,
 }
 

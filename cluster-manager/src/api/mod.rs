@@ -5,6 +5,7 @@ mod applications;
 mod artifacts;
 mod backup;
 mod containers;
+mod drivers;
 mod error;
 mod livy;
 mod logs;
@@ -41,6 +42,7 @@ pub fn router(services: Shared) -> Router {
         .routes(routes!(applications::show))
         .routes(routes!(applications::cancel))
         .routes(routes!(applications::wish))
+        .routes(routes!(drivers::attach))
         .routes(routes!(logs::read))
         .routes(routes!(artifacts::upload))
         .routes(routes!(artifacts::download))

@@ -19,6 +19,8 @@ pub struct Submission {
     /// The name of the token that submitted it.
     pub owner: String,
     pub idempotency_key: Option<String>,
+    /// Whether its driver runs outside the cluster.
+    pub external: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

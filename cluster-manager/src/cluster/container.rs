@@ -12,6 +12,8 @@ use super::{Hindrance, Notice, Time};
 pub struct Container {
     pub id: ContainerId,
     pub node: NodeName,
+    /// Whether it is a driver outside the cluster, whose `node` is none of the cluster's.
+    pub external: bool,
     pub resources: Resources,
     /// For an executor, its group as it was wished for at placement.
     pub group: Option<ExecutorGroup>,
@@ -30,8 +32,22 @@ pub struct Container {
 
 impl Container {
     pub fn new(id: ContainerId, node: NodeName, resources: Resources, group: Option<ExecutorGroup>, now: Time) -> Self {
-        let (claim, pid, started_at, hindrance, notice, stop, exit) = Default::default();
-        Self { id, node, resources, group, placed_at: now, claim, pid, started_at, hindrance, notice, stop, exit }
+        let (external, claim, pid, started_at, hindrance, notice, stop, exit) = Default::default();
+        Self {
+            id,
+            node,
+            external,
+            resources,
+            group,
+            placed_at: now,
+            claim,
+            pid,
+            started_at,
+            hindrance,
+            notice,
+            stop,
+            exit,
+        }
     }
 
     /// Whether its room will be free soon.

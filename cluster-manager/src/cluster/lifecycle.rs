@@ -41,6 +41,9 @@ impl Cluster {
         let app = App::new(AppId(self.last_app), submission, record, Vec::new());
         let id = app.id;
         self.seat(app, now);
+        if self.apps[&id].is_external() {
+            self.attach_driver(id, now);
+        }
         self.effects.apps.insert(id);
         self.needs_pass = true;
         Ok(id)
@@ -75,7 +78,7 @@ impl Cluster {
         }
         let reason = explain("the driver", exit);
         let app = &self.apps[&id];
-        let never_ran = app.container(driver).is_some_and(Container::was_failed_by_its_node);
+        let never_ran = !app.is_external() && app.container(driver).is_some_and(Container::was_failed_by_its_node);
         let attempts_left = app.record.attempt < app.spec().max_attempts.unwrap_or(1);
         if never_ran && self.count_failure(driver, now) < MAX_FAILED_ROUNDS {
             self.retry(id, reason, now);

@@ -8,6 +8,7 @@
 
 mod application;
 mod container;
+mod external;
 mod hindrance;
 mod lifecycle;
 mod node;
@@ -161,7 +162,7 @@ impl Cluster {
             cluster.node_changed(&name);
         }
         for app in snapshot.apps {
-            for container in app.live() {
+            for container in app.live().filter(|container| !container.external) {
                 cluster.effects.actions.push(Action::Launch(container.id));
                 if let Some(notice) = &container.notice {
                     cluster.timers.set(Timer::Notice(container.id), notice.deadline);

@@ -32,6 +32,7 @@ impl Cluster {
         match container {
             Container { exit: Some(exit), .. } => Some(exit.message.clone()),
             Container { stop: Some(why), .. } => Some(format!("stopping because {why}")),
+            Container { external: true, .. } => None,
             Container { notice: Some(notice), .. } => Some(format!("leaving because {}", notice.why)),
             Container { hindrance: Some(hindrance), .. } => Some(format!("held up: {}", hindrance.message)),
             Container { node, .. } if self.nodes[node].closure() == Some(Objection::NotReady) => {
@@ -212,6 +213,8 @@ impl Cluster {
 fn needs(spec: &Spec) -> String {
     let (driver, executor) = (spec.driver_resources(), spec.executor_resources());
     match spec.executors.reserved() {
+        1 if driver.is_zero() => format!("an executor of {executor}"),
+        count if driver.is_zero() => format!("{count} executors of {executor} each"),
         0 => format!("a driver of {driver}"),
         1 => format!("a driver of {driver} and an executor of {executor}"),
         count => format!("a driver of {driver} and {count} executors of {executor} each"),

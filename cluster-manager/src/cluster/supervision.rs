@@ -40,11 +40,12 @@ impl Cluster {
         Ok(())
     }
 
-    /// Asks a live container to stop. One that nobody has claimed ends at once, since its claim will be refused.
+    /// Asks a live container to stop. One that nobody has claimed ends at once, since its claim will be refused. So does
+    /// a driver outside the cluster, which holds no room and which nobody could kill.
     pub(super) fn stop_container(&mut self, id: ContainerId, why: &str, now: Time) {
         if self.live_container(id).is_ok_and(|container| container.stop.is_none()) {
             self.alter(id, |container| container.stop = Some(why.to_owned()));
-            if self.container(id).is_some_and(|container| !container.is_claimed()) {
+            if self.container(id).is_some_and(|container| !container.is_claimed() || container.external) {
                 self.end_container(id, Exit::new(ExitCause::Stopped, ""), Death::Confirmed, now);
             }
         }
@@ -74,7 +75,7 @@ impl Cluster {
             (_, Some(why)) => (exit.cause, exit.message) = (ExitCause::Stopped, format!("was stopped because {why}")),
             _ => {}
         }
-        let (node, role) = (container.node.clone(), container.role());
+        let (node, role, external) = (container.node.clone(), container.role(), container.external);
         self.alter(id, |container| container.exit = Some(exit.clone()));
         if self.container(id).is_some_and(Container::was_failed_by_its_node) {
             self.app_mut(id.app).shunned.insert(node.clone());
@@ -82,9 +83,9 @@ impl Cluster {
         self.timers.cancel(&Timer::Notice(id));
         self.timers.cancel(&Timer::ContainerSilent(id));
         self.timers.cancel(&Timer::Hindered(id));
-        self.effects.actions.push(Action::Remove(id, node));
+        self.effects.actions.extend((!external).then_some(Action::Remove(id, node)));
 
-        if self.apps[&id.app].is_active() {
+        if self.apps[&id.app].is_active() || external && self.apps[&id.app].is_queued() {
             match role {
                 Role::Driver => self.driver_ended(id, &exit, death, now),
                 Role::Executor => self.executor_ended(id, &exit, now),

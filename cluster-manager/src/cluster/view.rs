@@ -51,7 +51,12 @@ impl Cluster {
             reason: self.container_reason(container),
             resources: container.resources.clone(),
             pid: container.pid,
-            pod: self.rules.pod_prefix.as_ref().map(|prefix| format!("{prefix}-{}", container.id)),
+            pod: self
+                .rules
+                .pod_prefix
+                .as_ref()
+                .filter(|_| !container.external)
+                .map(|prefix| format!("{prefix}-{}", container.id)),
             exit_code: container.exit.as_ref().and_then(Exit::shell_code),
             signal: container.exit.as_ref().and_then(|exit| exit.signal),
         }

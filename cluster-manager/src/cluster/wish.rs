@@ -18,6 +18,10 @@ impl Cluster {
         validate(&wish)?;
         let id = driver.app;
         let app = &self.apps[&id];
+        let has_no_program = app.spec().artifact.is_none() && app.spec().url.is_none() && app.is_external();
+        if let Some(at) = wish.groups.iter().position(|group| group.command.is_none()).filter(|_| has_no_program) {
+            return Err(SpecError::new(format!("groups[{at}].command"), "is needed: the spec names no program").into());
+        }
         if !app.is_active() || wish.sequence < app.record.wish_sequence {
             return Ok(());
         }

@@ -169,7 +169,9 @@ impl Cluster {
     }
 
     fn enter_on_node(&mut self, container: &Container) {
-        self.rebook(&container.node, |node| node.enter(container));
+        if !container.external {
+            self.rebook(&container.node, |node| node.enter(container));
+        }
     }
 
     /// Changes a live container in a way that bears on the sums, without having it stored.

@@ -112,7 +112,7 @@ impl App {
             Some(Need::Refill) => vec![lot(Role::Executor, self.shortfall() as u64)],
             Some(Need::Growth) => (0..self.record.groups.len()).map(|at| self.lot_of_group(at)).collect(),
         };
-        lots.retain(|lot| lot.count > 0);
+        lots.retain(|lot| lot.count > 0 && !lot.size.is_zero());
         lots
     }
 

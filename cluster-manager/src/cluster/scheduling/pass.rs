@@ -214,12 +214,14 @@ impl Cluster {
         let app = self.app_mut(id);
         app.record.phase = Phase::Admitted;
         app.record.started_at.get_or_insert(now);
-        app.record.driver = Some(app.next_container_id().index);
         let (size, deadline) = (app.spec().driver_resources(), app.deadline());
         if let Some(deadline) = deadline {
             self.timers.set(Timer::AppTimeout(id), deadline);
         }
-        self.start_container(id, gang.driver, size, None, now);
+        if !self.apps[&id].is_external() {
+            self.app_mut(id).record.driver = Some(self.apps[&id].next_container_id().index);
+            self.start_container(id, gang.driver, size, None, now);
+        }
         gang.executors.into_iter().for_each(|node| self.reserve(id, node));
         self.withdraw_promise(id, now);
         self.post(id, now);

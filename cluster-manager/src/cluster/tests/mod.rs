@@ -2,6 +2,7 @@
 //! kept, so that a restart at any point is one call.
 
 mod books;
+mod external;
 mod failures;
 mod pods;
 mod preemption;
@@ -152,7 +153,8 @@ impl World {
     fn try_submit(&mut self, fields: &str) -> Result<AppId, Refusal> {
         let mut spec = Spec::from_json(format!("{{{fields}}}").as_bytes()).unwrap();
         spec.driver.cpu.get_or_insert(Cpu::cores(1));
-        let submission = Submission { spec, platform: None, owner: String::new(), idempotency_key: None };
+        let submission =
+            Submission { spec, platform: None, owner: String::new(), idempotency_key: None, external: false };
         self.step(|cluster, now| cluster.submit(submission, now))
     }
 

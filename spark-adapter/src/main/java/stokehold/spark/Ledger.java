@@ -4,7 +4,6 @@ import com.fasterxml.jackson.databind.JsonNode;
 import java.util.ArrayList;
 import java.util.Collection;
 import java.util.HashMap;
-import java.util.HashSet;
 import java.util.List;
 import java.util.Map;
 import java.util.Set;
@@ -23,7 +22,6 @@ final class Ledger {
     /** The live executors' containers, by Spark's ids for them. */
     private final Map<String, String> containers = new HashMap<>();
     private final Set<String> unwanted = new TreeSet<>();
-    private final Set<String> warned = new HashSet<>();
     private Set<String> exits = Set.of();
     private long sequence = SEQUENCE.incrementAndGet();
     private String seen;
@@ -34,7 +32,7 @@ final class Ledger {
 
     record Loss(String executor, int code, boolean causedByApp, String message) {}
 
-    /** What a grant says that no earlier one did. */
+    /** The losses that no earlier grant told of, and the executors that have notice and are not yet released. */
     record News(List<Loss> losses, List<String> leaving) {}
 
     /** Sets the totals of these groups, and returns whether that changes anything. It stops no executor. */
@@ -75,7 +73,7 @@ final class Ledger {
         for (JsonNode executor : grant.get("executors")) {
             String id = sparkId(executor);
             containers.put(id, executor.get("id").asText());
-            if (executor.hasNonNull("notice") && warned.add(id)) {
+            if (executor.hasNonNull("notice") && !unwanted.contains(id)) {
                 news.leaving().add(id);
             }
         }
@@ -85,7 +83,6 @@ final class Ledger {
             if (!exits.contains(ended.get("id").asText())) {
                 news.losses().add(loss(ended));
                 unwanted.remove(sparkId(ended));
-                warned.remove(sparkId(ended));
             }
         }
         exits = listed;

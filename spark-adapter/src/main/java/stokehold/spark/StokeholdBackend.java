@@ -123,9 +123,17 @@ final class StokeholdBackend extends CoarseGrainedSchedulerBackend {
             losses.put(loss.executor(), reason);
             removeExecutor(loss.executor(), reason);
         }
-        for (String executor : news.leaving()) {
-            decommissionExecutor(executor, new ExecutorDecommissionInfo("Stokehold wants it back", Option.empty()),
-                false, false);
+        news.leaving().forEach(this::giveBack);
+    }
+
+    /** Lets an executor that has notice finish its tasks. If Spark is set to move its blocks, it leaves by itself. */
+    private void giveBack(String executor) {
+        boolean leavesByItself = conf().getBoolean("spark.decommission.enabled", false);
+        if (isExecutorActive(executor)) {
+            decommissionExecutor(executor, new ExecutorDecommissionInfo("it has notice", Option.empty()), false, false);
+        }
+        if (!leavesByItself && !scheduler.isExecutorBusy(executor)) {
+            allocator.release(List.of(executor));
         }
     }
 
