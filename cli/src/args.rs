@@ -322,6 +322,8 @@ pub struct AgentArgs {
     /// The user as whom an agent that is root runs programs [default: the agent's own]
     #[arg(long, value_name = "NAME")]
     pub user: Option<String>,
+    #[command(flatten)]
+    pub keeper: stokehold_agent::KeeperOptions,
     /// The artifact folder of a manager on this machine
     #[arg(long, hide = true)]
     pub manager_artifacts: Option<PathBuf>,

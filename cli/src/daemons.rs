@@ -73,6 +73,7 @@ pub async fn agent(args: AgentArgs) -> anyhow::Result<()> {
         labels: args.label.into_iter().collect(),
         advertise: args.advertise,
         user: args.user,
+        keeper: args.keeper,
         workdir: args.owned.workdir,
         manager_artifacts: args.manager_artifacts,
         lifeline,

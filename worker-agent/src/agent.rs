@@ -1,7 +1,7 @@
 //! The node daemon: it reports what it has, and makes that match what the manager wants.
 
 use std::collections::BTreeMap;
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,6 +18,7 @@ use tokio_util::task::TaskTracker;
 use crate::account::Account;
 use crate::cgroup::Cgroup;
 use crate::container::{Container, Site, Supervisor};
+use crate::keeper::{self, Keeper};
 use crate::machine::Route;
 use crate::{cache, process_tree};
 
@@ -31,12 +32,25 @@ pub struct Options {
     pub advertise: Option<String>,
     /// As whom programs run, if not as the agent's own user.
     pub user: Option<String>,
+    pub keeper: keeper::Options,
     /// Where programs run; by default, each in its container's folder.
     pub workdir: Option<PathBuf>,
     /// Where a manager on this machine keeps its artifacts, which then need no download.
     pub manager_artifacts: Option<PathBuf>,
     /// Whether standard input is a lifeline, which supervisors then share.
     pub lifeline: bool,
+}
+
+impl Options {
+    /// Loopback in a cluster that `stoke` has started on this machine alone, and otherwise every interface.
+    fn keeper_ip(&self) -> IpAddr {
+        let manager = self.manager.authority().and_then(|authority| authority.parse::<SocketAddr>().ok());
+        match self.advertise.as_ref().map_or(manager.map(|manager| manager.ip()), |host| host.parse().ok()) {
+            Some(ip) if ip.is_loopback() && self.lifeline => ip,
+            Some(IpAddr::V6(_)) => Ipv6Addr::UNSPECIFIED.into(),
+            _ => Ipv4Addr::UNSPECIFIED.into(),
+        }
+    }
 }
 
 struct Tracked {
@@ -48,6 +62,8 @@ pub struct Agent {
     options: Options,
     identity: String,
     url: String,
+    keeper: Keeper,
+    keeper_port: u16,
     site: Arc<Site>,
     unenforced: Option<String>,
     route: Option<Route>,
@@ -59,7 +75,7 @@ pub struct Agent {
 }
 
 impl Agent {
-    /// Takes the data folder, starts the artifact cache, and adopts the containers of an earlier run.
+    /// Takes the data folder, starts the artifact cache and the shuffle keeper, and adopts the containers of an earlier run.
     pub async fn open(options: Options) -> anyhow::Result<Self> {
         process_tree::hide_secrets();
         let data = DataFolder::lock(&options.data)?;
@@ -81,12 +97,17 @@ impl Agent {
             tracing::warn!("programs will run as root; give --user to run them as somebody else");
         }
         let nearby = options.manager_artifacts.clone();
-        let url = cache::start((Ipv4Addr::LOCALHOST, 0).into(), &options.manager, &data, nearby).await?;
+        let url =
+            cache::start((Ipv4Addr::LOCALHOST, 0).into(), &options.manager, &data, nearby, axum::Router::new()).await?;
+        let keeper = Keeper::open(&options.manager, &data, &options.keeper)?;
+        let keeper_port = keeper.listen(options.keeper_ip(), &data).await.context("cannot start the shuffle keeper")?;
 
         let mut agent = Self {
             options,
             identity,
             url,
+            keeper,
+            keeper_port,
             site: site.into(),
             unenforced: cgroup.err().map(|error| error.to_string()),
             route: None,
@@ -172,8 +193,8 @@ impl Agent {
             host: self.options.advertise.clone().unwrap_or_else(|| route.own.to_string()),
             manager_host: Some(route.manager.to_string()),
             agent_url: self.url.clone(),
-            keeper_port: None,
-            kept: Vec::new(),
+            keeper_port: Some(self.keeper_port),
+            kept: self.keeper.applications(),
             platform: Platform::current(),
             capacity: self.options.capacity.clone(),
             labels: self.options.labels.clone(),
@@ -205,6 +226,7 @@ impl Agent {
     }
 
     fn obey(&mut self, orders: NodeOrders) {
+        self.keeper.forget(&orders.forget);
         let wanted: BTreeMap<_, _> = orders.containers.into_iter().map(|order| (order.id, order)).collect();
         for (_, container) in self.containers.extract_if(.., |id, _| !wanted.contains_key(id)) {
             container.unwanted.cancel();

@@ -9,17 +9,17 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
 use anyhow::Context;
+use axum::Router;
 use axum::body::Body;
 use axum::extract::{Path, State};
-use axum::http::{HeaderMap, StatusCode, header};
-use axum::response::{IntoResponse, Response};
+use axum::http::{HeaderMap, StatusCode};
 use axum::routing::get;
-use axum::serve::ListenerExt;
-use axum::{Json, Router};
-use stokehold_protocol::{ArtifactFolder, Client, ClientError, DataFolder, Digest, ErrorBody, Memory};
+use stokehold_protocol::{ArtifactFolder, Client, DataFolder, Digest, Memory};
 use tokio::net::TcpListener;
 use tokio::task::spawn_blocking;
 use tokio_util::io::ReaderStream;
+
+use crate::http::{self, Failure, bearer_token};
 
 const MAX_AGE: Duration = Duration::from_secs(7 * 86_400);
 const MAX_SIZE: Memory = Memory(4 << 30);
@@ -32,26 +32,25 @@ struct Cache {
     downloads: Mutex<HashMap<Digest, Weak<tokio::sync::Mutex<()>>>>,
 }
 
-/// Starts serving, and returns the URL.
+/// Starts serving, beside the `other` routes, and returns the URL.
 pub async fn start(
     address: SocketAddr,
     manager: &Client,
     data: &DataFolder,
     nearby: Option<PathBuf>,
+    other: Router,
 ) -> anyhow::Result<String> {
     let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
     let url = format!("http://{}", listener.local_addr()?);
     let folder = ArtifactFolder::open(&data.path().join("artifacts"))?;
     let cache = Arc::new(Cache { manager: manager.clone(), folder, nearby, downloads: Mutex::default() });
     let router = Router::new().route("/api/v1/artifacts/{id}", get(serve)).route("/healthz", get(async || "ok\n"));
-    let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
-    tokio::spawn(axum::serve(listener, router.with_state(cache)).into_future());
+    http::serve(listener, router.with_state(cache).merge(other));
     Ok(url)
 }
 
 async fn serve(State(cache): State<Arc<Cache>>, Path(id): Path<Digest>, headers: HeaderMap) -> Result<Body, Failure> {
-    let token = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
-    let manager = cache.manager.with_token(token.ok_or(Failure(StatusCode::UNAUTHORIZED, "a token is needed".into()))?);
+    let manager = cache.manager.with_token(bearer_token(&headers)?);
     manager.check_artifact(id).await?;
     {
         let turn = cache.download_turn(id);
@@ -99,24 +98,8 @@ impl Cache {
     }
 }
 
-/// A 5xx status asks the supervisor to try again; any other is final.
-struct Failure(StatusCode, String);
-
-impl From<ClientError> for Failure {
-    fn from(error: ClientError) -> Self {
-        let status = error.status().and_then(|status| StatusCode::from_u16(status).ok());
-        Self(status.filter(StatusCode::is_client_error).unwrap_or(StatusCode::BAD_GATEWAY), error.to_string())
-    }
-}
-
 impl From<std::io::Error> for Failure {
     fn from(error: std::io::Error) -> Self {
         Self(StatusCode::FAILED_DEPENDENCY, format!("the agent cannot use its artifact cache: {error}"))
-    }
-}
-
-impl IntoResponse for Failure {
-    fn into_response(self) -> Response {
-        (self.0, Json(ErrorBody { message: self.1, field: None })).into_response()
     }
 }

@@ -5,6 +5,8 @@ mod agent;
 mod cache;
 mod cgroup;
 mod container;
+mod http;
+mod keeper;
 mod lifeline;
 mod machine;
 pub mod pod_agent;
@@ -12,6 +14,7 @@ mod process_tree;
 pub mod supervisor;
 
 pub use agent::{Agent, Options};
+pub use keeper::Options as KeeperOptions;
 pub use lifeline::lifeline_closed;
 pub use machine::{host_name, machine_capacity};
 pub use process_tree::hide_secrets;

@@ -1,4 +1,4 @@
-//! The agent on Kubernetes. The kubelet runs the containers there, so it only heartbeats and serves its cache.
+//! The agent on Kubernetes. The kubelet runs the containers there, so it only heartbeats, caches and keeps.
 
 use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
@@ -7,6 +7,7 @@ use anyhow::Context;
 use stokehold_protocol::{Backoff, Client, DataFolder, NodeName, NodeReport, Platform, read_token};
 
 use crate::cache;
+use crate::keeper::{self, Keeper};
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
@@ -25,21 +26,25 @@ pub struct Options {
     /// The port to serve on
     #[arg(long)]
     port: u16,
-    /// Where to keep artifacts
+    /// Where to keep artifacts and shuffle files
     #[arg(long)]
     data: PathBuf,
+    #[command(flatten)]
+    keeper: keeper::Options,
 }
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
     let (data, manager) = (DataFolder::lock(&options.data)?, Client::new(&options.url, "")?);
-    let agent_url = cache::start(SocketAddr::new(options.ip, options.port), &manager, &data, None).await?;
+    let keeper = Keeper::open(&manager, &data, &options.keeper)?;
+    let agent_url =
+        cache::start(SocketAddr::new(options.ip, options.port), &manager, &data, None, keeper.router()).await?;
     let mut report = NodeReport {
         // Kubernetes vouches for the name, and the next pod on this node must be able to take it over at once.
         identity: "kubernetes".to_owned(),
         host: options.ip.to_string(),
         manager_host: None,
         agent_url,
-        keeper_port: None,
+        keeper_port: Some(options.port),
         kept: Vec::new(),
         platform: Platform::current(),
         capacity: Default::default(),
@@ -53,7 +58,9 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let (mut backoff, mut trouble) = (Backoff::default(), None);
     loop {
         let token = read_token(&options.token_file).context("cannot read the token")?;
+        report.kept = keeper.applications();
         let outcome = manager.with_token(&token).report_node(&options.name, &report).await;
+        outcome.iter().for_each(|orders| keeper.forget(&orders.forget));
         match outcome.as_ref().map_err(ToString::to_string) {
             Ok(_) if report.wait => {}
             Ok(_) => {
