@@ -16,6 +16,7 @@ use crate::executor;
 use crate::plan::{Shipped, Shuffle, Sink, Site};
 use crate::rdd::Rdd;
 use crate::scheduler::{Driver, Event, Jobs};
+use crate::settings::{ClusterSettings, Conf};
 
 /// A generous `executors.max` should not shred small inputs.
 const MAX_DEFAULT_PARALLELISM: u64 = 1024;
@@ -199,16 +200,17 @@ impl ContextBuilder {
 /// An application has one set of executors, so its contexts share one driver, which lasts as long as the process.
 fn join_cluster(env: &ContainerEnv, memory_budget: Option<usize>) -> Result<Arc<Driver>> {
     static DRIVER: Mutex<Option<Arc<Driver>>> = Mutex::new(None);
+    let settings = ClusterSettings::read(&Conf::current()?)?;
     if env.role == Role::Executor {
         static STARTED: AtomicBool = AtomicBool::new(false);
         if STARTED.swap(true, Ordering::Relaxed) {
             return Err(Error::Driver("this process is already an executor; a task cannot start jobs".into()));
         }
-        executor::process::run(env, memory_budget);
+        executor::process::run(env, settings, memory_budget);
     }
     match &mut *DRIVER.lock() {
         Some(driver) => Ok(Arc::clone(driver)),
-        none => Ok(Arc::clone(none.insert(Arc::new(Driver::start(|events| cluster::start(events, env))?)))),
+        none => Ok(Arc::clone(none.insert(Arc::new(Driver::start(|events| cluster::start(events, env, settings))?)))),
     }
 }
 

@@ -26,6 +26,8 @@ ids! {
     /// One attempt at one partition: a retry gets a new id.
     TaskId,
     ExecutorId,
+    /// A machine, numbered in the order in which executors came from it.
+    NodeId,
     /// Rises whenever map outputs are lost, so that news from before a loss can be told from news after it.
     Epoch,
     /// A broadcast or an accumulator.

@@ -43,6 +43,7 @@ mod net;
 mod plan;
 mod rdd;
 mod scheduler;
+mod settings;
 mod shared;
 mod shuffle;
 pub mod storage;

@@ -6,6 +6,7 @@
 
 mod access;
 mod cleanup;
+mod elastic;
 mod faults;
 mod harness;
 mod mistakes;

@@ -143,3 +143,23 @@ fn a_root_agent_runs_programs_as_the_user_that_it_is_given() {
     cluster.ended(&id, "succeeded");
     assert_eq!(cluster.output(&id), "nobody\n1\nlimited\n3\n");
 }
+
+#[test]
+#[ignore = "needs root and cgroups"]
+fn a_task_over_the_memory_limit_is_named_with_the_limit_and_its_stage() {
+    if env::var_os(MEETING).is_some() {
+        let sizes = stokehold::Context::new().unwrap().parallelize([0, 256 << 20], 2);
+        let error = sizes.map(|size| std::hint::black_box(vec![1u8; size]).len()).count().unwrap_err().to_string();
+        assert_mentions(
+            &error,
+            &["stage 0, partition 1 failed 4 times", "memory (limit 64Mi); raise --executor-memory"],
+        );
+        return assert_eq!(sizes.count().unwrap(), 2, "later jobs run");
+    }
+    let (cluster, program, variable) = (Cluster::start(), env::current_exe().unwrap(), format!("{MEETING}=."));
+    let options = ["--executors", "1", "--executor-memory", "64Mi", "--env", &variable, program.to_str().unwrap()];
+    let name = "privileged::a_task_over_the_memory_limit_is_named_with_the_limit_and_its_stage";
+    let id = cluster.submit(&[&options[..], &["--", "--exact", name, "--ignored", "--nocapture"]].concat());
+    cluster.ended(&id, "succeeded");
+    assert_mentions(&cluster.output(&id), &["1 passed"]);
+}

@@ -19,18 +19,23 @@ macro_rules! on_both_backends {
 
             #[test]
             fn cluster() {
-                crate::run_on_cluster(concat!(module_path!(), "::cluster"), $builder, super::$name);
+                crate::run_on_cluster(concat!(module_path!(), "::cluster"), &[], $builder, super::$name);
             }
         }
     )*};
 }
 
+/// Makes only `NAME::cluster`, optionally with more options for `stoke run`.
 macro_rules! on_the_cluster {
-    ($($name:ident),* $(,)?) => {$(
+    ($($name:ident),* $(,)?) => {
+        on_the_cluster!(with []; $($name),*);
+    };
+    (with $options:expr; $($name:ident),* $(,)?) => {$(
         mod $name {
             #[test]
             fn cluster() {
-                crate::run_on_cluster(concat!(module_path!(), "::cluster"), stokehold::Context::builder(), super::$name);
+                let test = concat!(module_path!(), "::cluster");
+                crate::run_on_cluster(test, &$options, stokehold::Context::builder(), super::$name);
             }
         }
     )*};
@@ -40,6 +45,7 @@ mod actions;
 mod applications;
 mod chains;
 mod disks;
+mod executors;
 mod failures;
 mod files;
 mod keeping;
@@ -74,7 +80,7 @@ fn run_locally(builder: ContextBuilder, body: Body) {
     assert_eq!(fs::read_dir(scratch).unwrap().count(), 0, "a dropped context leaves no scratch files");
 }
 
-fn run_on_cluster(test: &str, builder: ContextBuilder, body: Body) {
+fn run_on_cluster(test: &str, options: &[&str], builder: ContextBuilder, body: Body) {
     if let Some(folder) = env::var_os(FOLDER) {
         let (ctx, folder) = (builder.build().unwrap(), Path::new(&folder));
         wait_for_two_executors(&ctx, folder);
@@ -84,7 +90,7 @@ fn run_on_cluster(test: &str, builder: ContextBuilder, body: Body) {
     fs::create_dir(folder.path().join("test")).unwrap();
     let (_crate, test) = test.split_once("::").unwrap();
     let mut run = stoke(&["run", "--executors", "2", "--executor-cpu", "500m", "--executor-memory", "512Mi"]);
-    run.arg("--env").arg(format!("{FOLDER}={}", folder.path().display()));
+    run.args(options).arg("--env").arg(format!("{FOLDER}={}", folder.path().display()));
     run.arg(env::current_exe().unwrap()).args(["--", "--exact", test, "--nocapture"]);
     let stdout = succeeded(run.output().unwrap());
     assert!(stdout.contains("1 passed"), "{stdout}");

@@ -4,12 +4,13 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{ExecutorLink, SchedulerBackend};
+use super::{ExecutorLink, Limits, SchedulerBackend};
 use crate::block::{BlockClient, BlockLocation, BlockStore};
 use crate::executor::Executor;
-use crate::ids::ExecutorId;
+use crate::ids::{ExecutorId, NodeId};
 use crate::memory::MemoryBudget;
 use crate::scheduler::{Event, Events};
+use crate::settings::ClusterSettings;
 
 const BLOCK_MEMORY: usize = 256 << 20;
 
@@ -23,12 +24,13 @@ pub(crate) fn start(
     let budget = MemoryBudget::of_machine(memory_budget, slots, scratch.clone());
     let store = Arc::new(BlockStore::new(scratch, BLOCK_MEMORY));
     let blocks = Arc::new(BlockClient::new(Some((id, Arc::clone(&store))), None));
-    let events = events.clone();
-    let report = move |update| events.send(Event::Status(id, update));
+    let (joined, events) = (events, events.clone());
+    let report = move |message| events.send(Event::FromExecutor(id, message));
     let location = BlockLocation { executor: id, address: None };
     let executor = Executor::start(location, slots, store, Arc::clone(&blocks), budget, report)?;
 
-    let mut backend = SchedulerBackend::new(blocks);
-    backend.add_executor(id, ExecutorLink { slots, send: Box::new(move |message| executor.handle(message)) });
-    Ok(backend)
+    let send = Box::new(move |message| executor.handle(message));
+    joined.send(Event::ExecutorAdded(id, ExecutorLink { slots, node: NodeId::default(), send }));
+    let limits = Limits { min: 1, max: Some(1), slots_per_executor: slots };
+    Ok(SchedulerBackend::new(blocks, limits, ClusterSettings::default(), |_| {}))
 }

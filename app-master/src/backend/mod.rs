@@ -6,31 +6,51 @@ pub(crate) mod local;
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
 
-pub(crate) use allocation::executor_id;
+pub(crate) use allocation::{Limits, executor_id};
 pub(crate) use cluster::DRIVER_ADDRESS;
 
-use crate::block::BlockClient;
-use crate::ids::{ExecutorId, TaskSetId, VariableId};
+use crate::block::{BlockClient, Keeper};
+use crate::ids::{ExecutorId, NodeId, ShuffleId, TaskSetId, VariableId};
 use crate::net::ToExecutor;
-use crate::scheduler::{Launch, WorkerOffer};
+use crate::scheduler::{Host, Launch, StatusUpdate, WorkerOffer};
+use crate::settings::ClusterSettings;
 use crate::shared::VariableKind;
 
 /// A broadcast goes out in pieces, so that the driver never holds a whole copy for each executor.
 const BROADCAST_PIECE: usize = 1 << 20;
+/// How long tasks may wait in an executor's queue. Beyond that, some task was not as short as those before it.
+const QUEUE_PATIENCE: Duration = Duration::from_millis(20);
 
 /// The way to one executor. Dropping it ends the executor.
 pub(crate) struct ExecutorLink {
-    slots: usize,
+    pub slots: usize,
+    pub node: NodeId,
     /// Never blocks.
-    send: Box<dyn Fn(ToExecutor) + Send>,
+    pub send: Box<dyn Fn(ToExecutor) + Send>,
+}
+
+/// What the driver wants of the cluster.
+#[derive(Debug, PartialEq)]
+pub(crate) enum Request {
+    Release(ExecutorId),
+    AvoidNodes(Vec<NodeId>),
+    DeleteKept(Keeper, ShuffleId),
 }
 
 struct ExecutorData {
     link: ExecutorLink,
-    busy_slots: usize,
+    /// Launched and not yet reported. Those beyond its slots are queued.
+    tasks: usize,
+    /// False while it is leaving.
+    in_service: bool,
+    last_busy: Instant,
+    recall_at: Option<Instant>,
+    /// Its queue was recalled, and no task has ended since.
+    held_up: bool,
     plans: HashSet<TaskSetId>,
     broadcasts: HashSet<VariableId>,
 }
@@ -38,40 +58,92 @@ struct ExecutorData {
 /// Offers free slots, books them, and sends tasks.
 pub(crate) struct SchedulerBackend {
     pub blocks: Arc<BlockClient>,
+    pub settings: ClusterSettings,
+    limits: Limits,
     executors: BTreeMap<ExecutorId, ExecutorData>,
     /// Running and pending tasks, for whoever requests executors.
     backlog: watch::Sender<usize>,
+    requests: Box<dyn Fn(Request) + Send>,
 }
 
 impl SchedulerBackend {
-    fn new(blocks: Arc<BlockClient>) -> Self {
-        Self { blocks, executors: BTreeMap::new(), backlog: watch::Sender::new(0) }
+    pub fn new(
+        blocks: Arc<BlockClient>,
+        limits: Limits,
+        settings: ClusterSettings,
+        requests: impl Fn(Request) + Send + 'static,
+    ) -> Self {
+        let (backlog, requests) = (watch::Sender::new(0), Box::new(requests));
+        Self { blocks, settings, limits, executors: BTreeMap::new(), backlog, requests }
     }
 
-    pub fn add_executor(&mut self, id: ExecutorId, link: ExecutorLink) {
-        self.executors
-            .insert(id, ExecutorData { link, busy_slots: 0, plans: HashSet::new(), broadcasts: HashSet::new() });
+    pub fn request(&self, request: Request) {
+        (self.requests)(request);
     }
 
-    pub fn remove_executor(&mut self, id: ExecutorId) {
-        self.executors.remove(&id);
+    pub fn add_executor(&mut self, id: ExecutorId, link: ExecutorLink, now: Instant) {
+        let (tasks, recall_at, held_up, plans, broadcasts) = Default::default();
+        let data =
+            ExecutorData { link, tasks, in_service: true, last_busy: now, recall_at, held_up, plans, broadcasts };
+        self.executors.insert(id, data);
+    }
+
+    /// False if it had gone already.
+    pub fn remove_executor(&mut self, id: ExecutorId) -> bool {
+        self.executors.remove(&id).is_some()
     }
 
     pub fn has_executor(&self, id: ExecutorId) -> bool {
         self.executors.contains_key(&id)
     }
 
-    pub fn offers(&self) -> Vec<WorkerOffer> {
-        let executors = self.executors.iter();
-        executors
-            .map(|(&executor, data)| WorkerOffer { executor, free_slots: data.link.slots - data.busy_slots })
-            .filter(|offer| offer.free_slots > 0)
-            .collect()
+    /// An executor that is put back in service starts a new idle period.
+    pub fn set_in_service(&mut self, id: ExecutorId, in_service: bool, now: Instant) {
+        self.executors.entry(id).and_modify(|data| (data.in_service, data.last_busy) = (in_service, now));
     }
 
-    pub fn launch(&mut self, Launch { executor, task, plan }: Launch) {
+    fn in_service(&self) -> impl Iterator<Item = (ExecutorId, &ExecutorData)> {
+        self.executors.iter().filter(|(_, data)| data.in_service).map(|(&id, data)| (id, data))
+    }
+
+    /// If there are more executors than the backlog needs: the one that has been idle longest, and when it may go.
+    pub fn spare_executor(&self) -> Option<(Instant, ExecutorId)> {
+        let needed = self.limits.executors_for(*self.backlog.borrow());
+        self.in_service().nth(needed as usize)?;
+        let idle = self.in_service().filter(|(_, data)| data.tasks == 0);
+        idle.filter_map(|(id, data)| Some((data.last_busy.checked_add(self.settings.idle_timeout)?, id))).min()
+    }
+
+    /// One for each executor in service, the busy ones too.
+    pub fn offers(&self) -> Vec<WorkerOffer> {
+        let offers = self.in_service().map(|(executor, data)| WorkerOffer {
+            host: Host { executor, node: data.link.node },
+            slots: data.link.slots,
+            tasks: data.tasks,
+            may_queue: !data.held_up,
+        });
+        offers.collect()
+    }
+
+    pub fn next_recall(&self) -> Option<Instant> {
+        self.executors.values().filter_map(|data| data.recall_at).min()
+    }
+
+    pub fn recall_overdue(&mut self, now: Instant) {
+        for data in self.executors.values_mut() {
+            if data.recall_at.take_if(|at| *at <= now).is_some() {
+                data.held_up = true;
+                (data.link.send)(ToExecutor::Recall);
+            }
+        }
+    }
+
+    pub fn launch(&mut self, Launch { executor, task, plan }: Launch, now: Instant) {
         let Some(data) = self.executors.get_mut(&executor) else { return };
-        data.busy_slots += 1;
+        data.tasks += 1;
+        if data.tasks > data.link.slots {
+            data.recall_at.get_or_insert(now + QUEUE_PATIENCE);
+        }
         if data.plans.insert(task.set) {
             for variable in &plan.variables {
                 if let VariableKind::Broadcast(value) = &variable.kind
@@ -88,8 +160,12 @@ impl SchedulerBackend {
     }
 
     /// Every launched task reports exactly once, even if it is killed.
-    pub fn free_slot(&mut self, executor: ExecutorId) {
-        self.executors.entry(executor).and_modify(|data| data.busy_slots -= 1);
+    pub fn free_slots(&mut self, executor: ExecutorId, updates: &[StatusUpdate], now: Instant) {
+        let Some(data) = self.executors.get_mut(&executor) else { return };
+        data.tasks -= updates.len();
+        data.last_busy = now;
+        data.recall_at = (data.tasks > data.link.slots).then(|| now + QUEUE_PATIENCE);
+        data.held_up &= updates.iter().all(|update| update.run_time.is_zero());
     }
 
     pub fn send(&self, executor: ExecutorId, message: ToExecutor) {

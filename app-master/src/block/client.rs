@@ -8,13 +8,14 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 
+use super::kept::{KeeperClient, KeptSections};
 use super::{BlockId, BlockLocation, BlockStore, ChunkError, FetchReply, FetchRequest, SectionReader};
 use crate::codec::CodecError;
 use crate::ids::ExecutorId;
 use crate::net::{self, Connection, Credentials, Service};
 
 /// How long a peer may send nothing before its blocks count as lost.
-const STALL_TIMEOUT: Duration = Duration::from_secs(60);
+pub(super) const STALL_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_IDLE_CONNECTIONS: usize = 64;
 
 #[derive(Debug, thiserror::Error)]
@@ -30,6 +31,8 @@ fn unavailable(executor: ExecutorId) -> impl Fn(io::Error) -> ReadError {
 }
 
 pub(crate) struct BlockClient {
+    /// Only an executor on a cluster has one.
+    pub keepers: Option<KeeperClient>,
     own: Option<(ExecutorId, Arc<BlockStore>)>,
     credentials: Option<Arc<Credentials>>,
     idle: Mutex<Vec<(ExecutorId, Connection)>>,
@@ -37,7 +40,7 @@ pub(crate) struct BlockClient {
 
 impl BlockClient {
     pub fn new(own: Option<(ExecutorId, Arc<BlockStore>)>, credentials: Option<Arc<Credentials>>) -> Self {
-        Self { own, credentials, idle: Mutex::default() }
+        Self { keepers: None, own, credentials, idle: Mutex::default() }
     }
 
     /// Opens the same section of each block, none of which may be empty. Every executor is asked at once, and
@@ -49,7 +52,10 @@ impl BlockClient {
         }
         let mut peers = HashMap::new();
         for ((executor, address), blocks) in shares {
-            let peer = self.request(executor, address, &FetchRequest { blocks, section });
+            let peer = match self.keepers.as_ref().and_then(|keepers| keepers.fetch(executor, &blocks, section)) {
+                Some(kept) => kept.map(|kept| Peer::Keeper(kept.into())),
+                None => self.request(executor, address, &FetchRequest { blocks, section }).map(Peer::Executor),
+            };
             peers.insert(executor, peer.map_err(unavailable(executor))?);
         }
         let blocks: Vec<_> = blocks.into_iter().map(|(location, block)| (location.executor, block)).collect();
@@ -96,7 +102,7 @@ pub(crate) struct Sections<'a> {
     client: &'a BlockClient,
     section: usize,
     blocks: std::vec::IntoIter<(ExecutorId, BlockId)>,
-    peers: HashMap<ExecutorId, Connection>,
+    peers: HashMap<ExecutorId, Peer>,
     current: Option<Source>,
     reader: SectionReader,
 }
@@ -111,14 +117,10 @@ struct Source {
 }
 
 impl Source {
-    fn read_with<R>(
-        &mut self,
-        peers: &mut HashMap<ExecutorId, Connection>,
-        read: impl FnOnce(&mut dyn BufRead) -> R,
-    ) -> R {
+    fn read_with<R>(&mut self, peers: &mut HashMap<ExecutorId, Peer>, read: impl FnOnce(&mut dyn BufRead) -> R) -> R {
         let bytes: &mut dyn BufRead = match &mut self.stored {
             Some(stored) => stored,
-            None => &mut peer(peers, self.executor).reader,
+            None => peer(peers, self.executor).reader(),
         };
         let mut bytes = bytes.take(self.left);
         let result = read(&mut bytes);
@@ -127,7 +129,30 @@ impl Source {
     }
 }
 
-fn peer(peers: &mut HashMap<ExecutorId, Connection>, executor: ExecutorId) -> &mut Connection {
+/// Who streams one executor's blocks.
+enum Peer {
+    Executor(Connection),
+    Keeper(Box<KeptSections>),
+}
+
+impl Peer {
+    /// The length of the next section, whose bytes follow.
+    fn next_section(&mut self) -> io::Result<u64> {
+        match self {
+            Self::Executor(it) => net::read_frame::<FetchReply>(&mut it.reader)?.map_err(io::Error::other),
+            Self::Keeper(it) => it.lengths.next().ok_or_else(|| io::ErrorKind::UnexpectedEof.into()),
+        }
+    }
+
+    fn reader(&mut self) -> &mut dyn BufRead {
+        match self {
+            Self::Executor(it) => &mut it.reader,
+            Self::Keeper(it) => &mut it.reader,
+        }
+    }
+}
+
+fn peer(peers: &mut HashMap<ExecutorId, Peer>, executor: ExecutorId) -> &mut Peer {
     peers.get_mut(&executor).expect("every executor that holds a block was asked")
 }
 
@@ -160,14 +185,17 @@ impl Sections<'_> {
             let (stored, left) = store.section(block, self.section)?;
             return Ok(Source { executor, block, stored: Some(stored), left });
         }
-        let reply: FetchReply = net::read_frame(&mut peer(&mut self.peers, executor).reader)?;
-        Ok(Source { executor, block, stored: None, left: reply.map_err(io::Error::other)? })
+        Ok(Source { executor, block, stored: None, left: peer(&mut self.peers, executor).next_section()? })
     }
 
     /// Only connections that were read to the end can be used again.
     fn release_peers(&mut self) {
         let mut idle = self.client.idle.lock();
-        idle.extend(self.peers.drain());
+        for (executor, peer) in self.peers.drain() {
+            if let Peer::Executor(connection) = peer {
+                idle.push((executor, connection));
+            }
+        }
         let excess = idle.len().saturating_sub(MAX_IDLE_CONNECTIONS);
         idle.drain(..excess);
     }

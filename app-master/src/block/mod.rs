@@ -5,6 +5,7 @@ mod chunk;
 mod client;
 mod format;
 mod index;
+mod kept;
 #[cfg(test)]
 mod properties;
 mod server;
@@ -21,6 +22,7 @@ pub(crate) use cache::{CacheNews, Lookup};
 pub(crate) use chunk::Framer;
 pub(crate) use client::{BlockClient, ReadError, Sections};
 pub(crate) use format::{BlockSummary, BlockWriter, ChunkError, SectionReader, fills_a_chunk};
+pub(crate) use kept::{Keeper, KeeperClient};
 pub(crate) use server::serve;
 pub(crate) use spool::{Replay, Spool, SpoolWriter};
 pub(crate) use store::BlockStore;
@@ -35,6 +37,13 @@ pub(crate) enum BlockId {
     Cached(CacheId, usize),
     /// A [`Spool`] that only its own task reads.
     Private,
+}
+
+/// What one map task wrote.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct OutputId {
+    pub shuffle: ShuffleId,
+    pub task: TaskId,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

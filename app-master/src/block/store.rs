@@ -72,6 +72,15 @@ impl BlockStore {
         Ok((Box::new(io::BufReader::with_capacity(len.min(64 << 10) as usize, file.take(len))), len))
     }
 
+    /// A whole map output with its index, and its size. `None` if it has been dropped.
+    pub(super) fn whole(&self, id: BlockId) -> io::Result<Option<(Box<dyn Read + Send>, u64)>> {
+        Ok(match self.state.lock().blocks.get(&id) {
+            None => None,
+            Some(Block::Memory(bytes)) => Some((Box::new(bytes.clone().reader()), bytes.len() as u64)),
+            Some(Block::Disk { path, size }) => Some((Box::new(File::open(path)?), *size)),
+        })
+    }
+
     pub fn remove(&self, unwanted: RangeInclusive<BlockId>) {
         let mut state = self.state.lock();
         let removed: Vec<_> = state.blocks.extract_if(unwanted, |_, _| true).collect();

@@ -9,14 +9,15 @@ use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::thread;
+use std::time::Instant;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-use crate::block::{BlockClient, BlockId, BlockLocation, BlockStore, BlockWriter};
+use crate::block::{BlockClient, BlockId, BlockLocation, BlockStore, BlockWriter, Keeper, OutputId};
 use crate::ids::{TaskId, TaskSetId};
 use crate::memory::{MemoryBudget, TaskMemory};
-use crate::net::ToExecutor;
+use crate::net::{HandOverNews, ToDriver, ToExecutor};
 use crate::plan::{LoadedPlan, TaskContext};
 use crate::scheduler::{
     Delivery, ResultTask, ShuffleMapTask, StatusUpdate, TaskDescription, TaskFailure, TaskKind, TaskOutput, TaskResult,
@@ -37,6 +38,7 @@ pub(crate) struct Executor {
     plans: Mutex<HashMap<TaskSetId, Arc<LazyPlan>>>,
     broadcasts: Arc<ReceivedBroadcasts>,
     queue: crossbeam_channel::Sender<QueuedTask>,
+    queued: crossbeam_channel::Receiver<QueuedTask>,
 }
 
 struct Shared {
@@ -44,9 +46,12 @@ struct Shared {
     store: Arc<BlockStore>,
     blocks: Arc<BlockClient>,
     budget: Arc<MemoryBudget>,
+    slots: usize,
+    /// One for each task that is running or queued.
     kill_switches: Mutex<HashMap<TaskId, Arc<AtomicBool>>>,
-    /// Locked so that news of the cache reaches the driver in order.
-    report: Mutex<Box<dyn Fn(StatusUpdate) + Send>>,
+    /// Updates that wait until the queue is empty. Locked while sending, so that news of the cache stays in order.
+    held: Mutex<Vec<StatusUpdate>>,
+    report: Box<dyn Fn(ToDriver) + Send + Sync>,
 }
 
 /// Decoded by the first task that needs it, because decoding runs the user's code.
@@ -68,13 +73,13 @@ impl Executor {
         store: Arc<BlockStore>,
         blocks: Arc<BlockClient>,
         budget: Arc<MemoryBudget>,
-        report: impl Fn(StatusUpdate) + Send + 'static,
+        report: impl Fn(ToDriver) + Send + Sync + 'static,
     ) -> io::Result<Self> {
         let cache = Arc::downgrade(&store);
         budget.set_evictor(move || cache.upgrade().is_some_and(|store| store.evict_one(None)));
-        let (kill_switches, report) = (Mutex::default(), Mutex::new(Box::new(report) as _));
+        let (kill_switches, held, report) = (Mutex::default(), Mutex::default(), Box::new(report));
         let broadcasts = Arc::<ReceivedBroadcasts>::default();
-        let shared = Arc::new(Shared { location, store, blocks, budget, kill_switches, report });
+        let shared = Arc::new(Shared { location, store, blocks, budget, slots, kill_switches, held, report });
         let (queue, tasks) = crossbeam_channel::unbounded();
         for slot in 0..slots {
             let (shared, tasks, broadcasts) = (Arc::clone(&shared), tasks.clone(), Arc::clone(&broadcasts));
@@ -84,7 +89,7 @@ impl Executor {
                 tasks.into_iter().for_each(|task| shared.run(task));
             })?;
         }
-        Ok(Self { shared, plans: Mutex::default(), broadcasts, queue })
+        Ok(Self { shared, plans: Mutex::default(), broadcasts, queue, queued: tasks })
     }
 
     /// Returns without waiting for any task.
@@ -104,6 +109,19 @@ impl Executor {
                     killed.store(true, Ordering::Relaxed);
                 }
             }
+            ToExecutor::Recall => self.give_back_queued_tasks(),
+            ToExecutor::HandOver(keeper, outputs) => {
+                let (shared, target) = (Arc::clone(&self.shared), keeper.clone());
+                let thread = thread::Builder::new().name("stokehold-hand-over".into());
+                if let Err(error) = thread.spawn(move || shared.hand_over(&target, outputs)) {
+                    (self.shared.report)(ToDriver::HandOver(keeper, HandOverNews::Ended(Err(error.to_string()))));
+                }
+            }
+            ToExecutor::Moved(executor, keeper) => {
+                if let Some(keepers) = &self.shared.blocks.keepers {
+                    keepers.redirect(executor, keeper);
+                }
+            }
             ToExecutor::DropPlan(set) => _ = self.plans.lock().remove(&set),
             ToExecutor::DropBlock(block) => self.shared.store.remove(block..=block),
             ToExecutor::DropShuffle(shuffle) => {
@@ -113,6 +131,19 @@ impl Executor {
             ToExecutor::DropCache(cache) => self.shared.store.cache.remove_all(cache),
             ToExecutor::DropBroadcast(id) => self.broadcasts.remove(id),
         }
+    }
+
+    fn give_back_queued_tasks(&self) {
+        let mut held = self.shared.held.lock();
+        let mut tasks = self.shared.kill_switches.lock();
+        while tasks.len() > self.shared.slots
+            && let Ok(QueuedTask { description, .. }) = self.queued.try_recv()
+        {
+            tasks.remove(&description.id);
+            held.push(StatusUpdate::unstarted(description.id));
+        }
+        drop(tasks);
+        (self.shared.report)(ToDriver::Status(std::mem::take(&mut *held)));
     }
 }
 
@@ -126,16 +157,36 @@ impl Drop for Executor {
 impl Shared {
     fn run(&self, task: QueuedTask) {
         let (id, tallies, running) = (task.description.id, Tallies::default(), Cell::new(None));
+        let start = Instant::now();
         let outcome = panics::catch(|| self.compute(task, &tallies, &running));
         let (outcome, contributions) = match panics::catch(|| Ok(tallies.report(outcome.is_ok())?)) {
             Ok(contributions) => (outcome, contributions),
             Err(failure) => (outcome.and(Err(failure)), Vec::new()),
         };
-        self.kill_switches.lock().remove(&id);
-        let report = self.report.lock();
+        let (run_time, failed_node) = (start.elapsed(), running.get());
+        let mut held = self.held.lock();
         let news = self.store.cache.take_news();
         let cache_news = (!news.is_empty()).then(|| (self.location.clone(), news));
-        report(StatusUpdate { task: id, outcome, failed_node: running.get(), contributions, cache_news });
+        held.push(StatusUpdate { task: id, outcome, run_time, failed_node, contributions, cache_news });
+        let mut tasks = self.kill_switches.lock();
+        tasks.remove(&id);
+        // Otherwise the driver knows that it has sent more tasks than slots, and recalls them if no update comes soon.
+        if tasks.len() < self.slots {
+            drop(tasks);
+            (self.report)(ToDriver::Status(std::mem::take(&mut *held)));
+        }
+    }
+
+    fn hand_over(&self, keeper: &Keeper, outputs: Vec<OutputId>) {
+        let tell = |news| (self.report)(ToDriver::HandOver(keeper.clone(), news));
+        let outcome = outputs.into_iter().try_for_each(|output| {
+            let keepers = self.blocks.keepers.as_ref().ok_or_else(|| io::Error::other("it is not on a cluster"))?;
+            if keepers.hand_over(keeper, &self.store, output)? {
+                tell(HandOverNews::Kept(output));
+            }
+            io::Result::Ok(())
+        });
+        tell(HandOverNews::Ended(outcome.map_err(|error| error.to_string())));
     }
 
     fn compute(&self, task: QueuedTask, tallies: &Tallies, running: &Cell<Option<usize>>) -> TaskResult<TaskOutput> {

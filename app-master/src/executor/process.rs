@@ -13,17 +13,18 @@ use stokehold_protocol::ContainerEnv;
 
 use super::Executor;
 use crate::backend::{DRIVER_ADDRESS, executor_id};
-use crate::block::{self, BlockClient, BlockLocation, BlockStore};
+use crate::block::{self, BlockClient, BlockLocation, BlockStore, KeeperClient};
 use crate::memory::MemoryBudget;
-use crate::net::{self, Connection, Credentials, HEARTBEAT_INTERVAL, Register, Service, ToDriver};
+use crate::net::{self, Connection, Credentials, Register, Service, ToDriver};
+use crate::settings::ClusterSettings;
 
 /// A new container's network may take a moment to reach the driver.
 const CONNECT_PATIENCE: Duration = Duration::from_secs(20);
 /// Small blocks may take one part in this many of the container's memory.
 const BLOCK_MEMORY_SHARE: u64 = 8;
 
-pub(crate) fn run(env: &ContainerEnv, memory_budget: Option<usize>) -> ! {
-    let Err(error) = serve(env, memory_budget);
+pub(crate) fn run(env: &ContainerEnv, settings: ClusterSettings, memory_budget: Option<usize>) -> ! {
+    let Err(error) = serve(env, settings, memory_budget);
     exit(&error)
 }
 
@@ -37,7 +38,7 @@ fn exit(error: &io::Error) -> ! {
     process::exit(1)
 }
 
-fn serve(env: &ContainerEnv, memory_budget: Option<usize>) -> io::Result<Infallible> {
+fn serve(env: &ContainerEnv, settings: ClusterSettings, memory_budget: Option<usize>) -> io::Result<Infallible> {
     let credentials = Arc::new(Credentials::of_this_process(&env.secret)?);
     let store = Arc::new(BlockStore::new(env.scratch.clone(), (env.resources.memory.0 / BLOCK_MEMORY_SHARE) as usize));
     let listener = TcpListener::bind((env.bind_ip(), 0))?;
@@ -48,16 +49,17 @@ fn serve(env: &ContainerEnv, memory_budget: Option<usize>) -> io::Result<Infalli
     let Connection { mut reader, writer } = connect(&credentials)?;
     let uplink = Arc::new(Uplink(Mutex::new(writer)));
     let slots = env.resources.cpu.slots() as usize;
-    let blocks = Arc::new(BlockClient::new(Some((location.executor, Arc::clone(&store))), Some(credentials)));
+    let mut blocks = BlockClient::new(Some((location.executor, Arc::clone(&store))), Some(credentials));
+    blocks.keepers = Some(KeeperClient::new(env.id, &env.token));
     let budget = MemoryBudget::of_container(env.resources.memory.0 as usize, memory_budget, slots, env.scratch.clone());
     let reports = Arc::clone(&uplink);
     let executor =
-        Executor::start(location, slots, store, blocks, budget, move |update| reports.send(&ToDriver::Status(update)))?;
+        Executor::start(location, slots, store, blocks.into(), budget, move |message| reports.send(&message))?;
 
-    uplink.send(&Register { container: env.id.to_string(), slots });
+    uplink.send(&Register { container: env.id.to_string(), node: env.node.to_string(), slots });
     thread::Builder::new().name("stokehold-heartbeat".into()).spawn(move || {
         loop {
-            thread::sleep(HEARTBEAT_INTERVAL);
+            thread::sleep(settings.heartbeat_interval());
             uplink.send(&ToDriver::Heartbeat);
         }
     })?;

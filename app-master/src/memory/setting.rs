@@ -1,14 +1,10 @@
 //! The budget that a program or its submitter asks for.
 
-use std::collections::BTreeMap;
-use std::fmt::Display;
-
 use stokehold_protocol::Memory;
 
 use crate::error::{Error, Result};
+use crate::settings::Conf;
 
-/// The application's `--conf` settings, as a JSON object.
-const CONF: &str = "STOKE_CONF";
 const KEY: &str = "stokehold.memory.budget";
 const LEAST: Memory = Memory(16 << 10);
 
@@ -16,7 +12,7 @@ const LEAST: Memory = Memory(16 << 10);
 pub(crate) fn chosen_budget(set: Option<usize>) -> Result<Option<usize>> {
     let chosen = match set {
         Some(bytes) => Some(Memory(bytes as u64)),
-        None => std::env::var(CONF).map_or(Ok(None), |conf| configured(&conf))?,
+        None => Conf::current()?.get(KEY)?,
     };
     match chosen {
         Some(Memory(bytes)) if bytes < LEAST.0 => {
@@ -24,10 +20,4 @@ pub(crate) fn chosen_budget(set: Option<usize>) -> Result<Option<usize>> {
         }
         _ => Ok(chosen.map(|bytes| bytes.0 as usize)),
     }
-}
-
-fn configured(conf: &str) -> Result<Option<Memory>> {
-    let invalid = |name, error: &dyn Display| Error::InvalidArgument(format!("{name}: {error}"));
-    let conf: BTreeMap<String, String> = serde_json::from_str(conf).map_err(|error| invalid(CONF, &error))?;
-    conf.get(KEY).map(|text| text.parse().map_err(|error| invalid(KEY, &error))).transpose()
 }

@@ -77,7 +77,16 @@ pub(crate) async fn read_frame_async<T: DeserializeOwned>(from: &mut (impl Async
 
 #[cfg(test)]
 mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+    use proptest::sample::Index;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
+    use crate::block::{Keeper, OutputId};
+    use crate::ids::{ShuffleId, StageId, TaskId, TaskSetId};
+    use crate::net::{Register, ToDriver, ToExecutor};
+    use crate::scheduler::{ResultTask, StatusUpdate, TaskDescription, TaskKind};
 
     fn frame() -> Vec<u8> {
         let mut frame = Vec::new();
@@ -104,5 +113,49 @@ mod tests {
     fn an_oversized_frame_is_refused_from_its_header() {
         let error = read_frame::<String>(&mut io::repeat(0xff)).unwrap_err();
         assert!(error.to_string().contains("over the limit"), "{error}");
+    }
+
+    /// The checksum would hide the decoder from random bytes, so they are also tried with a right one.
+    fn parse_every_way(bytes: &[u8]) {
+        let header = [&(bytes.len() as u32).to_le_bytes()[..], &XxHash3_64::oneshot(bytes).to_le_bytes()].concat();
+        for frame in [bytes, &[&header, bytes].concat()] {
+            _ = read_frame::<ToExecutor>(&mut &frame[..]);
+            _ = read_frame::<ToDriver>(&mut &frame[..]);
+            _ = read_frame::<Register>(&mut &frame[..]);
+        }
+    }
+
+    fn real_payloads() -> [Vec<u8>; 4] {
+        let (id, set) = (TaskId(7), TaskSetId { stage: StageId(1), attempt: 0 });
+        let task =
+            TaskDescription { id, set, kind: TaskKind::Result(ResultTask), partition: 3, inputs: Default::default() };
+        let outputs = vec![OutputId { shuffle: ShuffleId(2), task: id }];
+        [
+            codec::encode(&ToExecutor::Launch(task)),
+            codec::encode(&ToExecutor::Plan(set, "a plan".into())),
+            codec::encode(&ToExecutor::HandOver(Keeper("http://node".into()), outputs)),
+            codec::encode(&ToDriver::Status(vec![StatusUpdate::unstarted(id)])),
+        ]
+        .map(Result::unwrap)
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        #[test]
+        fn arbitrary_bytes_never_panic(bytes: Vec<u8>) {
+            parse_every_way(&bytes);
+        }
+
+        #[test]
+        fn real_messages_with_bytes_replaced_never_panic(which in 0..4usize, edits in vec(any::<(Index, u8, Vec<u8>)>(), 1..4)) {
+            let mut bytes = real_payloads()[which].clone();
+            for (at, shape, noise) in edits {
+                let at = at.index(bytes.len() + 1);
+                let end = (at + usize::from(shape % 4)).min(bytes.len());
+                bytes.splice(at..end, noise.into_iter().take(usize::from(shape / 4 % 12)));
+            }
+            parse_every_way(&bytes);
+        }
     }
 }

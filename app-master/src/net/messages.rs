@@ -1,20 +1,17 @@
 //! What a driver and its executors say to each other. Both run the same executable, so these need no versions.
 
-use std::time::Duration;
-
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::block::BlockId;
-use crate::ids::{CacheId, ShuffleId, TaskId, TaskSetId, VariableId};
+use crate::block::{BlockId, Keeper, OutputId};
+use crate::ids::{CacheId, ExecutorId, ShuffleId, TaskId, TaskSetId, VariableId};
 use crate::scheduler::{StatusUpdate, TaskDescription};
-
-pub(crate) const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(2);
 
 /// An executor's first frame.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Register {
     pub container: String,
+    pub node: String,
     pub slots: usize,
 }
 
@@ -30,6 +27,12 @@ pub(crate) enum ToExecutor {
     Plan(TaskSetId, Bytes),
     Launch(TaskDescription),
     Kill(TaskId),
+    /// Asks for the tasks that wait for a slot to be given back, and for every update that is being held.
+    Recall,
+    /// Asks for copies of these outputs at the keeper.
+    HandOver(Keeper, Vec<OutputId>),
+    /// That executor has gone, and its map outputs are read from the keeper.
+    Moved(ExecutorId, Keeper),
     DropPlan(TaskSetId),
     DropBlock(BlockId),
     DropShuffle(ShuffleId),
@@ -39,6 +42,14 @@ pub(crate) enum ToExecutor {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) enum ToDriver {
-    Status(StatusUpdate),
+    Status(Vec<StatusUpdate>),
+    HandOver(Keeper, HandOverNews),
     Heartbeat,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) enum HandOverNews {
+    Kept(OutputId),
+    /// The last news of one request.
+    Ended(Result<(), String>),
 }

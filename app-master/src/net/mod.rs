@@ -12,7 +12,7 @@ use std::time::Duration;
 
 pub(crate) use frame::{MAX_PAYLOAD, read_frame, read_frame_async, write_frame};
 pub(crate) use handshake::{Credentials, Service};
-pub(crate) use messages::{HEARTBEAT_INTERVAL, Register, ToDriver, ToExecutor};
+pub(crate) use messages::{HandOverNews, Register, ToDriver, ToExecutor};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(20);
 const BUFFER: usize = 64 << 10;
@@ -36,8 +36,11 @@ impl Connection {
 
 /// The `host:port` at which other containers reach `listener`.
 pub(crate) fn advertised(host: &str, listener: &TcpListener) -> io::Result<String> {
-    let port = listener.local_addr()?.port();
-    Ok(if host.parse::<Ipv6Addr>().is_ok() { format!("[{host}]:{port}") } else { format!("{host}:{port}") })
+    Ok(authority(host, listener.local_addr()?.port()))
+}
+
+pub(crate) fn authority(host: &str, port: u16) -> String {
+    if host.parse::<Ipv6Addr>().is_ok() { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
 }
 
 pub(crate) fn connect(address: &str, credentials: &Credentials, service: Service) -> io::Result<Connection> {

@@ -53,6 +53,23 @@ impl Plan {
     }
 }
 
+/// What a simulated executor needs of a plan.
+#[cfg(test)]
+impl Plan {
+    pub fn last_rdd(&self) -> RddId {
+        self.nodes[self.nodes.len() - 1].rdd
+    }
+
+    pub fn find(&self, rdd: RddId, partition: usize) -> (Place, Option<Persistence>) {
+        let node = self.nodes.iter().position(|node| node.rdd == rdd).unwrap();
+        (Place { node, partition }, self.nodes[node].persistence)
+    }
+
+    pub fn map_outputs(&self, shuffle: ShuffleId) -> &[Arc<MapStatus>] {
+        &self.map_outputs[&shuffle]
+    }
+}
+
 /// How a persisted RDD is cached.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Persistence {

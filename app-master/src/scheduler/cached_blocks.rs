@@ -71,6 +71,10 @@ impl CacheTracker {
         self.rdds.entry(rdd).and_modify(|rdd| _ = rdd.blocks.remove(&partition));
     }
 
+    pub fn has_blocks_on(&self, executor: ExecutorId) -> bool {
+        self.rdds.values().flat_map(|rdd| rdd.blocks.values()).any(|block| block.location.executor == executor)
+    }
+
     pub fn lose_executor(&mut self, executor: ExecutorId) {
         self.rdds.values_mut().for_each(|rdd| rdd.blocks.retain(|_, block| block.location.executor != executor));
     }

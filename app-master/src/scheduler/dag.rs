@@ -1,6 +1,6 @@
 //! Cuts jobs into stages, runs each once its input exists, and recomputes what is lost.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::sync::{Arc, Weak};
 
 use super::cached_blocks::CacheTracker;
@@ -8,7 +8,7 @@ use super::job::{ActiveJob, JobSubmitted, Round};
 use super::map_outputs::{MapOutputTracker, Registration};
 use super::stage::{ResultStage, ShuffleMapStage, Stage, StageKind};
 use super::task::{EncodedResult, TaskFailure, TaskSet};
-use crate::block::{BlockLocation, CacheNews};
+use crate::block::{BlockLocation, CacheNews, Keeper, OutputId};
 use crate::error::{Error, Result};
 use crate::ids::{CacheId, ExecutorId, JobId, RddId, ShuffleId, StageId, TaskSetId};
 use crate::plan::{Node, ShuffleInput, computed_from};
@@ -49,7 +49,13 @@ pub(super) enum DagEvent {
         cause: String,
     },
     TaskSetFailed(TaskSetId, Error),
-    ExecutorLost(ExecutorId),
+    /// Comes before the executor's loss, which then spares these outputs.
+    OutputsKept(ExecutorId, Keeper, BTreeSet<OutputId>),
+    /// It may come again, once the cause is known. An executor that was told to stop is `excused`.
+    ExecutorLost {
+        executor: ExecutorId,
+        excused: bool,
+    },
     ShuffleDropped(ShuffleId),
     Persisted(RddId, Weak<Node>, StorageLevel),
     Unpersisted(RddId),
@@ -78,8 +84,10 @@ pub(super) struct DagScheduler {
     jobs: BTreeMap<JobId, ActiveJob>,
     stages: BTreeMap<StageId, Stage>,
     map_stages: HashMap<ShuffleId, StageId>,
-    outputs: MapOutputTracker,
-    caches: CacheTracker,
+    pub outputs: MapOutputTracker,
+    pub caches: CacheTracker,
+    /// Executors whose loss costs no stage a strike.
+    pub excused: HashSet<ExecutorId>,
     next_stage: StageId,
     /// Stages to look at again before the current event is done.
     unsettled: VecDeque<StageId>,
@@ -105,8 +113,10 @@ impl DagScheduler {
                     self.fail(set.stage, error);
                 }
             }
-            DagEvent::ExecutorLost(executor) => {
-                self.outputs.lose_executor(executor, self.outputs.epoch());
+            DagEvent::OutputsKept(executor, keeper, kept) => self.outputs.keep(executor, keeper, &kept),
+            DagEvent::ExecutorLost { executor, excused } => {
+                self.excused.extend(excused.then_some(executor));
+                self.outputs.lose_executor(executor);
                 self.caches.lose_executor(executor);
             }
             DagEvent::Persisted(rdd, node, level) => self.caches.persist(rdd, node, level),
@@ -239,8 +249,8 @@ impl DagScheduler {
     fn fetch_failed(&mut self, set: TaskSetId, source: ExecutorId, cause: String) {
         let Some(&epoch) = self.stages.get(&set.stage).and_then(|stage| stage.attempts.get(&set)) else { return };
         // A zombie's failure costs no strike, but it may be the first news of another executor.
-        self.outputs.lose_executor(source, epoch);
-        self.input_lost(set, Some(TaskFailure::FetchFailed { executor: source, cause }));
+        let strike = self.outputs.fetch_failed(source, epoch) || !self.excused.contains(&source);
+        self.input_lost(set, strike.then_some(TaskFailure::FetchFailed { executor: source, cause }));
     }
 
     /// Eviction is ordinary, so the first loss of each RDD's blocks costs no strike.

@@ -1,31 +1,28 @@
-//! The driver's one thread of control: it feeds the schedulers, and does what they decide.
+//! Feeds the schedulers with events, and passes what they decide to the backend. Like them, it is told the time.
 
-use std::collections::HashMap;
-use std::io;
+mod leaving;
+
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Weak};
-use std::thread::{self, JoinHandle};
 use std::time::Instant;
 
 use bytes::Bytes;
 use tokio::sync::mpsc;
 
 use super::dag::{DagAction, DagEvent, DagScheduler};
+use super::departures::{Departures, Reason, Standing};
 use super::job::{JobSubmitted, Round};
 use super::job_waiter::JobListener;
-use super::result_getter::TaskResultGetter;
 use super::task::{Delivery, StatusUpdate, TaskFailure, TaskOutput, TaskSet};
-use super::task_scheduler::{ExecutorLoss, TaskEnd, TaskScheduler};
-use crate::backend::{ExecutorLink, SchedulerBackend};
-use crate::block::{BlockId, ReadError};
+use super::task_scheduler::{ExecutorLoss, Order, TaskEnd, TaskScheduler};
+use crate::backend::{ExecutorLink, Request, SchedulerBackend};
+use crate::block::{BlockId, BlockLocation, ReadError};
 use crate::error::{Error, Result};
 use crate::ids::{ExecutorId, JobId, RddId, ShuffleId, TaskId, VariableId};
-use crate::net::ToExecutor;
+use crate::net::{ToDriver, ToExecutor};
 use crate::plan::Node;
 use crate::rdd::StorageLevel;
 use crate::shared::{Variable, VariableKind};
-
-/// Indirect results that are fetched at once.
-const RESULT_FETCHERS: usize = 8;
 
 pub(crate) enum Event {
     JobSubmitted(JobSubmitted, JobListener),
@@ -37,12 +34,13 @@ pub(crate) enum Event {
     ShuffleDropped(ShuffleId),
     VariableDropped(VariableId),
     ExecutorAdded(ExecutorId, ExecutorLink),
-    /// It gets no more tasks. `ExecutorLost` follows once the cause is known.
+    StandingChanged(ExecutorId, Standing),
+    /// Its blocks are gone. `ExecutorLost` follows once the cause is known.
     ExecutorDisconnected(ExecutorId),
     ExecutorLost(ExecutorId, ExecutorLoss),
     /// No executor will ever come, so every job fails with this message.
     NoExecutors(String),
-    Status(ExecutorId, StatusUpdate),
+    FromExecutor(ExecutorId, ToDriver),
     ResultFetched {
         task: TaskId,
         executor: ExecutorId,
@@ -55,71 +53,25 @@ pub(crate) enum Event {
 pub(crate) struct Events(mpsc::UnboundedSender<Event>);
 
 impl Events {
+    pub(super) fn channel() -> (Self, mpsc::UnboundedReceiver<Event>) {
+        let (sender, receiver) = mpsc::unbounded_channel();
+        (Self(sender), receiver)
+    }
+
     /// Once the loop has stopped, events are dropped, which a job's waiter notices.
     pub fn send(&self, event: Event) {
         _ = self.0.send(event);
     }
 }
 
-/// A running event loop. Dropping it stops the loop and its backend.
-pub(crate) struct Driver {
-    pub events: Events,
-    thread: Option<JoinHandle<()>>,
-}
-
-impl Driver {
-    /// `backend` is called inside the loop's own runtime, where it may spawn tasks.
-    pub fn start(backend: impl FnOnce(&Events) -> io::Result<SchedulerBackend>) -> Result<Self> {
-        let start = || {
-            let mut runtime = tokio::runtime::Builder::new_current_thread();
-            let runtime = Background(Some(runtime.enable_all().max_blocking_threads(RESULT_FETCHERS).build()?));
-            let (sender, receiver) = mpsc::unbounded_channel();
-            let events = Events(sender);
-            let event_loop = {
-                let _inside = runtime.0.as_ref().map(|runtime| runtime.enter());
-                EventLoop::new(backend(&events)?, events.clone())
-            };
-            let run = move || runtime.run(event_loop.run(receiver));
-            let thread = thread::Builder::new().name("stokehold-driver".into()).spawn(run)?;
-            Ok(Self { events, thread: Some(thread) })
-        };
-        start().map_err(|error: io::Error| Error::Driver(format!("cannot start the driver: {error}")))
-    }
-}
-
-impl Drop for Driver {
-    fn drop(&mut self) {
-        self.events.send(Event::Stop);
-        _ = self.thread.take().map(JoinHandle::join);
-    }
-}
-
-/// A runtime whose drop never blocks, and so is allowed inside the user's own runtime.
-struct Background(Option<tokio::runtime::Runtime>);
-
-impl Background {
-    fn run(self, work: impl Future<Output = ()> + Send + 'static) {
-        if let Some(runtime) = &self.0 {
-            // As a task, it is woken by the connections' tasks without a trip through the kernel.
-            _ = runtime.block_on(runtime.spawn(work));
-        }
-    }
-}
-
-impl Drop for Background {
-    fn drop(&mut self) {
-        if let Some(runtime) = self.0.take() {
-            runtime.shutdown_background();
-        }
-    }
-}
-
-struct EventLoop {
-    dag: DagScheduler,
-    tasks: TaskScheduler,
+pub(super) struct EventLoop {
+    pub dag: DagScheduler,
+    pub tasks: TaskScheduler,
+    departures: Departures,
     backend: SchedulerBackend,
-    results: TaskResultGetter,
-    listeners: HashMap<JobId, JobListener>,
+    /// Is answered by [`Event::ResultFetched`].
+    fetch_result: Box<dyn Fn(TaskId, BlockLocation) + Send>,
+    listeners: BTreeMap<JobId, JobListener>,
     /// The broadcasts and accumulators that some plan has named.
     variables: HashMap<VariableId, Weak<Variable>>,
     no_executors: Option<Error>,
@@ -127,37 +79,42 @@ struct EventLoop {
 }
 
 impl EventLoop {
-    fn new(backend: SchedulerBackend, events: Events) -> Self {
-        let results = TaskResultGetter { blocks: Arc::clone(&backend.blocks), events: events.clone() };
-        let (dag, tasks, listeners, variables) = Default::default();
-        Self { dag, tasks, backend, results, listeners, variables, no_executors: None, events }
+    pub fn new(
+        backend: SchedulerBackend,
+        events: Events,
+        fetch_result: impl Fn(TaskId, BlockLocation) + Send + 'static,
+    ) -> Self {
+        let (tasks, fetch_result) = (TaskScheduler::new(backend.settings.speculation), Box::new(fetch_result));
+        let (dag, departures, listeners, variables) = Default::default();
+        Self { dag, tasks, departures, backend, fetch_result, listeners, variables, no_executors: None, events }
     }
 
-    async fn run(mut self, mut receiver: mpsc::UnboundedReceiver<Event>) {
-        let mut events = Vec::new();
-        loop {
-            // The loop holds a sender itself, so this returns only with events.
-            let received = receiver.recv_many(&mut events, 256);
-            match self.tasks.next_deadline() {
-                Some(deadline) => _ = tokio::time::timeout_at(deadline.into(), received).await,
-                None => _ = received.await,
+    /// When to [`dispatch`](Self::dispatch) again, if no event comes first.
+    pub fn next_deadline(&self) -> Option<Instant> {
+        let spare = self.backend.spare_executor().map(|(due, _)| due);
+        [self.tasks.next_deadline(), self.backend.next_recall(), spare].into_iter().flatten().min()
+    }
+
+    /// Acts on all the events since the last call: lets executors go, and fills the slots of the rest.
+    pub fn dispatch(&mut self, now: Instant) {
+        for order in self.tasks.take_orders(now) {
+            match order {
+                Order::Kill(executor, task) => self.backend.send(executor, ToExecutor::Kill(task)),
+                Order::Exclude(executor) => self.start_leaving(executor, Reason::Excluded, now),
+                Order::AvoidNodes(nodes) => self.backend.request(Request::AvoidNodes(nodes)),
             }
-            for event in events.drain(..) {
-                if matches!(event, Event::Stop) {
-                    return;
-                }
-                self.handle(event);
+        }
+        self.backend.set_backlog(self.tasks.backlog());
+        self.see_off_executors(now);
+        self.backend.recall_overdue(now);
+        if self.tasks.has_pending_tasks() {
+            for launch in self.tasks.resource_offers(self.backend.offers(), now) {
+                self.backend.launch(launch, now);
             }
-            if self.tasks.has_pending_tasks() {
-                for launch in self.tasks.resource_offers(self.backend.offers(), Instant::now()) {
-                    self.backend.launch(launch);
-                }
-            }
-            self.backend.set_backlog(self.tasks.backlog());
         }
     }
 
-    fn handle(&mut self, event: Event) {
+    pub fn handle(&mut self, event: Event, now: Instant) {
         match event {
             Event::JobSubmitted(job, listener) => match &self.no_executors {
                 Some(error) => listener.finish(Err(error.clone())),
@@ -176,21 +133,35 @@ impl EventLoop {
                 self.backend.drop_broadcast(variable);
             }
             Event::ShuffleDropped(shuffle) => self.tell_dag(DagEvent::ShuffleDropped(shuffle)),
-            Event::ExecutorAdded(executor, link) => self.backend.add_executor(executor, link),
-            Event::ExecutorDisconnected(executor) => self.backend.remove_executor(executor),
+            Event::ExecutorAdded(executor, link) => {
+                self.departures.moves().for_each(|(gone, keeper)| (link.send)(ToExecutor::Moved(gone, keeper.clone())));
+                self.backend.add_executor(executor, link, now);
+            }
+            Event::StandingChanged(executor, standing) => self.standing_changed(executor, standing, now),
+            Event::ExecutorDisconnected(executor) => self.remove_executor(executor),
             Event::ExecutorLost(executor, loss) => {
                 tracing::warn!("{}", loss.cause);
-                self.backend.remove_executor(executor);
-                self.tasks.executor_lost(executor, &loss).into_iter().for_each(|event| self.tell_dag(event));
+                self.lose_executor(executor, &loss);
             }
             Event::NoExecutors(cause) => {
                 let error = self.no_executors.insert(Error::Driver(cause)).clone();
                 self.fail_all_jobs(&error);
             }
-            Event::Status(executor, update) => self.status_update(executor, update),
+            // What an executor said before it was given up on may still be on its way.
+            Event::FromExecutor(executor, _) if !self.backend.has_executor(executor) => {}
+            Event::FromExecutor(executor, ToDriver::Status(updates)) => {
+                self.backend.free_slots(executor, &updates, now);
+                self.departures.look_again(executor);
+                updates.into_iter().for_each(|update| self.status_update(executor, update));
+            }
+            Event::FromExecutor(executor, ToDriver::HandOver(keeper, news)) => self.handed_over(executor, keeper, news),
+            Event::FromExecutor(_, ToDriver::Heartbeat) => {}
             Event::ResultFetched { task, executor, bytes } => {
                 self.backend.send(executor, ToExecutor::DropBlock(BlockId::Result(task)));
-                let lost = |error| TaskEnd::Failed { failure: TaskFailure::Error(format!("{error}")), node: None };
+                let excused = self.departures.is_leaving(executor) || self.dag.excused.contains(&executor);
+                let failure =
+                    |error| if excused { TaskFailure::Killed } else { TaskFailure::Error(format!("{error}")) };
+                let lost = |error| TaskEnd::Failed { failure: failure(error), node: None };
                 self.task_ended(task, bytes.map_or_else(lost, TaskEnd::Returned));
             }
             Event::Stop => {}
@@ -214,8 +185,10 @@ impl EventLoop {
     }
 
     fn status_update(&mut self, executor: ExecutorId, update: StatusUpdate) {
-        let StatusUpdate { task, outcome, failed_node, contributions, cache_news } = update;
-        self.backend.free_slot(executor);
+        let StatusUpdate { task, outcome, run_time, failed_node, contributions, cache_news } = update;
+        if outcome.is_ok() {
+            self.tasks.task_took(task, run_time);
+        }
         for contribution in contributions {
             let variable = self.variables.get(&contribution.accumulator).and_then(Weak::upgrade);
             if let Some(VariableKind::Accumulator(ledger)) = variable.as_deref().map(|variable| &variable.kind) {
@@ -237,11 +210,17 @@ impl EventLoop {
             }
             Ok(TaskOutput::Result { delivery, .. }) => match delivery {
                 Delivery::Direct(bytes) => self.task_ended(task, TaskEnd::Returned(bytes)),
-                Delivery::Indirect(location) if wanted => self.results.fetch(task, location),
+                Delivery::Indirect(location) if wanted => (self.fetch_result)(task, location),
                 Delivery::Indirect(_) => self.backend.send(executor, ToExecutor::DropBlock(BlockId::Result(task))),
             },
             Err(failure) => {
                 tracing::debug!(%task, %executor, %failure, "task failed");
+                let failure = match failure {
+                    TaskFailure::FetchFailed { executor, .. } if wanted && self.has_moved_since(executor, task) => {
+                        TaskFailure::Killed
+                    }
+                    failure => failure,
+                };
                 self.task_ended(task, TaskEnd::Failed { failure, node: failed_node });
             }
         }
@@ -276,7 +255,10 @@ impl EventLoop {
                         listener.finish(outcome);
                     }
                 }
-                DagAction::DropShuffle(shuffle) => self.backend.send_to_all(|| ToExecutor::DropShuffle(shuffle)),
+                DagAction::DropShuffle(shuffle) => {
+                    self.backend.send_to_all(|| ToExecutor::DropShuffle(shuffle));
+                    self.delete_kept(shuffle);
+                }
                 DagAction::DropCache(cache) => self.backend.send_to_all(|| ToExecutor::DropCache(cache)),
             }
         }

@@ -17,10 +17,10 @@ use crate::plan::{Node, Sink, Site, ship_sink};
 /// Results are held back until they are this many bytes, so that tiny tasks do not each wake the waiter.
 const WORTH_WAKING: usize = 64 << 10;
 
-struct Update {
-    results: Vec<(usize, EncodedResult)>,
+pub(super) struct Update {
+    pub results: Vec<(usize, EncodedResult)>,
     /// Set when a round has ended.
-    end: Option<Result<()>>,
+    pub end: Option<Result<()>>,
 }
 
 pub(crate) struct JobListener {
@@ -30,6 +30,11 @@ pub(crate) struct JobListener {
 }
 
 impl JobListener {
+    pub(super) fn channel() -> (Self, mpsc::Receiver<Update>) {
+        let (updates, receiver) = mpsc::channel();
+        (Self { updates, held: Vec::new(), held_bytes: 0 }, receiver)
+    }
+
     pub(super) fn deliver(&mut self, partition: usize, result: EncodedResult) {
         self.held_bytes += result.bytes.len();
         self.held.push((partition, result));
@@ -66,10 +71,9 @@ impl Jobs {
         static NEXT_JOB: AtomicU64 = AtomicU64::new(0);
         rdd.resolve()?;
         let job = JobId(NEXT_JOB.fetch_add(1, Ordering::Relaxed));
-        let (sender, updates) = mpsc::channel();
+        let (listener, updates) = JobListener::channel();
         let submitted = JobSubmitted { job, rdd: Arc::clone(rdd), site, max_result_size: self.max_result_size };
-        self.events
-            .send(Event::JobSubmitted(submitted, JobListener { updates: sender, held: Vec::new(), held_bytes: 0 }));
+        self.events.send(Event::JobSubmitted(submitted, listener));
         let groups = Membership::of_this_thread(job);
         let waiter = JobWaiter { job, events: self.events.clone(), updates, groups, ended: false };
         waiter.groups.join(&self.events).map(|()| waiter)

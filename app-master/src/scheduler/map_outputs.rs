@@ -1,18 +1,24 @@
 //! Which map outputs exist, and where.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::{Arc, Weak};
 
+use crate::block::{Keeper, OutputId};
 use crate::ids::{Epoch, ExecutorId, ShuffleId};
 use crate::plan::{Node, ShuffleInput};
 use crate::shuffle::MapStatus;
 
 #[derive(Default)]
 pub(super) struct MapOutputTracker {
-    shuffles: HashMap<ShuffleId, ShuffleOutputs>,
+    shuffles: BTreeMap<ShuffleId, ShuffleOutputs>,
     epoch: Epoch,
     /// The last epoch in which each executor's outputs were dropped.
     lost_in: HashMap<ExecutorId, Epoch>,
+    /// Executors that have gone, and who has their remaining outputs now.
+    keepers: HashMap<ExecutorId, Keeper>,
+    /// Lets the simulation show that it notices a broken epoch check.
+    #[cfg(test)]
+    pub ignores_epochs: bool,
 }
 
 struct ShuffleOutputs {
@@ -55,6 +61,10 @@ impl MapOutputTracker {
         self.shuffles.remove(&id).is_some()
     }
 
+    pub fn has_shuffle(&self, id: ShuffleId) -> bool {
+        self.shuffles.contains_key(&id)
+    }
+
     pub fn is_complete(&self, id: ShuffleId) -> bool {
         self.shuffles[&id].missing == 0
     }
@@ -82,22 +92,66 @@ impl MapOutputTracker {
         if changed { Registration::Changed } else { Registration::Recorded }
     }
 
-    /// Drops the executor's outputs on the word of a task planned in `epoch`, unless that news is old.
-    pub fn lose_executor(&mut self, executor: ExecutorId, epoch: Epoch) {
-        if self.lost_since(executor, epoch) {
-            return;
-        }
-        self.lost_in.insert(executor, self.epoch);
-        self.epoch.0 += 1;
-        for outputs in self.shuffles.values_mut() {
-            for output in &mut outputs.maps {
-                let lost = output.status.take_if(|status| status.location.executor == executor);
-                outputs.missing += usize::from(lost.is_some());
-            }
+    pub fn outputs_of(&self, executor: ExecutorId) -> impl Iterator<Item = OutputId> {
+        self.shuffles.keys().flat_map(move |&shuffle| {
+            let own = self.statuses(shuffle).filter(move |status| status.location.executor == executor);
+            own.map(move |status| OutputId { shuffle, task: status.task })
+        })
+    }
+
+    /// Drops all but the `kept` outputs of an executor that has gone. From now on its id stands for `keeper`.
+    pub fn keep(&mut self, executor: ExecutorId, keeper: Keeper, kept: &BTreeSet<OutputId>) {
+        self.keepers.insert(executor, keeper);
+        if self.drop_outputs(|holder, output| holder == executor && !kept.contains(&output)) {
+            self.end_epoch([executor]);
         }
     }
 
+    pub fn lose_executor(&mut self, executor: ExecutorId) {
+        if !self.keepers.contains_key(&executor) {
+            self.fetch_failed(executor, self.epoch);
+        }
+    }
+
+    /// Drops the executor's outputs, or all that its keeper has, on the word of a task planned in `epoch`. False if
+    /// that news is old.
+    pub fn fetch_failed(&mut self, source: ExecutorId, epoch: Epoch) -> bool {
+        if self.lost_since(source, epoch) {
+            return false;
+        }
+        let mut lost = HashSet::from([source]);
+        if let Some(failed) = self.keepers.remove(&source) {
+            lost.extend(self.keepers.extract_if(|_, keeper| *keeper == failed).map(|(executor, _)| executor));
+        }
+        self.drop_outputs(|holder, _| lost.contains(&holder));
+        self.end_epoch(lost);
+        true
+    }
+
+    /// True if there were any.
+    fn drop_outputs(&mut self, is_lost: impl Fn(ExecutorId, OutputId) -> bool) -> bool {
+        let mut any = false;
+        for (&shuffle, outputs) in &mut self.shuffles {
+            for MapOutput { status, .. } in &mut outputs.maps {
+                if status.take_if(|it| is_lost(it.location.executor, OutputId { shuffle, task: it.task })).is_some() {
+                    outputs.missing += 1;
+                    any = true;
+                }
+            }
+        }
+        any
+    }
+
+    fn end_epoch(&mut self, lost: impl IntoIterator<Item = ExecutorId>) {
+        self.lost_in.extend(lost.into_iter().map(|executor| (executor, self.epoch)));
+        self.epoch.0 += 1;
+    }
+
     fn lost_since(&self, executor: ExecutorId, epoch: Epoch) -> bool {
+        #[cfg(test)]
+        if self.ignores_epochs {
+            return false;
+        }
         self.lost_in.get(&executor).is_some_and(|&lost| epoch <= lost)
     }
 

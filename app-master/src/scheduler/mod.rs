@@ -5,11 +5,15 @@
 
 mod cached_blocks;
 mod dag;
+mod departures;
+mod driver;
 mod event_loop;
+mod exclusion;
 mod job;
 mod job_group;
 mod job_waiter;
 mod map_outputs;
+mod pace;
 mod result_getter;
 mod stage;
 mod task;
@@ -18,7 +22,10 @@ mod task_set_manager;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use event_loop::{Driver, Event, Events};
+pub(crate) use departures::Standing;
+pub(crate) use driver::Driver;
+pub(crate) use event_loop::{Event, Events};
+pub(crate) use exclusion::Host;
 pub use job_group::JobGroup;
 pub(crate) use job_waiter::{JobWaiter, Jobs};
 pub(crate) use task::{

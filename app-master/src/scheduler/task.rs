@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
@@ -80,11 +81,20 @@ pub(crate) struct TaskDescription {
 pub(crate) struct StatusUpdate {
     pub task: TaskId,
     pub outcome: TaskResult<TaskOutput>,
+    pub run_time: Duration,
     /// The node of the plan that failed, unless the sink did.
     pub failed_node: Option<usize>,
     pub contributions: Vec<Contribution>,
     /// What has happened to the executor's cache since its last update, if anything.
     pub cache_news: Option<(BlockLocation, Vec<CacheNews>)>,
+}
+
+impl StatusUpdate {
+    /// For a task that is given back before it has started.
+    pub fn unstarted(task: TaskId) -> Self {
+        let (run_time, failed_node, contributions, cache_news) = Default::default();
+        Self { task, outcome: Err(TaskFailure::Killed), run_time, failed_node, contributions, cache_news }
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]

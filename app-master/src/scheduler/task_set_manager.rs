@@ -1,8 +1,10 @@
 //! The tasks of one stage attempt: which are pending, where they would rather run, and how often they have failed.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::time::{Duration, Instant};
 
+use super::exclusion::{Host, MAX_FAILURES_IN_A_ROW};
+use super::pace::Pace;
 use super::task::{Locality, TaskFailure, TaskSet};
 use crate::error::Error;
 use crate::ids::ExecutorId;
@@ -13,17 +15,41 @@ const MAX_TASK_FAILURES: u32 = 4;
 pub(super) const LOCALITY_WAIT: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum State {
+enum State {
     Pending,
     Running,
+    /// A speculative copy runs beside it.
+    RunningTwice,
     Done,
+}
+
+/// What speaks against running a task on a host. Less is better.
+#[derive(Default, PartialEq, PartialOrd)]
+struct Objections {
+    tried_on_executor: bool,
+    tried_on_node: bool,
+}
+
+impl Objections {
+    fn to(host: Host, tried: &[Host]) -> Self {
+        Self {
+            tried_on_executor: tried.iter().any(|tried| tried.executor == host.executor),
+            tried_on_node: tried.iter().any(|tried| tried.node == host.node),
+        }
+    }
+
+    /// A task waits for a better host only if there is one, so it can always run somewhere.
+    fn are_least(host: Host, tried: &[Host], hosts: &[Host]) -> bool {
+        let own = Self::to(host, tried);
+        own == Self::default() || hosts.iter().all(|&other| own <= Self::to(other, tried))
+    }
 }
 
 pub(super) struct TaskSetManager {
     pub set: TaskSet,
     pub zombie: bool,
+    pub pace: Pace,
     states: Vec<State>,
-    failures: Vec<u32>,
     pending: usize,
     /// Indexes of tasks: those that may run anywhere, and by preferred executor. Those no longer pending are dropped
     /// when reached.
@@ -32,6 +58,14 @@ pub(super) struct TaskSetManager {
     /// Tasks that join the queue once the locality wait is over.
     held: Vec<usize>,
     held_until: Option<Instant>,
+    /// Where each task has failed, once per failure.
+    failures: HashMap<usize, Vec<Host>>,
+    /// Pending tasks that have failed. They go first, so that a job with a bug does not run all its other tasks.
+    retries: Vec<usize>,
+    /// How many tasks have failed on each executor since its last success.
+    failing: HashMap<ExecutorId, u32>,
+    /// Tasks that wait for a speculative copy, and where they are running.
+    stragglers: BTreeMap<usize, Host>,
 }
 
 impl TaskSetManager {
@@ -47,19 +81,54 @@ impl TaskSetManager {
                 _ => queue.push_back(index),
             }
         }
-        let pending = set.tasks.len();
-        let (states, failures) = (vec![State::Pending; pending], vec![0; pending]);
-        Self { set, zombie: false, states, failures, pending, queue, preferring, held, held_until: None }
+        let (pending, states) = (set.tasks.len(), vec![State::Pending; set.tasks.len()]);
+        let (zombie, pace, held_until, failures, retries, failing, stragglers) = Default::default();
+        Self {
+            set,
+            zombie,
+            pace,
+            states,
+            pending,
+            queue,
+            preferring,
+            held,
+            held_until,
+            failures,
+            retries,
+            failing,
+            stragglers,
+        }
     }
 
     pub fn launchable(&self) -> usize {
-        if self.zombie { 0 } else { self.pending }
+        if self.zombie { 0 } else { self.pending + self.stragglers.len() }
     }
 
-    pub fn set_state(&mut self, index: usize, state: State) {
+    fn set_state(&mut self, index: usize, state: State) -> State {
         self.pending -= usize::from(self.states[index] == State::Pending);
         self.pending += usize::from(state == State::Pending);
-        self.states[index] = state;
+        self.stragglers.remove(&index);
+        std::mem::replace(&mut self.states[index], state)
+    }
+
+    /// Whether the set's tasks keep failing there.
+    pub fn shuns(&self, executor: ExecutorId) -> bool {
+        self.failing.get(&executor).is_some_and(|&tasks| tasks >= MAX_FAILURES_IN_A_ROW)
+    }
+
+    /// Takes a task that has failed or is straggling, unless another of the `hosts` is better for it.
+    pub fn take_repeat(&mut self, host: Host, hosts: &[Host]) -> Option<usize> {
+        if let Some(at) =
+            self.retries.iter().rposition(|index| Objections::are_least(host, &self.failures[index], hosts))
+        {
+            let index = self.retries.remove(at);
+            self.set_state(index, State::Running);
+            return Some(index);
+        }
+        let suits = |original: Host| original != host && Objections::are_least(host, &[original], hosts);
+        let (&index, _) = self.stragglers.iter().find(|(_, original)| suits(**original))?;
+        self.set_state(index, State::RunningTwice);
+        Some(index)
     }
 
     /// Takes a pending task that prefers the given executor, or if none is given, any that is not held.
@@ -68,14 +137,15 @@ impl TaskSetManager {
             Some(executor) => self.preferring.get_mut(&executor)?,
             None => &mut self.queue,
         };
-        let index = std::iter::from_fn(|| queue.pop_front()).find(|&index| self.states[index] == State::Pending)?;
+        let is_fresh = |index: &usize| self.states[*index] == State::Pending && !self.failures.contains_key(index);
+        let index = std::iter::from_fn(|| queue.pop_front()).find(is_fresh)?;
         self.set_state(index, State::Running);
         Some(index)
     }
 
-    /// Starts the locality wait, as a slot has been left idle. Returns when it ends.
-    pub fn wait_for_locality(&mut self, now: Instant) -> Instant {
-        *self.held_until.get_or_insert(now + LOCALITY_WAIT)
+    /// Starts the locality wait, as a slot has been left idle. Returns when it ends, if any task is held.
+    pub fn wait_for_locality(&mut self, now: Instant) -> Option<Instant> {
+        (!self.held.is_empty()).then(|| *self.held_until.get_or_insert(now + LOCALITY_WAIT))
     }
 
     pub fn end_wait_if_due(&mut self, now: Instant) {
@@ -89,17 +159,44 @@ impl TaskSetManager {
         self.queue.extend(self.held.drain(..).rev());
     }
 
+    pub fn is_straggling(&mut self, index: usize, host: Host) {
+        if self.states[index] == State::Running {
+            self.stragglers.insert(index, host);
+        }
+    }
+
+    /// The task needs no more runs. True if it had two running.
+    pub fn finish(&mut self, index: usize) -> bool {
+        let before = self.set_state(index, State::Done);
+        if before == State::Pending {
+            self.retries.retain(|&retry| retry != index);
+        }
+        before == State::RunningTwice
+    }
+
+    /// Returns the hosts on which the task had failed, each once.
+    pub fn succeeded(&mut self, index: usize, executor: ExecutorId) -> Vec<Host> {
+        self.failing.remove(&executor);
+        let mut hosts = self.failures.remove(&index).unwrap_or_default();
+        hosts.sort_by_key(|host| host.executor);
+        hosts.dedup();
+        hosts
+    }
+
     /// Queues the task again, or gives the error that ends the set.
-    pub fn failed(&mut self, index: usize, failure: &TaskFailure, node: Option<usize>) -> Option<Error> {
+    pub fn failed(&mut self, index: usize, host: Host, failure: &TaskFailure, node: Option<usize>) -> Option<Error> {
         if self.zombie || self.states[index] == State::Done {
             return None;
         }
-        self.failures[index] += u32::from(!matches!(failure, TaskFailure::Killed));
+        if !matches!(failure, TaskFailure::Killed) {
+            let hosts = self.failures.entry(index).or_default();
+            *self.failing.entry(host.executor).or_default() += u32::from(!hosts.contains(&host));
+            hosts.push(host);
+        }
+        let attempts = self.failures.get(&index).map_or(0, Vec::len) as u32;
         let must_recur = matches!(failure, TaskFailure::Fatal(_) | TaskFailure::ResultTooLarge { .. });
-        if self.failures[index] < MAX_TASK_FAILURES && !must_recur {
-            // At the front, so that a job with a bug fails in seconds and not after all its other tasks.
-            self.set_state(index, State::Pending);
-            self.queue.push_front(index);
+        if attempts < MAX_TASK_FAILURES && !must_recur {
+            self.requeue(index, attempts > 0);
             return None;
         }
         self.zombie = true;
@@ -108,12 +205,15 @@ impl TaskSetManager {
             return Some(Error::ResultTooLarge { operator, limit });
         }
         let (stage, partition) = (self.set.id.stage.0, self.set.tasks[index].partition);
-        Some(Error::TaskFailed {
-            stage,
-            partition,
-            attempts: self.failures[index],
-            operator,
-            cause: failure.to_string(),
-        })
+        Some(Error::TaskFailed { stage, partition, attempts, operator, cause: failure.to_string() })
+    }
+
+    fn requeue(&mut self, index: usize, has_failed: bool) {
+        if self.states[index] == State::RunningTwice {
+            self.set_state(index, State::Running);
+            return;
+        }
+        self.set_state(index, State::Pending);
+        if has_failed { self.retries.push(index) } else { self.queue.push_front(index) }
     }
 }

@@ -27,7 +27,7 @@ impl Rig {
 }
 
 #[test]
-fn the_stages_before_a_fully_cached_rdd_are_skipped() {
+fn scenario_03_the_stages_before_a_fully_cached_rdd_are_skipped() {
     let (mut rig, rdd) = (Rig::default(), shuffled(&source(5), 2));
     rig.cache(&rdd, &[A, A]);
     rig.submit(&zipped(&[&rdd]));
@@ -47,7 +47,7 @@ fn a_plan_over_a_cached_rdd_does_not_grow_with_its_lineage() {
 }
 
 #[test]
-fn an_evicted_block_or_a_lost_executor_brings_the_lineage_back() {
+fn scenario_13_an_evicted_block_or_a_lost_executor_brings_the_lineage_back() {
     for evicted in [true, false] {
         let (mut rig, rdd) = (Rig::default(), shuffled(&source(5), 2));
         let cache = rig.cache(&rdd, &[A, B]);

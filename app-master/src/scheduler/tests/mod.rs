@@ -1,10 +1,17 @@
 //! Both schedulers wired together as the event loop wires them, with the test playing the executors.
+//!
+//! The tests named `scenario_NN` are the situations in which Spark's scheduler is the reference.
 
 mod caching;
+mod exclusion;
+mod leaving;
+mod pace;
 mod recovery;
 mod rounds;
+mod simulation;
 mod stages;
 mod tasks;
+mod wired;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -15,16 +22,22 @@ use bytes::Bytes;
 
 use super::dag::{DagAction, DagEvent, DagScheduler};
 use super::job::{JobSubmitted, Round};
-use super::task_scheduler::{TaskEnd, TaskScheduler};
+use super::task_scheduler::{Order, TaskEnd, TaskScheduler};
 use super::*;
 use crate::block::{BlockLocation, BlockSummary};
 use crate::error::Error;
-use crate::ids::{CacheId, ExecutorId, JobId, TaskId};
+use crate::ids::{CacheId, ExecutorId, JobId, NodeId, TaskId};
 use crate::plan::{Dependency, Node, Partitions, Shipped, Shuffle, Site};
 use crate::shuffle::MapStatus;
 
 const A: ExecutorId = ExecutorId(1);
 const B: ExecutorId = ExecutorId(2);
+const C: ExecutorId = ExecutorId(3);
+
+/// Executors 1, 11, 21 and so on share a node.
+fn host(executor: ExecutorId) -> Host {
+    Host { executor, node: NodeId(executor.0 % 10) }
+}
 
 fn code() -> Shipped {
     Shipped::new(&(), |_| Ok(Box::new(()))).unwrap()
@@ -103,8 +116,23 @@ impl Rig {
     }
 
     fn offer(&mut self, slots: &[(ExecutorId, usize)]) -> Vec<Launch> {
-        let offers = slots.iter().map(|&(executor, free_slots)| WorkerOffer { executor, free_slots });
-        self.tasks.resource_offers(offers.collect(), *self.start.get_or_insert_with(Instant::now) + self.elapsed)
+        let offers = slots.iter().map(|&(executor, slots)| WorkerOffer {
+            host: host(executor),
+            slots,
+            tasks: 0,
+            may_queue: false,
+        });
+        let now = self.now();
+        self.tasks.resource_offers(offers.collect(), now)
+    }
+
+    fn now(&mut self) -> Instant {
+        *self.start.get_or_insert_with(Instant::now) + self.elapsed
+    }
+
+    fn orders(&mut self) -> Vec<Order> {
+        let now = self.now();
+        self.tasks.take_orders(now)
     }
 
     /// Offers ample room on these executors, and expects exactly `N` tasks.

@@ -37,7 +37,7 @@ fn a_rerun_that_is_the_same_lets_the_next_round_go_on() {
 }
 
 #[test]
-fn a_rerun_that_differs_fails_a_job_that_has_returned_results() {
+fn scenario_25_a_rerun_that_differs_fails_a_job_that_has_returned_results() {
     let (mut rig, job, _) = after_one_round();
     rig.round(job, 1..2);
     let [rerun] = rig.launch(&[B]);
@@ -59,7 +59,7 @@ fn another_jobs_rerun_fails_it_between_rounds_too() {
 }
 
 #[test]
-fn results_are_summed_once_per_partition_and_refused_past_the_limit() {
+fn scenario_07_results_are_summed_once_per_partition_and_refused_past_the_limit() {
     let mut rig = Rig::default();
     let job = rig.submit(&source(3));
     let launches = rig.launch::<3>(&[A]);

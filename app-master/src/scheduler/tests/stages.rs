@@ -3,7 +3,7 @@
 use super::*;
 
 #[test]
-fn a_job_with_no_partitions_succeeds_at_once() {
+fn scenario_01_a_job_with_no_partitions_succeeds_at_once() {
     let mut rig = Rig::default();
     rig.submit(&Node::new(Site::caller("empty"), Ok(code()), Vec::new(), Partitions::Splits(Box::new(|| Ok(vec![])))));
     rig.assert_all_succeeded();
@@ -22,7 +22,7 @@ fn independent_parents_run_side_by_side_and_their_child_waits_for_both() {
 }
 
 #[test]
-fn a_shuffle_reached_by_two_paths_and_two_jobs_has_one_map_stage() {
+fn scenario_02_a_shuffle_reached_by_two_paths_and_two_jobs_has_one_map_stage() {
     let (mut rig, shared) = (Rig::default(), shuffled(&source(2), 1));
     rig.submit(&zipped(&[&zipped(&[&shared]), &shared]));
     rig.submit(&shared);
@@ -32,7 +32,7 @@ fn a_shuffle_reached_by_two_paths_and_two_jobs_has_one_map_stage() {
 }
 
 #[test]
-fn a_stage_whose_output_exists_is_skipped() {
+fn scenario_03_a_stage_whose_output_exists_is_skipped() {
     let (mut rig, rdd) = (Rig::default(), shuffled(&source(2), 1));
     rig.submit(&rdd);
     rig.run::<2>(&[A]);
@@ -43,7 +43,7 @@ fn a_stage_whose_output_exists_is_skipped() {
 }
 
 #[test]
-fn cancelling_kills_only_stages_that_no_other_job_needs() {
+fn scenario_22_cancelling_kills_only_stages_that_no_other_job_needs() {
     let (mut rig, shared) = (Rig::default(), shuffled(&source(1), 1));
     let survivor = rig.submit(&shared);
     let cancelled = rig.submit(&zipped(&[&shared, &shuffled(&source(1), 1)]));
@@ -59,7 +59,7 @@ fn cancelling_kills_only_stages_that_no_other_job_needs() {
 }
 
 #[test]
-fn a_shared_stage_outlives_the_job_that_started_it() {
+fn scenario_23_a_shared_stage_outlives_the_job_that_started_it() {
     let (mut rig, shared) = (Rig::default(), shuffled(&source(1), 1));
     let (first, second) = (rig.submit(&shared), rig.submit(&shared));
     let [map] = rig.launch(&[A]);

@@ -33,7 +33,7 @@ fn a_task_may_fail_three_times() {
 }
 
 #[test]
-fn a_fourth_failure_fails_every_job_that_needs_the_stage_with_the_last_error() {
+fn scenario_05_a_fourth_failure_fails_every_job_that_needs_the_stage_with_the_last_error() {
     let (mut rig, shared) = (Rig::default(), shuffled(&source(2), 1));
     let jobs = [rig.submit(&shared), rig.submit(&shuffled(&shared, 1))];
     let [bystander, mut task] = rig.launch(&[A]);
@@ -51,7 +51,7 @@ fn a_fourth_failure_fails_every_job_that_needs_the_stage_with_the_last_error() {
 }
 
 #[test]
-fn a_failure_that_must_recur_is_not_retried() {
+fn scenario_07_a_failure_that_must_recur_is_not_retried() {
     let mut rig = Rig::default();
     let job = rig.submit(&source(1));
     let [task] = rig.launch(&[A]);
@@ -60,7 +60,7 @@ fn a_failure_that_must_recur_is_not_retried() {
 }
 
 #[test]
-fn an_executors_crash_counts_against_its_tasks_but_its_being_stopped_does_not() {
+fn scenario_06_an_executors_crash_counts_against_its_tasks_but_its_being_stopped_does_not() {
     let mut rig = Rig::default();
     let job = rig.submit(&source(1));
     for (executor, counts) in (0..).zip([false, false, true, false, true, true, true]) {
@@ -71,7 +71,7 @@ fn an_executors_crash_counts_against_its_tasks_but_its_being_stopped_does_not() 
 }
 
 #[test]
-fn a_result_from_an_executor_that_was_given_up_on_is_ignored() {
+fn scenario_16_a_result_from_an_executor_that_was_given_up_on_is_ignored() {
     let mut rig = Rig::default();
     let job = rig.submit(&source(1));
     let [late] = rig.launch(&[A]);
@@ -80,4 +80,41 @@ fn a_result_from_an_executor_that_was_given_up_on_is_ignored() {
     rig.succeed(&late);
     rig.succeed(&retry);
     assert_eq!(rig.results[&(job, 0)], retry.task.id);
+}
+
+#[test]
+fn scenario_27_an_attempt_that_failed_or_outlived_its_stage_is_never_committed() {
+    let mut rig = Rig::default();
+    let (job, cancelled) = (rig.submit(&source(1)), rig.submit(&source(1)));
+    let [failed, outliving] = rig.launch(&[A]);
+    rig.fail(&failed, TaskFailure::Error("its result could not be fetched".into()));
+    rig.cancel(cancelled);
+    let [retry] = rig.launch(&[A]);
+    [&failed, &outliving, &retry].into_iter().for_each(|task| rig.succeed(task));
+    assert_eq!(rig.results, [((job, 0), retry.task.id)].into());
+}
+
+#[test]
+fn scenario_28_the_scheduler_survives_user_code_that_panics_on_the_driver() {
+    #[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
+    struct Unmergeable(u8);
+    impl crate::Accumulate for Unmergeable {
+        fn merge(&mut self, _: Self) {
+            assert!(std::thread::current().name().is_some_and(|name| name.starts_with("stokehold-task")));
+        }
+    }
+
+    let ctx = crate::Context::local().unwrap();
+    let (numbers, total) = (ctx.parallelize(0..4, 4), ctx.accumulator::<Unmergeable>());
+    numbers.with(total.clone()).for_each(|total, _| total.add(Unmergeable(1))).unwrap();
+    let unlistable =
+        Node::new(Site::caller("source"), Ok(code()), Vec::new(), Partitions::Splits(Box::new(|| panic!())));
+    let mishaps: [&dyn Fn(); 3] =
+        [&|| _ = numbers.map(|_| 1).reduce(|_, _| panic!("merging results")), &|| _ = total.value(), &|| {
+            _ = ctx.jobs().start(&unlistable, Site::caller("action"))
+        }];
+    for mishap in mishaps {
+        assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(mishap)).is_err());
+        assert_eq!(numbers.count().unwrap(), 4);
+    }
 }

@@ -1,0 +1,303 @@
+//! The clock, the network, the manager and the user, and what must hold among them.
+
+use std::collections::BTreeSet;
+use std::sync::mpsc;
+
+use fastrand::Rng;
+
+use super::super::wired::{Sent, Wired};
+use super::executor::Executor;
+use super::faults::{FAULTS, Fault};
+use super::workload::{Records, Workload};
+use super::*;
+use crate::backend::{Limits, Request};
+use crate::block::{Keeper, OutputId, ReadError};
+use crate::ids::{RddId, ShuffleId};
+use crate::net::{ToDriver, ToExecutor};
+use crate::scheduler::job_waiter::Update;
+use crate::settings::ClusterSettings;
+use crate::{StorageLevel, codec};
+
+pub const NODES: u64 = 3;
+/// How long the driver takes to give up on a silent executor.
+pub const GIVE_UP: Duration = Duration::from_secs(2);
+const MAX_STEPS: u64 = 100_000;
+
+pub enum Happening {
+    AtDriver(Event),
+    AtExecutor(ExecutorId, ToExecutor),
+    TaskEnds(ExecutorId, TaskId),
+    HandOverGoesOn(ExecutorId, Keeper, Vec<OutputId>),
+    Joins,
+    Dies(ExecutorId),
+    ReportedLost(ExecutorId),
+    JobStarts,
+}
+
+pub struct World {
+    pub rng: Rng,
+    pub driver: Wired,
+    pub workload: Workload,
+    pub executors: BTreeMap<ExecutorId, Executor>,
+    pub kept: BTreeMap<(Keeper, OutputId), Vec<Records>>,
+    pub jobs: BTreeMap<JobId, (RddId, mpsc::Receiver<Update>)>,
+    pub cancelled: Vec<JobId>,
+    pub task_micros: u64,
+    pub next_task_fails: bool,
+    pub next_upload_fails: bool,
+    pub blind_digests: bool,
+    /// Executors only leave in good order, and nothing is cached or copied.
+    pub is_calm: bool,
+    pub harm: u32,
+    pub mapped: BTreeSet<(ShuffleId, usize)>,
+    /// The output that each task with a fetch failure had asked for.
+    pub unfetched: BTreeMap<TaskId, (ExecutorId, OutputId)>,
+    limits: Limits,
+    /// Each strikes after that many steps.
+    faults: BTreeMap<u64, Fault>,
+    jobs_left: usize,
+    joining: usize,
+    start: Instant,
+    agenda: BTreeMap<(Duration, u64), Happening>,
+    scheduled: u64,
+}
+
+impl World {
+    pub fn new(seed: u64) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let limits = Limits { min: rng.u32(..3), max: Some(rng.u32(2..6)), slots_per_executor: rng.usize(1..3) };
+        let kinds = &FAULTS[..rng.choice([1, 6, 13, 13, 13, 14]).unwrap()];
+        let faults = (0..rng.u8(..12)).map(|_| (rng.u64(5..250), *rng.choice(kinds).unwrap())).collect();
+        let idle_timeout = Duration::from_millis(rng.choice([20, 200, 10_000]).unwrap());
+        let settings =
+            ClusterSettings { speculation: kinds.len() > 1 && rng.bool(), idle_timeout, ..Default::default() };
+        let (mut driver, workload) = (Wired::new(limits, settings), Workload::new(&mut rng));
+        for rdd in workload.rdds.iter().filter(|_| kinds.len() > 1 && rng.u8(..4) == 0) {
+            driver.tell(Event::Persisted(rdd.id, Arc::downgrade(rdd), StorageLevel::Memory));
+        }
+        let (executors, kept, jobs, cancelled, mapped, unfetched, agenda) = Default::default();
+        let (next_task_fails, next_upload_fails, blind_digests, harm, joining, scheduled) = Default::default();
+        let (task_micros, jobs_left) = (rng.choice([200, 5_000, 50_000]).unwrap(), rng.usize(1..5));
+        let (is_calm, start) = (kinds.len() == 1, driver.now);
+        Self {
+            rng,
+            driver,
+            workload,
+            executors,
+            kept,
+            jobs,
+            cancelled,
+            task_micros,
+            next_task_fails,
+            next_upload_fails,
+            blind_digests,
+            is_calm,
+            harm,
+            mapped,
+            unfetched,
+            limits,
+            faults,
+            jobs_left,
+            joining,
+            start,
+            agenda,
+            scheduled,
+        }
+    }
+
+    pub fn executor(&mut self, id: ExecutorId) -> &mut Executor {
+        self.executors.get_mut(&id).unwrap()
+    }
+
+    fn now(&self) -> Duration {
+        self.driver.now - self.start
+    }
+
+    pub fn at(&mut self, time: Duration, happening: Happening) {
+        self.scheduled += 1;
+        self.agenda.insert((time, self.scheduled), happening);
+    }
+
+    pub fn after(&mut self, delay: Duration, happening: Happening) {
+        self.at(self.now() + delay, happening);
+    }
+
+    pub fn latency(&mut self) -> Duration {
+        let most = if self.rng.u8(..20) == 0 { 200_000 } else { 1000 };
+        Duration::from_micros(self.rng.u64(1..most))
+    }
+
+    /// When a message arrives that is sent now to (0) or from (1) the executor.
+    pub fn arrival(&mut self, id: ExecutorId, direction: usize) -> Duration {
+        let earliest = self.now() + self.latency() + if self.executors[&id].cut_off { GIVE_UP } else { Duration::ZERO };
+        let last = &mut self.executor(id).arrivals[direction];
+        *last = earliest.max(*last);
+        *last
+    }
+
+    pub fn send_to_driver(&mut self, id: ExecutorId, message: ToDriver) {
+        let arrival = self.arrival(id, 1);
+        self.at(arrival, Happening::AtDriver(Event::FromExecutor(id, message)));
+    }
+
+    /// Returns how many things happened, and how long that took.
+    pub fn run(mut self) -> (u64, Duration) {
+        for _ in 0..self.rng.usize(1..=self.jobs_left) {
+            self.start_job_soon();
+        }
+        self.run_until_quiet();
+        assert!(self.jobs.is_empty() && self.jobs_left == 0, "a job hangs");
+        self.faults.clear();
+        let rdds = self.workload.rdds.iter().map(|rdd| Event::Unpersisted(rdd.id));
+        let shuffles = self.workload.is_random.keys().map(|&shuffle| Event::ShuffleDropped(shuffle));
+        for event in rdds.chain(shuffles).collect::<Vec<_>>() {
+            self.after(Duration::ZERO, Happening::AtDriver(event));
+        }
+        self.run_until_quiet();
+
+        let event_loop = &self.driver.event_loop;
+        assert!(event_loop.dag.is_idle() && event_loop.tasks.backlog() == 0, "the schedulers kept something");
+        let left: Vec<_> = self.executors.values().filter(|executor| executor.is_reachable()).collect();
+        assert_eq!(left.len(), self.limits.min as usize, "the executors did not return to their minimum");
+        assert!(left.iter().all(|executor| executor.holds_nothing()), "an executor kept something");
+        // News of an upload can be lost with its executor. Such a file goes when the application ends.
+        assert!(self.kept.is_empty() || !self.is_calm, "a keeper kept something");
+        (self.scheduled, self.now())
+    }
+
+    fn run_until_quiet(&mut self) {
+        for step in 0..MAX_STEPS {
+            if let Some(fault) = self.faults.remove(&step) {
+                self.inject(fault);
+            }
+            let mut deadline = self.driver.event_loop.next_deadline().map(|deadline| deadline - self.start);
+            // The driver would look at an executor with a cache for ever, so the user moves on.
+            deadline.take_if(|_| self.agenda.is_empty() && self.jobs.is_empty() && self.has_caches());
+            match self.agenda.first_key_value().map(|(&(time, _), _)| time) {
+                Some(time) if deadline.is_none_or(|deadline| time <= deadline) => {
+                    self.driver.now = self.driver.now.max(self.start + time);
+                    let (_, happening) = self.agenda.pop_first().unwrap();
+                    self.happen(happening);
+                }
+                _ => match deadline {
+                    Some(deadline) => self.driver.wait(deadline.saturating_sub(self.now())),
+                    None => return,
+                },
+            }
+            self.carry_out_what_was_sent();
+            self.check_finished_jobs();
+            self.grant_executors();
+        }
+        panic!("the run does not end");
+    }
+
+    fn has_caches(&self) -> bool {
+        self.executors.keys().any(|&id| self.driver.event_loop.dag.caches.has_blocks_on(id))
+    }
+
+    fn happen(&mut self, happening: Happening) {
+        match happening {
+            Happening::AtDriver(event) => self.tell_driver(event),
+            Happening::AtExecutor(id, message) => self.receive(id, message),
+            Happening::TaskEnds(id, task) => self.end_task(id, task),
+            Happening::HandOverGoesOn(id, keeper, outputs) => self.hand_over_next(id, keeper, outputs),
+            Happening::Joins => {
+                let host =
+                    Host { executor: ExecutorId(self.executors.len() as u64), node: NodeId(self.rng.u64(..NODES)) };
+                self.joining -= 1;
+                self.executors.insert(host.executor, Executor::new(self.limits.slots_per_executor));
+                self.driver.add_executor(host, self.limits.slots_per_executor);
+            }
+            Happening::Dies(id) => self.kill(id),
+            Happening::ReportedLost(id) => {
+                self.executor(id).written_off = true;
+                let counts = !self.executor(id).warned;
+                self.driver.tell(Event::ExecutorLost(id, ExecutorLoss { cause: "lost".into(), counts }));
+            }
+            Happening::JobStarts => {
+                let rdd = self.workload.pick(&mut self.rng);
+                let (job, updates) = self.driver.submit(rdd);
+                self.jobs.insert(job, (rdd.id, updates));
+            }
+        }
+    }
+
+    /// A failure to fetch an output that the driver has already written off must cost no other output.
+    fn tell_driver(&mut self, event: Event) {
+        let listed = |world: &Self, source| world.driver.event_loop.dag.outputs.outputs_of(source).collect::<Vec<_>>();
+        let old_news = match &event {
+            Event::FromExecutor(_, ToDriver::Status(updates)) if updates.len() == 1 => {
+                self.unfetched.get(&updates[0].task)
+            }
+            _ => None,
+        };
+        let old_news = old_news.map(|&(source, output)| (source, output, listed(self, source)));
+        self.driver.tell(event);
+        self.carry_out_what_was_sent();
+        if let Some((source, _, before)) = old_news.filter(|(_, output, before)| !before.contains(output)) {
+            assert!(listed(self, source) == before || self.executors[&source].dead, "old news cost newer outputs");
+        }
+    }
+
+    fn carry_out_what_was_sent(&mut self) {
+        while let Ok(sent) = self.driver.sent.try_recv() {
+            match sent {
+                Sent::To(id, message) => {
+                    let arrival = self.arrival(id, 0);
+                    self.at(arrival, Happening::AtExecutor(id, message));
+                }
+                Sent::Request(Request::Release(id)) => {
+                    (self.executor(id).warned, self.executor(id).written_off) = (true, true);
+                    self.kill(id);
+                }
+                Sent::Request(Request::AvoidNodes(_)) => {}
+                Sent::Request(Request::DeleteKept(keeper, shuffle)) => {
+                    self.kept.retain(|(at, output), _| (at, output.shuffle) != (&keeper, shuffle));
+                }
+                Sent::FetchResult(task, executor) => {
+                    let holder = Some(&self.executors[&executor]).filter(|holder| holder.is_reachable());
+                    let lost = ReadError::Unavailable { executor, cause: std::io::ErrorKind::NotFound.into() };
+                    let (bytes, delay) =
+                        (holder.map(|holder| holder.results[&task].clone()).ok_or(lost), self.latency());
+                    self.after(delay, Happening::AtDriver(Event::ResultFetched { task, executor, bytes }));
+                }
+            }
+        }
+    }
+
+    fn grant_executors(&mut self) {
+        let wanted = self.limits.executors_for(self.driver.event_loop.tasks.backlog()) as usize;
+        for _ in self.executors.values().filter(|executor| !executor.written_off).count() + self.joining..wanted {
+            let delay = self.latency() * 10;
+            self.joining += 1;
+            self.after(delay, Happening::Joins);
+        }
+    }
+
+    fn start_job_soon(&mut self) {
+        if self.jobs_left > 0 {
+            self.jobs_left -= 1;
+            let delay = self.latency() + Duration::from_millis(self.rng.choice([0, 25, 300]).unwrap());
+            self.after(delay, Happening::JobStarts);
+        }
+    }
+
+    fn check_finished_jobs(&mut self) {
+        let ended = self.jobs.iter().filter_map(|(&job, (rdd, updates))| Some((job, *rdd, updates.try_recv().ok()?)));
+        for (job, rdd, Update { results, end }) in ended.collect::<Vec<_>>() {
+            match end.expect("these results are too small to come early") {
+                Ok(()) => {
+                    let latest = BTreeMap::from_iter(results).into_values();
+                    let mut records: Records =
+                        latest.flat_map(|it| codec::decode::<Records>(&it.bytes).unwrap()).collect();
+                    records.sort();
+                    assert!(records == self.workload.records[&rdd], "job {job} returned wrong records");
+                }
+                Err(Error::Cancelled) => assert!(self.cancelled.contains(&job)),
+                Err(error) => assert!(self.harm >= 4, "job {job} failed without cause: {error}"),
+            }
+            self.jobs.remove(&job);
+            self.start_job_soon();
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! The whole event loop and its backend, on a clock of the test's, with all that they send caught.
+
+use std::sync::mpsc;
+
+use super::super::event_loop::EventLoop;
+use super::super::job_waiter::{JobListener, Update};
+use super::*;
+use crate::backend::{ExecutorLink, Limits, Request, SchedulerBackend};
+use crate::block::{BlockClient, Keeper};
+use crate::net::{ToDriver, ToExecutor};
+use crate::settings::ClusterSettings;
+
+pub enum Sent {
+    To(ExecutorId, ToExecutor),
+    Request(Request),
+    FetchResult(TaskId, ExecutorId),
+}
+
+pub struct Wired {
+    pub event_loop: EventLoop,
+    pub now: Instant,
+    pub sent: mpsc::Receiver<Sent>,
+    outbox: mpsc::Sender<Sent>,
+    jobs: u64,
+}
+
+pub fn keeper(node: NodeId) -> Keeper {
+    Keeper(node.to_string().into())
+}
+
+impl Wired {
+    pub fn new(limits: Limits, settings: ClusterSettings) -> Self {
+        let (outbox, sent) = mpsc::channel();
+        let (requests, fetches) = (outbox.clone(), outbox.clone());
+        let request = move |request| _ = requests.send(Sent::Request(request));
+        let backend = SchedulerBackend::new(BlockClient::new(None, None).into(), limits, settings, request);
+        let fetch = move |task, location: BlockLocation| _ = fetches.send(Sent::FetchResult(task, location.executor));
+        Self {
+            event_loop: EventLoop::new(backend, Events::channel().0, fetch),
+            now: Instant::now(),
+            sent,
+            outbox,
+            jobs: 0,
+        }
+    }
+
+    pub fn tell(&mut self, event: Event) {
+        self.event_loop.handle(event, self.now);
+        self.event_loop.dispatch(self.now);
+    }
+
+    pub fn wait(&mut self, time: Duration) {
+        self.now += time;
+        self.event_loop.dispatch(self.now);
+    }
+
+    pub fn add_executor(&mut self, Host { executor, node }: Host, slots: usize) {
+        let outbox = self.outbox.clone();
+        let send = Box::new(move |message| _ = outbox.send(Sent::To(executor, message)));
+        self.tell(Event::ExecutorAdded(executor, ExecutorLink { slots, node, send }));
+        self.tell(Event::StandingChanged(executor, Standing { keepers: vec![keeper(node)], has_notice: false }));
+    }
+
+    pub fn submit(&mut self, rdd: &Arc<Node>) -> (JobId, mpsc::Receiver<Update>) {
+        let (job, (listener, updates)) = (JobId(self.jobs), JobListener::channel());
+        self.jobs += 1;
+        let (partitions, site) = (0..rdd.resolve().unwrap(), Site::caller("action"));
+        self.tell(Event::JobSubmitted(
+            JobSubmitted { job, rdd: Arc::clone(rdd), site, max_result_size: u64::MAX },
+            listener,
+        ));
+        self.tell(Event::RoundSubmitted(job, Round { partitions, sink: code(), last: true }));
+        (job, updates)
+    }
+
+    /// The tasks that have been launched since the last call, and all else that has been sent.
+    pub fn take(&mut self) -> (Vec<(ExecutorId, TaskDescription)>, Vec<Sent>) {
+        let (mut launches, mut rest) = (Vec::new(), Vec::new());
+        for sent in self.sent.try_iter() {
+            match sent {
+                Sent::To(executor, ToExecutor::Launch(task)) => launches.push((executor, task)),
+                Sent::To(_, ToExecutor::Plan(..) | ToExecutor::DropPlan(_)) => {}
+                other => rest.push(other),
+            }
+        }
+        (launches, rest)
+    }
+
+    pub fn report(&mut self, executor: ExecutorId, task: TaskId, outcome: TaskResult<TaskOutput>, run_time: Duration) {
+        let update = StatusUpdate { outcome, run_time, ..StatusUpdate::unstarted(task) };
+        self.tell(Event::FromExecutor(executor, ToDriver::Status(vec![update])));
+    }
+
+    pub fn succeed(&mut self, (executor, task): &(ExecutorId, TaskDescription), run_time: Duration) {
+        let output = match task.kind {
+            TaskKind::Result(_) => TaskOutput::Result { raw_size: 0, delivery: Delivery::Direct(Bytes::new()) },
+            TaskKind::ShuffleMap(map) => {
+                let location = BlockLocation { executor: *executor, address: None };
+                let block = BlockSummary { size: 100, digest: 0, occupied: vec![true; map.reducers] };
+                TaskOutput::Map(map.shuffle, MapStatus::new(location, task.id, &block))
+            }
+        };
+        self.report(*executor, task.id, Ok(output), run_time);
+    }
+}
