@@ -1,0 +1,55 @@
+"""The set-up that all measurements share: the folder, the binary and the Java peers."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+PROJECT = HERE.parent.parent
+
+Command = list[str | Path]
+
+
+class BenchmarkError(Exception):
+    """Something is missing, a command failed, or an answer is wrong."""
+
+
+class Bench:
+    def __init__(self, folder: Path, stoke: Path | None, runs: int, scale: float) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        self.folder = folder.resolve()
+        self.stoke = (stoke or build_stoke()).resolve()
+        self.runs = runs
+        self.scale = scale
+        # Otherwise `stoke run` would submit to the caller's cluster.
+        os.environ.pop("STOKE_URL", None)
+        os.environ.pop("STOKE_TOKEN", None)
+
+    def jar(self, main_class: str, classpath: str) -> Path:
+        """Compiles one of the Java files in this folder."""
+        source, classes = HERE / f"{main_class}.java", self.folder / main_class
+        jar = classes.with_suffix(".jar")
+        if not jar.exists() or jar.stat().st_mtime < source.stat().st_mtime:
+            prepare(["javac", "-proc:none", "-cp", classpath, "-d", classes, source])
+            prepare(["jar", "--create", "--file", jar, "--main-class", main_class, "-C", classes, "."])
+        return jar
+
+
+def build_stoke() -> Path:
+    prepare(["cargo", "build", "--release", "--locked", "--manifest-path", PROJECT / "Cargo.toml"])
+    return Path(os.environ.get("CARGO_TARGET_DIR", PROJECT / "target"), "release", "stoke")
+
+
+def prepare(command: Command) -> None:
+    """Runs a command that is not measured. Standard output is kept for the tables."""
+    if subprocess.run(command, stdout=sys.stderr, check=False).returncode != 0:
+        raise BenchmarkError(f"{command[0]} failed")
+
+
+def note(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def duration(seconds: float) -> str:
+    return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"
