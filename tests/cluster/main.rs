@@ -5,6 +5,7 @@
 #![cfg(test)]
 
 mod access;
+mod chaos;
 mod cleanup;
 mod elastic;
 mod faults;
