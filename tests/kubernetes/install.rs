@@ -35,7 +35,8 @@ fn a_release_passes_its_test_keeps_its_applications_over_an_upgrade_and_its_data
     let last = release.submit_script(json!({}), "echo visible; exec sleep 1000");
     let app = release.app_when(&last, |app| app.state() == "running");
     eventually("kubectl logs", || {
-        (release.kubectl(&["logs", pod_of(app.containers("driver")[0])]) == "visible\n").then_some(())
+        let logs = release.command("kubectl", &["logs", pod_of(app.containers("driver")[0])]).output();
+        (logs.unwrap().stdout == b"visible\n").then_some(())
     });
     stdout_of(&mut release.helm(&["uninstall", NAME]));
     eventually("every pod to go", || release.list("pods").is_empty().then_some(()));

@@ -31,7 +31,7 @@ fn a_job_is_exact_although_a_node_is_cut_off_or_stopped() {
             |node: &serde_json::Value| node["name"] == *doomed && node["state"] == "ready" && node["reason"].is_null();
         eventually("the node", || release.items("nodes").iter().any(is_back).then_some(()));
         let driver = json!({"nodeSelector": {"kubernetes.io/hostname": safe}});
-        let spec = json!({"driver": driver, "executor": {"cpu": "400m"}, "executors": {"min": 4, "max": 4}});
+        let spec = json!({"conf": {"stokehold.executor.timeout": "10s"}, "driver": driver, "executor": {"cpu": "400m"}, "executors": {"min": 4, "max": 4}});
         let id = release.submit_program(spec, doomed);
         release.app_when(&id, |app| release.times_said(app, "stuck") > 0);
         control(fault, doomed);
@@ -42,8 +42,7 @@ fn a_job_is_exact_although_a_node_is_cut_off_or_stopped() {
             app.containers("executor").iter().any(is_lost) && release.times_said(&app, "mapped") > crate::program::MAPS
         );
     }
+    let on_it = json!({"driver": {"nodeSelector": {"kubernetes.io/hostname": doomed}}});
+    release.ended(&release.submit_script(on_it, "true"), "succeeded");
     release.assert_nothing_left();
-    eventually("the node", || {
-        release.list("nodes").iter().all(|node| !node["spec"].to_string().contains("node.kubernetes.io/")).then_some(())
-    });
 }

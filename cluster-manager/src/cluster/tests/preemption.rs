@@ -122,7 +122,7 @@ fn a_drained_node_gets_nothing_new_and_its_executors_are_shown_another_nodes_kee
 
 #[test]
 fn shares_converge_and_then_nothing_more_is_preempted() {
-    for seed in simulation::seeds(20) {
+    for seed in 0..20 {
         let mut rng = Rng::with_seed(seed);
         let shares: Vec<_> = (0..rng.usize(2..5)).map(|_| (rng.u64(1..4), rng.u64(0..2) * rng.u64(2..7))).collect();
         let queue = |(at, (weight, guarantee)): (usize, &(u64, u64))| {

@@ -15,7 +15,7 @@ const NODES: usize = 4;
 const TICK: u64 = 4;
 const STORMY_TICKS: u64 = 40;
 
-pub fn seeds(default: u64) -> Range<u64> {
+fn seeds(default: u64) -> Range<u64> {
     let Ok(text) = std::env::var("SEEDS") else { return 0..default };
     let (from, to) = text.split_once("..").unwrap_or(("0", &text));
     from.parse().unwrap()..to.parse().unwrap()
