@@ -14,8 +14,10 @@ heartbeatTimeout: 15s
 noticeGrace: 2s
 preemption: {after: 0s}
 defaults:
-  # These JVMs live for seconds, and this speeds their start.
-  env: {JAVA_TOOL_OPTIONS: -XX:TieredStopAtLevel=1 -XX:+UseSerialGC}
+  # These JVMs live for seconds. PySpark would print Python's warnings among a job's output.
+  env:
+    JAVA_TOOL_OPTIONS: -XX:TieredStopAtLevel=1 -XX:+UseSerialGC
+    PYTHONWARNINGS: ignore
 """
 
 

@@ -68,7 +68,7 @@ def test_a_preempted_executor_costs_its_tasks_no_try(cluster: Cluster, remainder
     reasons = [executor["reason"] for executor in executors(cluster.ended(app), None)]
     assert sum(reason.startswith("was preempted") for reason in reasons) == 1
     assert cluster.log(app) == REMAINDERS
-    assert "was preempted because" in cluster.log(app, "stderr")
+    assert "is decommissioned" in cluster.log(app, "stderr")
 
 
 def test_executors_come_and_go_with_the_backlog(cluster: Cluster, tmp_path: Path) -> None:
@@ -105,7 +105,13 @@ def test_files_settings_python_dependencies_and_the_event_log_on_a_throw_away_cl
     before, note = sorted(tmp_path.iterdir()), 'a\\b "é"\nc=d'
 
     options = [f"--file={name}" for name in ("single.py", "more.zip", "my data.txt", "env.tar.gz")]
-    options += ["--env=COLOUR=red", "--executor-memory=600m", "--executors=1"]
+    options += [
+        "--env=COLOUR=red",
+        "--env=PYTHONWARNINGS=ignore",
+        "--executor-memory=600m",
+        "--env=JAVA_TOOL_OPTIONS=-XX:TieredStopAtLevel=1",
+        "--executors=1",
+    ]
     settings = {
         "archives": "env.tar.gz#environment",
         "pyspark.python": "./environment/bin/python",

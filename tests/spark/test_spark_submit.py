@@ -14,7 +14,12 @@ def client(program: str, cluster: Cluster, *args: str | Path) -> list[str | Path
 
 
 def environment(cluster: Cluster) -> dict[str, str]:
-    return {**cluster.env, "SPARK_LOCAL_IP": "127.0.0.1", "STOKE_URL": "", "JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1"}
+    return {
+        **cluster.env,
+        "SPARK_LOCAL_IP": "127.0.0.1",
+        "STOKE_URL": "",
+        "JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1",
+    }
 
 
 def newest(cluster: Cluster) -> str:

@@ -36,7 +36,8 @@ final class ExecutorCommand {
 
     /** {@code requests} are a resource profile's, and the settings fill in what they leave open. */
     ExecutorGroup group(int profile, Map<String, ExecutorResourceRequest> requests, int count) {
-        long slots = spec.slots();
+        // What was submitted, and so goes with the spec's CPU. The job's own code may have asked for more since.
+        long slots = Long.getLong("spark.executor.cores", spec.slots());
         long cores = amount(requests, ResourceProfile.CORES()).orElse(conf.getLong("spark.executor.cores", slots));
         long heap = amount(requests, ResourceProfile.MEMORY()).orElse(conf.getSizeAsMb("spark.executor.memory", "1g"));
         long memory = heap + besideTheHeap(heap, requests);
