@@ -9,6 +9,7 @@ mod api;
 pub mod cluster;
 mod config;
 mod control;
+mod history;
 mod kubernetes;
 mod launch_spec;
 mod launcher;
@@ -34,6 +35,7 @@ use tokio::sync::watch;
 
 pub use config::Config;
 use control::Control;
+use history::Histories;
 use kubernetes::{AgentAccounts, Kubernetes};
 use launcher::AgentLauncher;
 use logs::Logs;
@@ -58,6 +60,7 @@ struct Services {
     tokens: Tokens,
     artifacts: ArtifactFolder,
     logs: Logs,
+    histories: Histories,
     agents: Arc<AgentLauncher>,
     agent_accounts: Option<AgentAccounts>,
     address: SocketAddr,
@@ -142,6 +145,7 @@ impl Manager {
             tokens,
             artifacts,
             logs,
+            histories: Histories::new(data.path().join("logs")),
             agents,
             agent_accounts,
             address,

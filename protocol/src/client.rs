@@ -8,6 +8,7 @@ use reqwest::{Body, Method, RequestBuilder, Response, StatusCode, Url};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::history::{History, Report};
 use crate::{
     AppId, AppState, Application, Artifact, Claim, ContainerId, Digest, ErrorBody, Exit, Grant, Heartbeat, Instruction,
     LaunchSpec, LogLength, Node, NodeName, NodeOrders, NodeReport, Page, Queue, Session, Spec, Stream, Token,
@@ -219,6 +220,15 @@ impl Client {
     /// States a driver's wish. Dropping the future to send a newer wish is safe.
     pub async fn wish(&self, id: AppId, wish: &Wish) -> Result<Grant, ClientError> {
         self.call(self.request(Method::PUT, &format!("applications/{id}/executors")).json(wish)).await
+    }
+
+    pub async fn report_history(&self, id: AppId, report: &Report) -> Result<(), ClientError> {
+        let request = self.request(Method::POST, &format!("applications/{id}/history")).json(report);
+        self.send(request.timeout(CALL_TIMEOUT)).await.map(drop)
+    }
+
+    pub async fn history(&self, id: AppId) -> Result<History, ClientError> {
+        self.call(self.request(Method::GET, &format!("applications/{id}/history"))).await
     }
 
     pub async fn report_node(&self, name: &NodeName, report: &NodeReport) -> Result<NodeOrders, ClientError> {

@@ -39,6 +39,7 @@ mod digest;
 mod environment;
 mod exit;
 mod file_url;
+pub mod history;
 mod id;
 mod keeper;
 mod node;

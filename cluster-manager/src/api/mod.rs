@@ -7,6 +7,7 @@ mod backup;
 mod containers;
 mod drivers;
 mod error;
+mod history;
 mod livy;
 mod logs;
 mod metrics;
@@ -18,14 +19,14 @@ mod versions;
 
 use std::sync::Arc;
 
-use axum::extract::State;
+use axum::extract::{DefaultBodyLimit, State};
 use axum::http::{Method, StatusCode, Uri};
 use axum::routing::get;
 use axum::{Json, Router, middleware};
 use stokehold_protocol::{Page, SpecError};
 use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
-use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouterExt};
 use utoipa_axum::routes;
 
 use crate::Services;
@@ -44,6 +45,15 @@ pub fn router(services: Shared) -> Router {
         .routes(routes!(applications::wish))
         .routes(routes!(drivers::attach))
         .routes(routes!(logs::read))
+        .routes(
+            routes!(history::show_history, history::report_history)
+                .layer(DefaultBodyLimit::max(history::MAX_REPORT_BYTES)),
+        )
+        .routes(routes!(history::list_jobs))
+        .routes(routes!(history::show_job))
+        .routes(routes!(history::list_stages))
+        .routes(routes!(history::show_stage))
+        .routes(routes!(history::list_tasks))
         .routes(routes!(artifacts::upload))
         .routes(routes!(artifacts::download))
         .routes(routes!(nodes::list_nodes))

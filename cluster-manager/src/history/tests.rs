@@ -1,0 +1,116 @@
+use std::ops::Range;
+
+use serde_json::json;
+use stokehold_protocol::history::{Job, Task, WorkState};
+
+use super::*;
+
+const LIVE: Driver = Driver { app: AppId(1), attempt: 1, has_ended: false };
+
+struct Fixture {
+    histories: Histories,
+    _folder: tempfile::TempDir,
+}
+
+impl Fixture {
+    fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        Self { histories: Histories::new(folder.path().into()), _folder: folder }
+    }
+
+    async fn record(&self, attempt: u32, report: Report) {
+        self.histories.record(ContainerId { app: LIVE.app, attempt, index: 0 }, report).await.unwrap();
+    }
+
+    async fn ids(&self, driver: Driver, mut selection: Selection) -> Vec<u64> {
+        let mut ids = Vec::new();
+        loop {
+            let page = self.histories.read(driver, move |reader| reader.list::<Job>(selection)).await.unwrap();
+            ids.extend(page.items.iter().map(|job| job.id));
+            let Some(next) = page.next else { return ids };
+            selection.after = Some(next.parse().unwrap());
+        }
+    }
+}
+
+/// Job `n` takes `n % 3` seconds.
+fn jobs(sequence: u64, ids: Range<u64>, state: WorkState) -> Report {
+    let at = |second| Timestamp::from_second(second as i64).unwrap();
+    let job = |id: u64| {
+        let ended = state.is_final().then(|| at(id % 3));
+        json!({"id": id, "name": "count", "state": state, "startedAt": at(0), "endedAt": ended})
+    };
+    serde_json::from_value(json!({"sequence": sequence, "jobs": Vec::from_iter(ids.map(job))})).unwrap()
+}
+
+fn only(state: WorkState) -> Selection {
+    Selection { state: Some(state), order: Order::Oldest, limit: 1000, ..Selection::default() }
+}
+
+#[tokio::test]
+async fn a_late_or_repeated_report_changes_nothing_and_attempts_stay_apart() {
+    let fixture = Fixture::new();
+    assert_eq!(fixture.ids(LIVE, only(WorkState::Running)).await, [0; 0]);
+    fixture.record(1, jobs(2, 0..1, WorkState::Succeeded)).await;
+    fixture.record(1, jobs(1, 0..1, WorkState::Running)).await;
+    fixture.record(1, jobs(2, 0..2, WorkState::Running)).await;
+    fixture.record(2, jobs(1, 0..3, WorkState::Running)).await;
+    assert_eq!(fixture.ids(LIVE, only(WorkState::Succeeded)).await, [0]);
+    assert_eq!(fixture.ids(LIVE, only(WorkState::Running)).await, [0; 0]);
+    assert_eq!(fixture.ids(Driver { attempt: 2, ..LIVE }, only(WorkState::Running)).await, [0, 1, 2]);
+}
+
+#[tokio::test]
+async fn pages_hold_each_row_once_in_every_order() {
+    let fixture = Fixture::new();
+    fixture.record(1, jobs(1, 0..5, WorkState::Succeeded)).await;
+    for (order, ids) in
+        [(Order::Newest, [4, 3, 2, 1, 0]), (Order::Oldest, [0, 1, 2, 3, 4]), (Order::Longest, [2, 4, 1, 3, 0])]
+    {
+        assert_eq!(fixture.ids(LIVE, Selection { order, limit: 2, ..Selection::default() }).await, ids);
+    }
+}
+
+#[tokio::test]
+async fn what_a_dead_driver_left_running_shows_as_stopped() {
+    let (fixture, ended) = (Fixture::new(), Driver { has_ended: true, ..LIVE });
+    fixture.record(1, Report { ui_url: Some("http://driver".into()), ..jobs(1, 0..1, WorkState::Running) }).await;
+    assert_eq!(fixture.ids(ended, only(WorkState::Running)).await, [0; 0]);
+    assert_eq!(fixture.ids(ended, only(WorkState::Stopped)).await, [0]);
+    let look = |reader: &Reader| Ok((reader.get::<Job>(0)?.unwrap(), reader.summary()?));
+    let (job, summary) = fixture.histories.read(ended, look).await.unwrap();
+    assert_eq!((job.state, job.ended_at, summary.ui_url), (WorkState::Stopped, summary.reported_at, None));
+}
+
+#[tokio::test]
+async fn old_successes_make_room_before_failures_and_running_work() {
+    let fixture = Fixture::new();
+    fixture.record(1, jobs(1, 0..1, WorkState::Running)).await;
+    fixture.record(1, jobs(2, 1..2, WorkState::Failed)).await;
+    fixture.record(1, jobs(3, 2..3000, WorkState::Succeeded)).await;
+    let kept = fixture.ids(LIVE, Selection { order: Order::Oldest, limit: 1000, ..Selection::default() }).await;
+    assert_eq!(kept, Vec::from_iter([0, 1].into_iter().chain(1002..3000)));
+}
+
+#[tokio::test]
+async fn a_flood_of_failures_leaves_room_for_later_successes() {
+    let fixture = Fixture::new();
+    fixture.record(1, jobs(1, 0..2000, WorkState::Failed)).await;
+    fixture.record(1, jobs(2, 2000..2010, WorkState::Succeeded)).await;
+    assert_eq!(fixture.ids(LIVE, only(WorkState::Succeeded)).await, Vec::from_iter(2000..2010));
+}
+
+#[tokio::test]
+async fn long_errors_do_not_grow_the_file_without_bound() {
+    let fixture = Fixture::new();
+    let task = json!({"id": 0, "stage": 0, "partition": 0, "executor": "app-1-1-1", "state": "failed",
+        "startedAt": "2026-01-01T00:00:00Z", "error": "x".repeat(5000)});
+    let task: Task = serde_json::from_value(task).unwrap();
+    for sequence in 0..16 {
+        let tasks = (0..500).map(|n| Task { id: sequence * 500 + n, ..task.clone() }).collect();
+        fixture.record(1, Report { sequence, tasks, ..Report::default() }).await;
+    }
+    let size = std::fs::metadata(fixture.histories.path(LIVE.app)).unwrap().len() as i64;
+    assert!((write::MAX_BYTES..write::MAX_BYTES + (3 << 20)).contains(&size), "{size}");
+    assert!(fixture.histories.read(LIVE, |reader| reader.get::<Task>(7999)).await.unwrap().is_some());
+}

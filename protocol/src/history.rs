@@ -1,0 +1,261 @@
+//! What a driver tells the manager of its jobs, stages and tasks, and what the manager shows of them.
+//!
+//! Every row is stated whole and replaces the row with its id. A driver may leave rows out: its totals stay exact.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::ContainerId;
+use crate::status::word_enum;
+
+/// The most jobs, the most stages and the most tasks in one [`Report`].
+pub const MAX_REPORT_ROWS: usize = 5000;
+
+const MAX_NAME: usize = 300;
+const MAX_ERROR: usize = 4000;
+const MAX_OPERATORS: usize = 24;
+const MAX_PARENTS: usize = 256;
+
+word_enum! {
+    /// Where a job, a stage or a task is in its life.
+    WorkState {
+        /// A stage whose input is not there yet.
+        Waiting = "waiting",
+        Running = "running",
+        Succeeded = "succeeded",
+        Failed = "failed",
+        /// Cancelled, no longer needed, or unfinished when its driver ended.
+        Stopped = "stopped",
+    }
+}
+
+impl WorkState {
+    pub fn is_final(self) -> bool {
+        !matches!(self, Self::Waiting | Self::Running)
+    }
+}
+
+/// What has changed since a driver's last report.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    /// Rises with each report. One that is not above the last is ignored, so a repeat is harmless.
+    pub sequence: u64,
+    /// The `http` or `https` address of the driver's own pages. It is kept until another is given.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ui_url: Option<String>,
+    #[serde(default)]
+    pub totals: Totals,
+    #[serde(default)]
+    pub jobs: Vec<Job>,
+    #[serde(default)]
+    pub stages: Vec<Stage>,
+    #[serde(default)]
+    pub tasks: Vec<Task>,
+}
+
+impl Report {
+    /// Cuts texts and lists to the lengths that the manager keeps.
+    pub fn clip(&mut self) {
+        for job in &mut self.jobs {
+            clip(&mut job.name, MAX_NAME);
+        }
+        for stage in &mut self.stages {
+            stage.parents.truncate(MAX_PARENTS);
+            let excess = stage.operators.len().saturating_sub(MAX_OPERATORS);
+            if excess > 0 {
+                let middle = MAX_OPERATORS / 2;
+                stage.operators.splice(middle..=middle + excess, [format!("… {} more", excess + 1)]);
+            }
+            stage.operators.iter_mut().chain([&mut stage.name]).for_each(|name| clip(name, MAX_NAME));
+        }
+        let errors = self.jobs.iter_mut().map(|job| &mut job.error);
+        let errors = errors.chain(self.stages.iter_mut().map(|stage| &mut stage.error));
+        let errors = errors.chain(self.tasks.iter_mut().map(|task| &mut task.error));
+        errors.flatten().for_each(|error| clip(error, MAX_ERROR));
+    }
+}
+
+fn clip(text: &mut String, bytes: usize) {
+    if text.len() > bytes {
+        text.truncate(text.floor_char_boundary(bytes - '…'.len_utf8()));
+        text.push('…');
+    }
+}
+
+/// All that a driver has done since it started.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
+#[serde(default)]
+pub struct Totals {
+    pub jobs: Counts,
+    pub stages: Counts,
+    pub tasks: Counts,
+    pub metrics: Metrics,
+}
+
+/// How far some work has come. Of tasks, `total` and `succeeded` count partitions, and the others count attempts.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
+#[serde(default)]
+pub struct Counts {
+    pub total: u64,
+    pub running: u64,
+    pub succeeded: u64,
+    pub failed: u64,
+}
+
+/// What tasks did. Bytes are as stored and sent, after compression.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
+#[serde(default, rename_all = "camelCase")]
+pub struct Metrics {
+    /// How long they held their slots.
+    pub time_micros: u64,
+    /// Records from sources, caches and shuffles.
+    pub records_read: u64,
+    /// Records given to the shuffle or to the action.
+    pub records_written: u64,
+    pub shuffle_read_bytes: u64,
+    pub shuffle_written_bytes: u64,
+    pub spilled_bytes: u64,
+}
+
+impl std::ops::AddAssign for Metrics {
+    fn add_assign(&mut self, more: Self) {
+        self.time_micros = self.time_micros.saturating_add(more.time_micros);
+        self.records_read = self.records_read.saturating_add(more.records_read);
+        self.records_written = self.records_written.saturating_add(more.records_written);
+        self.shuffle_read_bytes = self.shuffle_read_bytes.saturating_add(more.shuffle_read_bytes);
+        self.shuffle_written_bytes = self.shuffle_written_bytes.saturating_add(more.shuffle_written_bytes);
+        self.spilled_bytes = self.spilled_bytes.saturating_add(more.spilled_bytes);
+    }
+}
+
+/// How one figure varies among a stage's successful tasks. The quartiles may come from a sample.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
+pub struct Spread {
+    pub min: u64,
+    pub p25: u64,
+    pub median: u64,
+    pub p75: u64,
+    pub max: u64,
+}
+
+/// One action.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct Job {
+    pub id: u64,
+    /// The action and the line that called it, such as `collect at src/main.rs:12`.
+    pub name: String,
+    pub state: WorkState,
+    #[cfg_attr(feature = "utoipa", schema(value_type = String, format = DateTime))]
+    pub started_at: Timestamp,
+    #[cfg_attr(feature = "utoipa", schema(value_type = Option<String>, format = DateTime))]
+    pub ended_at: Option<Timestamp>,
+    #[serde(default)]
+    pub stages: Counts,
+    #[serde(default)]
+    pub tasks: Counts,
+    pub error: Option<String>,
+}
+
+/// The part of a job between two shuffles, over all its attempts.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct Stage {
+    pub id: u64,
+    /// The first job that needed it.
+    pub job: u64,
+    /// The shuffle or action that ends it, and the line that called that.
+    pub name: String,
+    /// What its tasks run, named in the same way, from the input on.
+    #[serde(default)]
+    pub operators: Vec<String>,
+    /// The stages whose output it reads, those of earlier jobs included.
+    #[serde(default)]
+    pub parents: Vec<u64>,
+    pub state: WorkState,
+    /// How often it has been started.
+    #[serde(default)]
+    pub attempts: u32,
+    #[cfg_attr(feature = "utoipa", schema(value_type = Option<String>, format = DateTime))]
+    pub started_at: Option<Timestamp>,
+    #[cfg_attr(feature = "utoipa", schema(value_type = Option<String>, format = DateTime))]
+    pub ended_at: Option<Timestamp>,
+    #[serde(default)]
+    pub tasks: Counts,
+    #[serde(default)]
+    pub metrics: Metrics,
+    pub task_micros: Option<Spread>,
+    /// Of the records that its tasks read.
+    pub task_records: Option<Spread>,
+    pub error: Option<String>,
+}
+
+/// One attempt at one partition of a stage.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct Task {
+    pub id: u64,
+    pub stage: u64,
+    pub partition: u64,
+    pub executor: ContainerId,
+    pub state: WorkState,
+    #[cfg_attr(feature = "utoipa", schema(value_type = String, format = DateTime))]
+    pub started_at: Timestamp,
+    #[cfg_attr(feature = "utoipa", schema(value_type = Option<String>, format = DateTime))]
+    pub ended_at: Option<Timestamp>,
+    /// How many more tasks this row stands for: brief ones of its stage that followed it in its slot, and succeeded.
+    #[serde(default)]
+    pub followers: u64,
+    #[serde(default)]
+    pub metrics: Metrics,
+    pub error: Option<String>,
+}
+
+/// The state of one driver's work.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct History {
+    pub attempt: u32,
+    /// When the driver's last report came, if any has.
+    #[cfg_attr(feature = "utoipa", schema(value_type = Option<String>, format = DateTime))]
+    pub reported_at: Option<Timestamp>,
+    /// The driver's own pages, while it runs.
+    pub ui_url: Option<String>,
+    pub totals: Totals,
+    /// The job that failed first.
+    pub first_failure: Option<Job>,
+    /// The 20 oldest running stages.
+    pub running: Vec<Stage>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_pipeline_keeps_both_ends_and_clipping_twice_changes_nothing() {
+        let operators: Vec<_> = (0..100).map(|n| n.to_string()).collect();
+        let stage =
+            serde_json::json!({"id": 0, "job": 0, "name": "é".repeat(999), "state": "waiting", "operators": operators});
+        let mut report: Report = serde_json::from_value(serde_json::json!({"sequence": 1, "stages": [stage]})).unwrap();
+        report.clip();
+        let once = report.clone();
+        report.clip();
+        assert_eq!(report, once);
+        let Stage { name, operators, .. } = &report.stages[0];
+        assert!(name.len() <= MAX_NAME && name.ends_with("é…"));
+        assert_eq!([&operators[0], &operators[12], &operators[23]], ["0", "… 77 more", "99"]);
+    }
+}
