@@ -87,6 +87,8 @@ pub enum Command {
     Manager(ManagerArgs),
     /// Run a worker node's agent
     Agent(AgentArgs),
+    /// Print a script that completes stoke's commands and options in a shell
+    Completions { shell: clap_complete::Shell },
     /// Be a container's first process
     #[command(hide = true)]
     Supervise(stokehold_agent::supervisor::Options),

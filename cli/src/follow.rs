@@ -1,14 +1,15 @@
 //! Following an application and its output to their ends, across restarts of the manager.
 
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use stokehold_protocol::{AppId, AppState, Application, Backoff, Client, ClientError, LogQuery};
+use stokehold_protocol::{AppId, AppState, Application, Backoff, Client, ClientError, LogQuery, Stream};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 
 use crate::args::{AppArgs, LogsArgs};
 use crate::inspect::printable;
+use crate::progress::{self, Writing};
 
 /// A wait that is over sooner than this is not worth a line.
 const NOTICEABLE: Duration = Duration::from_secs(1);
@@ -17,12 +18,13 @@ pub async fn logs(args: LogsArgs) -> anyhow::Result<()> {
     let client = args.app.connection.client()?;
     client.application(args.app.id, None).await?;
     let query = LogQuery { container: args.container, stream: Some(args.stream), offset: 0, follow: args.follow };
-    copy_log(&client, args.app.id, query, tokio::io::stdout()).await
+    copy_log(&client, args.app.id, query, Stream::Stdout).await
 }
 
 pub async fn wait(args: AppArgs) -> anyhow::Result<ExitCode> {
     let client = args.connection.client()?;
-    let app = until_end(&client, client.application(args.id, None).await?, |_| {}).await?;
+    let app = client.application(args.id, None).await?;
+    let app = progress::during(&client, args.id, until_end(&client, app, |_| {})).await?;
     writeln!(std::io::stdout(), "{}", app.state)?;
     report_failure(&app, app.reason.as_deref());
     Ok(exit_code(&app))
@@ -75,13 +77,18 @@ pub async fn copy_log(
     client: &Client,
     id: AppId,
     mut query: LogQuery,
-    mut out: impl AsyncWrite + Unpin,
+    to: Stream,
 ) -> anyhow::Result<()> {
+    let (mut out, meets_progress): (Box<dyn AsyncWrite + Unpin>, bool) = match to {
+        Stream::Stdout => (Box::new(tokio::io::stdout()), std::io::stdout().is_terminal()),
+        Stream::Stderr => (Box::new(tokio::io::stderr()), true),
+    };
     loop {
         let mut response = Backoff::until_answered(|| client.logs(id, &query)).await?;
         loop {
             match client.next_piece(&mut response).await {
                 Ok(Some(piece)) => {
+                    let _writing = meets_progress.then(|| Writing::begin(&piece));
                     out.write_all(&piece).await?;
                     out.flush().await?;
                     query.offset += piece.len() as u64;

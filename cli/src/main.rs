@@ -4,9 +4,11 @@
 
 /// Unlike `eprintln!` it survives a reader that has left, as after Ctrl-C on a pipeline, when there is cleaning up to do.
 macro_rules! to_stderr {
-    ($($text:tt)*) => {
-        drop(std::io::Write::write_all(&mut std::io::stderr(), format!("{}\n", format_args!($($text)*)).as_bytes()))
-    };
+    ($($text:tt)*) => {{
+        let line = format!("{}\n", format_args!($($text)*));
+        let _writing = $crate::progress::Writing::begin(line.as_bytes());
+        drop(std::io::Write::write_all(&mut std::io::stderr(), line.as_bytes()))
+    }};
 }
 
 macro_rules! notice {
@@ -21,9 +23,11 @@ mod connection;
 mod daemons;
 mod document;
 mod follow;
+mod help;
 mod inspect;
 mod interrupts;
 mod local;
+mod progress;
 mod run;
 mod submit;
 mod throwaway;
@@ -31,9 +35,7 @@ mod throwaway;
 use std::io::ErrorKind;
 use std::process::ExitCode;
 
-use clap::Parser;
-
-use args::{Cli, Command};
+use args::Command;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -42,7 +44,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const BROKEN_PIPE: u8 = 141;
 
 fn main() -> ExitCode {
-    dispatch(Cli::parse().command).unwrap_or_else(|error| {
+    dispatch(help::parse().command).unwrap_or_else(|error| {
         if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
             return ExitCode::from(BROKEN_PIPE);
         }
@@ -70,6 +72,7 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Local(args) => block_on(local::local(args)).map(done),
         Command::Manager(args) => block_on(daemons::manager(args)).map(done),
         Command::Agent(args) => block_on(daemons::agent(args)).map(done),
+        Command::Completions { shell } => help::completions(shell).map(done),
         Command::Supervise(options) => stokehold_agent::supervisor::run(&options).map(done),
         Command::Download(options) => block_on(stokehold_agent::supervisor::download::run(options)).map(done),
         Command::PodAgent(options) => block_on(daemons::pod_agent(options)).map(done),

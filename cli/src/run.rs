@@ -2,6 +2,7 @@
 
 use std::process::ExitCode;
 
+use stokehold_protocol::history::{History, Job};
 use stokehold_protocol::{AppId, Application, Backoff, Client, LogQuery, Role, Stream};
 use tokio::sync::watch;
 
@@ -10,7 +11,7 @@ use crate::follow::{copy_log, exit_code, report_failure, until_end};
 use crate::inspect::printable;
 use crate::interrupts::Interrupts;
 use crate::submit::{Package, send};
-use crate::throwaway;
+use crate::{progress, throwaway};
 
 pub async fn run(args: SubmitArgs) -> anyhow::Result<ExitCode> {
     let mut interrupts = Interrupts::listen()?;
@@ -44,10 +45,10 @@ async fn run_on(client: &Client, package: Package, interrupts: &mut Interrupts) 
     };
     // This is not interrupted: an application whose id is unknown could not be cancelled.
     let id = send(client, &spec).await?;
-    let mut attended = std::pin::pin!(attend(client, id));
+    let mut attended = std::pin::pin!(progress::during(client, id, attend(client, id)));
     let code = tokio::select! {
         app = &mut attended => return match app {
-            Ok(app) => Ok(conclude(&app)),
+            Ok(app) => Ok(conclude(client, &app).await),
             Err(error) => {
                 // Nobody reads its output any more.
                 drop(client.cancel(id).await);
@@ -62,18 +63,24 @@ async fn run_on(client: &Client, package: Package, interrupts: &mut Interrupts) 
         attended.await
     };
     tokio::select! {
-        app = cancelled => drop(conclude(&app?)),
+        app = cancelled => drop(conclude(client, &app?).await),
         _ = interrupts.next() => {}
     }
     Ok(code.into())
 }
 
-fn conclude(app: &Application) -> ExitCode {
+async fn conclude(client: &Client, app: &Application) -> ExitCode {
     // The lines that a reason quotes from the driver's standard error have just been shown.
     let reason = app.reason.as_deref();
     let own_failure =
         reason.filter(|reason| reason.starts_with("the driver ")).and_then(|reason| reason.lines().next());
-    report_failure(app, own_failure.or(reason));
+    let mut reason = own_failure.or(reason).map(str::to_owned);
+    if let Some(reason) = reason.as_mut().filter(|_| own_failure.is_some())
+        && let Ok(History { first_failure: Some(Job { id, error: Some(error), .. }), .. }) = client.history(app.id).await
+    {
+        *reason += &format!(", after job {id} failed: {}", error.lines().next().unwrap_or_default());
+    }
+    report_failure(app, reason.as_deref());
     exit_code(app)
 }
 
@@ -100,8 +107,8 @@ async fn attend(client: &Client, id: AppId) -> anyhow::Result<Application> {
             }
             let query = |stream: Stream| LogQuery { container, stream: Some(stream), offset: 0, follow: true };
             tokio::try_join!(
-                copy_log(client, id, query(Stream::Stdout), tokio::io::stdout()),
-                copy_log(client, id, query(Stream::Stderr), tokio::io::stderr()),
+                copy_log(client, id, query(Stream::Stdout), Stream::Stdout),
+                copy_log(client, id, query(Stream::Stderr), Stream::Stderr),
             )?;
         }
         anyhow::Ok(())

@@ -45,6 +45,7 @@ mod keeper;
 mod node;
 mod platform;
 mod pod;
+pub mod progress;
 mod quantity;
 mod resources;
 pub mod spark;
