@@ -15,6 +15,7 @@ use crate::error::{Error, Result};
 use crate::executor;
 use crate::plan::{Shipped, Shuffle, Sink, Site};
 use crate::rdd::Rdd;
+use crate::report::Reporter;
 use crate::scheduler::{Driver, Event, Jobs};
 use crate::settings::{ClusterSettings, Conf};
 
@@ -187,7 +188,9 @@ impl ContextBuilder {
         }
         let slots = self.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, NonZero::get));
         let scratch = self.scratch.unwrap_or_else(std::env::temp_dir);
-        let driver = Arc::new(Driver::start(|events| local::start(events, slots, scratch, memory_budget))?);
+        let driver = Arc::new(Driver::start(Reporter::to_terminal, |events| {
+            local::start(events, slots, scratch, memory_budget)
+        })?);
         Ok(Context {
             driver,
             slots,
@@ -210,7 +213,10 @@ fn join_cluster(env: &ContainerEnv, memory_budget: Option<usize>) -> Result<Arc<
     }
     match &mut *DRIVER.lock() {
         Some(driver) => Ok(Arc::clone(driver)),
-        none => Ok(Arc::clone(none.insert(Arc::new(Driver::start(|events| cluster::start(events, env, settings))?)))),
+        none => Ok(Arc::clone(none.insert(Arc::new(Driver::start(
+            || Reporter::to_manager(env),
+            |events| cluster::start(events, env, settings),
+        )?)))),
     }
 }
 

@@ -42,6 +42,7 @@ mod memory;
 mod net;
 mod plan;
 mod rdd;
+mod report;
 mod scheduler;
 mod settings;
 mod shared;

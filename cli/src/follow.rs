@@ -73,12 +73,7 @@ async fn next_version(client: &Client, id: AppId, seen: &str) -> Result<Applicat
 }
 
 /// Copies a log, and after a broken connection goes on from the byte where it stopped.
-pub async fn copy_log(
-    client: &Client,
-    id: AppId,
-    mut query: LogQuery,
-    to: Stream,
-) -> anyhow::Result<()> {
+pub async fn copy_log(client: &Client, id: AppId, mut query: LogQuery, to: Stream) -> anyhow::Result<()> {
     let (mut out, meets_progress): (Box<dyn AsyncWrite + Unpin>, bool) = match to {
         Stream::Stdout => (Box::new(tokio::io::stdout()), std::io::stdout().is_terminal()),
         Stream::Stderr => (Box::new(tokio::io::stderr()), true),

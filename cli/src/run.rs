@@ -76,7 +76,8 @@ async fn conclude(client: &Client, app: &Application) -> ExitCode {
         reason.filter(|reason| reason.starts_with("the driver ")).and_then(|reason| reason.lines().next());
     let mut reason = own_failure.or(reason).map(str::to_owned);
     if let Some(reason) = reason.as_mut().filter(|_| own_failure.is_some())
-        && let Ok(History { first_failure: Some(Job { id, error: Some(error), .. }), .. }) = client.history(app.id).await
+        && let Ok(History { first_failure: Some(Job { id, error: Some(error), .. }), .. }) =
+            client.history(app.id).await
     {
         *reason += &format!(", after job {id} failed: {}", error.lines().next().unwrap_or_default());
     }

@@ -13,6 +13,7 @@ use super::{BlockId, BlockLocation, BlockStore, ChunkError, FetchReply, FetchReq
 use crate::codec::CodecError;
 use crate::ids::ExecutorId;
 use crate::net::{self, Connection, Credentials, Service};
+use crate::report::meter;
 
 /// How long a peer may send nothing before its blocks count as lost.
 pub(super) const STALL_TIMEOUT: Duration = Duration::from_secs(60);
@@ -162,7 +163,13 @@ impl Sections<'_> {
         let mut source = match self.current.take() {
             Some(source) => source,
             None => match self.blocks.next() {
-                Some((executor, block)) => self.open(executor, block).map_err(unavailable(executor))?,
+                Some((executor, block)) => {
+                    let source = self.open(executor, block).map_err(unavailable(executor))?;
+                    if matches!(block, BlockId::MapOutput(..)) {
+                        meter::count(|task| task.shuffle_read_bytes += source.left);
+                    }
+                    source
+                }
                 None => {
                     self.release_peers();
                     return Ok(());

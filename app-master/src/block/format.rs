@@ -48,6 +48,8 @@ pub(crate) struct BlockWriter<'a> {
     records: u16,
     chunks: u64,
     raw_len: u64,
+    /// How many records the finished chunks hold.
+    pub written: u64,
     framer: Framer,
 }
 
@@ -55,7 +57,19 @@ impl<'a> BlockWriter<'a> {
     pub fn new(store: &'a BlockStore, id: BlockId, sections: usize) -> Self {
         let block = store.create(id);
         let (boundaries, encoder, framer) = (vec![0], Encoder::default(), Framer::default());
-        Self { id, block, sections, boundaries, digest: 0, encoder, records: 0, chunks: 0, raw_len: 0, framer }
+        Self {
+            id,
+            block,
+            sections,
+            boundaries,
+            digest: 0,
+            encoder,
+            records: 0,
+            chunks: 0,
+            raw_len: 0,
+            written: 0,
+            framer,
+        }
     }
 
     /// The encoded size of the records so far, before compression.
@@ -99,6 +113,7 @@ impl<'a> BlockWriter<'a> {
         let place = FixedState::default().hash_one((self.digest, section, records));
         self.digest = XxHash3_64::oneshot_with_seed(place, raw);
         self.raw_len += raw.len() as u64;
+        self.written += u64::from(records);
         let chunk = self.framer.frame(raw, records, last, seed(self.id, section, self.chunks))?;
         self.chunks += 1;
         self.block.write(chunk)

@@ -19,6 +19,7 @@ use crate::ids::{TaskId, TaskSetId};
 use crate::memory::{MemoryBudget, TaskMemory};
 use crate::net::{HandOverNews, ToDriver, ToExecutor};
 use crate::plan::{LoadedPlan, TaskContext};
+use crate::report::meter;
 use crate::scheduler::{
     Delivery, ResultTask, ShuffleMapTask, StatusUpdate, TaskDescription, TaskFailure, TaskKind, TaskOutput, TaskResult,
 };
@@ -167,7 +168,15 @@ impl Shared {
         let mut held = self.held.lock();
         let news = self.store.cache.take_news();
         let cache_news = (!news.is_empty()).then(|| (self.location.clone(), news));
-        held.push(StatusUpdate { task: id, outcome, run_time, failed_node, contributions, cache_news });
+        held.push(StatusUpdate {
+            task: id,
+            outcome,
+            run_time,
+            failed_node,
+            contributions,
+            cache_news,
+            metrics: meter::take(),
+        });
         let mut tasks = self.kill_switches.lock();
         tasks.remove(&id);
         // Otherwise the driver knows that it has sent more tasks than slots, and recalls them if no update comes soon.
@@ -206,7 +215,9 @@ impl Shared {
         };
         match kind {
             TaskKind::ShuffleMap(ShuffleMapTask { shuffle, reducers }) => {
-                let block = write(BlockId::MapOutput(shuffle, id), reducers)?.store()?;
+                let out = write(BlockId::MapOutput(shuffle, id), reducers)?;
+                let (records, block) = (out.written, out.store()?);
+                meter::count(|task| (task.records_written, task.shuffle_written_bytes) = (records, block.size));
                 Ok(TaskOutput::Map(shuffle, MapStatus::new(self.location.clone(), id, &block)))
             }
             TaskKind::Result(ResultTask) => {

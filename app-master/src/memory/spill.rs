@@ -6,6 +6,7 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 
 use super::{MemoryBudget, WriteBehind};
+use crate::report::meter;
 use crate::scheduler::{TaskFailure, TaskResult};
 
 /// A file with no name, so that nothing is left of it however its task or its process ends.
@@ -27,6 +28,7 @@ impl<'a> SpillFile<'a> {
     }
 
     pub fn append(&self, bytes: &[u8]) -> TaskResult<()> {
+        meter::count(|task| task.spilled_bytes += bytes.len() as u64);
         let start = self.len.replace(self.len() + bytes.len() as u64);
         let written = self.file.write_all_at(bytes, start);
         written

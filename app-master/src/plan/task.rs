@@ -14,6 +14,7 @@ use crate::codec;
 use crate::data::Data;
 use crate::ids::TaskId;
 use crate::memory::TaskMemory;
+use crate::report::meter;
 use crate::scheduler::{TaskFailure, TaskResult};
 use crate::shared::{Origin, Tallies, Tally};
 use crate::shuffle::ShuffleReader;
@@ -52,7 +53,7 @@ impl<'a> TaskContext<'a> {
         let partition = Partition { task: self, node, index };
         let Some(persistence) = self.plan.plan.nodes[node].persistence else { return partition.compute() };
         let stream = self.inside(node, || cached::open(partition, persistence))?;
-        Ok(Batches { task: self, node, stream, tally: None })
+        Ok(Batches { task: self, node, stream, tally: None, is_input: persistence.complete })
     }
 
     fn inside<R>(&self, node: usize, work: impl FnOnce() -> TaskResult<R>) -> TaskResult<R> {
@@ -122,7 +123,7 @@ impl<'a> Partition<'a> {
         let (operator, accumulators) = task.plan.operator::<T>(node)?;
         let mut tally = task.tallies.start(Origin::Rdd(task.plan.plan.nodes[node].rdd), index, accumulators);
         let stream = Tally::during(&mut tally, || task.inside(node, || operator.open_boxed(self)))?;
-        Ok(Batches { task, node, stream, tally })
+        Ok(Batches { task, node, stream, tally, is_input: self.route().inputs.is_empty() })
     }
 
     fn open<T: Data>(self, (input, index): (Input, usize)) -> TaskResult<Batches<'a, T>> {
@@ -141,6 +142,8 @@ pub(crate) struct Batches<'a, T> {
     node: usize,
     stream: Box<dyn Stream<T> + 'a>,
     tally: Option<Tally<'a>>,
+    /// Whether its records come from a source or a cache.
+    is_input: bool,
 }
 
 impl<'a, T> Batches<'a, T> {
@@ -149,6 +152,11 @@ impl<'a, T> Batches<'a, T> {
         batch.clear();
         Tally::during(&mut self.tally, || self.task.inside(self.node, || self.stream.fill(batch)))?;
         self.tally.iter_mut().for_each(|tally| tally.advance(batch.len()));
+        let (records, feeds_the_sink) = (batch.len() as u64, self.task.running.get().is_none());
+        meter::count(|task| {
+            task.records_read += records * u64::from(self.is_input);
+            task.records_written += records * u64::from(feeds_the_sink);
+        });
         Ok(!batch.is_empty())
     }
 

@@ -13,6 +13,7 @@ use crate::error::{Error, Result};
 use crate::ids::{CacheId, ExecutorId, JobId, RddId, ShuffleId, StageId, TaskSetId};
 use crate::plan::{Node, ShuffleInput, computed_from};
 use crate::rdd::StorageLevel;
+use crate::report::StageNews;
 use crate::shuffle::MapStatus;
 
 const MAX_STRIKES: u32 = 4;
@@ -92,6 +93,8 @@ pub(super) struct DagScheduler {
     /// Stages to look at again before the current event is done.
     unsettled: VecDeque<StageId>,
     actions: Vec<DagAction>,
+    /// For reports. The event loop takes it after each event.
+    pub news: Vec<StageNews>,
 }
 
 impl DagScheduler {
@@ -150,6 +153,7 @@ impl DagScheduler {
         let Some(active) = self.jobs.get_mut(&job) else { return };
         active.result_stage = Some(self.next_stage);
         let (site, rdd) = (active.submitted.site, Arc::clone(&active.submitted.rdd));
+        self.news.push(StageNews::Result { stage: self.next_stage, job, site, tasks: round.partitions.len() });
         self.add_stage(StageKind::Result(ResultStage::new(job, site, round)), rdd);
     }
 
@@ -171,17 +175,24 @@ impl DagScheduler {
             return;
         }
         let pipeline = stage.pipeline(&self.caches);
+        let reads = pipeline.shuffles.iter().map(|input| input.shuffle.id).collect();
+        self.news.push(StageNews::Planned { stage: id, operators: pipeline.sites(), reads });
         pipeline.shuffles.iter().for_each(|input| self.outputs.add_shuffle(input));
         let inputs = pipeline.shuffles.iter();
         let missing: Vec<_> = inputs.filter(|input| !self.outputs.is_complete(input.shuffle.id)).cloned().collect();
         if missing.is_empty() {
             match stage.new_attempt(&pipeline, &self.outputs, &self.caches) {
-                Ok(set) => self.actions.push(DagAction::Submit(set)),
+                Ok(set) => {
+                    self.news.push(StageNews::Started { stage: id, missing: set.tasks.len() });
+                    self.actions.push(DagAction::Submit(set));
+                }
                 Err(error) => self.fail(id, error),
             }
         }
         for input in missing {
+            let (writes, site, tasks) = (input.shuffle.id, input.site, input.map_side.partition_count());
             let parent = self.map_stage_for(input);
+            self.news.push(StageNews::Parent { stage: parent, child: id, writes, site, tasks });
             self.stages.entry(parent).and_modify(|parent| _ = parent.children.insert(id));
             self.stages.entry(id).and_modify(|child| _ = child.parents.insert(parent));
         }
@@ -324,9 +335,10 @@ impl DagScheduler {
 
     /// Ends a stage, wakes its children, and abandons the ancestors that nothing else waits for.
     fn remove(&mut self, id: StageId, outcome: &Result<()>) {
-        let mut unneeded = vec![id];
+        let (mut unneeded, mut own_outcome) = (vec![id], Some(outcome.clone()));
         while let Some(id) = unneeded.pop() {
             let Some(stage) = self.stages.remove(&id) else { continue };
+            self.news.push(StageNews::Ended { stage: id, outcome: own_outcome.take() });
             self.actions.extend(stage.attempts.into_keys().map(DagAction::Close));
             match stage.kind {
                 StageKind::ShuffleMap(stage) => _ = self.map_stages.remove(&stage.output.shuffle.id),

@@ -11,6 +11,7 @@ use super::event_loop::{Event, EventLoop, Events};
 use super::result_getter::TaskResultGetter;
 use crate::backend::SchedulerBackend;
 use crate::error::{Error, Result};
+use crate::report::Reporter;
 
 /// Indirect results that are fetched at once.
 const RESULT_FETCHERS: usize = 8;
@@ -23,7 +24,10 @@ pub(crate) struct Driver {
 
 impl Driver {
     /// `backend` is called inside the loop's own runtime, where it may spawn tasks.
-    pub fn start(backend: impl FnOnce(&Events) -> io::Result<SchedulerBackend>) -> Result<Self> {
+    pub fn start(
+        reporter: impl FnOnce() -> io::Result<Arc<Reporter>>,
+        backend: impl FnOnce(&Events) -> io::Result<SchedulerBackend>,
+    ) -> Result<Self> {
         let start = || {
             let mut runtime = tokio::runtime::Builder::new_current_thread();
             let runtime = Background(Some(runtime.enable_all().max_blocking_threads(RESULT_FETCHERS).build()?));
@@ -32,7 +36,9 @@ impl Driver {
                 let _inside = runtime.0.as_ref().map(|runtime| runtime.enter());
                 let backend = backend(&events)?;
                 let results = TaskResultGetter { blocks: Arc::clone(&backend.blocks), events: events.clone() };
-                EventLoop::new(backend, events.clone(), move |task, location| results.fetch(task, location))
+                EventLoop::new(backend, events.clone(), reporter()?, move |task, location| {
+                    results.fetch(task, location)
+                })
             };
             let run = move || runtime.run(feed(event_loop, receiver));
             let thread = thread::Builder::new().name("stokehold-driver".into()).spawn(run)?;

@@ -7,6 +7,7 @@ use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use bytes::Bytes;
+use jiff::Timestamp;
 use tokio::sync::mpsc;
 
 use super::dag::{DagAction, DagEvent, DagScheduler};
@@ -22,6 +23,7 @@ use crate::ids::{ExecutorId, JobId, RddId, ShuffleId, TaskId, VariableId};
 use crate::net::{ToDriver, ToExecutor};
 use crate::plan::Node;
 use crate::rdd::StorageLevel;
+use crate::report::Reporter;
 use crate::shared::{Variable, VariableKind};
 
 pub(crate) enum Event {
@@ -75,6 +77,7 @@ pub(super) struct EventLoop {
     /// The broadcasts and accumulators that some plan has named.
     variables: HashMap<VariableId, Weak<Variable>>,
     no_executors: Option<Error>,
+    reporter: Arc<Reporter>,
     events: Events,
 }
 
@@ -82,11 +85,23 @@ impl EventLoop {
     pub fn new(
         backend: SchedulerBackend,
         events: Events,
+        reporter: Arc<Reporter>,
         fetch_result: impl Fn(TaskId, BlockLocation) + Send + 'static,
     ) -> Self {
         let (tasks, fetch_result) = (TaskScheduler::new(backend.settings.speculation), Box::new(fetch_result));
         let (dag, departures, listeners, variables) = Default::default();
-        Self { dag, tasks, departures, backend, fetch_result, listeners, variables, no_executors: None, events }
+        Self {
+            dag,
+            tasks,
+            departures,
+            backend,
+            fetch_result,
+            listeners,
+            variables,
+            no_executors: None,
+            reporter,
+            events,
+        }
     }
 
     /// When to [`dispatch`](Self::dispatch) again, if no event comes first.
@@ -109,6 +124,8 @@ impl EventLoop {
         self.backend.recall_overdue(now);
         if self.tasks.has_pending_tasks() {
             for launch in self.tasks.resource_offers(self.backend.offers(), now) {
+                let (task, on) = (&launch.task, launch.executor);
+                self.reporter.ledger().task_started(task.id, task.set.stage, task.partition, on, Timestamp::now());
                 self.backend.launch(launch, now);
             }
         }
@@ -119,6 +136,7 @@ impl EventLoop {
             Event::JobSubmitted(job, listener) => match &self.no_executors {
                 Some(error) => listener.finish(Err(error.clone())),
                 None => {
+                    self.reporter.ledger().job_started(job.job, job.site, Timestamp::now());
                     self.listeners.insert(job.job, listener);
                     self.tell_dag(DagEvent::JobSubmitted(job));
                 }
@@ -132,7 +150,10 @@ impl EventLoop {
                 self.variables.remove(&variable);
                 self.backend.drop_broadcast(variable);
             }
-            Event::ShuffleDropped(shuffle) => self.tell_dag(DagEvent::ShuffleDropped(shuffle)),
+            Event::ShuffleDropped(shuffle) => {
+                self.reporter.ledger().shuffle_dropped(shuffle);
+                self.tell_dag(DagEvent::ShuffleDropped(shuffle));
+            }
             Event::ExecutorAdded(executor, link) => {
                 self.departures.moves().for_each(|(gone, keeper)| (link.send)(ToExecutor::Moved(gone, keeper.clone())));
                 self.backend.add_executor(executor, link, now);
@@ -185,7 +206,8 @@ impl EventLoop {
     }
 
     fn status_update(&mut self, executor: ExecutorId, update: StatusUpdate) {
-        let StatusUpdate { task, outcome, run_time, failed_node, contributions, cache_news } = update;
+        let StatusUpdate { task, outcome, run_time, failed_node, contributions, cache_news, metrics } = update;
+        self.reporter.ledger().task_ended(task, outcome.as_ref().err(), metrics, run_time, Timestamp::now());
         if outcome.is_ok() {
             self.tasks.task_took(task, run_time);
         }
@@ -233,7 +255,9 @@ impl EventLoop {
     }
 
     fn tell_dag(&mut self, event: DagEvent) {
-        for action in self.dag.handle(event) {
+        let actions = self.dag.handle(event);
+        self.dag.news.drain(..).for_each(|news| self.reporter.ledger().hear(news, Timestamp::now()));
+        for action in actions {
             match action {
                 DagAction::Submit(set) => self.submit(set),
                 DagAction::Retire(set) => self.tasks.retire(set),
@@ -249,8 +273,13 @@ impl EventLoop {
                         listener.deliver(partition, result);
                     }
                 }
-                DagAction::EndRound(job) => _ = self.listeners.entry(job).and_modify(JobListener::end_round),
+                DagAction::EndRound(job) => {
+                    self.reporter.clear_terminal();
+                    self.listeners.entry(job).and_modify(JobListener::end_round);
+                }
                 DagAction::Finish(job, outcome) => {
+                    self.reporter.ledger().job_ended(job, &outcome, Timestamp::now());
+                    self.reporter.clear_terminal();
                     if let Some(listener) = self.listeners.remove(&job) {
                         listener.finish(outcome);
                     }

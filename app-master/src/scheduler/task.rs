@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+use stokehold_protocol::history::Metrics;
 
 use crate::block::{BlockLocation, CacheNews};
 use crate::codec::CodecError;
@@ -87,13 +88,14 @@ pub(crate) struct StatusUpdate {
     pub contributions: Vec<Contribution>,
     /// What has happened to the executor's cache since its last update, if anything.
     pub cache_news: Option<(BlockLocation, Vec<CacheNews>)>,
+    pub metrics: Metrics,
 }
 
 impl StatusUpdate {
     /// For a task that is given back before it has started.
     pub fn unstarted(task: TaskId) -> Self {
-        let (run_time, failed_node, contributions, cache_news) = Default::default();
-        Self { task, outcome: Err(TaskFailure::Killed), run_time, failed_node, contributions, cache_news }
+        let (run_time, failed_node, contributions, cache_news, metrics) = Default::default();
+        Self { task, outcome: Err(TaskFailure::Killed), run_time, failed_node, contributions, cache_news, metrics }
     }
 }
 

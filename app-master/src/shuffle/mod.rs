@@ -26,6 +26,7 @@ use crate::block::{BlockId, BlockLocation, BlockSummary, ReadError, Sections};
 use crate::data::Data;
 use crate::ids::{ShuffleId, TaskId};
 use crate::plan::{Stream, TaskContext};
+use crate::report::meter;
 use crate::scheduler::{TaskFailure, TaskResult};
 
 /// Where one map task's output is, and what is in it.
@@ -85,7 +86,9 @@ impl<'a> ShuffleReader<'a> {
 impl<T: Data> Stream<T> for ShuffleReader<'_> {
     fn fill(&mut self, out: &mut Vec<T>) -> TaskResult<()> {
         self.task.check_killed()?;
-        Ok(self.sections.read_chunk(out)?)
+        self.sections.read_chunk(out)?;
+        meter::count(|task| task.records_read += out.len() as u64);
+        Ok(())
     }
 }
 

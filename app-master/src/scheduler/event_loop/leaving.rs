@@ -86,6 +86,7 @@ impl EventLoop {
 
     pub(super) fn lose_executor(&mut self, executor: ExecutorId, loss: &ExecutorLoss) {
         self.remove_executor(executor);
+        self.reporter.ledger().executor_lost(executor, loss, jiff::Timestamp::now());
         self.tasks.executor_lost(executor, loss).into_iter().for_each(|event| self.tell_dag(event));
     }
 

@@ -36,7 +36,7 @@ impl Wired {
         let backend = SchedulerBackend::new(BlockClient::new(None, None).into(), limits, settings, request);
         let fetch = move |task, location: BlockLocation| _ = fetches.send(Sent::FetchResult(task, location.executor));
         Self {
-            event_loop: EventLoop::new(backend, Events::channel().0, fetch),
+            event_loop: EventLoop::new(backend, Events::channel().0, crate::report::Reporter::unheard().into(), fetch),
             now: Instant::now(),
             sent,
             outbox,

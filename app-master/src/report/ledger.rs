@@ -1,0 +1,303 @@
+//! The driver's account of its jobs, stages and tasks. Like the schedulers, it is handed the time and does no I/O.
+
+use std::time::Duration;
+
+use foldhash::HashMap;
+use jiff::Timestamp;
+use stokehold_protocol::ContainerId;
+use stokehold_protocol::history::{Counts, Job, Metrics, Report, Stage, Task, Totals, WorkState};
+
+use super::outbox::{Outbox, Work};
+use super::sample::Sample;
+use super::task_rows::TaskRows;
+use crate::error::{Error, Result};
+use crate::ids::{ExecutorId, JobId, ShuffleId, StageId, TaskId};
+use crate::plan::Site;
+use crate::scheduler::{ExecutorLoss, TaskFailure};
+
+const JOBS_PER_REPORT: usize = 200;
+const STAGES_PER_REPORT: usize = 500;
+/// So many of a stage's tasks get a row each, however brief they are.
+const TASKS_LISTED: u64 = 256;
+
+/// What the DAG scheduler has decided about a stage.
+pub(crate) enum StageNews {
+    /// A job needs it as its last stage.
+    Result {
+        stage: StageId,
+        job: JobId,
+        site: Site,
+        tasks: usize,
+    },
+    /// Another stage waits for it.
+    Parent {
+        stage: StageId,
+        child: StageId,
+        writes: ShuffleId,
+        site: Site,
+        tasks: usize,
+    },
+    Planned {
+        stage: StageId,
+        operators: Vec<Site>,
+        reads: Vec<ShuffleId>,
+    },
+    /// An attempt at the partitions that are missing has begun.
+    Started {
+        stage: StageId,
+        missing: usize,
+    },
+    /// With no outcome, nothing needs it any more.
+    Ended {
+        stage: StageId,
+        outcome: Option<Result<()>>,
+    },
+}
+
+impl Work for Job {
+    type Row = Self;
+
+    fn row(&mut self) -> Self {
+        self.clone()
+    }
+}
+
+struct LiveStage {
+    row: Stage,
+    micros: Sample,
+    records: Sample,
+}
+
+impl LiveStage {
+    fn measured(&mut self) -> &mut Stage {
+        (self.row.task_micros, self.row.task_records) = (self.micros.spread(), self.records.spread());
+        &mut self.row
+    }
+}
+
+impl Work for LiveStage {
+    type Row = Stage;
+
+    fn row(&mut self) -> Stage {
+        self.measured().clone()
+    }
+}
+
+pub(crate) struct Ledger {
+    driver: ContainerId,
+    sequence: u64,
+    totals: Totals,
+    jobs: Outbox<Job>,
+    stages: Outbox<LiveStage>,
+    tasks: TaskRows,
+    /// The stage that last wrote each shuffle that can still be read.
+    writers: HashMap<ShuffleId, StageId>,
+}
+
+impl Ledger {
+    pub fn new(driver: ContainerId) -> Self {
+        let (jobs, stages) = (Outbox::new(JOBS_PER_REPORT), Outbox::new(STAGES_PER_REPORT));
+        let (sequence, totals, writers) = Default::default();
+        Self { driver, sequence, totals, jobs, stages, tasks: TaskRows::new(), writers }
+    }
+
+    pub fn job_started(&mut self, JobId(id): JobId, site: Site, now: Timestamp) {
+        let (stages, tasks, ended_at, error) = Default::default();
+        let (name, state) = (site.to_string(), WorkState::Running);
+        self.jobs.start(id, Job { id, name, state, started_at: now, ended_at, stages, tasks, error });
+        self.totals.jobs.total += 1;
+        self.totals.jobs.running += 1;
+    }
+
+    pub fn job_ended(&mut self, JobId(id): JobId, outcome: &Result<()>, now: Timestamp) {
+        let Some((mut job, announced)) = self.jobs.remove(id) else { return };
+        let (state, error) = verdict(outcome);
+        // Its killed tasks, and stages that other jobs share, end later.
+        (job.state, job.error, job.ended_at, job.stages.running, job.tasks.running) = (state, error, Some(now), 0, 0);
+        count_end(&mut self.totals.jobs, true, state);
+        self.jobs.push_ended(job, state, announced);
+    }
+
+    pub fn hear(&mut self, news: StageNews, now: Timestamp) {
+        match news {
+            StageNews::Result { stage, job, site, tasks } => self.add_stage(stage, job.0, site, tasks),
+            StageNews::Parent { stage, child, writes, site, tasks } => {
+                let Some(child) = self.stages.change(child.0) else { return };
+                add_parent(&mut child.row, stage);
+                let job = child.row.job;
+                if self.stages.get(stage.0).is_none() {
+                    self.writers.insert(writes, stage);
+                    self.add_stage(stage, job, site, tasks);
+                }
+            }
+            StageNews::Planned { stage, operators, reads } => {
+                let Some(LiveStage { row, .. }) = self.stages.change(stage.0) else { return };
+                row.operators = operators.iter().map(Site::to_string).collect();
+                row.parents.clear();
+                reads.iter().filter_map(|shuffle| self.writers.get(shuffle)).for_each(|&id| add_parent(row, id));
+            }
+            StageNews::Started { stage, missing } => self.stage_started(stage, missing as u64, now),
+            StageNews::Ended { stage, outcome } => self.stage_ended(stage, outcome, now),
+        }
+    }
+
+    pub fn shuffle_dropped(&mut self, shuffle: ShuffleId) {
+        self.writers.remove(&shuffle);
+    }
+
+    fn add_stage(&mut self, StageId(id): StageId, job: u64, site: Site, tasks: usize) {
+        let total = tasks as u64;
+        let row = Stage {
+            id,
+            job,
+            name: site.to_string(),
+            operators: Vec::new(),
+            parents: Vec::new(),
+            state: WorkState::Waiting,
+            attempts: 0,
+            started_at: None,
+            ended_at: None,
+            tasks: Counts { total, ..Counts::default() },
+            metrics: Metrics::default(),
+            task_micros: None,
+            task_records: None,
+            error: None,
+        };
+        self.stages.start(id, LiveStage { row, micros: Sample::default(), records: Sample::default() });
+        self.count(Some(job), |stages, tasks| (stages.total, tasks.total) = (stages.total + 1, tasks.total + total));
+    }
+
+    fn stage_started(&mut self, stage: StageId, missing: u64, now: Timestamp) {
+        let Some(LiveStage { row, .. }) = self.stages.change(stage.0) else { return };
+        let was_waiting = std::mem::replace(&mut row.state, WorkState::Running) == WorkState::Waiting;
+        row.attempts += 1;
+        row.started_at.get_or_insert(now);
+        // Partitions may be left from an earlier job, or have been lost since the last attempt.
+        let (job, done) = (row.job, row.tasks.total.saturating_sub(missing));
+        let before = std::mem::replace(&mut row.tasks.succeeded, done);
+        self.count(Some(job), |stages, tasks| {
+            stages.running += u64::from(was_waiting);
+            tasks.succeeded = tasks.succeeded + done - before;
+        });
+    }
+
+    fn stage_ended(&mut self, stage: StageId, outcome: Option<Result<()>>, now: Timestamp) {
+        let Some((mut stage, announced)) = self.stages.remove(stage.0) else { return };
+        let row = stage.measured();
+        let was_running = row.state == WorkState::Running;
+        // A stage that waited for one that failed is not to blame.
+        let outcome = outcome.filter(|outcome| was_running || outcome.is_ok());
+        let (state, error) = outcome.as_ref().map_or((WorkState::Stopped, None), verdict);
+        (row.state, row.error, row.ended_at, row.tasks.running) = (state, error, Some(now), 0);
+        self.count(Some(row.job), |stages, _| count_end(stages, was_running, state));
+        self.stages.push_ended(stage.row, state, announced);
+    }
+
+    pub fn task_started(&mut self, task: TaskId, stage: StageId, partition: usize, on: ExecutorId, now: Timestamp) {
+        self.tasks.start(Task {
+            id: task.0,
+            stage: stage.0,
+            partition: partition as u64,
+            executor: ContainerId { index: on.0 as u32, ..self.driver },
+            state: WorkState::Running,
+            started_at: now,
+            ended_at: None,
+            followers: 0,
+            metrics: Metrics::default(),
+            error: None,
+        });
+        let job = self.stages.change(stage.0).map(|stage| {
+            stage.row.tasks.running += 1;
+            stage.row.job
+        });
+        self.count(job, |_, tasks| tasks.running += 1);
+    }
+
+    pub fn task_ended(
+        &mut self,
+        task: TaskId,
+        failure: Option<&TaskFailure>,
+        metrics: Metrics,
+        run_time: Duration,
+        now: Timestamp,
+    ) {
+        let Some(mut task) = self.tasks.end(task.0, run_time, now) else { return };
+        let (state, error) = match failure {
+            None => (WorkState::Succeeded, None),
+            Some(TaskFailure::Killed) => (WorkState::Stopped, None),
+            Some(failure) => (WorkState::Failed, Some(failure.to_string())),
+        };
+        let row = &mut task.row;
+        let metrics = Metrics { time_micros: row.metrics.time_micros, ..metrics };
+        (row.state, row.error, row.metrics) = (state, error, metrics);
+        self.totals.metrics += metrics;
+
+        // A success counts only while its stage lacks a partition.
+        let mut counted = if state == WorkState::Succeeded { WorkState::Stopped } else { state };
+        let (mut job, mut may_share) = (None, false);
+        if let Some(LiveStage { row: stage, micros, records }) = self.stages.change(row.stage) {
+            if state == WorkState::Succeeded && stage.tasks.succeeded < stage.tasks.total {
+                counted = state;
+                micros.add(metrics.time_micros);
+                records.add(metrics.records_read);
+            }
+            count_end(&mut stage.tasks, true, counted);
+            stage.metrics += metrics;
+            (job, may_share) = (Some(stage.job), stage.tasks.succeeded > TASKS_LISTED);
+        }
+        self.count(job, |_, tasks| count_end(tasks, true, counted));
+        // One that was taken back before it started is not worth a row.
+        if task.announced || state != WorkState::Stopped || !run_time.is_zero() {
+            self.tasks.file(task, may_share);
+        }
+    }
+
+    pub fn executor_lost(&mut self, executor: ExecutorId, loss: &ExecutorLoss, now: Timestamp) {
+        let failure = if loss.counts { TaskFailure::ExecutorLost(loss.cause.clone()) } else { TaskFailure::Killed };
+        for task in self.tasks.running_on(executor.0 as u32) {
+            self.task_ended(TaskId(task), Some(&failure), Metrics::default(), Duration::MAX, now);
+        }
+        self.tasks.forget_executor(executor.0 as u32);
+    }
+
+    /// Changes the counts of stages and tasks, both in all and of a job that is still running.
+    fn count(&mut self, job: Option<u64>, change: impl Fn(&mut Counts, &mut Counts)) {
+        change(&mut self.totals.stages, &mut self.totals.tasks);
+        if let Some(job) = job.and_then(|job| self.jobs.change(job)) {
+            change(&mut job.stages, &mut job.tasks);
+        }
+    }
+
+    pub fn running_stages(&mut self) -> Vec<Stage> {
+        let stages = self.stages.live().map(|stage| &stage.row);
+        stages.filter(|stage| stage.state == WorkState::Running).take(20).cloned().collect()
+    }
+
+    /// What has changed since the last report, if anything.
+    pub fn take_report(&mut self) -> Option<Report> {
+        let (jobs, stages, tasks) = (self.jobs.take(), self.stages.take(), self.tasks.take());
+        self.sequence += 1;
+        let has_news = !(jobs.is_empty() && stages.is_empty() && tasks.is_empty());
+        has_news.then_some(Report { sequence: self.sequence, ui_url: None, totals: self.totals, jobs, stages, tasks })
+    }
+}
+
+fn verdict(outcome: &Result<()>) -> (WorkState, Option<String>) {
+    match outcome {
+        Ok(()) => (WorkState::Succeeded, None),
+        Err(Error::Cancelled) => (WorkState::Stopped, None),
+        Err(error) => (WorkState::Failed, Some(error.to_string())),
+    }
+}
+
+fn count_end(counts: &mut Counts, was_running: bool, state: WorkState) {
+    counts.running -= u64::from(was_running);
+    counts.succeeded += u64::from(state == WorkState::Succeeded);
+    counts.failed += u64::from(state == WorkState::Failed);
+}
+
+fn add_parent(stage: &mut Stage, StageId(parent): StageId) {
+    if let Err(place) = stage.parents.binary_search(&parent) {
+        stage.parents.insert(place, parent);
+    }
+}
