@@ -17,7 +17,7 @@ use crate::document;
 use crate::interrupts::Interrupts;
 
 pub async fn manager(args: ManagerArgs) -> anyhow::Result<()> {
-    start_logging("info");
+    start_logging("info")?;
     let mut interrupts = Interrupts::listen()?;
     stokehold_agent::hide_secrets();
     // Every agent and container holds a connection, and the usual soft limit is 1,024.
@@ -55,7 +55,7 @@ async fn reload(path: &Path, mut offered: Option<Vec<u8>>, reloader: Reloader) {
 
 pub async fn agent(args: AgentArgs) -> anyhow::Result<()> {
     let lifeline = args.owned.lifeline;
-    start_logging(if lifeline { "error" } else { "info" });
+    start_logging(if lifeline { "error" } else { "info" })?;
     let mut interrupts = Interrupts::listen()?;
     let name = match args.name {
         Some(name) => name,
@@ -107,7 +107,7 @@ pub async fn agent(args: AgentArgs) -> anyhow::Result<()> {
 }
 
 pub async fn pod_agent(options: stokehold_agent::pod_agent::Options) -> anyhow::Result<()> {
-    start_logging("info");
+    start_logging("info")?;
     let mut interrupts = Interrupts::listen()?;
     tokio::select! {
         failure = stokehold_agent::pod_agent::run(options) => failure,
@@ -115,11 +115,17 @@ pub async fn pod_agent(options: stokehold_agent::pod_agent::Options) -> anyhow::
     }
 }
 
-/// Logs to standard error, at `level` unless `STOKE_LOG` says otherwise.
-pub fn start_logging(level: &str) {
+/// Logs to standard error, at `level` unless `STOKE_LOG` says otherwise, in the format of `STOKE_LOG_FORMAT`.
+pub fn start_logging(level: &str) -> anyhow::Result<()> {
     let filter = EnvFilter::try_from_env("STOKE_LOG").unwrap_or_else(|_| EnvFilter::new(level));
     let logger = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(std::io::stderr);
-    logger.with_ansi(std::io::stderr().is_terminal()).log_internal_errors(false).init();
+    let logger = logger.log_internal_errors(false);
+    match std::env::var("STOKE_LOG_FORMAT").unwrap_or_default().to_lowercase().as_str() {
+        "" | "text" => logger.with_ansi(std::io::stderr().is_terminal()).init(),
+        "json" => logger.json().flatten_event(true).init(),
+        other => anyhow::bail!("STOKE_LOG_FORMAT must be text or json, not {other:?}"),
+    }
+    Ok(())
 }
 
 fn default_data(name: &str) -> anyhow::Result<PathBuf> {

@@ -37,6 +37,14 @@ const EXAMPLES: &[(&str, &[(&str, &str)])] = &[
     ("list", &[("stoke list --state failed --limit 10", "The last ten failures")]),
     ("nodes", &[("stoke nodes --json", "Every node, for scripts")]),
     ("queues", &[("stoke queues --json", "Every queue, for scripts")]),
+    (
+        "drain",
+        &[
+            ("stoke drain worker-3", "Empty a node, and wait until it is"),
+            ("stoke drain worker-3 --undo", "Open it again"),
+        ],
+    ),
+    ("token", &[("stoke token create etl --queue batch", "A user's token, for one queue")]),
     ("example", &[("stoke example wordcount README.md", "Count words without a cluster")]),
     ("local", &[("stoke local --nodes 3 --data cluster", "Three nodes, with a history that outlasts them")]),
     ("manager", &[("stoke manager --listen 0.0.0.0:7337 --config manager.yaml", "Let other hosts join")]),

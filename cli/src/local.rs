@@ -1,6 +1,7 @@
 //! `stoke local`: a manager in this process, and agents that end with it.
 
 use std::ffi::OsStr;
+use std::io::IsTerminal;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::Path;
 use std::process::Stdio;
@@ -49,7 +50,7 @@ impl Tethered {
 
 pub async fn local(args: LocalArgs) -> anyhow::Result<()> {
     let lifeline = args.owned.lifeline;
-    start_logging(if lifeline { "error" } else { "info" });
+    start_logging(if lifeline { "error" } else { "info" })?;
     let mut interrupts = Interrupts::listen()?;
     stokehold_agent::hide_secrets();
     let temporary;
@@ -71,6 +72,8 @@ pub async fn local(args: LocalArgs) -> anyhow::Result<()> {
     };
     let manager = Manager::open(options).await?;
     let url = format!("http://{}", connectable(manager.address()));
+    // A ticket is as good as the token for some minutes, so it is kept out of log files.
+    let ticket = std::io::stderr().is_terminal().then(|| format!("#ticket={}", manager.admin_ticket()));
     let mut agents = (1..=args.nodes)
         .map(|number| start_agent(&args, &format!("node-{number}"), data, &url, manager.admin_token()))
         .collect::<anyhow::Result<Vec<_>>>()?;
@@ -86,7 +89,8 @@ pub async fn local(args: LocalArgs) -> anyhow::Result<()> {
         if lifeline {
             println!("{url}");
         } else {
-            to_stderr!("The cluster is ready, until Ctrl-C. In another terminal:");
+            to_stderr!("The cluster is ready, until Ctrl-C. Its pages are at {url}/{}", ticket.unwrap_or_default());
+            to_stderr!("In another terminal:");
             println!("export STOKE_URL={url}");
             token_file.iter().for_each(|file| println!("export STOKE_TOKEN=$(cat {})", shell_quoted(file)));
         }

@@ -15,6 +15,7 @@ use crate::cluster::{Action, App, Cluster, Effects, Rules, Time};
 use crate::launcher::Launcher;
 use crate::signals::{Listener, Signals};
 use crate::store::{Store, StoreError};
+use crate::telemetry::Telemetry;
 
 /// The most requests in one turn, so that a flood cannot hold back a commit.
 const BATCH: usize = 1024;
@@ -31,6 +32,7 @@ pub struct State {
     pub cluster: Cluster,
     pub store: Store,
     pub now: Time,
+    pub telemetry: Telemetry,
 }
 
 impl State {
@@ -78,7 +80,11 @@ impl Control {
         }
         let (requests, inbox) = mpsc::channel();
         let signals = Signals::default();
-        let mut turns = Loop { state: State { cluster, store, now }, launcher, signals: signals.clone() };
+        let mut turns = Loop {
+            state: State { cluster, store, now, telemetry: Telemetry::default() },
+            launcher,
+            signals: signals.clone(),
+        };
         // The launcher must know what should be running before any agent asks it.
         turns.turn(Vec::new())?;
         turns.state.store.take_into_use()?;
@@ -182,10 +188,13 @@ impl Loop {
 
     fn turn(&mut self, requests: Vec<Request>) -> anyhow::Result<()> {
         let answers: Vec<Answer> = requests.into_iter().map(|request| request(&mut self.state)).collect();
-        let State { cluster, store, now } = &mut self.state;
+        let State { cluster, store, now, telemetry } = &mut self.state;
+        let started = Instant::now();
         let effects = cluster.advance(*now);
+        let deciding = started.elapsed();
         // Memory is now ahead of the disk. If that cannot be mended, the only safe course is a restart from the disk.
         store.save(cluster, &effects).context("cannot write to the store")?;
+        telemetry.observe(cluster, &effects, deciding, started.elapsed() - deciding, *now);
         self.carry_out(effects);
         answers.into_iter().for_each(|answer| answer(&self.state));
         Ok(())
@@ -212,9 +221,6 @@ impl Loop {
             self.signals.notify(&Topic::Container(id));
         }
         for id in effects.apps {
-            if let Some(state) = cluster.app(id).map(App::state).filter(|state| state.is_final()) {
-                tracing::info!(app = %id, %state, "application ended");
-            }
             cluster.forget_if_ended(id);
             self.signals.notify(&Topic::App(id));
         }

@@ -20,6 +20,7 @@ mod signals;
 mod spark_adapter;
 mod store;
 mod submission;
+mod telemetry;
 mod tls;
 mod tokens;
 
@@ -33,6 +34,7 @@ use stokehold_protocol::{ArtifactFolder, DataFolder};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 
+use api::Sessions;
 pub use config::Config;
 use control::Control;
 use history::Histories;
@@ -58,6 +60,7 @@ struct Services {
     settings: watch::Sender<Settings>,
     control: Control,
     tokens: Tokens,
+    sessions: Sessions,
     artifacts: ArtifactFolder,
     logs: Logs,
     histories: Histories,
@@ -123,6 +126,7 @@ impl Manager {
         let is_generated = token.is_none();
         let admin = token.map_or_else(|| data.token("token"), Ok)?;
         let tokens = Tokens::new(admin, &store.signing_key()?)?;
+        let sessions = Sessions::new(&store.signing_key()?);
         store.tokens()?.into_iter().for_each(|(hash, token)| tokens.admit(hash, token));
         let artifacts = ArtifactFolder::open(&data.path().join("artifacts")).context("cannot open the artifacts")?;
         let agents = Arc::new(AgentLauncher::new(tokens.clone()));
@@ -143,6 +147,7 @@ impl Manager {
             settings,
             control,
             tokens,
+            sessions,
             artifacts,
             logs,
             histories: Histories::new(data.path().join("logs")),
@@ -163,6 +168,11 @@ impl Manager {
 
     pub fn admin_token(&self) -> &str {
         self.services.tokens.admin()
+    }
+
+    /// Signs a browser in as the admin, for some minutes, if it follows `#ticket=` in a link to the pages.
+    pub fn admin_ticket(&self) -> String {
+        self.services.sessions.ticket(self.admin_token())
     }
 
     /// Answers requests until the store fails. Dropping the future is as safe as any crash.

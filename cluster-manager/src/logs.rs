@@ -80,6 +80,13 @@ impl Logs {
         spawn_blocking(read).await?
     }
 
+    pub async fn length(&self, id: ContainerId, stream: Stream) -> io::Result<u64> {
+        match tokio::fs::metadata(self.path(id, stream)).await {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(0),
+            found => Ok(found?.len()),
+        }
+    }
+
     pub fn listen(&self, id: ContainerId, stream: Stream) -> Listener<(ContainerId, Stream)> {
         self.grown.listen((id, stream))
     }

@@ -43,12 +43,14 @@ pub struct Exit {
     /// The last lines of the program's standard error.
     #[serde(default)]
     pub last_lines: String,
+    /// The most resident memory that the program used.
+    pub peak_memory: Option<Memory>,
 }
 
 impl Exit {
     /// An end for which there is no exit status.
     pub fn new(cause: ExitCause, message: impl Into<String>) -> Self {
-        Self { cause, code: None, signal: None, message: message.into(), last_lines: String::new() }
+        Self { cause, code: None, signal: None, message: message.into(), last_lines: String::new(), peak_memory: None }
     }
 
     /// A kill at the memory limit, with the remedy.

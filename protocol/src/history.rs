@@ -2,8 +2,6 @@
 //!
 //! Every row is stated whole and replaces the row with its id. A driver may leave rows out: its totals stay exact.
 
-use std::fmt;
-
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 

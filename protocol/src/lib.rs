@@ -72,8 +72,8 @@ pub use quantity::{Cpu, Memory, Span};
 pub use resources::{Bound, Extended, Resources, Usage};
 pub use spec::{ContainerSpec, ExecutorRange, FileSpec, Runtime, Spec, SpecError, read_json};
 pub use status::{
-    AppState, Application, Artifact, Container, ContainerState, ErrorBody, Node, NodeState, Page, Queue, QueueOrder,
-    Role,
+    AppState, Application, Artifact, Container, ContainerState, ErrorBody, Event, Node, NodeState, Page, Queue,
+    QueueOrder, Role,
 };
 pub use supervision::{Attachment, BOOTSTRAP_TOKEN, Claim, Heartbeat, Instruction, Jvm, LaunchSpec, LogLength, Stream};
 pub use text::OsText;

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{AppId, Bound, ContainerId, Digest, NodeName, Platform, Resources, Usage};
+use crate::{AppId, Bound, ContainerId, Digest, ExitCause, Memory, NodeName, Platform, Resources, Usage};
 
 /// Declares an enum whose variants are shown as they are written on the wire.
 macro_rules! word_enum {
@@ -143,6 +143,39 @@ pub struct Container {
     pub pod: Option<String>,
     pub exit_code: Option<i32>,
     pub signal: Option<i32>,
+    /// Why it ended.
+    pub cause: Option<ExitCause>,
+    /// The most resident memory that its program was seen to use.
+    pub peak_memory: Option<Memory>,
+    #[cfg_attr(feature = "utoipa", schema(value_type = String, format = DateTime))]
+    pub placed_at: Timestamp,
+    #[cfg_attr(feature = "utoipa", schema(value_type = Option<String>, format = DateTime))]
+    pub started_at: Option<Timestamp>,
+    #[cfg_attr(feature = "utoipa", schema(value_type = Option<String>, format = DateTime))]
+    pub ended_at: Option<Timestamp>,
+}
+
+impl Container {
+    /// Whether it has ended, neither by succeeding nor because it was no longer needed.
+    pub fn ended_badly(&self) -> bool {
+        !matches!(
+            (self.cause, self.exit_code),
+            (None | Some(ExitCause::Stopped), _) | (Some(ExitCause::Exited), Some(0))
+        )
+    }
+}
+
+/// Something that happened to an application.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct Event {
+    #[cfg_attr(feature = "utoipa", schema(value_type = String, format = DateTime))]
+    pub at: Timestamp,
+    pub container: Option<ContainerId>,
+    /// Worded to follow the container's id, if there is one.
+    pub message: String,
+    pub is_trouble: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::status::word_enum;
-use crate::{ContainerId, Digest, FileUrl, NodeName, OsText, Resources, Role, Runtime, Span};
+use crate::{ContainerId, Digest, FileUrl, Memory, NodeName, OsText, Resources, Role, Runtime, Span};
 
 /// The variable that holds a supervisor's one-time token. It is not a flag, because anybody can read a command line.
 pub const BOOTSTRAP_TOKEN: &str = "STOKE_BOOTSTRAP_TOKEN";
@@ -82,7 +82,7 @@ pub struct Attachment {
 /// A sign of life.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Heartbeat {
     /// The program's process id, once it has started.
     pub pid: Option<u32>,
@@ -90,6 +90,8 @@ pub struct Heartbeat {
     pub stopping: bool,
     /// Whether to hold the reply until the container should begin to stop, or for some seconds.
     pub wait: bool,
+    /// The most resident memory that the program has used so far.
+    pub peak_memory: Option<Memory>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

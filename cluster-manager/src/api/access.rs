@@ -21,7 +21,7 @@ impl FromRequestParts<Shared> for Caller {
     }
 }
 
-fn bearer_token(headers: &HeaderMap) -> ApiResult<&str> {
+pub fn bearer_token(headers: &HeaderMap) -> ApiResult<&str> {
     let value = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
     let token = value.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| token.trim());
     let problem = "a token is needed: send the header Authorization: Bearer TOKEN";

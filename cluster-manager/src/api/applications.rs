@@ -3,7 +3,7 @@
 use axum::Json;
 use axum::extract::{Path, Query, State};
 use serde::Deserialize;
-use stokehold_protocol::{AppId, AppState, Application, ErrorBody, Grant, Page, Role, Wish};
+use stokehold_protocol::{AppId, Application, ErrorBody, Grant, Page, Role, Wish};
 use utoipa::IntoParams;
 
 use super::access::User;
@@ -12,6 +12,7 @@ use super::{Shared, page, page_size};
 use crate::cluster::Refusal;
 use crate::control::{self, Topic};
 use crate::launch_spec;
+use crate::store::Filter;
 use crate::tokens::Caller;
 
 pub fn shown(state: &control::State, id: AppId) -> ApiResult<Application> {
@@ -21,7 +22,6 @@ pub fn shown(state: &control::State, id: AppId) -> ApiResult<Application> {
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub struct ListQuery {
-    state: Option<AppState>,
     /// The `next` of the page before.
     after: Option<AppId>,
     /// From 1 to 1000; 100 by default.
@@ -29,23 +29,29 @@ pub struct ListQuery {
 }
 
 /// Lists applications, newest first. A user sees only their own.
-#[utoipa::path(get, path = "/api/v1/applications", params(ListQuery),
+#[utoipa::path(get, path = "/api/v1/applications", params(Filter, ListQuery),
     responses((status = 200, body = Page<Application>), (status = "4XX", body = ErrorBody)))]
 pub async fn list(
     user: User,
     State(services): State<Shared>,
+    Query(filter): Query<Filter>,
     Query(query): Query<ListQuery>,
 ) -> ApiResult<Json<Page<Application>>> {
-    let limit = page_size(query.limit, 100)?;
+    find(&services, user, filter, query.after, page_size(query.limit, 100)?).await.map(Json)
+}
+
+pub async fn find(
+    services: &Shared,
+    user: User,
+    filter: Filter,
+    after: Option<AppId>,
+    limit: u32,
+) -> ApiResult<Page<Application>> {
     let look = move |state: &control::State| -> ApiResult<Vec<Application>> {
-        state
-            .store
-            .list(user.confined_to(), query.state, query.after, limit + 1)?
-            .into_iter()
-            .map(|id| shown(state, id))
-            .collect()
+        let ids = state.store.list(user.confined_to(), &filter, after, limit + 1)?;
+        ids.into_iter().map(|id| shown(state, id)).collect()
     };
-    Ok(Json(page(services.control.read(look).await??, limit, |app| app.id.to_string())))
+    Ok(page(services.control.read(look).await??, limit, |app| app.id.to_string()))
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -37,10 +37,14 @@ pub async fn heartbeat(
     caller: Caller,
     State(services): State<Shared>,
     Path(id): Path<ContainerId>,
-    Json(Heartbeat { pid, stopping, wait }): Json<Heartbeat>,
+    Json(Heartbeat { pid, stopping, wait, peak_memory }): Json<Heartbeat>,
 ) -> ApiResult<Json<Instruction>> {
     caller.must_be(Caller::Container(id))?;
-    services.control.change(move |state| state.cluster.heartbeat(id, pid, state.now)).await??;
+    let hear = move |state: &mut control::State| {
+        state.cluster.note_memory(id, peak_memory);
+        state.cluster.heartbeat(id, pid, state.now)
+    };
+    services.control.change(hear).await??;
     let look = move |state: &control::State| state.cluster.live_container(id).map(|container| container.stop.is_some());
     let news = |stop: &Result<bool, _>| stop.as_ref().map_or(true, |stop| !wait || (*stop && !stopping));
     let stop = services.control.poll(Topic::Container(id), services.config().hold(), look, news).await??;

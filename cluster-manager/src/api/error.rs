@@ -81,8 +81,8 @@ impl From<std::io::Error> for ApiError {
 
 /// Gives axum's own refusals (an unknown route, a bad path, query or body) the same shape as ours.
 pub async fn as_json(response: Response) -> Response {
-    let is_json = response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == "application/json");
-    if is_json || !response.status().is_client_error() {
+    let is_ours = |kind: &HeaderValue| kind == "application/json" || kind.as_bytes().starts_with(b"text/html");
+    if response.headers().get(header::CONTENT_TYPE).is_some_and(is_ours) || !response.status().is_client_error() {
         return response;
     }
     let (mut head, body) = response.into_parts();

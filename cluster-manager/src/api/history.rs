@@ -95,7 +95,7 @@ async fn read<T: Send + 'static>(
 #[into_params(parameter_in = Query)]
 pub struct AttemptQuery {
     /// The latest by default.
-    attempt: Option<u32>,
+    pub attempt: Option<u32>,
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -113,9 +113,9 @@ pub struct WorkQuery {
 }
 
 impl WorkQuery {
-    fn selection(&self, owner: Option<u64>) -> Result<Selection, SpecError> {
+    pub fn selection(&self, owner: Option<u64>, usual: Order) -> Result<Selection, SpecError> {
         let after = self.after.as_deref().map(str::parse).transpose().map_err(|why| SpecError::new("after", why))?;
-        let (state, order, limit) = (self.state, self.order.unwrap_or_default(), page_size(self.limit, 100)?);
+        let (state, order, limit) = (self.state, self.order.unwrap_or(usual), page_size(self.limit, 100)?);
         Ok(Selection { owner, state, order, after, limit })
     }
 }
@@ -156,7 +156,7 @@ pub async fn list_jobs(
     Query(AttemptQuery { attempt }): Query<AttemptQuery>,
     Query(query): Query<WorkQuery>,
 ) -> ApiResult<Json<Page<Job>>> {
-    let selection = query.selection(None)?;
+    let selection = query.selection(None, Order::Newest)?;
     read(caller, &services, id, attempt, move |reader| reader.list(selection)).await.map(Json)
 }
 
@@ -186,7 +186,7 @@ pub async fn list_stages(
     Query(JobQuery { job }): Query<JobQuery>,
     Query(query): Query<WorkQuery>,
 ) -> ApiResult<Json<Page<Stage>>> {
-    let selection = query.selection(job)?;
+    let selection = query.selection(job, Order::Newest)?;
     read(caller, &services, id, attempt, move |reader| reader.list(selection)).await.map(Json)
 }
 
@@ -216,6 +216,6 @@ pub async fn list_tasks(
     Query(StageQuery { stage }): Query<StageQuery>,
     Query(query): Query<WorkQuery>,
 ) -> ApiResult<Json<Page<Task>>> {
-    let selection = query.selection(stage)?;
+    let selection = query.selection(stage, Order::Newest)?;
     read(caller, &services, id, attempt, move |reader| reader.list(selection)).await.map(Json)
 }

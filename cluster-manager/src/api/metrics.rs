@@ -1,49 +1,96 @@
-//! Prometheus metrics, read off the state at each scrape.
+//! Prometheus metrics: gauges read off the state at each scrape, and what `telemetry` has counted.
 
 use std::sync::atomic::AtomicU64;
 
 use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
+use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
-use stokehold_protocol::{AppState, NodeState, Resources};
+use stokehold_protocol::{AppState, Bound, Node, NodeState, Queue, Resources};
 
 use super::Shared;
-use super::access::Admin;
+use super::access::User;
 use super::error::ApiResult;
 use crate::control;
 
-type ByState = Family<[(&'static str, &'static str); 1], Gauge<f64, AtomicU64>>;
+type Labels = Vec<(&'static str, String)>;
 
-pub async fn metrics(_: Admin, State(services): State<Shared>) -> ApiResult<impl IntoResponse> {
+/// Any user may see nodes and queues, so Prometheus needs no admin's token.
+pub async fn metrics(_: User, State(services): State<Shared>) -> ApiResult<impl IntoResponse> {
     let registry = services.control.read(measure).await?;
     let mut text = String::new();
-    prometheus_client::encoding::text::encode(&mut text, &registry).expect("writing to a string cannot fail");
-    Ok(([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text))
+    prometheus_client::encoding::prometheus_text::encode(&mut text, &registry)
+        .expect("writing to a string cannot fail");
+    Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))
 }
 
 fn measure(state: &control::State) -> Registry {
     let mut registry = Registry::with_prefix("stokehold");
-    let mut gauge = |name: &str, help: &str, values: Vec<(&'static str, f64)>| {
-        let family = ByState::default();
-        for (state, value) in values {
-            family.get_or_create(&[("state", state)]).set(value);
-        }
-        registry.register(name, help, family);
-    };
-    let nodes: Vec<_> = state.cluster.show_nodes(None, state.now).collect();
-    let apps_in = |wanted: &AppState| state.cluster.apps().filter(|app| app.state() == *wanted).count() as f64;
-    let nodes_in = |wanted: &NodeState| nodes.iter().filter(|node| node.state == *wanted).count() as f64;
+    state.telemetry.register(&mut registry);
+    let apps_in = |wanted: AppState| state.cluster.apps().filter(|app| app.state() == wanted).count() as f64;
     let unfinished = AppState::ALL.iter().filter(|state| !state.is_final());
-    gauge("applications", "Unfinished applications", unfinished.map(|s| (s.as_str(), apps_in(s))).collect());
-    gauge("nodes", "Known nodes", NodeState::ALL.iter().map(|s| (s.as_str(), nodes_in(s))).collect());
+    gauge(&mut registry, "applications", "Unfinished applications", unfinished.map(|s| (by_state(s), apps_in(*s))));
+    measure_nodes(&mut registry, &Vec::from_iter(state.cluster.show_nodes(None, state.now)));
+    measure_queues(&mut registry, &state.cluster.show_queues(state.now));
+    registry
+}
+
+fn measure_nodes(registry: &mut Registry, nodes: &[Node]) {
+    let nodes_in = |wanted: NodeState| nodes.iter().filter(move |node| node.state == wanted);
+    gauge(registry, "nodes", "Known nodes", NodeState::ALL.iter().map(|s| (by_state(s), nodes_in(*s).count() as f64)));
+    let ages = nodes.iter().filter(|node| node.state != NodeState::Lost).map(|node| node.heartbeat_age_ms);
+    let oldest = [(Labels::new(), ages.max().unwrap_or(0) as f64 / 1000.0)];
+    gauge(registry, "heartbeat_age_seconds", "The longest silence of a node that is not yet lost", oldest);
 
     let booked: Resources = nodes.iter().map(|node| &node.booked).sum();
-    let ready = nodes.iter().filter(|node| node.state == NodeState::Ready);
-    let room = [("booked", booked), ("free", ready.map(|node| &node.capacity - &node.booked).sum())];
-    gauge("cpu_cores", "The nodes' CPU", room.clone().map(|(state, size)| (state, size.cpu.0 as f64 / 1000.0)).into());
-    gauge("memory_bytes", "The nodes' memory", room.map(|(state, size)| (state, size.memory.0 as f64)).into());
-    registry
+    let free: Resources = nodes_in(NodeState::Ready).map(|node| &node.capacity - &node.booked).sum();
+    room(registry, "", "The nodes'", &[(by_state("booked"), whole(&booked)), (by_state("free"), whole(&free))]);
+}
+
+fn measure_queues(registry: &mut Registry, queues: &[Queue]) {
+    let of = |queue: &Queue, name, value: &str| vec![("queue", queue.name.clone()), (name, value.to_owned())];
+    let counts = queues.iter().flat_map(|queue| {
+        [("queued", queue.queued), ("running", queue.running)].map(|(state, n)| (of(queue, "state", state), n.into()))
+    });
+    gauge(registry, "queue_applications", "Applications in a queue and those below it", counts);
+    let amounts = queues.iter().flat_map(|queue| {
+        [("booked", whole(&queue.booked)), ("guarantee", queue.guarantee.clone()), ("cap", queue.cap.clone())]
+            .map(|(kind, amount)| (of(queue, "kind", kind), amount))
+    });
+    room(registry, "queue_", "A queue's", &Vec::from_iter(amounts));
+
+    let (cpu, memory) = <(Family<Labels, Counter<f64, AtomicU64>>, Family<Labels, Counter<f64, AtomicU64>>)>::default();
+    for Queue { name, usage, .. } in queues {
+        let labels = vec![("queue", name.clone())];
+        cpu.get_or_create(&labels).inc_by(usage.core_seconds);
+        memory.get_or_create(&labels).inc_by(usage.memory_gib_seconds * f64::from(1 << 30));
+    }
+    registry.register("queue_core_seconds", "The CPU that a queue has held, over time", cpu);
+    registry.register("queue_memory_byte_seconds", "The memory that a queue has held, over time", memory);
+}
+
+fn whole(amount: &Resources) -> Bound {
+    Bound { cpu: Some(amount.cpu), memory: Some(amount.memory), ..Bound::default() }
+}
+
+fn room(registry: &mut Registry, prefix: &str, whose: &str, amounts: &[(Labels, Bound)]) {
+    let cpu = amounts.iter().filter_map(|(labels, amount)| Some((labels.clone(), amount.cpu?.0 as f64 / 1000.0)));
+    gauge(registry, &format!("{prefix}cpu_cores"), &format!("{whose} CPU"), cpu);
+    let memory = amounts.iter().filter_map(|(labels, amount)| Some((labels.clone(), amount.memory?.0 as f64)));
+    gauge(registry, &format!("{prefix}memory_bytes"), &format!("{whose} memory"), memory);
+}
+
+fn by_state(state: impl ToString) -> Labels {
+    vec![("state", state.to_string())]
+}
+
+fn gauge(registry: &mut Registry, name: &str, help: &str, values: impl IntoIterator<Item = (Labels, f64)>) {
+    let family = Family::<Labels, Gauge<f64, AtomicU64>>::default();
+    for (labels, value) in values {
+        family.get_or_create(&labels).set(value);
+    }
+    registry.register(name, help, family);
 }

@@ -7,6 +7,7 @@ mod backup;
 mod containers;
 mod drivers;
 mod error;
+mod events;
 mod history;
 mod livy;
 mod logs;
@@ -30,6 +31,7 @@ use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouterExt};
 use utoipa_axum::routes;
 
 use crate::Services;
+pub use pages::Sessions;
 
 type Shared = Arc<Services>;
 
@@ -49,6 +51,7 @@ pub fn router(services: Shared) -> Router {
             routes!(history::show_history, history::report_history)
                 .layer(DefaultBodyLimit::max(history::MAX_REPORT_BYTES)),
         )
+        .routes(routes!(events::list_events))
         .routes(routes!(history::list_jobs))
         .routes(routes!(history::show_job))
         .routes(routes!(history::list_stages))
@@ -73,7 +76,7 @@ pub fn router(services: Shared) -> Router {
     let scheme = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     document.components.get_or_insert_default().add_security_scheme("token", scheme);
     router
-        .route("/", get(pages::applications))
+        .merge(pages::router())
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
         .route("/metrics", get(metrics::metrics))
@@ -83,6 +86,7 @@ pub fn router(services: Shared) -> Router {
         })
         .layer(middleware::map_response(error::as_json))
         .layer(middleware::from_fn(versions::check))
+        .layer(middleware::from_fn_with_state(services.clone(), pages::for_browsers))
         .with_state(services)
 }
 
@@ -102,4 +106,10 @@ fn page<T>(mut items: Vec<T>, limit: u32, cursor: impl Fn(&T) -> String) -> Page
     let more = items.len() > limit as usize;
     items.truncate(limit as usize);
     Page { next: items.last().filter(|_| more).map(cursor), items }
+}
+
+/// Makes a page of a whole list. Its cursor is how many items come before the next.
+fn page_at<T>(items: Vec<T>, after: Option<u32>, limit: u32) -> Page<T> {
+    let skipped = after.unwrap_or(0);
+    page(items.into_iter().skip(skipped as usize).collect(), limit, |_| (skipped + limit).to_string())
 }

@@ -138,6 +138,10 @@ impl App {
         &self.submission.spec
     }
 
+    pub fn name(&self) -> &str {
+        self.spec().name.as_deref().unwrap_or_else(|| self.spec().program_name())
+    }
+
     pub fn queue_name(&self) -> &str {
         self.spec().queue.as_deref().unwrap_or(DEFAULT_QUEUE)
     }

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use stokehold_protocol::{ContainerId, ContainerState, ExecutorGroup, Exit, ExitCause, NodeName, Resources, Role};
+use stokehold_protocol::{
+    ContainerId, ContainerState, ExecutorGroup, Exit, ExitCause, Memory, NodeName, Resources, Role,
+};
 
 use super::{Hindrance, Notice, Time};
 
@@ -22,6 +24,9 @@ pub struct Container {
     pub claim: Option<String>,
     pub pid: Option<u32>,
     pub started_at: Option<Time>,
+    pub ended_at: Option<Time>,
+    /// Heartbeats raise it without a write.
+    pub peak_memory: Option<Memory>,
     #[serde(skip)]
     pub hindrance: Option<Hindrance>,
     pub notice: Option<Notice>,
@@ -32,7 +37,8 @@ pub struct Container {
 
 impl Container {
     pub fn new(id: ContainerId, node: NodeName, resources: Resources, group: Option<ExecutorGroup>, now: Time) -> Self {
-        let (external, claim, pid, started_at, hindrance, notice, stop, exit) = Default::default();
+        let (external, claim, pid, started_at, ended_at, peak_memory, hindrance, notice, stop, exit) =
+            Default::default();
         Self {
             id,
             node,
@@ -43,6 +49,8 @@ impl Container {
             claim,
             pid,
             started_at,
+            ended_at,
+            peak_memory,
             hindrance,
             notice,
             stop,

@@ -97,6 +97,16 @@ pub struct Effects {
     pub nodes: BTreeSet<NodeName>,
     pub queues: BTreeSet<QueueId>,
     pub actions: Vec<Action>,
+    pub milestones: Vec<Milestone>,
+}
+
+/// What is counted and logged.
+#[derive(Debug, Clone, Copy)]
+pub enum Milestone {
+    /// For the first time.
+    Admitted(AppId),
+    Started(ContainerId),
+    Ended(ContainerId),
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,8 +1,8 @@
 //! A container's life, from its claim to its end.
 
-use stokehold_protocol::{ContainerId, Exit, ExitCause, NoticeCause, Role, Span};
+use stokehold_protocol::{ContainerId, Exit, ExitCause, Memory, NoticeCause, Role, Span};
 
-use super::{Action, Cluster, Container, Refusal, Time, Timer};
+use super::{Action, Cluster, Container, Milestone, Refusal, Time, Timer};
 
 /// How sure the manager is that a container's program no longer runs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -35,9 +35,16 @@ impl Cluster {
             if container.role() == Role::Driver {
                 self.app_mut(id.app).record.streak = Default::default();
             }
+            self.effects.milestones.push(Milestone::Started(id));
         }
         self.timers.set(Timer::ContainerSilent(id), now + self.rules.heartbeat);
         Ok(())
+    }
+
+    pub fn note_memory(&mut self, id: ContainerId, peak: Option<Memory>) {
+        if self.live_container(id).is_ok_and(|container| container.peak_memory < peak) {
+            self.apps.entry(id.app).and_modify(|app| app.container_mut(id).peak_memory = peak);
+        }
     }
 
     /// Asks a live container to stop. One that nobody has claimed ends at once, since its claim will be refused. So does
@@ -76,7 +83,9 @@ impl Cluster {
             _ => {}
         }
         let (node, role, external) = (container.node.clone(), container.role(), container.external);
-        self.alter(id, |container| container.exit = Some(exit.clone()));
+        self.note_memory(id, exit.peak_memory);
+        self.alter(id, |container| (container.exit, container.ended_at) = (Some(exit.clone()), Some(now)));
+        self.effects.milestones.push(Milestone::Ended(id));
         if self.container(id).is_some_and(Container::was_failed_by_its_node) {
             self.app_mut(id.app).shunned.insert(node.clone());
         }

@@ -19,11 +19,11 @@ pub(super) fn version_of(content: &impl Serialize) -> String {
 impl Cluster {
     /// Shows an application of this cluster, or an ended one from the store.
     pub fn show_app(&self, app: &App, now: Time) -> wire::Application {
-        let (spec, record, state) = (app.spec(), &app.record, app.state());
+        let (record, state) = (&app.record, app.state());
         let exit = app.driver().and_then(|driver| driver.exit.as_ref()).filter(|_| state.is_final());
         let shown = wire::Application {
             id: app.id,
-            name: spec.name.clone().unwrap_or_else(|| spec.program_name().to_owned()),
+            name: app.name().to_owned(),
             queue: app.queue_name().to_owned(),
             owner: app.submission.owner.clone(),
             state,
@@ -59,6 +59,11 @@ impl Cluster {
                 .map(|prefix| format!("{prefix}-{}", container.id)),
             exit_code: container.exit.as_ref().and_then(Exit::shell_code),
             signal: container.exit.as_ref().and_then(|exit| exit.signal),
+            cause: container.exit.as_ref().map(|exit| exit.cause),
+            peak_memory: container.peak_memory,
+            placed_at: container.placed_at.timestamp(),
+            started_at: container.started_at.map(Time::timestamp),
+            ended_at: container.ended_at.map(Time::timestamp),
         }
     }
 

@@ -16,7 +16,7 @@ use stokehold_protocol::history::Report;
 use stokehold_protocol::{AppId, ContainerId};
 use tokio::task::spawn_blocking;
 
-pub use read::{Order, Reader, Selection};
+pub use read::{Order, Reader, Scope, Selection, TaskSpan};
 pub use row::Row;
 
 const SCHEMA: &str = include_str!("schema.sql");
@@ -59,6 +59,8 @@ impl Histories {
             let mut connection = Connection::open(&path)?;
             // A history survives a crash of the manager, but is not worth waiting for the disk.
             connection.pragma_update(None, "synchronous", "OFF")?;
+            // A journal that came and went could vanish while retention is measuring the folder.
+            connection.pragma_update(None, "journal_mode", "TRUNCATE")?;
             write::record(&mut connection, driver.attempt, report, Timestamp::now())
         };
         spawn_blocking(work).await.map_err(std::io::Error::from)?

@@ -21,6 +21,35 @@ pub enum Order {
     Longest,
 }
 
+impl Order {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Newest => "newest",
+            Self::Oldest => "oldest",
+            Self::Longest => "longest",
+        }
+    }
+}
+
+/// Whose tasks are meant.
+#[derive(Debug, Clone, Copy)]
+pub enum Scope {
+    All,
+    Job(u64),
+    Stage(u64),
+}
+
+/// As much of a task's row as a timeline needs. Times are in microseconds.
+#[derive(Debug, Clone, Copy)]
+pub struct TaskSpan {
+    pub executor: u32,
+    pub stage: u64,
+    pub state: WorkState,
+    pub start: i64,
+    pub end: i64,
+    pub tasks: u64,
+}
+
 /// The last row of a page: its place in the order, and its id.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Cursor(i64, i64);
@@ -110,6 +139,42 @@ impl Reader {
             next: rows.last().filter(|_| more).map(|(rank, id, _)| format!("{rank}_{id}")),
             items: rows.iter().map(|(_, _, record)| self.decode(record)).collect::<HistoryResult<_>>()?,
         })
+    }
+
+    /// How many rows are kept.
+    pub fn count<R: Row>(&self) -> HistoryResult<u64> {
+        let sql = "SELECT count(*) FROM work WHERE kind = ? AND attempt = ?";
+        Ok(self
+            .connection
+            .query_row(sql, params![R::KIND, self.driver.attempt], |row| row.get(0).map(i64::cast_unsigned))?)
+    }
+
+    pub fn task_spans(&self, scope: Scope) -> HistoryResult<Vec<TaskSpan>> {
+        let within = match scope {
+            Scope::All => String::new(),
+            Scope::Job(job) => format!(
+                "AND owner IN (SELECT id FROM work WHERE kind = 'stage' AND attempt = ?1 AND owner = {})",
+                job.cast_signed()
+            ),
+            Scope::Stage(stage) => format!("AND owner = {}", stage.cast_signed()),
+        };
+        let mut statement = self.connection.prepare(&format!(
+            "SELECT executor, owner, state, started, max(started, coalesce(ended, ?2)), tasks FROM work \
+             WHERE kind = 'task' AND attempt = ?1 {within}"
+        ))?;
+        let spans = statement.query_map(params![self.driver.attempt, self.horizon.as_microsecond()], |row| {
+            let state = row.get_ref(2)?.as_str()?.parse().ok();
+            let state = state.filter(|state: &WorkState| state.is_final() || !self.driver.has_ended);
+            Ok(TaskSpan {
+                executor: row.get(0)?,
+                stage: row.get::<_, i64>(1)?.cast_unsigned(),
+                state: state.unwrap_or(WorkState::Stopped),
+                start: row.get(3)?,
+                end: row.get(4)?,
+                tasks: row.get::<_, i64>(5)?.cast_unsigned(),
+            })
+        })?;
+        Ok(spans.collect::<Result<_, _>>()?)
     }
 
     /// The stored states that show as `state`, as a list in SQL.

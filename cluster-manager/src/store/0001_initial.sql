@@ -9,6 +9,8 @@ CREATE TABLE applications (
     owner TEXT NOT NULL,
     idempotency_key TEXT,
     state TEXT NOT NULL,
+    queue TEXT NOT NULL,
+    lower_name TEXT NOT NULL,
     record TEXT NOT NULL,
     ended_at INTEGER GENERATED ALWAYS AS (record ->> 'ended_at') VIRTUAL,
     UNIQUE (owner, idempotency_key)

@@ -1,6 +1,7 @@
 //! The durable copy of the state machine's records, in SQLite. Records are JSON; columns exist to be searched.
 
 mod migrations;
+mod search;
 
 use std::path::Path;
 
@@ -8,9 +9,10 @@ use anyhow::Context;
 use rusqlite::{Connection, OptionalExtension, Params, params};
 use serde::de::DeserializeOwned;
 use serde_json::to_string as json;
-use stokehold_protocol::{AppId, AppState, Token, random_token};
+use stokehold_protocol::{AppId, Token, random_token};
 
 use crate::cluster::{App, Cluster, Effects, Snapshot, Time};
+pub use search::Filter;
 
 /// Its name in the data folder.
 pub const FILE: &str = "store.sqlite";
@@ -70,9 +72,12 @@ impl Store {
         for app in effects.apps.iter().filter_map(|id| cluster.app(*id)) {
             let (id, state, record) = (key(app.id), app.state().as_str(), json(&app.record)?);
             if execute("UPDATE applications SET state = ?, record = ? WHERE id = ?", params![state, record, id])? == 0 {
-                let values = params![id, app.submission.owner, app.submission.idempotency_key, state, record];
+                let (queue, name) = (app.queue_name(), app.name().to_lowercase());
+                let values =
+                    params![id, app.submission.owner, app.submission.idempotency_key, state, queue, name, record];
                 execute(
-                    "INSERT INTO applications (id, owner, idempotency_key, state, record) VALUES (?, ?, ?, ?, ?)",
+                    "INSERT INTO applications (id, owner, idempotency_key, state, queue, lower_name, record) \
+                     VALUES (?, ?, ?, ?, ?, ?, ?)",
                     values,
                 )?;
                 execute("INSERT INTO submissions VALUES (?, ?)", params![id, json(&*app.submission)?])?;
@@ -120,23 +125,6 @@ impl Store {
     pub fn app_with_key(&self, owner: &str, idempotency_key: &str) -> Result<Option<AppId>, StoreError> {
         let sql = "SELECT id FROM applications WHERE owner = ? AND idempotency_key = ?";
         Ok(self.ids(sql, [owner, idempotency_key])?.pop())
-    }
-
-    /// The newest applications that are older than `after`.
-    pub fn list(
-        &self,
-        owner: Option<&str>,
-        state: Option<AppState>,
-        after: Option<AppId>,
-        limit: u32,
-    ) -> Result<Vec<AppId>, StoreError> {
-        // A condition that may not apply would keep SQLite from using its index.
-        let of_owner = if owner.is_some() { "owner = ?1" } else { "?1 IS NULL" };
-        let in_state = if state.is_some() { "state = ?2" } else { "?2 IS NULL" };
-        let sql = format!(
-            "SELECT id FROM applications WHERE {of_owner} AND {in_state} AND id < ?3 ORDER BY id DESC LIMIT ?4"
-        );
-        self.ids(&sql, params![owner, state.map(AppState::as_str), after.map_or(i64::MAX, key), limit])
     }
 
     /// The applications that have ended, with when, latest first.

@@ -4,6 +4,7 @@
 
 pub mod download;
 mod fetch;
+mod memory;
 mod output;
 mod program;
 mod runtime;
@@ -21,6 +22,7 @@ use stokehold_protocol::{
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
+use memory::PeakMemory;
 use program::Program;
 pub(crate) use program::describe;
 use runtime::Site;
@@ -119,6 +121,7 @@ async fn supervise(options: &Options) -> anyhow::Result<()> {
         manager: claimant.bootstrap.with_token(&spec.token),
         spec,
         pid: OnceLock::new(),
+        peak_memory: PeakMemory::default(),
         stop: CancellationToken::new(),
     };
 
@@ -164,6 +167,7 @@ struct Supervisor<'a> {
     manager: Client,
     spec: LaunchSpec,
     pid: OnceLock<u32>,
+    peak_memory: PeakMemory,
     stop: CancellationToken,
 }
 
@@ -178,7 +182,12 @@ impl Supervisor<'_> {
     }
 
     async fn beat(&self, wait: bool) -> Result<(), ClientError> {
-        let heartbeat = Heartbeat { pid: self.pid.get().copied(), stopping: self.stop.is_cancelled(), wait };
+        let heartbeat = Heartbeat {
+            pid: self.pid.get().copied(),
+            stopping: self.stop.is_cancelled(),
+            wait,
+            peak_memory: self.peak_memory.measure(),
+        };
         if Backoff::until_answered(|| self.manager.heartbeat(self.options.id, &heartbeat)).await?.stop {
             self.stop.cancel();
         }
@@ -203,6 +212,7 @@ impl Supervisor<'_> {
         };
         let shipped = output::ship(&self.manager, self.options, pipes, &gone);
         let (exit, tails, ()) = tokio::try_join!(end, shipped, self.beat(false))?;
+        let exit = Exit { peak_memory: self.peak_memory.measure(), ..exit };
         Ok(if exit.is_success() { exit } else { site.explain(exit, &tails) })
     }
 

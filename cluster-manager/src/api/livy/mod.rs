@@ -123,7 +123,7 @@ async fn list_batches(
     let (from, size) = (query.from.unwrap_or(0), query.size.unwrap_or(100));
     let look = move |state: &control::State| -> ApiResult<Batches> {
         let mut ids = Vec::new();
-        for id in state.store.list(user.confined_to(), None, None, LISTED)? {
+        for id in state.store.list(user.confined_to(), &Default::default(), None, LISTED)? {
             if state.with_app(id, |app| app.spec().runtime == Some(Runtime::Spark))? == Some(true) {
                 ids.push(id);
             }

@@ -11,7 +11,7 @@ use super::queue::{Fraction, Standing};
 use super::stall::Stuck;
 use super::{Lot, Need, Queue, QueueId, Room};
 use crate::cluster::application::{Phase, Rank};
-use crate::cluster::{Cluster, Time, Timer};
+use crate::cluster::{Cluster, Milestone, Time, Timer};
 
 /// How many applications of a queue may be found waiting before the rest of its line is left for a later pass.
 const LOOK_AHEAD: u32 = 64;
@@ -211,6 +211,7 @@ impl Cluster {
         let is_allowed = self.queues.at_running_limit(app.seat.queue).is_none()
             && self.under_cap(id, &app.spec().minimum(), precedence);
         let Some(gang) = is_allowed.then(|| self.place_gang(app, Room::Free)).flatten() else { return false };
+        self.effects.milestones.extend(app.record.started_at.is_none().then_some(Milestone::Admitted(id)));
         let app = self.app_mut(id);
         app.record.phase = Phase::Admitted;
         app.record.started_at.get_or_insert(now);

@@ -1,0 +1,176 @@
+// The pages are drawn by the manager. This keeps them current, follows logs, and shows times in the reader's zone.
+
+const REFRESH_MS = 1000;
+/** How many characters of a log stay on the page. */
+const LOG_CHARS = 1_000_000;
+const COLOUR_CODE = new RegExp(`${String.fromCharCode(27)}\\[[0-9;]*[A-Za-z]`, "g");
+
+const today = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
+const anyDay = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium", hourCycle: "h23" });
+
+/** @param {Document} page */
+function localize(page) {
+  for (const time of page.querySelectorAll("time")) {
+    const date = new Date(time.dateTime);
+    if (Number.isNaN(date.getTime())) continue;
+    time.title = time.textContent ?? "";
+    time.textContent = (date.toDateString() === new Date().toDateString() ? today : anyDay).format(date);
+  }
+}
+
+/** @param {Node} node */
+const keyOf = (node) => (node instanceof Element ? `${node.nodeName}#${node.id}` : node.nodeName);
+
+/**
+ * Makes `old` look like `fresh` in place, so that focus, scrolling and half-typed text survive.
+ * @param {Node} old
+ * @param {Node} fresh
+ */
+function morph(old, fresh) {
+  if (!(old instanceof Element && fresh instanceof Element)) {
+    if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
+    return;
+  }
+  if (old.hasAttribute("data-keep") || old.isEqualNode(fresh)) return;
+  for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+  for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+
+  const later = new Set([...old.children].filter((child) => child.id).map(keyOf));
+  const wanted = new Set([...fresh.childNodes].map(keyOf));
+  let next = old.firstChild;
+  for (const child of [...fresh.childNodes]) {
+    const key = keyOf(child);
+    // Skip what has gone, and whatever stands before the old node with this id.
+    while (next && keyOf(next) !== key && (later.has(key) || !wanted.has(keyOf(next)))) {
+      const gone = next;
+      next = gone.nextSibling;
+      later.delete(keyOf(gone));
+      gone.remove();
+    }
+    if (next && keyOf(next) === key) {
+      morph(next, child);
+      next = next.nextSibling;
+    } else {
+      old.insertBefore(child, next);
+    }
+  }
+  while (next?.nextSibling) next.nextSibling.remove();
+  next?.remove();
+}
+
+/** @type {WeakMap<Element, TextDecoder>} */
+const decoders = new WeakMap();
+
+/**
+ * Appends what a log has gained. It asks anew each time, since a held connection per log would use up the browser's.
+ * @param {HTMLElement} log
+ */
+async function follow(log) {
+  const response = await fetch(`${log.dataset.source}&offset=${log.dataset.offset}`);
+  if (!response.ok) return;
+  const bytes = await response.arrayBuffer();
+  if (bytes.byteLength === 0) return;
+  const decoder = decoders.get(log) ?? new TextDecoder();
+  decoders.set(log, decoder);
+  const wasAtEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 8;
+  log.dataset.offset = String(Number(log.dataset.offset) + bytes.byteLength);
+  log.append(decoder.decode(bytes, { stream: true }).replace(COLOUR_CODE, "").slice(-LOG_CHARS));
+  const text = log.textContent ?? "";
+  if (text.length > 2 * LOG_CHARS) log.textContent = text.slice(-LOG_CHARS);
+  if (wasAtEnd) log.scrollTop = log.scrollHeight;
+}
+
+function followLogs() {
+  /** @type {NodeListOf<HTMLElement>} */
+  const logs = document.querySelectorAll(".log");
+  return Promise.all([...logs].map(follow));
+}
+
+/** @type {WeakSet<Element>} */
+const scrolledByHand = new WeakSet();
+
+/** Keeps the running or failed stage of a wide graph in sight, until the reader takes over. */
+function trackGraph() {
+  const graph = document.querySelector(".dag");
+  const card = graph?.querySelector(".failed, .running")?.getBoundingClientRect();
+  if (!graph || !card || scrolledByHand.has(graph)) return;
+  const view = graph.getBoundingClientRect();
+  if (card.right > view.right || card.left < view.left) graph.scrollLeft += card.left - view.left - view.width / 2;
+}
+
+async function refresh() {
+  const response = await fetch(location.href, {
+    headers: { Accept: "text/html" },
+    signal: AbortSignal.timeout(20_000),
+  });
+  if (response.status >= 500) throw new Error(response.statusText);
+  if (!response.ok) return location.reload();
+  const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
+  localize(fresh);
+  document.title = fresh.title;
+  morph(document.body, fresh.body);
+  trackGraph();
+}
+
+/** @param {string} text */
+function showConnection(text) {
+  const status = document.getElementById("offline");
+  if (status && status.textContent !== text) status.textContent = text;
+}
+
+async function keepCurrent() {
+  let behind = await followLogs().then(
+    () => false,
+    () => true,
+  );
+  let took = 0;
+  while (behind || "live" in document.body.dataset) {
+    // A page that is costly to draw is asked for less often.
+    await new Promise((resolve) => setTimeout(resolve, Math.min(Math.max(REFRESH_MS, 5 * took), 10 * REFRESH_MS)));
+    if (document.hidden || getSelection()?.isCollapsed === false) continue;
+    const started = performance.now();
+    try {
+      await refresh();
+      await followLogs();
+      behind = false;
+    } catch {
+      behind = true;
+    }
+    showConnection(behind ? "Cannot reach the manager; still trying" : "");
+    took = performance.now() - started;
+  }
+}
+
+/** The link that `stoke local` prints has its ticket after the `#`, where no log or proxy sees it. */
+function redeemTicket() {
+  const ticket = new URLSearchParams(location.hash.slice(1)).get("ticket");
+  if (!ticket) return;
+  history.replaceState(null, "", location.pathname + location.search);
+  const form = document.forms.namedItem("sign-in");
+  const field = form?.elements.namedItem("token");
+  if (!form || !(field instanceof HTMLInputElement)) return;
+  Object.assign(field, { type: "hidden", name: "ticket", value: ticket });
+  form.submit();
+}
+
+document.addEventListener("keydown", (event) => {
+  /** @type {HTMLInputElement | null} */
+  const search = document.querySelector("input[type=search]");
+  if (event.key === "/" && search && !(event.target instanceof HTMLInputElement)) {
+    event.preventDefault();
+    search.select();
+    search.focus();
+  }
+});
+
+for (const type of ["wheel", "pointerdown", "keydown"]) {
+  document.addEventListener(type, ({ target }) => {
+    const graph = target instanceof Element && target.closest(".dag");
+    if (graph) scrolledByHand.add(graph);
+  });
+}
+
+redeemTicket();
+localize(document);
+trackGraph();
+keepCurrent();

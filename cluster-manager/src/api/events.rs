@@ -1,0 +1,63 @@
+//! What has happened to an application, worked out from its record and its containers'.
+
+use axum::Json;
+use axum::extract::{Path, Query, State};
+use serde::Deserialize;
+use stokehold_protocol::{AppId, AppState, Application, ErrorBody, Event, Page};
+
+use super::applications::shown;
+use super::error::ApiResult;
+use super::{Shared, page_at, page_size};
+use crate::tokens::Caller;
+
+#[derive(Deserialize, utoipa::IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct EventQuery {
+    /// The `next` of the page before.
+    after: Option<u32>,
+    /// 1000 by default.
+    #[param(minimum = 1, maximum = 1000)]
+    limit: Option<u32>,
+}
+
+/// Lists what has happened to an application and its containers, oldest first.
+#[utoipa::path(get, path = "/api/v1/applications/{id}/events", params(("id" = AppId, Path), EventQuery),
+    responses((status = 200, body = Page<Event>), (status = "4XX", body = ErrorBody)))]
+pub async fn list_events(
+    caller: Caller,
+    State(services): State<Shared>,
+    Path(id): Path<AppId>,
+    Query(query): Query<EventQuery>,
+) -> ApiResult<Json<Page<Event>>> {
+    caller.must_own(id, &services).await?;
+    let app = services.control.read(move |state| shown(state, id)).await??;
+    Ok(Json(page_at(events_of(&app), query.after, page_size(query.limit, 1000)?)))
+}
+
+pub fn events_of(app: &Application) -> Vec<Event> {
+    let mut events = Vec::new();
+    let mut add = |at: Option<_>, container, message: String, is_trouble| {
+        events.extend(at.map(|at| Event { at, container, message, is_trouble }));
+    };
+    add(Some(app.submitted_at), None, format!("{} submitted it to the queue {}", app.owner, app.queue), false);
+    add(app.started_at, None, "it was admitted".to_owned(), false);
+    for container in &app.containers {
+        let (id, role, node) = (Some(container.id), container.role, &container.node);
+        add(
+            Some(container.placed_at),
+            id,
+            format!("was placed on {node} as {role}, with {}", container.resources),
+            false,
+        );
+        add(container.started_at, id, "started".to_owned(), false);
+        add(container.ended_at, id, container.reason.clone().unwrap_or_default(), container.ended_badly());
+    }
+    let end = match (app.state, app.reason.as_deref().and_then(|reason| reason.lines().next())) {
+        (AppState::Failed, Some(reason)) => format!("it failed: {reason}"),
+        (AppState::Cancelled, _) => "it was cancelled".to_owned(),
+        (state, _) => format!("it {state}"),
+    };
+    add(app.ended_at.filter(|_| app.state.is_final()), None, end, app.state == AppState::Failed);
+    events.sort_by_key(|event| event.at);
+    events
+}

@@ -1,0 +1,177 @@
+//! An application's overview, containers, events, logs and spec.
+
+use askama::Template;
+use axum::extract::{Path, Query, State};
+use axum::http::StatusCode;
+use axum::response::{Redirect, Response};
+use serde::Deserialize;
+use serde_json::Value;
+use stokehold_protocol::history::{Job, Stage, WorkState};
+use stokehold_protocol::{AppId, Container, ContainerId, ContainerState, Event, Role, Stream};
+
+use super::cluster::After;
+use super::dag::Dag;
+use super::figures::{Advance, Figure, Moment, Site, StageFigures};
+use super::findings::{Finding, findings};
+use super::frame::{Frame, render};
+use super::heading::{At, Opened};
+use super::links::Pager;
+use super::sign_in::Confirmed;
+use super::timeline::Timeline;
+use super::work::stages_of;
+use crate::api::error::{ApiError, ApiResult};
+use crate::api::events::events_of;
+use crate::api::{Shared, applications, page_at};
+use crate::history::{Order, Reader, Scope, Selection};
+use crate::tokens::Caller;
+
+const ROWS_PER_PAGE: u32 = 200;
+const OVERVIEW_ROWS: u32 = 10;
+/// How much of the end of a log is shown at first.
+const LOG_TAIL: u64 = 256 << 10;
+/// A setting of the runtime is hidden if its name holds one of these.
+const SECRET_WORDS: [&str; 7] = ["secret", "password", "passwd", "token", "key", "credential", "env."];
+
+#[derive(Template)]
+#[template(path = "application/overview.html")]
+struct Overview {
+    frame: Frame,
+    at: At,
+    findings: Vec<Finding>,
+    focus: Option<(Job, Dag)>,
+    timeline: Option<Timeline>,
+    stages: Vec<Stage>,
+    events: Vec<Event>,
+}
+
+pub async fn overview(Opened(frame, at): Opened) -> ApiResult<Response> {
+    let look = |reader: &Reader| {
+        let mut focus = None;
+        let (running, failed) = (Some(WorkState::Running), Some(WorkState::Failed));
+        for (state, order) in [(running, Order::Oldest), (failed, Order::Oldest), (None, Order::Longest)] {
+            if let Some(job) =
+                reader.list::<Job>(Selection { state, order, limit: 1, ..Default::default() })?.items.pop()
+            {
+                let (_, dag) = stages_of(reader, job.id)?;
+                focus = Some((job, dag));
+                break;
+            }
+        }
+        let longest = Selection { order: Order::Longest, limit: OVERVIEW_ROWS, ..Selection::default() };
+        Ok((focus, Timeline::of(reader.task_spans(Scope::All)?), reader.list(longest)?.items))
+    };
+    let (focus, timeline, stages) =
+        if at.history.reported_at.is_some() { at.read(look).await? } else { Default::default() };
+    let mut events = events_of(&at.app);
+    events.drain(..events.len().saturating_sub(OVERVIEW_ROWS as usize));
+    let findings = findings(&at.app, &at.history.totals, &stages);
+    render(&Overview { frame, at, findings, focus, timeline, stages, events })
+}
+
+#[derive(Template)]
+#[template(path = "application/executors.html")]
+struct Executors {
+    frame: Frame,
+    at: At,
+    containers: Vec<Container>,
+    pages: Pager,
+}
+
+pub async fn executors(Opened(frame, at): Opened, Query(After { after }): Query<After<u32>>) -> ApiResult<Response> {
+    let mut containers = at.app.containers.clone();
+    containers.sort_by_key(|c| (c.state == ContainerState::Ended, c.role != Role::Driver, !c.ended_badly()));
+    let page = page_at(containers, after, ROWS_PER_PAGE);
+    render(&Executors { pages: frame.pager(page.next), frame, at, containers: page.items })
+}
+
+#[derive(Template)]
+#[template(path = "application/events.html")]
+struct Events {
+    frame: Frame,
+    at: At,
+    events: Vec<Event>,
+    pages: Pager,
+}
+
+pub async fn events(Opened(frame, at): Opened, Query(After { after }): Query<After<u32>>) -> ApiResult<Response> {
+    let page = page_at(events_of(&at.app), after, ROWS_PER_PAGE);
+    render(&Events { pages: frame.pager(page.next), frame, at, events: page.items })
+}
+
+#[derive(Template)]
+#[template(path = "application/logs.html")]
+struct Logs {
+    frame: Frame,
+    at: At,
+    container: Option<Container>,
+    logs: Vec<Log>,
+}
+
+/// The page's script reads it from the REST API.
+struct Log {
+    stream: Stream,
+    url: String,
+    length: u64,
+    offset: u64,
+}
+
+#[derive(Deserialize)]
+pub struct LogsQuery {
+    container: Option<ContainerId>,
+}
+
+pub async fn logs(Opened(frame, at): Opened, Query(query): Query<LogsQuery>) -> ApiResult<Response> {
+    let unknown = |id| ApiError::new(StatusCode::NOT_FOUND, format!("{} has no container {id}", at.app.id));
+    let chosen = |id: ContainerId| at.container(id.index).filter(|found| found.id == id).ok_or_else(|| unknown(id));
+    let container = query.container.map(chosen).transpose()?.or(at.driver()).cloned();
+    let mut logs = Vec::new();
+    if let Some(Container { id, .. }) = container {
+        for &stream in Stream::ALL {
+            let url = format!("api/v1/applications/{}/logs?container={id}&stream={stream}", id.app);
+            let length = at.services.logs.length(id, stream).await?;
+            logs.push(Log { stream, url, length, offset: length.saturating_sub(LOG_TAIL) });
+        }
+    }
+    render(&Logs { frame, at, container, logs })
+}
+
+#[derive(Template)]
+#[template(path = "application/spec.html")]
+struct Settings {
+    frame: Frame,
+    at: At,
+    /// A hidden one has no value.
+    settings: Vec<(String, Option<String>)>,
+}
+
+pub async fn spec(Opened(frame, at): Opened) -> ApiResult<Response> {
+    let id = at.app.id;
+    let spec = at.services.control.read(move |state| state.with_app(id, |app| app.spec().stated())).await??;
+    let mut settings = Vec::new();
+    flatten(String::new(), &spec.ok_or_else(|| ApiError::no_such_app(id))?, &mut settings);
+    render(&Settings { frame, at, settings })
+}
+
+fn flatten(name: String, value: &Value, settings: &mut Vec<(String, Option<String>)>) {
+    let is_secret = |key: &str| SECRET_WORDS.iter().any(|word| key.to_lowercase().contains(word));
+    if name.starts_with("env.") || name.strip_prefix("conf.").is_some_and(is_secret) {
+        return settings.push((name, None));
+    }
+    let joint = if name.is_empty() { "" } else { "." };
+    match value {
+        Value::Object(fields) => fields.iter().for_each(|(key, v)| flatten(format!("{name}{joint}{key}"), v, settings)),
+        Value::Array(items) => (0..).zip(items).for_each(|(at, item)| flatten(format!("{name}[{at}]"), item, settings)),
+        Value::String(text) => settings.push((name, Some(text.clone()))),
+        Value::Null => {}
+        other => settings.push((name, Some(other.to_string()))),
+    }
+}
+
+pub async fn cancel(
+    caller: Caller,
+    services: State<Shared>,
+    Path(id): Path<AppId>,
+    _: Confirmed,
+) -> ApiResult<Redirect> {
+    applications::cancel(caller, services, Path(id)).await.map(|_| Redirect::to(&format!("../{id}")))
+}

@@ -1,0 +1,108 @@
+//! The pages about the whole cluster.
+
+use askama::Template;
+use axum::extract::{Query, State};
+use axum::response::Response;
+use serde::Deserialize;
+use stokehold_protocol::{AppId, AppState, Application, Node, NodeName, NodeState, Queue, Resources};
+
+use super::figures::{Figure, Moment};
+use super::frame::{Frame, render};
+use super::links::{Link, Pager};
+use crate::api::access::User;
+use crate::api::error::ApiResult;
+use crate::api::{Shared, applications, page};
+use crate::control;
+use crate::store::Filter;
+
+const APPLICATIONS_PER_PAGE: u32 = 50;
+const NODES_PER_PAGE: u32 = 200;
+
+#[derive(Deserialize)]
+pub struct After<T> {
+    pub after: Option<T>,
+}
+
+struct Summary {
+    running: u32,
+    queued: u32,
+    nodes: usize,
+    ready: usize,
+    booked: Resources,
+    capacity: Resources,
+    queues: Vec<Queue>,
+}
+
+fn summarize(state: &control::State) -> Summary {
+    let queues = state.cluster.show_queues(state.now);
+    let nodes = Vec::from_iter(state.cluster.show_nodes(None, state.now));
+    let tops = || queues.iter().filter(|queue| queue.parent.is_none());
+    Summary {
+        running: tops().map(|queue| queue.running).sum(),
+        queued: tops().map(|queue| queue.queued).sum(),
+        nodes: nodes.len(),
+        ready: nodes.iter().filter(|node| node.state == NodeState::Ready).count(),
+        booked: nodes.iter().map(|node| &node.booked).sum(),
+        capacity: nodes.iter().filter(|node| node.state != NodeState::Lost).map(|node| &node.capacity).sum(),
+        queues,
+    }
+}
+
+#[derive(Template)]
+#[template(path = "applications.html")]
+struct Applications {
+    frame: Frame,
+    cluster: Summary,
+    filter: Filter,
+    states: Vec<Link>,
+    apps: Vec<Application>,
+    pages: Pager,
+}
+
+pub async fn applications(
+    frame: Frame,
+    user: User,
+    State(services): State<Shared>,
+    Query(filter): Query<Filter>,
+    Query(After { after }): Query<After<AppId>>,
+) -> ApiResult<Response> {
+    let found = applications::find(&services, user, filter.clone(), after, APPLICATIONS_PER_PAGE).await?;
+    let (states, pages) = (frame.choices("state", "all", AppState::ALL), frame.pager(found.next));
+    let cluster = services.control.read(summarize).await?;
+    render(&Applications { frame, cluster, filter, states, apps: found.items, pages })
+}
+
+#[derive(Template)]
+#[template(path = "nodes.html")]
+struct Nodes {
+    frame: Frame,
+    cluster: Summary,
+    nodes: Vec<Node>,
+    pages: Pager,
+}
+
+pub async fn nodes(
+    frame: Frame,
+    State(services): State<Shared>,
+    Query(After { after }): Query<After<NodeName>>,
+) -> ApiResult<Response> {
+    let look = move |state: &control::State| {
+        (summarize(state), state.cluster.show_nodes(after, state.now).take(NODES_PER_PAGE as usize + 1).collect())
+    };
+    let (cluster, nodes) = services.control.read(look).await?;
+    let nodes = page(nodes, NODES_PER_PAGE, |node: &Node| node.name.to_string());
+    render(&Nodes { pages: frame.pager(nodes.next), frame, cluster, nodes: nodes.items })
+}
+
+#[derive(Template)]
+#[template(path = "queues.html")]
+struct Queues {
+    frame: Frame,
+    cluster: Summary,
+}
+
+pub async fn queues(frame: Frame, State(services): State<Shared>) -> ApiResult<Response> {
+    let mut cluster = services.control.read(summarize).await?;
+    cluster.queues.sort_by(|a, b| a.name.split('.').cmp(b.name.split('.')));
+    render(&Queues { frame, cluster })
+}

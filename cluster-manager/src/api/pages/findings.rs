@@ -1,0 +1,81 @@
+//! Why an application is slow or at risk, as far as its figures tell.
+
+use stokehold_protocol::history::{Stage, Totals};
+use stokehold_protocol::{Application, ExitCause};
+
+use super::figures::{Figure, StageFigures};
+
+const NEAR_THE_LIMIT: f64 = 90.0;
+/// Tasks are too small if there are at least so many, and they take less than so long on average.
+const MANY_TASKS: u64 = 10_000;
+const TINY_MICROS: u64 = 2000;
+
+pub struct Finding {
+    pub title: &'static str,
+    pub detail: String,
+    /// Below the application's page.
+    pub link: String,
+}
+
+/// `stages` are the longest, in that order.
+pub fn findings(app: &Application, totals: &Totals, stages: &[Stage]) -> Vec<Finding> {
+    let found = [skew(stages), spill(totals), memory(app), losses(app), retries(totals), tiny_tasks(totals)];
+    found.into_iter().flatten().collect()
+}
+
+fn skew(stages: &[Stage]) -> Option<Finding> {
+    let stage = stages.iter().find(|stage| stage.is_skewed())?;
+    let time = stage.task_micros?;
+    let cause = match stage.task_records {
+        Some(records) if records.max / 2 > records.median => {
+            format!(" The largest read {} records, and the median {}.", records.max.brief(), records.median.brief())
+        }
+        Some(_) => " They read similar numbers of records, so look at the code or the node.".to_owned(),
+        None => String::new(),
+    };
+    let (id, max, median) = (stage.id, time.max.time(), time.median.time());
+    let detail = format!("In stage {id} the longest task took {max}, and the median {median}.{cause}");
+    Some(Finding { title: "Skew", detail, link: format!("stages/{id}") })
+}
+
+fn spill(totals: &Totals) -> Option<Finding> {
+    let spilled = Some(totals.metrics.spilled_bytes).filter(|bytes| *bytes > 0)?.size();
+    let detail = format!("Tasks wrote {spilled} to disk for want of memory. More partitions or executor memory help.");
+    Some(Finding { title: "Spill", detail, link: "stages?order=longest".into() })
+}
+
+fn memory(app: &Application) -> Option<Finding> {
+    let killed = app.containers.iter().find(|container| container.cause == Some(ExitCause::OutOfMemory));
+    let detail = killed.map(|killed| format!("{} {}.", killed.id, killed.reason.as_deref().unwrap_or_default()));
+    let detail = detail.or_else(|| {
+        app.containers.iter().find_map(|container| {
+            let limit = container.resources.memory;
+            let peak = container.peak_memory.filter(|peak| peak.percent_of(limit) >= NEAR_THE_LIMIT)?;
+            Some(format!("The {} {} has used {} of its {}.", container.role, container.id, peak.size(), limit.size()))
+        })
+    })?;
+    Some(Finding { title: "Memory", detail, link: "executors".into() })
+}
+
+fn losses(app: &Application) -> Option<Finding> {
+    let taken = |cause| matches!(cause, ExitCause::Lost | ExitCause::NodeFailed | ExitCause::Preempted);
+    let mut lost = app.containers.iter().filter(|container| container.cause.is_some_and(taken));
+    let first = lost.next()?;
+    let more = Some(lost.count()).filter(|more| *more > 0).map(|more| format!(", and {more} more ended early"));
+    let detail = format!("{} {}{}.", first.id, first.reason.as_deref().unwrap_or_default(), more.unwrap_or_default());
+    Some(Finding { title: "Losses", detail, link: "executors".into() })
+}
+
+fn retries(totals: &Totals) -> Option<Finding> {
+    let failed = Some(totals.tasks.failed).filter(|failed| *failed > 0 && totals.jobs.failed == 0)?;
+    let detail = format!("Tasks have failed and been run again, {} in all.", failed.exact());
+    Some(Finding { title: "Retries", detail, link: "tasks?state=failed".into() })
+}
+
+fn tiny_tasks(totals: &Totals) -> Option<Finding> {
+    let tasks = Some(totals.tasks.succeeded).filter(|tasks| *tasks >= MANY_TASKS)?;
+    let mean = Some(totals.metrics.time_micros / tasks).filter(|mean| *mean < TINY_MICROS)?.time();
+    let detail =
+        format!("{} tasks took {mean} on average. Fewer, larger ones spend less on scheduling.", tasks.exact());
+    Some(Finding { title: "Tiny tasks", detail, link: "stages?order=longest".into() })
+}

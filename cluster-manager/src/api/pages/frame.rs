@@ -1,0 +1,125 @@
+//! What surrounds every page: the session, the headers that guard it, and errors in a form that a browser shows.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::LazyLock;
+
+use askama::Template;
+use axum::extract::{FromRequestParts, Request, State};
+use axum::http::request::Parts;
+use axum::http::{HeaderName, HeaderValue, StatusCode, Uri, header};
+use axum::middleware::Next;
+use axum::response::{Html, IntoResponse, Response};
+use stokehold_protocol::ErrorBody;
+
+use super::session::Session;
+use super::{ASSETS, sign_in};
+use crate::api::Shared;
+use crate::api::access::{User, bearer_token};
+use crate::api::error::{ApiError, ApiResult};
+
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
+                      form-action 'self'; base-uri 'self'; frame-ancestors 'none'";
+const GUARDS: [(HeaderName, &str); 4] = [
+    (header::CONTENT_SECURITY_POLICY, POLICY),
+    (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+    (header::REFERRER_POLICY, "same-origin"),
+    (header::CACHE_CONTROL, "no-store"),
+];
+
+/// What `base.html` needs.
+pub struct Frame {
+    /// The way from this page up to the first.
+    pub root: String,
+    /// The way from the first page to this one.
+    pub here: String,
+    pub user: Option<String>,
+    pub csrf: Option<String>,
+    /// Whether the page should keep itself current.
+    pub live: bool,
+}
+
+impl Frame {
+    /// For somebody who is not signed in.
+    pub fn at(uri: &Uri) -> Self {
+        let root = format!("./{}", "../".repeat(uri.path().matches('/').count().saturating_sub(1)));
+        let here = format!(".{}", uri.path_and_query().map_or("/", |path| path.as_str()));
+        Self { root, here, user: None, csrf: None, live: false }
+    }
+
+    pub fn sections(&self) -> [(&'static str, &'static str); 3] {
+        [("", "Applications"), ("queues", "Queues"), ("nodes", "Nodes")]
+    }
+
+    pub fn is_in(&self, section: &str) -> bool {
+        let first = self.here.split(['/', '?']).nth(1).unwrap_or_default();
+        first == section || (first, section) == ("applications", "")
+    }
+
+    /// Changes with the assets, so that browsers may cache them.
+    pub fn assets_version(&self) -> u64 {
+        static VERSION: LazyLock<u64> = LazyLock::new(|| {
+            let mut hasher = DefaultHasher::new();
+            ASSETS.hash(&mut hasher);
+            hasher.finish()
+        });
+        *VERSION
+    }
+}
+
+impl FromRequestParts<Shared> for Frame {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, services: &Shared) -> ApiResult<Self> {
+        let User(token) = User::from_request_parts(parts, services).await?;
+        let csrf = parts.extensions.get::<Session>().map(|session| session.csrf.clone());
+        Ok(Self { user: Some(token.name.clone()), csrf, live: true, ..Self::at(&parts.uri) })
+    }
+}
+
+pub fn render(page: &impl Template) -> ApiResult<Response> {
+    let html = page.render().map_err(|error| ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, error))?;
+    Ok((GUARDS, Html(html)).into_response())
+}
+
+#[derive(Template)]
+#[template(path = "problem.html")]
+struct Problem {
+    frame: Frame,
+    title: &'static str,
+    message: String,
+}
+
+/// Lets a session's cookie stand for its token, and turns errors into pages for whoever asks for HTML.
+///
+/// In the REST API a cookie can only read. The pages' own forms are guarded by [`sign_in::Confirmed`].
+pub async fn for_browsers(State(services): State<Shared>, mut request: Request, next: Next) -> Response {
+    let is_page = !request.uri().path().starts_with("/api/");
+    if (is_page || request.method().is_safe())
+        && bearer_token(request.headers()).is_err()
+        && let Some(session) = services.sessions.find(request.headers())
+        && let Ok(bearer) = HeaderValue::try_from(format!("Bearer {}", session.token))
+    {
+        request.headers_mut().insert(header::AUTHORIZATION, bearer);
+        request.extensions_mut().insert(session);
+    }
+    let accepted = request.headers().get(header::ACCEPT).and_then(|accepted| accepted.to_str().ok());
+    if !(is_page && accepted.is_some_and(|accepted| accepted.contains("text/html"))) {
+        return next.run(request).await;
+    }
+    let (frame, can_return) = (Frame::at(request.uri()), request.method().is_safe());
+    let response = next.run(request).await;
+    let is_json = response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == "application/json");
+    match response.status() {
+        StatusCode::UNAUTHORIZED if is_json => {
+            let next = if can_return { frame.here.clone() } else { String::new() };
+            sign_in::form(frame, next, None).into_response()
+        }
+        status if is_json && !status.is_success() => {
+            let body = axum::body::to_bytes(response.into_body(), usize::MAX).await.unwrap_or_default();
+            let message = serde_json::from_slice::<ErrorBody>(&body).map(|body| body.message).unwrap_or_default();
+            let title = status.canonical_reason().unwrap_or_default();
+            (status, render(&Problem { frame, title, message })).into_response()
+        }
+        _ => response,
+    }
+}

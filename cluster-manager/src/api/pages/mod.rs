@@ -1,0 +1,53 @@
+//! Pages for people, drawn on the server from what the REST API shows, with nothing fetched from elsewhere.
+
+mod application;
+mod cluster;
+mod dag;
+mod figures;
+mod findings;
+mod frame;
+mod heading;
+mod links;
+mod session;
+mod sign_in;
+mod timeline;
+mod work;
+
+use axum::Router;
+use axum::http::header;
+use axum::routing::{get, post};
+
+use super::Shared;
+pub use frame::for_browsers;
+pub use session::Sessions;
+
+/// Each with its path and its type.
+const ASSETS: [(&str, &str, &str); 3] = [
+    ("/assets/pages.css", "text/css; charset=utf-8", include_str!("../../../assets/pages.css")),
+    ("/assets/pages.js", "text/javascript; charset=utf-8", include_str!("../../../assets/pages.js")),
+    ("/assets/icon.svg", "image/svg+xml", include_str!("../../../assets/icon.svg")),
+];
+
+pub fn router() -> Router<Shared> {
+    let pages = Router::new()
+        .route("/", get(cluster::applications))
+        .route("/nodes", get(cluster::nodes))
+        .route("/queues", get(cluster::queues))
+        .route("/sign-in", get(sign_in::show).post(sign_in::sign_in))
+        .route("/sign-out", post(sign_in::sign_out))
+        .route("/applications/{id}", get(application::overview))
+        .route("/applications/{id}/executors", get(application::executors))
+        .route("/applications/{id}/events", get(application::events))
+        .route("/applications/{id}/logs", get(application::logs))
+        .route("/applications/{id}/spec", get(application::spec))
+        .route("/applications/{id}/cancel", post(application::cancel))
+        .route("/applications/{id}/jobs", get(work::jobs))
+        .route("/applications/{id}/jobs/{job}", get(work::job))
+        .route("/applications/{id}/stages", get(work::stages))
+        .route("/applications/{id}/stages/{stage}", get(work::stage))
+        .route("/applications/{id}/tasks", get(work::tasks));
+    ASSETS.into_iter().fold(pages, |router, (path, kind, content)| {
+        let headers = [(header::CONTENT_TYPE, kind), (header::CACHE_CONTROL, "max-age=86400")];
+        router.route(path, get(async move || (headers, content)))
+    })
+}

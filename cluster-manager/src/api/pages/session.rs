@@ -1,0 +1,110 @@
+//! Browsers' sessions. The cookie is the user's token, encrypted with an expiry, so a revoked token ends its sessions
+//! and a restart ends none.
+
+use std::time::{Duration, SystemTime};
+
+use aws_lc_rs::aead::{AES_256_GCM, Aad, NONCE_LEN, Nonce, RandomizedNonceKey};
+use aws_lc_rs::hmac;
+use axum::http::{HeaderMap, header};
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use cookie::{Cookie, SameSite};
+
+const SESSION: Duration = Duration::from_secs(12 * 3600);
+const TICKET: Duration = Duration::from_secs(10 * 60);
+
+#[derive(Clone, Copy)]
+enum Purpose {
+    Cookie,
+    Ticket,
+}
+
+pub struct Sessions {
+    /// Browsers share cookies among the ports of a host, so each manager's has a name of its own.
+    name: String,
+    sealing: RandomizedNonceKey,
+    signing: hmac::Key,
+}
+
+/// A request's valid cookie.
+#[derive(Clone)]
+pub struct Session {
+    pub token: String,
+    /// What the session's forms must send back. Other sites cannot read it.
+    pub csrf: String,
+}
+
+impl Sessions {
+    pub fn new(secret: &str) -> Self {
+        let signing = hmac::Key::new(hmac::HMAC_SHA256, secret.as_bytes());
+        let name = format!("stokehold-{}", hex::encode(&hmac::sign(&signing, b"session name").as_ref()[..4]));
+        let sealing = RandomizedNonceKey::new(&AES_256_GCM, hmac::sign(&signing, b"session key").as_ref());
+        Self { name, sealing: sealing.expect("a SHA-256 tag is as long as an AES-256 key"), signing }
+    }
+
+    /// A `Set-Cookie` value. It names no path, so that it gets the prefix under which the browser sees the manager.
+    pub fn begin(&self, token: &str, secure: bool) -> String {
+        let cookie = Cookie::build((&self.name, self.seal(Purpose::Cookie, token, now() + SESSION.as_secs())));
+        cookie.http_only(true).same_site(SameSite::Lax).secure(secure).to_string()
+    }
+
+    pub fn end(&self) -> String {
+        Cookie::build(self.name.as_str()).removal().to_string()
+    }
+
+    pub fn find(&self, headers: &HeaderMap) -> Option<Session> {
+        let lines = headers.get_all(header::COOKIE).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
+        let mut cookies = lines.flat_map(Cookie::split_parse).flatten().filter(|cookie| cookie.name() == self.name);
+        cookies.find_map(|cookie| {
+            let csrf = hex::encode(hmac::sign(&self.signing, format!("csrf {}", cookie.value()).as_bytes()));
+            Some(Session { token: self.open(Purpose::Cookie, cookie.value())?, csrf })
+        })
+    }
+
+    /// Signs a browser in as `token` for the next few minutes, so that a link need not hold the token itself.
+    pub fn ticket(&self, token: &str) -> String {
+        self.seal(Purpose::Ticket, token, now() + TICKET.as_secs())
+    }
+
+    pub fn redeem(&self, ticket: &str) -> Option<String> {
+        self.open(Purpose::Ticket, ticket)
+    }
+
+    fn seal(&self, purpose: Purpose, token: &str, expiry: u64) -> String {
+        let mut sealed = [&expiry.to_be_bytes(), token.as_bytes()].concat();
+        let nonce = self.sealing.seal_in_place_append_tag(Aad::from([purpose as u8]), &mut sealed);
+        BASE64_URL_SAFE_NO_PAD.encode([&nonce.expect("a token is not too long for AES").as_ref()[..], &sealed].concat())
+    }
+
+    fn open(&self, purpose: Purpose, text: &str) -> Option<String> {
+        let mut bytes = BASE64_URL_SAFE_NO_PAD.decode(text).ok()?;
+        let (nonce, sealed) = bytes.split_first_chunk_mut::<NONCE_LEN>()?;
+        let opened = self.sealing.open_in_place(Nonce::from(&*nonce), Aad::from([purpose as u8]), sealed).ok()?;
+        let (expiry, token) = opened.split_first_chunk()?;
+        String::from_utf8(token.to_vec()).ok().filter(|_| now() < u64::from_be_bytes(*expiry))
+    }
+}
+
+fn now() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_this_managers_unexpired_cookie_is_a_session() {
+        let sessions = Sessions::new("secret");
+        let token_in = |value: &str| {
+            let line = format!("other=é; {}={value}", sessions.name).parse().unwrap();
+            sessions.find(&HeaderMap::from_iter([(header::COOKIE, line)])).map(|session| session.token)
+        };
+        let good = sessions.seal(Purpose::Cookie, "admin", now() + 60);
+        assert_eq!(token_in(&good).as_deref(), Some("admin"));
+        assert_eq!(token_in(&good[..good.len() - 4]), None);
+        assert_eq!(token_in(&sessions.seal(Purpose::Cookie, "admin", now() - 1)), None);
+        assert_eq!(token_in(&Sessions::new("other").seal(Purpose::Cookie, "admin", now() + 60)), None);
+        assert_eq!(token_in(&sessions.ticket("admin")), None);
+        assert_eq!(sessions.redeem(&good), None);
+    }
+}

@@ -1,0 +1,95 @@
+//! Signing in and out, and proof that a form was sent from our own pages.
+
+use askama::Template;
+use axum::Form;
+use axum::extract::{FromRequest, Request, State};
+use axum::http::{HeaderMap, HeaderValue, StatusCode, Uri, header};
+use axum::response::{IntoResponse, Redirect, Response};
+use serde::Deserialize;
+use stokehold_protocol::TokenRole;
+use subtle::ConstantTimeEq;
+
+use super::frame::{Frame, render};
+use super::session::Session;
+use crate::api::Shared;
+use crate::api::error::{ApiError, ApiResult};
+
+#[derive(Template)]
+#[template(path = "sign_in.html")]
+struct SignIn {
+    frame: Frame,
+    next: String,
+    problem: Option<&'static str>,
+}
+
+/// `next` is where to go afterwards, from the first page.
+pub fn form(frame: Frame, next: String, problem: Option<&'static str>) -> impl IntoResponse {
+    (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], render(&SignIn { frame, next, problem }))
+}
+
+pub async fn show(uri: Uri) -> ApiResult<Response> {
+    render(&SignIn { frame: Frame::at(&uri), next: String::new(), problem: None })
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Credentials {
+    token: String,
+    ticket: Option<String>,
+    next: String,
+}
+
+pub async fn sign_in(
+    State(services): State<Shared>,
+    uri: Uri,
+    headers: HeaderMap,
+    Form(Credentials { token, ticket, next }): Form<Credentials>,
+) -> ApiResult<Response> {
+    // There is no session yet to tie a secret to, so this trusts the browser to say where the form was.
+    if headers.get("sec-fetch-site").is_some_and(|site| site != "same-origin" && site != "none") {
+        return Err(foreign_form());
+    }
+    let token = ticket.map_or_else(|| Some(token.trim().to_owned()), |ticket| services.sessions.redeem(&ticket));
+    let problem = match token.map(|token| (services.tokens.identify(&token), token)) {
+        Some((Some(caller), token)) if caller.is(TokenRole::Admin) || caller.is(TokenRole::User) => {
+            let is_secure = headers.get(header::ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https:"));
+            let cookie = [(header::SET_COOKIE, services.sessions.begin(&token, is_secure))];
+            // Whatever follows "./" stays on this host.
+            let target = format!("./{}", next.strip_prefix("./").unwrap_or(&next));
+            let target = if HeaderValue::try_from(&target).is_ok() { &target } else { "./" };
+            return Ok((cookie, Redirect::to(target)).into_response());
+        }
+        Some((Some(_), _)) => "That token is for a node or a container. Use a user's or an admin's.",
+        Some((None, _)) => "That token is not one that this manager accepts.",
+        None => "That link has expired. Sign in with the token.",
+    };
+    Ok(form(Frame::at(&uri), next, Some(problem)).into_response())
+}
+
+pub async fn sign_out(State(services): State<Shared>, _: Confirmed) -> impl IntoResponse {
+    ([(header::SET_COOKIE, services.sessions.end())], Redirect::to("./"))
+}
+
+/// Proof that the request does not rest on a cookie alone, which a browser would also send for another site's form.
+pub struct Confirmed;
+
+#[derive(Deserialize)]
+struct Confirmation {
+    csrf: String,
+}
+
+impl FromRequest<Shared> for Confirmed {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, services: &Shared) -> ApiResult<Self> {
+        let Some(session) = request.extensions().get::<Session>().cloned() else { return Ok(Self) };
+        match Form::<Confirmation>::from_request(request, services).await {
+            Ok(form) if form.csrf.as_bytes().ct_eq(session.csrf.as_bytes()).into() => Ok(Self),
+            _ => Err(foreign_form()),
+        }
+    }
+}
+
+fn foreign_form() -> ApiError {
+    ApiError::new(StatusCode::FORBIDDEN, "the form came from another site or an earlier session; reload its page")
+}
