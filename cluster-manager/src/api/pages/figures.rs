@@ -32,6 +32,7 @@ pub trait Figure: Copy {
     /// Of microseconds.
     fn time(self) -> String {
         match self.value() / 1_000_000 {
+            _ if self.value() == 0 => "0 s".to_owned(),
             ..60 => scaled(self.value(), 1000.0, &[" µs", " ms", " s"]),
             seconds @ ..3600 => format!("{} min {} s", seconds / 60, seconds % 60),
             seconds @ ..86_400 => format!("{} h {} min", seconds / 3600, seconds / 60 % 60),

@@ -83,8 +83,7 @@ impl Timeline {
         };
         let bands: Vec<Band> = executors.into_iter().take(MAX_BANDS).map(band).collect();
         let tasks = bands.iter().flat_map(|band| &band.bars).map(|bar| bar.span.tasks).fold(0, u64::saturating_add);
-        let tick =
-            |micros: u64| Tick { x: percent(micros), label: if micros == 0 { "0".into() } else { micros.time() } };
+        let tick = |micros: u64| Tick { x: percent(micros), label: micros.time() };
         let ticks = (0..length - length / 20).step_by(tick_step(length) as usize).map(tick).collect();
         Some(Self { bands, hidden_bands, ticks, lane_height: (320 / lanes).clamp(4, 26), tasks })
     }
