@@ -6,8 +6,10 @@ use serde::{Deserialize, Serialize};
 use crate::{AppId, Bound, ContainerId, Digest, ExitCause, Memory, NodeName, Platform, Resources, Usage};
 
 /// Declares an enum whose variants are shown as they are written on the wire.
+///
+/// The words are `tt`s because utoipa overlooks a rename that was matched as a `literal`.
 macro_rules! word_enum {
-    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:literal),+ $(,)? }) => {
+    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident = $word:tt),+ $(,)? }) => {
         $(#[$doc])*
         #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
         #[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]

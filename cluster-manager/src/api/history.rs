@@ -51,6 +51,12 @@ fn check(report: &Report) -> Result<(), SpecError> {
             return Err(SpecError::new(field, format!("one report holds at most {MAX_REPORT_ROWS}, not {rows}")));
         }
     }
+    // A year before 1 could not be written back in RFC 3339.
+    let times = report.jobs.iter().map(Row::columns).chain(report.stages.iter().map(Row::columns));
+    let times = times.chain(report.tasks.iter().map(Row::columns)).flat_map(|row| [row.started, row.ended]);
+    if let Some(time) = times.flatten().find(|time| time.as_second() < 0) {
+        return Err(SpecError::new("report", format!("the time {time} is before 1970")));
+    }
     // It becomes a link, which must not run a script.
     let is_web = |url: &str| url.parse::<Uri>().is_ok_and(|url| matches!(url.scheme_str(), Some("http" | "https")));
     match &report.ui_url {

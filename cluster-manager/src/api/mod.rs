@@ -36,7 +36,7 @@ pub use pages::Sessions;
 type Shared = Arc<Services>;
 
 #[derive(OpenApi)]
-#[openapi(info(title = "Stokehold"), security(("token" = [])))]
+#[openapi(info(title = "Stokehold"), security(("token" = [])), components(schemas(stokehold_protocol::Stream)))]
 struct Document;
 
 pub fn router(services: Shared) -> Router {
