@@ -118,8 +118,8 @@ fn a_later_job_names_the_stage_whose_shuffle_it_reuses() {
     driver.submit(1, 1);
     driver.hear(StageNews::Planned { stage: StageId(1), operators: vec![site], reads: vec![writes, writes] });
     let stages = driver.report().stages;
-    let shape = Vec::from_iter(stages.iter().map(|stage| (stage.id, stage.job, &*stage.parents)));
-    assert_eq!(shape, [(50, 0, &[][..]), (0, 0, &[50]), (1, 1, &[50])]);
+    let shape = Vec::from_iter(stages.iter().map(|stage| (stage.id, stage.job, stage.parents.clone())));
+    assert_eq!(shape, [(50, 0, vec![]), (0, 0, vec![50]), (1, 1, vec![50])]);
 }
 
 #[test]
