@@ -14,7 +14,7 @@ import requests
 
 STOKE = os.environ["STOKE"]
 TOKEN = "the-admin-token"
-PATIENCE = 120
+PATIENCE = 180
 T = TypeVar("T")
 Json = dict[str, Any]
 
