@@ -45,7 +45,7 @@ impl KeeperClient {
         self.moved.write().insert(executor, keeper);
     }
 
-    /// False if the output has been dropped meanwhile.
+    /// False if the output is not there any more.
     pub fn hand_over(&self, keeper: &Keeper, store: &BlockStore, output: OutputId) -> io::Result<bool> {
         let Some((bytes, size)) = store.whole(BlockId::MapOutput(output.shuffle, output.task))? else {
             return Ok(false);

@@ -72,12 +72,15 @@ impl BlockStore {
         Ok((Box::new(io::BufReader::with_capacity(len.min(64 << 10) as usize, file.take(len))), len))
     }
 
-    /// A whole map output with its index, and its size. `None` if it has been dropped.
+    /// A whole map output with its index, and its size. `None` if it has been dropped or its file has gone.
     pub(super) fn whole(&self, id: BlockId) -> io::Result<Option<(Box<dyn Read + Send>, u64)>> {
         Ok(match self.state.lock().blocks.get(&id) {
             None => None,
             Some(Block::Memory(bytes)) => Some((Box::new(bytes.clone().reader()), bytes.len() as u64)),
-            Some(Block::Disk { path, size }) => Some((Box::new(File::open(path)?), *size)),
+            Some(Block::Disk { path, size }) => match File::open(path) {
+                Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+                file => Some((Box::new(file?), *size)),
+            },
         })
     }
 

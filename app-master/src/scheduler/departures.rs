@@ -34,6 +34,8 @@ pub(super) enum Step {
 pub(super) struct Departures {
     standings: HashMap<ExecutorId, Standing>,
     leaving: BTreeMap<ExecutorId, Departure>,
+    /// Those that had to stay. What they did hand over is not sent again.
+    stayed: HashMap<ExecutorId, Departure>,
     moved: BTreeMap<ExecutorId, Move>,
     keepers: HashMap<ShuffleId, BTreeSet<Keeper>>,
 }
@@ -46,6 +48,8 @@ struct Departure {
     kept: BTreeSet<OutputId>,
     /// Requests that the executor has not finished.
     requests: usize,
+    /// Whether one of them has failed. An output that the executor has lost is skipped, and is no failure.
+    failed: bool,
     /// Whether the executor may have outputs that have not been asked for.
     unlisted: bool,
 }
@@ -74,11 +78,18 @@ impl Departures {
             earlier.keeper == keeper
                 || earlier.reason == reason && keepers.iter().any(|it| Some(it) == earlier.keeper.as_ref())
         };
-        let departure = match self.leaving.remove(&executor) {
+        let resumed = self.stayed.remove(&executor).map(|it| Departure {
+            asked: it.kept.clone(),
+            failed: false,
+            unlisted: true,
+            ..it
+        });
+        let departure = match self.leaving.remove(&executor).or(resumed) {
             Some(earlier) if goes_on(&earlier) => Departure { reason, ..earlier },
             earlier => {
                 let requests = earlier.map_or(0, |earlier| earlier.requests);
-                Departure { reason, keeper, asked: BTreeSet::new(), kept: BTreeSet::new(), requests, unlisted: true }
+                let (asked, kept) = Default::default();
+                Departure { reason, keeper, asked, kept, requests, failed: false, unlisted: true }
             }
         };
         self.leaving.insert(executor, departure);
@@ -95,12 +106,13 @@ impl Departures {
         has_tasks: impl Fn(ExecutorId) -> bool,
     ) -> Vec<(ExecutorId, Step)> {
         let mut steps = Vec::new();
-        self.leaving.retain(|&executor, departure| {
+        let staying = self.leaving.extract_if(.., |&executor, departure| {
             let step = departure.step(|| outputs(executor), || has_tasks(executor));
             let stays = step == Some(Step::Stay);
             steps.extend(step.map(|step| (executor, step)));
-            !stays
+            stays
         });
+        self.stayed.extend(staying);
         steps
     }
 
@@ -111,13 +123,17 @@ impl Departures {
         self.keepers.entry(output.shuffle).or_default().insert(keeper);
     }
 
-    pub fn request_ended(&mut self, executor: ExecutorId) {
-        self.leaving.entry(executor).and_modify(|departure| departure.requests -= 1);
+    pub fn request_ended(&mut self, executor: ExecutorId, failed: bool) {
+        if let Some(departure) = self.leaving.get_mut(&executor) {
+            departure.requests -= 1;
+            departure.failed |= failed;
+        }
     }
 
     /// Returns what outlives the executor, if anything does.
     pub fn gone(&mut self, executor: ExecutorId, next_task: TaskId) -> Option<(Keeper, BTreeSet<OutputId>)> {
         self.standings.remove(&executor);
+        self.stayed.remove(&executor);
         let Departure { keeper, kept, .. } = self.leaving.remove(&executor)?;
         let mut shuffles: BTreeSet<_> = kept.iter().map(|output| output.shuffle).collect();
         shuffles.retain(|shuffle| self.keepers.contains_key(shuffle));
@@ -162,7 +178,9 @@ impl Departure {
         if has_tasks() {
             return None;
         }
-        let stays = self.reason == Reason::Idle && outputs().iter().any(|output| !self.kept.contains(output));
+        let stays = self.reason == Reason::Idle
+            && (self.failed || self.keeper.is_none())
+            && outputs().iter().any(|output| !self.kept.contains(output));
         Some(if stays { Step::Stay } else { Step::Go })
     }
 }

@@ -56,10 +56,10 @@ impl EventLoop {
                 }
             }
             HandOverNews::Ended(outcome) => {
-                if let Err(cause) = outcome {
+                if let Err(cause) = &outcome {
                     tracing::warn!("executor {executor} cannot hand over its shuffle files: {cause}");
                 }
-                self.departures.request_ended(executor);
+                self.departures.request_ended(executor, outcome.is_err());
             }
         }
     }

@@ -100,6 +100,32 @@ fn an_idle_executor_stays_if_its_outputs_cannot_be_kept() {
 }
 
 #[test]
+fn an_output_that_an_idle_executor_has_lost_does_not_keep_it_for_ever() {
+    let (mut wired, _rdd, _) = reducing(&[A, B]);
+    wired.wait(IDLE);
+    let (keeper, _) = wired.asked(B);
+    wired.hand_over(B, (keeper, Vec::new()));
+    assert_eq!((wired.requests(), wired.outputs(B)), (vec![Request::Release(B)], 0));
+}
+
+#[test]
+fn a_hand_over_that_is_tried_again_sends_only_the_rest() {
+    let (mut wired, _rdd, _) = reducing(&[A, B]);
+    wired.submit(&shuffled(&source(1), 1));
+    for _ in 0..2 {
+        let task = wired.take().0.remove(0);
+        wired.succeed(&task, SECOND);
+    }
+    wired.wait(IDLE);
+    let (keeper, outputs) = wired.asked(B);
+    for news in [HandOverNews::Kept(outputs[0]), HandOverNews::Ended(Err("it is full".into()))] {
+        wired.tell(Event::FromExecutor(B, ToDriver::HandOver(keeper.clone(), news)));
+    }
+    wired.wait(IDLE);
+    assert_eq!(wired.asked(B).1, [outputs[1]]);
+}
+
+#[test]
 fn an_executor_with_cached_partitions_stays_until_they_are_dropped() {
     let (mut wired, rdd, _) = reducing(&[A, B]);
     wired.tell(Event::Persisted(rdd.id, Arc::downgrade(&rdd), StorageLevel::Memory));

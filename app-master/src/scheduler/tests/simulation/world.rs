@@ -188,7 +188,11 @@ impl World {
             self.check_finished_jobs();
             self.grant_executors();
         }
-        panic!("the run does not end");
+        panic!(
+            "the run does not end, with {} jobs and {} tasks",
+            self.jobs.len(),
+            self.driver.event_loop.tasks.backlog()
+        );
     }
 
     fn has_caches(&self) -> bool {
