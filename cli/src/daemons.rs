@@ -1,5 +1,6 @@
 //! `stoke manager` and `stoke agent`.
 
+use std::convert::Infallible;
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -34,14 +35,14 @@ pub async fn manager(args: ManagerArgs) -> anyhow::Result<()> {
     let reloads = async { Some(reload(&args.config?, read, reloader).await) };
     tokio::select! {
         failure = manager.serve() => failure,
-        Some(()) = reloads => Ok(()),
+        Some(never) = reloads => match never {},
         _ = interrupts.next() => Ok(()),
     }
 }
 
 /// Offers the settings file whenever it has changed and then stood still, for ever. It is polled, because Kubernetes
 /// and editors replace a file rather than write to it.
-async fn reload(path: &Path, mut offered: Option<Vec<u8>>, reloader: Reloader) {
+async fn reload(path: &Path, mut offered: Option<Vec<u8>>, reloader: Reloader) -> Infallible {
     let mut seen = offered.clone();
     loop {
         tokio::time::sleep(Duration::from_millis(500)).await;

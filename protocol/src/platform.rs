@@ -35,8 +35,12 @@ impl Platform {
         }
         let linux = nodes.iter().find(|node| node.os == "linux");
         let how = linux.map(|node| format!(": cargo zigbuild --release --target {}-unknown-linux-musl", node.arch));
-        let (nodes, how) = (nodes.iter().map(ToString::to_string).collect::<Vec<_>>().join(" or "), how.unwrap_or_default());
-        Err(SpecError::new("file", format!("the program is built for {self}, but the nodes run {nodes}; rebuild it{how}")))
+        let (nodes, how) =
+            (nodes.iter().map(ToString::to_string).collect::<Vec<_>>().join(" or "), how.unwrap_or_default());
+        Err(SpecError::new(
+            "file",
+            format!("the program is built for {self}, but the nodes run {nodes}; rebuild it{how}"),
+        ))
     }
 }
 

@@ -62,7 +62,8 @@ fn write_input(folder: &Path, lines: usize) {
 fn run(cluster: &mut Cluster, job: &str, chaos: Option<(Rng, Duration)>) -> (Vec<String>, Duration) {
     let (here, out) = (cluster.folder.path().to_owned(), cluster.path("out"));
     let program = script(&here, &format!("HERE={here:?} OUT={out:?}; exec {STOKE} example {job}"));
-    let id = cluster.submit(&["--executors", "3", "--conf", "stokehold.executor.timeout=8s", program.to_str().unwrap()]);
+    let id =
+        cluster.submit(&["--executors", "3", "--conf", "stokehold.executor.timeout=8s", program.to_str().unwrap()]);
     cluster.app_when(&id, |app| !app.running("executor").is_empty());
     let start = Instant::now();
     if let Some((mut rng, time)) = chaos {

@@ -51,7 +51,9 @@ fn groups(pairs: &[Pair]) -> BTreeMap<u32, Vec<u64>> {
     groups
 }
 
-fn outer_join(left: &[Pair], right: &[Pair]) -> Vec<(u32, (Option<u64>, Option<u64>))> {
+type Joined = (u32, (Option<u64>, Option<u64>));
+
+fn outer_join(left: &[Pair], right: &[Pair]) -> Vec<Joined> {
     let (left, right) = (groups(left), groups(right));
     let side = |values: Option<&Vec<u64>>| values.map_or(vec![None], |all| all.iter().copied().map(Some).collect());
     let mut rows = Vec::new();

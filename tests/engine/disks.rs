@@ -41,7 +41,8 @@ fn block_files(scratch: &Path) -> Vec<PathBuf> {
 
 #[test]
 fn a_corrupt_short_or_missing_block_is_computed_again() {
-    let damages: [fn(&Path, Vec<u8>) -> std::io::Result<()>; 3] = [
+    type Damage = fn(&Path, Vec<u8>) -> std::io::Result<()>;
+    let damages: [Damage; 3] = [
         |file, mut bytes| {
             bytes[3 << 20] ^= 1;
             fs::write(file, bytes)

@@ -9,7 +9,9 @@ use crate::support::eventually;
 #[test]
 fn a_shuffle_outlives_executors_that_idle_are_preempted_or_are_evicted() {
     let queues = json!({"default": {}, "paid": {"guarantee": {"cpu": 2}}});
-    let release = Release::install(json!({"queues": queues, "defaults": {"conf": {"stokehold.executor.idleTimeout": "2s"}}, "settings": {"preemption": {"after": "1s"}}}));
+    let release = Release::install(
+        json!({"queues": queues, "defaults": {"conf": {"stokehold.executor.idleTimeout": "2s"}}, "settings": {"preemption": {"after": "1s"}}}),
+    );
     // Two of these leave no node room for a third, however large the nodes are.
     let free = release.items("nodes").iter().map(|node| millicores(&node["capacity"]["cpu"])).max().unwrap();
     let executor = json!({"cpu": format!("{}m", free * 2 / 3), "memory": "256Mi"});

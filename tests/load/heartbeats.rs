@@ -96,7 +96,7 @@ async fn supervisor(manager: Client, LaunchOrder { id, bootstrap_token, .. }: La
         return Backoff::until_answered(|| manager.report_exit(id, &exit)).await.unwrap();
     }
     RUNNING.fetch_add(1, Relaxed);
-    let heartbeat = Heartbeat { pid: Some(1), stopping: false, wait: true };
+    let heartbeat = Heartbeat { pid: Some(1), wait: true, ..Heartbeat::default() };
     let beats = async {
         while Backoff::until_answered(|| manager.heartbeat(id, &heartbeat)).await.is_ok() {}
         GIVEN_UP.fetch_add(1, Relaxed);

@@ -42,7 +42,18 @@ fn measure(nodes: usize) -> [f64; 2] {
         let executor = json!({"cpu": 1 + at % 4, "memory": format!("{}Gi", 1 + at % 13)});
         let spec = json!({"queue": format!("q{}.q{}", at % 10, at / 10 % 10), "executor": executor});
         let spec = serde_json::from_value(spec).unwrap();
-        cluster.submit(Submission { spec, platform: None, owner: String::new(), idempotency_key: None }, now).unwrap();
+        cluster
+            .submit(
+                Submission {
+                    spec,
+                    platform: None,
+                    owner: String::new(),
+                    idempotency_key: None,
+                    external: Default::default(),
+                },
+                now,
+            )
+            .unwrap();
     }
     let groups = vec![ExecutorGroup { count: 100_000, ..ExecutorGroup::default() }];
     let wish = Wish { groups, ..Wish::default() };

@@ -5,6 +5,7 @@ use axum::body::{Body, Bytes};
 use axum::extract::{Path, Query, State};
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
+use futures_util::future::OptionFuture;
 use serde::Deserialize;
 use stokehold_protocol::{AppId, ContainerId, ErrorBody, LogLength, LogQuery, Role, Stream};
 
@@ -13,6 +14,7 @@ use super::access::must_live;
 use super::error::{ApiError, ApiResult};
 use crate::cluster::App;
 use crate::control::Topic;
+use crate::signals::Listener;
 use crate::tokens::Caller;
 
 #[derive(Deserialize, utoipa::IntoParams)]
@@ -93,7 +95,7 @@ impl Reader {
             }
             tokio::select! {
                 () = app_changes.changed() => {}
-                Some(()) = async { Some(growth.as_mut()?.changed().await) } => {}
+                Some(()) = OptionFuture::from(growth.as_mut().map(Listener::changed)) => {}
             }
         }
     }
