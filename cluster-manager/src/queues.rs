@@ -19,6 +19,8 @@ pub struct QueueConfig {
     pub weight: Option<f64>,
     pub max_running: Option<u32>,
     pub order: Option<QueueOrder>,
+    /// The highest priority that a user may give an application.
+    pub max_priority: Option<i32>,
     pub defaults: Spec,
     /// What its applications may name on Kubernetes. Whoever can mount a Secret can read it, so it is nothing by default.
     pub secrets: Vec<String>,
@@ -34,6 +36,7 @@ impl QueueConfig {
         for part in name.split('.') {
             let queue = level.get(part)?;
             found.defaults = queue.defaults.clone().or(&found.defaults);
+            found.max_priority = queue.max_priority.or(found.max_priority);
             found.secrets.extend(queue.secrets.iter().cloned());
             found.claims.extend(queue.claims.iter().cloned());
             found.service_accounts.extend(queue.service_accounts.iter().cloned());

@@ -23,6 +23,10 @@ pub fn prepare(
     }
     // The state machine refuses a queue that does not exist.
     let queue = config.root().find(&name).unwrap_or_default();
+    if let Some(most) = queue.max_priority.filter(|most| spec.priority > Some(*most) && owner.role != TokenRole::Admin)
+    {
+        return Err(SpecError::new("priority", format!("is above {most}, which is the maxPriority of queue {name}")));
+    }
     let mut defaults = queue.defaults.clone();
     spec.runtime = spec.runtime.or(defaults.runtime);
     let runtime = spec.runtime_for(&format);
@@ -65,7 +69,11 @@ pub fn prepare(
 /// The cluster's default, or for a user who may not use that, the first of their own.
 fn default_queue(config: &Config, owner: &Token) -> String {
     let name = config.defaults.queue.as_deref().unwrap_or(DEFAULT_QUEUE);
-    owner.queues.first().filter(|_| !may_use(owner, name)).map_or(name, String::as_str).to_owned()
+    if may_use(owner, name) {
+        return name.to_owned();
+    }
+    let mut queues = config.root().policies().unwrap_or_default().into_iter();
+    queues.find(|(name, policy)| policy.open && may_use(owner, name)).map_or_else(|| name.to_owned(), |(name, _)| name)
 }
 
 fn may_use(token: &Token, queue: &str) -> bool {

@@ -44,7 +44,7 @@ fn settings_change_without_a_restart_and_bad_ones_are_refused() {
 
 #[test]
 fn a_user_has_their_own_queues_and_applications_until_the_token_is_revoked() {
-    let mut cluster = Cluster::with_config("queues: {default: {}, ml: {queues: {nlp: {}}}}");
+    let mut cluster = Cluster::with_config("queues: {default: {}, ml: {maxPriority: 5, queues: {nlp: {}}}}");
     let create = |args: &[&str]| {
         let token = stdout_of(cluster.stoke(&["token", "create"]).args(args)).trim().to_owned();
         Api { url: cluster.url.clone(), token }
@@ -55,8 +55,12 @@ fn a_user_has_their_own_queues_and_applications_until_the_token_is_revoked() {
 
     let program = script(cluster.folder.path(), "exec sleep 1000");
     let program = program.to_str().unwrap();
-    let id = ann.submit(&["--queue", "ml.nlp", "--executors", "0", program]);
+    let id = ann.submit(&["--executors", "0", program]);
     assert_mentions(&error_of(&mut bob.stoke(&["submit", "--queue", "ml.nlp", program])), &["only to: default"]);
+    assert_mentions(
+        &error_of(&mut ann.stoke(&["submit", "--priority", "6", program])),
+        &["maxPriority of queue ml.nlp"],
+    );
     for command in ["status", "logs", "cancel"] {
         assert_mentions(&error_of(&mut bob.stoke(&[command, &id])), &["does not belong to bob"]);
     }

@@ -25,7 +25,7 @@ impl Cluster {
         if let Some(problem) = self.over_cap(queue, &submission.spec) {
             return Err(SpecError::new("executors", problem).into());
         }
-        if self.queues.root().account.queued >= self.rules.max_queued {
+        if self.queues[queue].account.queued >= self.rules.max_queued {
             return Err(Refusal::Full(self.rules.max_queued));
         }
         if let Some(platform) = &submission.platform {

@@ -73,7 +73,7 @@ pub enum Refusal {
     Ended(ContainerId),
     #[error("{0}")]
     Conflict(String),
-    #[error("{0} applications are queued, which is maxQueued; submit again when some have started")]
+    #[error("{0} applications wait in this queue, which is maxQueued; submit again when some have started")]
     Full(u32),
     #[error(transparent)]
     Invalid(#[from] stokehold_protocol::SpecError),

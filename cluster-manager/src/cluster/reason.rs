@@ -77,8 +77,10 @@ impl Cluster {
             format!("waiting for a turn: queue {name} may run {most} at a time{}", self.holders(app, Some(full)))
         } else if let Some(ahead) = holder.or(first).filter(|_| self.has_room_now(app)) {
             format!("waiting behind {ahead}, which needs the free room first")
+        } else if let Some(lot) = app.lots().first() {
+            self.lack(app, lot, &spec.minimum(), &needs(spec))
         } else {
-            self.lack(app, &app.lots()[0], &spec.minimum(), &needs(spec))
+            "waiting for its turn".to_owned()
         };
         format!("{wait}; it is number {} in queue {}", queue.line.range(..app.rank()).count() + 1, queue.name)
     }
@@ -145,7 +147,10 @@ impl Cluster {
         } else if let Some(lot) = lots.iter().rfind(|lot| !self.fits_some_node(lot)) {
             self.fits_no_node(lot)
         } else {
-            let whole: Resources = self.rooms(lots[0].pool, Room::Whole).map(|(_, room)| room).sum();
+            let whole: Resources = self
+                .rooms(lots.first().map_or(app.pool(Role::Driver), |lot| lot.pool), Room::Whole)
+                .map(|(_, room)| room)
+                .sum();
             let needs = needs(app.spec());
             format!(
                 "waiting for more nodes: it needs {needs}, which cannot be placed even on the idle cluster of {whole}"

@@ -13,6 +13,7 @@ use crate::cluster::{Cluster, Time};
 const MAX_HOLDERS: usize = 32;
 /// The node that a hold waits on may run something endless, so the hold takes in one more after each such time.
 const WIDEN_EVERY: Duration = Duration::from_secs(10);
+const FIRST_LAPSE: Duration = Duration::from_secs(120);
 /// How many nodes a hold looks at, beyond one for each container.
 const MAX_WIDENING: u64 = 64;
 
@@ -28,10 +29,17 @@ impl Holds {
     }
 }
 
+/// What a hold waits for may never end, so it lapses for a moment at intervals that double. Those behind it get in, and
+/// the intervals come to outlast them.
+fn has_lapsed(waited: Duration) -> bool {
+    let (intervals, rest) = (waited.as_secs() / FIRST_LAPSE.as_secs(), waited.as_secs() % FIRST_LAPSE.as_secs());
+    intervals.is_power_of_two() && rest < 3
+}
+
 impl Cluster {
     pub(super) fn hold(&mut self, id: AppId, holds: &mut Holds, now: Time) {
         let app = &self.apps[&id];
-        if app.seat.promise.is_some() {
+        if app.seat.promise.is_some() || app.is_queued() && has_lapsed(app.seat.waited(now)) {
             return;
         }
         let (lots, queue, is_new) = (app.lots(), app.seat.queue, app.need() == Some(Need::Admission));

@@ -97,6 +97,7 @@ impl Cluster {
         let queue = self.apps[&id].seat.queue;
         let first = |queue: &Queue| size + &queue.account.used + &queue.account.promised;
         match precedence {
+            _ if size.is_zero() => true,
             Precedence::Ordinary => self.queues.lacking_room(queue, size).is_none(),
             Precedence::First => self.queues.capped(queue, first).is_none(),
         }
@@ -219,9 +220,9 @@ impl Cluster {
         if let Some(deadline) = deadline {
             self.timers.set(Timer::AppTimeout(id), deadline);
         }
-        if !self.apps[&id].is_external() {
+        if let Some(node) = gang.driver {
             self.app_mut(id).record.driver = Some(self.apps[&id].next_container_id().index);
-            self.start_container(id, gang.driver, size, None, now);
+            self.start_container(id, node, size, None, now);
         }
         gang.executors.into_iter().for_each(|node| self.reserve(id, node));
         self.withdraw_promise(id, now);

@@ -19,7 +19,8 @@ pub enum Room {
 
 /// The nodes of a driver and of its minimum executors.
 pub struct Gang {
-    pub driver: NodeName,
+    /// None for a driver outside the cluster.
+    pub driver: Option<NodeName>,
     pub executors: Vec<NodeName>,
 }
 
@@ -77,7 +78,11 @@ impl Cluster {
         let drivers = self.fitting(app.pool(Role::Driver), &driver_size, room).take(enough + 1);
         let driver = drivers
             .filter(|name| hosts.len() == enough || displaced(name) <= spare)
-            .min_by_key(|name| (app.shuns(name, None), displaced(name)))?;
+            .min_by_key(|name| (app.shuns(name, None), displaced(name)))
+            .filter(|_| !app.is_external());
+        if driver.is_none() && !app.is_external() {
+            return None;
+        }
 
         // A higher rank goes first: with `Spread` the most vacancies, with `Pack` the index's own order.
         let rank = |at: usize, left: u64| {
@@ -85,7 +90,7 @@ impl Cluster {
             (left > 0, !app.shuns(hosts[at], None), roominess, Reverse(at), left)
         };
         let vacancies = |name: &NodeName| match self.room_on(name, room) {
-            room if name == driver => (room - &driver_size).count_of(&size),
+            room if Some(name) == driver => (room - &driver_size).count_of(&size),
             room => room.count_of(&size),
         };
         let mut ranked: BinaryHeap<_> = hosts.iter().enumerate().map(|(at, name)| rank(at, vacancies(name))).collect();
@@ -96,7 +101,7 @@ impl Cluster {
             *best = rank(at, left.checked_sub(1)?);
             executors.push(hosts[at].clone());
         }
-        Some(Gang { driver: driver.clone(), executors })
+        Some(Gang { driver: driver.cloned(), executors })
     }
 
     /// Whether a queued application would be admitted to an idle cluster.

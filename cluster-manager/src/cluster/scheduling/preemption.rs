@@ -58,14 +58,17 @@ impl Cluster {
         let unserved = self.agenda.unserved.iter().filter_map(|id| self.apps.get(id));
         let due: Vec<AppId> = unserved.filter(is_due).map(|app| app.id).collect();
         let victims = if due.is_empty() { Vec::new() } else { self.victims() };
-        // A plan that failed would fail for those behind it too, and a new application must not pass it by force.
+        // A plan that failed would fail for the same need behind it too, and a new application must not pass it by force.
         let (mut failed, mut awaited, mut plans) = (BTreeSet::new(), BTreeSet::new(), 0);
         for id in due {
             let app = &self.apps[&id];
-            let (Some(need), lots) = (app.need(), app.lots()) else { continue };
-            let (kind, pool) = ((app.seat.queue, need, lots[0].pool, lots[0].size.clone()), lots[0].pool);
-            let is_behind = need == Need::Admission && awaited.contains(&pool);
-            if failed.contains(&kind) || is_behind && !self.is_guaranteed(app.seat.queue, &total(&lots)) {
+            let lots = app.lots();
+            let (Some(need), Some(Lot { pool, size, .. })) = (app.need(), lots.first().cloned()) else { continue };
+            let step = if need == Need::Admission { total(&lots) } else { size };
+            let is_behind =
+                need == Need::Admission && awaited.contains(&pool) && !self.is_guaranteed(app.seat.queue, &step);
+            let kind = (app.seat.queue, need, pool, step);
+            if is_behind || failed.contains(&kind) {
                 continue;
             }
             if !self.preempt_for(id, need, lots, &victims, now) {
@@ -80,7 +83,7 @@ impl Cluster {
     }
 
     fn is_guaranteed(&self, queue: QueueId, more: &Resources) -> bool {
-        self.queues.path(queue).any(|id| self.queues[id].guarantees(&(self.queues[id].account.outlook() + more)))
+        self.queues.path(queue).any(|id| self.queues[id].guarantees(&(self.queues[id].account.outlook() + more), more))
     }
 
     fn preempt_for(&mut self, id: AppId, need: Need, lots: Vec<Lot>, victims: &[Victim], now: Time) -> bool {

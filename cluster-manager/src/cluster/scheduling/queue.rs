@@ -75,8 +75,11 @@ impl Queue {
         }
     }
 
-    pub fn guarantees(&self, amount: &Resources) -> bool {
-        self.policy.guarantee.fill(amount).is_some_and(|fill| fill <= 1.0)
+    /// Whether its guarantee covers `part` of the `amount` that it holds. It covers no extended resource that it omits.
+    pub fn guarantees(&self, amount: &Resources, part: &Resources) -> bool {
+        let guarantee = &self.policy.guarantee;
+        guarantee.fill(amount).is_some_and(|fill| fill <= 1.0)
+            && part.extended.keys().all(|name| guarantee.extended.get(name).is_some_and(|count| *count > 0))
     }
 }
 

@@ -47,7 +47,7 @@ impl Stuck {
 }
 
 fn holdings(app: &App) -> impl Iterator<Item = (&NodeName, Resources)> {
-    let staying = app.live().filter(|container| !container.is_leaving());
+    let staying = app.live().filter(|container| !container.is_leaving() && !container.external);
     let reserved = app.record.reserved.iter().map(|name| (name, app.spec().executor_resources()));
     staying.map(|container| (&container.node, container.resources.clone())).chain(reserved)
 }
@@ -69,7 +69,8 @@ impl Cluster {
             return;
         }
         let why = format!("the cluster lost room, and it and {first} each held what the other needed for its minimum");
-        let has_executors = |id: &&AppId| holdings(&self.apps[*id]).count() > 1;
+        let has_executors =
+            |id: &&AppId| holdings(&self.apps[*id]).count() > usize::from(!self.apps[*id].is_external());
         if stalled_for >= self.rules.stall {
             if let Some(driver) = self.apps[&last[0]].driver().map(|driver| driver.id) {
                 self.stop_container(driver, &why, now);

@@ -96,7 +96,9 @@ impl Cluster {
 
     /// Whether a queue need not be asked again, whichever of its executors it is about.
     pub(super) fn has_nothing_for(&self, queue: QueueId, claimant: &Claimant) -> bool {
-        let fork = self.queues.fork(queue, self.apps[&claimant.id].seat.queue);
+        // An executor with an extended resource may lack the shelter that the rest of its queue has.
+        let is_uniform = self.queues[queue].account.used.extended.is_empty();
+        let fork = self.queues.fork(queue, self.apps[&claimant.id].seat.queue).filter(|_| is_uniform);
         fork.is_some_and(|fork| !self.yields_across(queue, fork, &Resources::default(), true, claimant))
     }
 
@@ -119,7 +121,7 @@ impl Cluster {
         claimant: &Claimant,
     ) -> bool {
         let mut path = self.queues.path(queue).take_while(|id| self.queues.is_within(*id, giving));
-        if path.any(|id| self.queues[id].guarantees(&self.queues[id].account.outlook())) {
+        if path.any(|id| self.queues[id].guarantees(&self.queues[id].account.outlook(), size)) {
             return false;
         }
         let (giving, taking, capacity) = (&self.queues[giving], &self.queues[taking], &self.pools.capacity);
@@ -129,7 +131,7 @@ impl Cluster {
             Need::Growth => after.clone(),
             Need::Admission | Need::Refill => taking.account.outlook() - &claimant.promised,
         };
-        taking.guarantees(&after)
+        taking.guarantees(&after, &claimant.lacking)
             || is_spare
                 && giving.standing(&(giving.account.outlook() - size), capacity) >= taking.standing(&measured, capacity)
     }

@@ -22,6 +22,9 @@ fn rules(settings: &str) -> Rules {
     serde_json::from_str::<crate::Config>(&format!("{{{settings}}}")).unwrap().rules().unwrap()
 }
 
+/// The fields that make [`World::submit`] take a driver for one outside the cluster.
+const OUTSIDE: &str = r#""driver": {"cpu": 0, "memory": 0}"#;
+
 struct World {
     cluster: Cluster,
     now: Time,
@@ -153,8 +156,8 @@ impl World {
     fn try_submit(&mut self, fields: &str) -> Result<AppId, Refusal> {
         let mut spec = Spec::from_json(format!("{{{fields}}}").as_bytes()).unwrap();
         spec.driver.cpu.get_or_insert(Cpu::cores(1));
-        let submission =
-            Submission { spec, platform: None, owner: String::new(), idempotency_key: None, external: false };
+        let external = spec.driver_resources().is_zero();
+        let submission = Submission { spec, platform: None, owner: String::new(), idempotency_key: None, external };
         self.step(|cluster, now| cluster.submit(submission, now))
     }
 

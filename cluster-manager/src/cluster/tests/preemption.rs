@@ -153,3 +153,28 @@ fn shares_converge_and_then_nothing_more_is_preempted() {
         }
     }
 }
+
+#[test]
+fn one_that_is_too_large_for_a_guarantee_does_not_keep_the_next_from_it() {
+    let mut world = World::with(&[8], r#""queues": {"default": {}, "paid": {"guarantee": {"cpu": 4}}}"#);
+    world.run(r#""executors": {"min": 7}"#, 7);
+    let ids = [6, 1].map(|min| world.submit(&format!(r#""queue": "paid", "executors": {{"min": {min}}}"#)));
+    world.cooperate(8);
+    assert_eq!(ids.map(|id| world.state(id)), [Queued, Running]);
+}
+
+#[test]
+fn a_guarantee_neither_shelters_nor_wins_an_extended_resource_that_it_omits() {
+    let gpus = r#"{"guarantee": {"cpu": 8, "extended": {"a.io/gpu": 2}}}"#;
+    for (settings, holders) in [(gpus, ["a", "ml"]), ("{}", ["ml", "a"])] {
+        let mut world =
+            World::with(&[], &format!(r#""queues": {{"a": {{"guarantee": {{"cpu": 8}}}}, "ml": {settings}}}"#));
+        let mut report = report_of(&node(0), 16);
+        report.capacity.extended.insert("a.io/gpu".into(), 2);
+        world.step(|cluster, now| cluster.report_node(&node(0), report, now)).unwrap();
+        let sizes = r#""executor": {"extended": {"a.io/gpu": 1}}, "executors": {"min": 2}"#;
+        let ids = holders.map(|queue| world.submit(&format!(r#""queue": "{queue}", {sizes}"#)));
+        world.cooperate(8);
+        assert_eq!(world.state(ids[1]), if settings == gpus { Running } else { Queued });
+    }
+}

@@ -154,3 +154,26 @@ fn applications_that_a_lost_node_leaves_waiting_for_each_other_give_way_from_the
         world.assert_is(second, second_ends_as, if cores == 5 { "it and app-1 each held" } else { "minimum" });
     }
 }
+
+#[test]
+fn one_that_waits_for_something_endless_does_not_shut_others_out_for_ever() {
+    let mut world = World::of(&[8]);
+    world.run("", 1);
+    let [large, small] = [r#""executors": {"min": 7}"#, ""].map(|fields| world.submit(fields));
+    world.wait(119);
+    world.assert_is(small, Queued, &format!("waiting behind {large}"));
+    world.wait(2);
+    assert_eq!(world.state(small), Starting);
+}
+
+#[test]
+fn drivers_outside_need_no_node_and_can_wait_for_each_other_like_any() {
+    let mut world = World::with(&[2, 2], r#""queues": {"default": {"cap": {"cpu": 4}}}"#);
+    let submit = |world: &mut World, range: &str| world.submit(&format!(r#""executors": {range}, {OUTSIDE}"#));
+    let [first, second, waiting] = [(); 3].map(|()| submit(&mut world, r#"{"min": 2}"#));
+    let idle = submit(&mut world, r#"{"max": 0}"#);
+    assert_eq!([waiting, idle].map(|id| world.state(id) == Queued), [true, false]);
+    world.step(|cluster, now| cluster.drain(&node(1), true, now));
+    world.wait(65);
+    assert_eq!([first, second].map(|id| world.apps[&id].shortfall()), [0, 2]);
+}

@@ -146,7 +146,17 @@ impl Simulation {
             11 => self.world.step(|cluster, now| cluster.cancel(app, now)),
             12..14 => self.world.step(|cluster, now| cluster.drain(&node(number), number > 1 && rng.bool(), now)),
             14 => self.world.step(|cluster, _| cluster.reconfigure(rules(&settings(rng)))),
-            15..28 => {
+            15..18 => {
+                let executors = [r#"{"max": 0}"#, r#"{"min": 2}"#][rng.usize(..2)];
+                if let Ok(id) =
+                    self.world.try_submit(&format!(r#""queue": "a.x", "executors": {executors}, {OUTSIDE}"#))
+                {
+                    let id = self.world.driver(id);
+                    self.start_program(id);
+                    self.supervisors.push(Supervisor { id, node: number, stage: Stage::Running(5) });
+                }
+            }
+            18..28 => {
                 let (queue, cpu, min) = (["a.x", "a.y", "b"][rng.usize(..3)], rng.u8(1..4), rng.u8(..4));
                 let (priority, attempts) = (rng.u8(..2), rng.u8(1..3));
                 let executors = format!(r#""executor": {{"cpu": {cpu}}}, "executors": {{"min": {min}}}"#);
