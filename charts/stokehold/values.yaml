@@ -48,6 +48,7 @@ podSecurityContext:
     type: RuntimeDefault
 
 # Further fields of the PodSpec of applications' pods, such as priorityClassName. Their container is called `main`.
+# The manager picks the node, so selectors and tolerations go under `defaults`.
 applicationPodSpec: {}
 
 manager:

@@ -37,7 +37,11 @@ pub fn prepare(
         spark::adopt(&mut spec)?;
     }
     // What the defaults name is the operator's own choice, so only the application's own fields need the queue's leave.
-    if config.kubernetes.is_some() {
+    if let Some(kubernetes) = &config.kubernetes {
+        if let Some(at) = spec.volumes.iter().position(|volume| volume.config_map.as_ref() == Some(&kubernetes.release))
+        {
+            return Err(SpecError::new(format!("volumes[{at}].configMap"), "holds the manager's own settings"));
+        }
         queue.permits(&name, &spec)?;
     } else if !spec.volumes.is_empty() || !spec.secret_env.is_empty() {
         let field = if spec.volumes.is_empty() { "secretEnv" } else { "volumes" };

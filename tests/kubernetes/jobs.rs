@@ -85,6 +85,8 @@ fn an_application_gets_its_own_image_and_just_what_its_queue_allows() {
     ] {
         assert_mentions(&error_of(&mut release.submission(spec, "true")), &[field, "that queue default may use"]);
     }
+    let settings = json!({"volumes": [{"configMap": "r", "mountPath": "/x"}]});
+    assert_mentions(&error_of(&mut release.submission(settings, "true")), &["the manager's own settings"]);
     release.cancel(&rich);
     release.assert_nothing_left();
 }

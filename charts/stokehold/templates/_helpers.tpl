@@ -14,7 +14,8 @@ labels:
 {{- end }}
 
 {{- define "stokehold.image" -}}
-{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+{{- $tag := .Values.image.tag | default .Chart.AppVersion -}}
+{{ .Values.image.repository }}:{{ ternary (int64 $tag) $tag (kindIs "float64" $tag) }}
 {{- end }}
 
 {{- define "stokehold.url" -}}

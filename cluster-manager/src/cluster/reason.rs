@@ -39,6 +39,9 @@ impl Cluster {
                 Some(format!("on {node}, which is not ready"))
             }
             Container { pid: Some(_), .. } => None,
+            Container { claim: Some(_), node, .. } if self.nodes[node].record.lost => {
+                Some(format!("waiting for its files, because the agent of {node} is silent"))
+            }
             Container { claim: Some(_), .. } => Some("fetching its files".to_owned()),
             Container { node, .. } => Some(format!("waiting for {node} to start it")),
         }

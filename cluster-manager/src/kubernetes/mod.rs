@@ -19,6 +19,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{Patch, PatchParams};
 use kube::{Api, Client, Resource};
 use serde_json::json;
@@ -76,16 +77,28 @@ impl Kubernetes {
         AgentAccounts::new(self.client.clone(), &self.builder.settings.account("agent"))
     }
 
-    /// Runs as long as the control loop does.
+    /// Runs as long as the control loop and the pods' owner do.
     pub async fn run(self, control: Control) -> Result<(), Stopped> {
         let tenants = tenants::follow(self.client.clone(), self.builder.settings.release.clone(), control.clone());
         let mut demand = self.demand.subscribe();
         demand.mark_changed();
         let placeholders =
             placeholders::follow(Api::default_namespaced(self.client.clone()), self.builder.clone(), demand);
+        let orphaned = until_replaced(Api::default_namespaced(self.client.clone()), self.builder.owner.clone());
         let pods = Reconciler::new(self.client, self.builder, control).run(self.orders.1);
-        tokio::try_join!(tenants, pods, placeholders).map(drop)
+        tokio::select! {
+            ended = async { tokio::try_join!(tenants, pods, placeholders) } => ended.map(drop),
+            () = orphaned => Ok(()),
+        }
     }
+}
+
+/// Kubernetes deletes every pod whose owner is gone, so a manager whose ConfigMap was made anew must start anew too.
+async fn until_replaced(maps: Api<ConfigMap>, owner: OwnerReference) {
+    while !call(maps.get(&owner.name)).await.is_ok_and(|map| watch::key(&map) != owner.uid) {
+        tokio::time::sleep(Duration::from_secs(10)).await;
+    }
+    tracing::error!("the ConfigMap {}, which owns the applications' pods, was replaced", owner.name);
 }
 
 struct PodLauncher(mpsc::UnboundedSender<Order>, tokio::sync::watch::Sender<Vec<Placeholder>>);
