@@ -188,6 +188,10 @@ impl<T> OneByOne<'_, T> {
         Ok(self.batch.pop_front())
     }
 
+    pub fn is_between_batches(&self) -> bool {
+        self.batch.is_empty()
+    }
+
     #[cold]
     fn refill(&mut self) -> TaskResult<()> {
         let mut batch = std::mem::take(&mut self.batch).into();

@@ -192,6 +192,11 @@ where
                         return Ok(());
                     }
                 }
+                // A parent keeps its batches small when its records are large, and so must this.
+                if parent.is_between_batches() && !out.is_empty() {
+                    items = None;
+                    return Ok(());
+                }
                 items = parent.next()?.map(|record| f(value, record).into_iter());
                 if items.is_none() {
                     return Ok(());

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::fs::{self, File, Metadata};
 use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 
 use bytes::Bytes;
@@ -19,7 +19,7 @@ impl FileSystem for Local {
         let metadata = fs::metadata(path)?;
         Ok(match metadata.file_type() {
             kind if kind.is_dir() => Entry::Folder,
-            kind if kind.is_file() => Entry::File(version(&metadata)),
+            kind if kind.is_file() => Entry::File(version(path, &metadata)),
             _ => Entry::Other("it is not a regular file".into()),
         })
     }
@@ -32,9 +32,12 @@ impl FileSystem for Local {
 
     fn read(&self, file: &Path, listed: &Version, range: Range<u64>) -> io::Result<Box<dyn BufRead>> {
         let mut file = File::open(file)?;
-        let now = version(&file.metadata()?);
-        // Each node may have a copy of its own, so another inode alone is no change.
-        if now.len < listed.len || (now.len > listed.len && now.tag != listed.tag) {
+        let now = file.metadata()?;
+        let (stamp, ends) = listed.tag.split_once(' ').unwrap_or_default();
+        // It may have grown, and each node may have a copy of its own, so neither time nor inode tells by itself.
+        let was_edited =
+            now.len() == listed.len && stamp.starts_with(&format!("{}/", now.ino())) && stamp != stamp_of(&now);
+        if now.len() < listed.len || was_edited || ends_of(&file, listed.len)? != ends {
             return Err(changed());
         }
         file.seek(SeekFrom::Start(range.start))?;
@@ -79,8 +82,23 @@ impl FileSystem for Local {
     }
 }
 
-fn version(metadata: &Metadata) -> Version {
-    Version { len: metadata.len(), tag: metadata.ino().to_string() }
+fn version(path: &Path, metadata: &Metadata) -> Version {
+    // A file that cannot be read matters only if it is to be read.
+    let ends = File::open(path).and_then(|file| ends_of(&file, metadata.len())).unwrap_or_default();
+    Version { len: metadata.len(), tag: format!("{} {ends}", stamp_of(metadata)) }
+}
+
+fn stamp_of(metadata: &Metadata) -> String {
+    format!("{}/{}.{}", metadata.ino(), metadata.mtime(), metadata.mtime_nsec())
+}
+
+/// A hash of the first and the last 4 KiB of the first `len` bytes.
+fn ends_of(file: &File, len: u64) -> io::Result<String> {
+    let size = len.min(4 << 10);
+    let mut ends = vec![0; 2 * size as usize];
+    let (head, tail) = ends.split_at_mut(size as usize);
+    file.read_exact_at(head, 0).and_then(|()| file.read_exact_at(tail, len - size))?;
+    Ok(twox_hash::XxHash3_64::oneshot(&ends).to_string())
 }
 
 /// Fails if the file is cut short while it is being read.
@@ -129,7 +147,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let (path, other) = (folder.path().join("file"), folder.path().join("other"));
         fs::write(&path, "ab").unwrap();
-        let listed = version(&path.metadata().unwrap());
+        let listed = version(&path, &path.metadata().unwrap());
         let open = || Local.read(&path, &listed, 0..2);
 
         fs::write(&path, "abc").unwrap();
@@ -138,8 +156,12 @@ mod tests {
         fs::write(&path, "a").unwrap();
         assert!(io::read_to_string(opened_before).is_err() && open().is_err());
 
-        fs::write(&other, "xyz").unwrap();
-        fs::rename(&other, &path).unwrap();
+        fs::write(&path, "xyz").unwrap();
         assert!(open().is_err());
+        for (replacement, is_a_copy) in [("ab", true), ("xy", false), ("xyz", false)] {
+            fs::write(&other, replacement).unwrap();
+            fs::rename(&other, &path).unwrap();
+            assert_eq!(open().is_ok(), is_a_copy, "{replacement}");
+        }
     }
 }
