@@ -75,6 +75,19 @@ fn files_lie_beside_the_program_and_flags_override_a_spec_file() {
 }
 
 #[test]
+fn a_program_that_writes_to_itself_or_its_files_harms_no_later_run() {
+    let cluster = Cluster::start();
+    let table = cluster.path("table");
+    fs::write(&table, "whole\n").unwrap();
+    let (table, body) = (table.to_str().unwrap(), "cat table; for file in *; do echo broken >$file; done; true");
+    for _ in 0..2 {
+        let binary = cluster.submit(&["--executors", "0", "--file", table, "/bin/sh", "--", "-c", body]);
+        cluster.ended(&binary, "succeeded");
+        assert_eq!(cluster.output(&binary), "whole\n");
+    }
+}
+
+#[test]
 fn an_application_says_why_it_waits_and_starts_when_there_is_room() {
     let cluster = Cluster::start();
     let huge = cluster.submit_script(&["--driver-cpu", "3"], "true");

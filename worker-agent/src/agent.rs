@@ -85,6 +85,7 @@ impl Agent {
             stoke: std::env::current_exe().context("cannot find the stoke binary")?,
             manager_url: options.manager.url().to_owned(),
             containers: data.path().join("containers"),
+            cache: cache::folder(&data),
             cgroup: cgroup.as_ref().ok().cloned(),
             user: options.user.clone(),
             workdir: options.workdir.clone(),

@@ -32,6 +32,10 @@ struct Cache {
     downloads: Mutex<HashMap<Digest, Weak<tokio::sync::Mutex<()>>>>,
 }
 
+pub fn folder(data: &DataFolder) -> PathBuf {
+    data.path().join("artifacts")
+}
+
 /// Starts serving, beside the `other` routes, and returns the URL.
 pub async fn start(
     address: SocketAddr,
@@ -42,7 +46,7 @@ pub async fn start(
 ) -> anyhow::Result<String> {
     let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
     let url = format!("http://{}", listener.local_addr()?);
-    let folder = ArtifactFolder::open(&data.path().join("artifacts"))?;
+    let folder = ArtifactFolder::open(&folder(data))?;
     let cache = Arc::new(Cache { manager: manager.clone(), folder, nearby, downloads: Mutex::default() });
     let router = Router::new().route("/api/v1/artifacts/{id}", get(serve)).route("/healthz", get(async || "ok\n"));
     http::serve(listener, router.with_state(cache).merge(other));

@@ -44,6 +44,7 @@ pub struct Site {
     pub stoke: PathBuf,
     pub manager_url: String,
     pub containers: PathBuf,
+    pub cache: PathBuf,
     pub cgroup: Option<Cgroup>,
     pub user: Option<String>,
     pub workdir: Option<PathBuf>,
@@ -78,9 +79,10 @@ impl Container {
             cgroup.create(&order.resources)?;
             command.args(cgroup.folders().into_iter().flat_map(|folder| ["--cgroup".as_ref(), folder.as_os_str()]));
         }
-        if let Some(user) = &site.user {
-            command.arg(format!("--user={user}"));
-        }
+        match &site.user {
+            Some(user) => command.arg(format!("--user={user}")),
+            None => command.arg("--cache").arg(&site.cache),
+        };
         if let Some(workdir) = &site.workdir {
             command.arg("--workdir").arg(workdir);
         }

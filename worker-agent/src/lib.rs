@@ -1,4 +1,6 @@
 //! What runs on a worker node: the agent, and the supervisor that is every container's first process.
+//!
+//! This crate is a part of `stoke`, and its Rust API may change in any release. Programs use `stokehold`.
 
 mod account;
 mod agent;

@@ -1,9 +1,11 @@
 //! Bringing a container's files from its node's agent.
 
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::Context;
-use stokehold_protocol::{Backoff, Client, ClientError, Digest, LaunchSpec};
+use stokehold_protocol::{Backoff, Client, ClientError, Digest, LaunchSpec, ProgramFormat};
 use tokio::io::{AsyncWriteExt, BufWriter};
 
 use super::Claimant;
@@ -11,13 +13,15 @@ use super::Claimant;
 /// About a minute's worth, counted only while the manager answers.
 const TRIES: u32 = 60;
 
-/// Each container gets copies of its own, so that a program that changes one harms no other.
-pub async fn files(claimant: &Claimant, spec: &LaunchSpec, folder: &Path) -> anyhow::Result<()> {
+/// Each container gets copies of its own, so that a program that changes one harms no other. Only the program itself
+/// may be [shared](share) with the agent's `cache`.
+pub async fn files(claimant: &Claimant, spec: &LaunchSpec, cache: Option<&Path>, folder: &Path) -> anyhow::Result<()> {
     tokio::fs::create_dir_all(folder).await.with_context(|| folder.display().to_string())?;
     let mut agent = Client::new(&spec.agent_url, &spec.token)?;
     for (name, id) in &spec.files {
         let (mut backoff, mut tries) = (Backoff::default(), 0);
-        while let Err(error) = download(&agent, *id, &folder.join(name)).await {
+        let is_run = spec.jvm.is_none() && spec.command.first().is_some_and(|word| word.as_bytes() == name.as_bytes());
+        while let Err(error) = download(&agent, *id, cache.filter(|_| is_run), &folder.join(name)).await {
             tries += 1;
             if tries == TRIES || !error.downcast_ref().is_some_and(ClientError::is_transient) {
                 return Err(error.context(format!("cannot fetch {name:?} from the node's agent")));
@@ -30,8 +34,12 @@ pub async fn files(claimant: &Claimant, spec: &LaunchSpec, folder: &Path) -> any
     Ok(())
 }
 
-async fn download(agent: &Client, id: Digest, path: &Path) -> anyhow::Result<()> {
+async fn download(agent: &Client, id: Digest, cache: Option<&Path>, path: &Path) -> anyhow::Result<()> {
+    // The agent answers once it has the whole file.
     let mut response = agent.download(id).await?;
+    if cache.is_some_and(|cache| share(&cache.join(id.hex()), path)) {
+        return Ok(());
+    }
     let file = tokio::fs::OpenOptions::new().write(true).create(true).truncate(true).mode(0o755).open(path).await?;
     let mut file = BufWriter::with_capacity(1 << 20, file);
     while let Some(piece) = agent.next_piece(&mut response).await? {
@@ -41,4 +49,12 @@ async fn download(agent: &Client, id: Digest, path: &Path) -> anyhow::Result<()>
     // Close it here and now: a file that is open for writing cannot be run.
     drop(file.into_inner().into_std().await);
     Ok(())
+}
+
+/// Linux lets nobody write to a binary that is running, so all of a node's containers can run one file, and share its pages.
+fn share(cached: &Path, path: &Path) -> bool {
+    cfg!(target_os = "linux")
+        && matches!(ProgramFormat::of_file(cached), Ok(ProgramFormat::Binary(_)))
+        && std::fs::set_permissions(cached, Permissions::from_mode(0o700)).is_ok()
+        && std::fs::hard_link(cached, path).is_ok()
 }

@@ -42,6 +42,9 @@ pub struct Options {
     /// A folder of the container's own
     #[arg(long)]
     folder: PathBuf,
+    /// The agent's artifacts, if the program runs as the agent's user
+    #[arg(long, conflicts_with = "user")]
+    cache: Option<PathBuf>,
     /// A cgroup for the program to join
     #[arg(long)]
     cgroup: Vec<PathBuf>,
@@ -217,7 +220,7 @@ impl Supervisor<'_> {
     }
 
     async fn start(&self, claimant: &Claimant, site: &Site<'_>) -> Result<(Program, output::Pipes), Exit> {
-        fetch::files(claimant, &self.spec, &site.env.files).await.map_err(|error| {
+        fetch::files(claimant, &self.spec, self.options.cache.as_deref(), &site.env.files).await.map_err(|error| {
             Exit::new(ExitCause::NodeFailed, format!("could not start on {}: {error:#}", self.spec.node))
         })?;
         let start = async {
