@@ -18,6 +18,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     /// An input could not be listed.
     #[error("cannot read {}: {cause}", path.display())]
+    #[non_exhaustive]
     Input {
         /// The file, folder or pattern.
         path: PathBuf,
@@ -26,6 +27,7 @@ pub enum Error {
     },
     /// An output folder could not be created or committed.
     #[error("cannot write {}: {cause}", path.display())]
+    #[non_exhaustive]
     Output {
         /// The folder.
         path: PathBuf,

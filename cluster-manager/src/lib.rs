@@ -2,6 +2,8 @@
 //!
 //! `cluster` decides and `control` is the one loop that stores and carries out its decisions. `api` turns
 //! requests into events for that loop, and `launcher` starts and removes containers.
+//!
+//! This crate is a part of `stoke`, and its Rust API may change in any release. Programs use `stokehold`.
 
 mod api;
 /// Public only for the benchmark.

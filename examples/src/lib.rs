@@ -1,4 +1,6 @@
 //! The applications bundled with Stokehold. Each is one file, written against the public API alone.
+//!
+//! This crate is a part of `stoke`, and its Rust API may change in any release. Programs use `stokehold`.
 
 mod kmeans;
 mod pagerank;

@@ -2,6 +2,8 @@
 //!
 //! Users' binaries embed this crate, so every released message stays readable. Messages ignore fields that they do
 //! not know; only the [`Spec`], which people write, refuses them.
+//!
+//! This crate is a part of `stoke`, and its Rust API may change in any release. Programs use `stokehold`.
 
 /// Puts a type on the wire as its `Display` text and reads it back with `FromStr`. A number is read as its digits.
 macro_rules! text_on_the_wire {
