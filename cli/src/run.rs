@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use stokehold_protocol::history::{History, Job};
+use stokehold_protocol::history::Job;
 use stokehold_protocol::{AppId, Application, Backoff, Client, LogQuery, Role, Stream};
 use tokio::sync::watch;
 
@@ -71,15 +71,13 @@ async fn run_on(client: &Client, package: Package, interrupts: &mut Interrupts) 
 
 async fn conclude(client: &Client, app: &Application) -> ExitCode {
     // The lines that a reason quotes from the driver's standard error have just been shown.
-    let reason = app.reason.as_deref();
-    let own_failure =
-        reason.filter(|reason| reason.starts_with("the driver ")).and_then(|reason| reason.lines().next());
-    let mut reason = own_failure.or(reason).map(str::to_owned);
-    if let Some(reason) = reason.as_mut().filter(|_| own_failure.is_some())
-        && let Ok(History { first_failure: Some(Job { id, error: Some(error), .. }), .. }) =
-            client.history(app.id).await
-    {
-        *reason += &format!(", after job {id} failed: {}", error.lines().next().unwrap_or_default());
+    let mut reason = app.reason.clone();
+    if let Some(whole) = app.reason.as_deref().filter(|reason| reason.starts_with("the driver ")) {
+        let reason = reason.insert(whole.lines().next().unwrap_or_default().to_owned());
+        let history = client.history(app.id).await.unwrap_or_default();
+        if let Some(Job { id, error: Some(error), .. }) = history.fatal_job(whole) {
+            *reason += &format!(", after job {id} failed: {}", error.lines().next().unwrap_or_default());
+        }
     }
     report_failure(app, reason.as_deref());
     exit_code(app)

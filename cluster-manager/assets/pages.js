@@ -74,7 +74,8 @@ async function follow(log) {
   decoders.set(log, decoder);
   const wasAtEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 8;
   log.dataset.offset = String(Number(log.dataset.offset) + bytes.byteLength);
-  log.append(decoder.decode(bytes, { stream: true }).replace(COLOUR_CODE, "").slice(-LOG_CHARS));
+  const more = decoder.decode(bytes, { stream: true }).replace(COLOUR_CODE, "");
+  log.append(more.replace(/\r\n?/g, "\n").slice(-LOG_CHARS));
   const text = log.textContent ?? "";
   if (text.length > 2 * LOG_CHARS) log.textContent = text.slice(-LOG_CHARS);
   if (wasAtEnd) log.scrollTop = log.scrollHeight;

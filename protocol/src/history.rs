@@ -238,9 +238,27 @@ pub struct History {
     pub running: Vec<Stage>,
 }
 
+impl History {
+    /// The failed job that a driver died of. A driver whose `reason` quotes some other error outlived that job.
+    pub fn fatal_job(&self, reason: &str) -> Option<&Job> {
+        let (_, last_words) = reason.split_once('\n').unwrap_or_default();
+        let is_quoted = |error: &str| last_words.contains(error.lines().next().unwrap_or_default());
+        self.first_failure.as_ref().filter(|job| last_words.is_empty() || job.error.as_deref().is_some_and(is_quoted))
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_failed_job_is_not_blamed_for_a_later_error() {
+        let job = serde_json::json!({"id": 0, "name": "count", "state": "failed", "startedAt": Timestamp::UNIX_EPOCH,
+            "error": "bad record\nat line 9"});
+        let history = History { first_failure: serde_json::from_value(job).unwrap(), ..History::default() };
+        let reasons = ["exited", "exited\nError: bad record\nat line 9", "exited\nError: no such table"];
+        assert_eq!(reasons.map(|reason| history.fatal_job(reason).is_some()), [true, true, false]);
+    }
 
     #[test]
     fn a_long_pipeline_keeps_both_ends_and_clipping_twice_changes_nothing() {

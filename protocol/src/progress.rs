@@ -49,7 +49,7 @@ impl Progress {
         }
         let Some(screen) = &self.screen else {
             self.due = Some(now + BETWEEN_LINES);
-            let lines = running.iter().map(|stage| format!("stoke: {}: {}\n", title(stage), counts(stage.tasks)));
+            let lines = running.iter().map(|stage| format!("stoke: {}\n", describe(stage)));
             return drop(std::io::stderr().write_all(lines.collect::<String>().as_bytes()));
         };
         for (_, bar) in self.bars.extract_if(.., |id, _| running.iter().all(|stage| stage.id != *id)) {
@@ -62,7 +62,7 @@ impl Progress {
                 bar.set_len(stage.tasks.total);
                 bar.set_pos(stage.tasks.succeeded);
             });
-            bar.set_message(format!("{}: {}", title(stage), counts(stage.tasks)));
+            bar.set_message(describe(stage));
         }
     }
 
@@ -86,13 +86,9 @@ fn new_bar() -> ProgressBar {
     ProgressBar::hidden().with_style(style.progress_chars("━╸─"))
 }
 
-/// A stage's name is a user's text, and must not command the terminal.
-fn title(stage: &Stage) -> String {
-    let name: String = stage.name.chars().take(NAME_CHARS).map(|c| if c.is_control() { ' ' } else { c }).collect();
-    format!("stage {}, {name}", stage.id)
-}
-
-fn counts(Counts { total, running, succeeded, failed }: Counts) -> String {
-    let failed = if failed > 0 { format!(", {failed} failed") } else { String::new() };
-    format!("{succeeded}/{total} tasks, {running} running{failed}")
+/// The name comes last, where a narrow terminal cuts. It is a user's text, and must not command the terminal.
+fn describe(Stage { id, name, tasks: Counts { total, running, succeeded, failed }, .. }: &Stage) -> String {
+    let name: String = name.chars().take(NAME_CHARS).map(|c| if c.is_control() { ' ' } else { c }).collect();
+    let failed = if *failed > 0 { format!(", {failed} failed") } else { String::new() };
+    format!("stage {id}: {succeeded}/{total} tasks, {running} running{failed}: {name}")
 }

@@ -17,7 +17,7 @@ from playwright.sync_api import Page, expect
 
 from harness import PATIENCE, STOKE, Cluster, ScriptedDriver, plain_environment, until
 
-BAR = r"[━╸─]{16} stage 0, count at \S*tasks.rs:\d+: \d+/\d+ tasks"
+BAR = r"[━╸─]{16} stage 0: \d+/\d+ tasks, \d+ running: count at "
 ENDLESS = ["100000", "20000"]
 
 
@@ -66,7 +66,7 @@ def test_a_pipe_gets_plain_lines() -> None:
         assert process.stderr
         line = process.stderr.readline()
         process.kill()
-    assert re.fullmatch(r"stoke: stage \d+, count at \S+: \d+/20000 tasks, \d+ running\n", line)
+    assert re.fullmatch(r"stoke: stage \d+: \d+/20000 tasks, \d+ running: count at \S+\n", line)
 
 
 def test_any_drivers_stages_show_but_cannot_command_the_terminal(cluster: Cluster) -> None:
@@ -75,7 +75,7 @@ def test_any_drivers_stages_show_but_cannot_command_the_terminal(cluster: Cluste
     stage = {"job": 0, "name": "a\x1b[2Jb", "state": "running", "tasks": {"total": 4, "succeeded": 1, "failed": 2}}
     assert driver.report(stages=[stage | {"id": 3}, stage | {"id": 4}]).ok
     with terminal(cluster.env, "wait", driver.id) as screen:
-        screen.shows(r"stage 3, a \[2Jb: 1/4 tasks, 0 running, 2 failed\n.* stage 4")
+        screen.shows(r"stage 3: 1/4 tasks, 0 running, 2 failed: a \[2Jb\n.* stage 4")
         cluster.call("POST", f"applications/{driver.id}/cancel")
         assert screen.at_the_end() == f"cancelled\nstoke: {driver.id} was cancelled"
 

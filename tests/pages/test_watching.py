@@ -149,3 +149,28 @@ def test_users_text_stays_text_and_secrets_stay_hidden(cluster: Cluster, page: P
         assert "hunter2" not in page.content(), path
     expect(page.get_by_role("row", name="env.PLAIN")).to_contain_text("hidden")
     expect(page.get_by_role("link", name="own pages")).to_have_attribute("href", "http://127.0.0.1:4040")
+
+
+def test_a_task_that_still_runs_is_named_as_a_straggler(cluster: Cluster, page: Page) -> None:
+    cluster.start_agents(1)
+    driver = ScriptedDriver(cluster)
+    row = {"id": 0, "name": "count", "state": "running", "startedAt": "2020-01-01T00:00:00Z"}
+    spread = dict.fromkeys(["min", "p25", "median", "p75", "max"], 2000)
+    assert driver.report(
+        totals={"jobs": {"total": 1}},
+        jobs=[row],
+        stages=[row | {"job": 0, "tasks": {"total": 8, "succeeded": 7, "running": 1}, "taskMicros": spread}],
+        tasks=[row | {"stage": 0, "partition": 5, "executor": f"{driver.id}-1-0"}],
+    ).ok
+    page.goto(f"{cluster.url}/applications/{driver.id}")
+    expect(page.locator("#findings")).to_contain_text("Partition 5 of stage 0 has run for")
+    expect(page.locator("#findings")).to_contain_text("The median took 2 ms.")
+
+
+def test_each_attempt_shows_why_it_failed(cluster: Cluster, page: Page) -> None:
+    cluster.start_agents(1)
+    app = cluster.submit_script('echo "no luck in $STOKE_CONTAINER_ID" >&2; exit 3', maxAttempts=2)
+    assert cluster.wait(app) == "failed"
+    for attempt in (1, 2):
+        page.goto(f"{cluster.url}/applications/{app}?attempt={attempt}")
+        expect(page.locator(".notice")).to_contain_text(f"no luck in {app}-{attempt}-")

@@ -14,7 +14,7 @@ use super::{Driver, HistoryResult};
 #[derive(Debug, Clone, Copy, Default, PartialEq, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum Order {
-    /// The highest id first.
+    /// The last to start first.
     #[default]
     Newest,
     Oldest,
@@ -119,9 +119,9 @@ impl Reader {
     pub fn list<R: Row>(&self, selection: Selection) -> HistoryResult<Page<R>> {
         let Selection { owner, state, order, after, limit } = selection;
         let (rank, direction, beyond) = match order {
-            Order::Newest => ("id", "DESC", "<"),
-            Order::Oldest => ("id", "ASC", ">"),
-            Order::Longest => ("coalesce(coalesce(ended, ?3) - started, 0)", "DESC", "<"),
+            Order::Newest => (R::AGE, "DESC", "<"),
+            Order::Oldest => (R::AGE, "ASC", ">"),
+            Order::Longest => ("coalesce(coalesce(ended, ?3) - started, 0) / max(coalesce(tasks, 1), 1)", "DESC", "<"),
         };
         let mut sql = format!("SELECT {rank}, id, record, ?3 FROM work WHERE kind = ?1 AND attempt = ?2");
         sql.extend(owner.map(|owner| format!(" AND owner = {}", owner.cast_signed())));

@@ -1,7 +1,7 @@
 use std::ops::Range;
 
 use serde_json::json;
-use stokehold_protocol::history::{Job, Task, WorkState};
+use stokehold_protocol::history::{Job, Stage, Task, WorkState};
 
 use super::*;
 
@@ -69,6 +69,24 @@ async fn pages_hold_each_row_once_in_every_order() {
     {
         assert_eq!(fixture.ids(LIVE, Selection { order, limit: 2, ..Selection::default() }).await, ids);
     }
+}
+
+#[tokio::test]
+async fn stages_age_from_their_start_and_a_shared_row_is_as_long_as_its_mean_task() {
+    let (fixture, at) = (Fixture::new(), |second| Timestamp::from_second(second).unwrap());
+    let stage = |id, started| json!({"id": id, "job": 0, "name": "", "state": "running", "startedAt": started});
+    let task = |id, seconds, followers| {
+        json!({"id": id, "stage": 0, "partition": id, "executor": "app-1-1-1", "state": "succeeded",
+            "startedAt": at(0), "endedAt": at(seconds), "followers": followers})
+    };
+    let stages = [stage(0, None), stage(1, Some(at(5))), stage(2, Some(at(1)))];
+    let report = json!({"sequence": 1, "stages": stages, "tasks": [task(0, 9, 999), task(1, 2, 0)]});
+    fixture.record(1, serde_json::from_value(report).unwrap()).await;
+    let by = |order| Selection { order, limit: 9, ..Selection::default() };
+    let look = move |reader: &Reader| Ok((reader.list::<Stage>(by(Order::Oldest))?, reader.list(by(Order::Longest))?));
+    let (stages, tasks) = fixture.histories.read(LIVE, look).await.unwrap();
+    assert_eq!(Vec::from_iter(stages.items.iter().map(|stage| stage.id)), [2, 1, 0]);
+    assert_eq!(Vec::from_iter(tasks.items.iter().map(|task: &Task| task.id)), [1, 0]);
 }
 
 #[tokio::test]

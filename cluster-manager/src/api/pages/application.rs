@@ -12,7 +12,7 @@ use stokehold_protocol::{AppId, Container, ContainerId, ContainerState, Event, R
 use super::cluster::After;
 use super::dag::Dag;
 use super::figures::{Advance, Figure, Moment, Site, StageFigures};
-use super::findings::{Finding, findings};
+use super::findings::{Evidence, Finding, findings};
 use super::frame::{Frame, render};
 use super::heading::{At, Opened};
 use super::links::Pager;
@@ -57,14 +57,13 @@ pub async fn overview(Opened(frame, at): Opened) -> ApiResult<Response> {
                 break;
             }
         }
-        let longest = Selection { order: Order::Longest, limit: OVERVIEW_ROWS, ..Selection::default() };
-        Ok((focus, Timeline::of(reader.task_spans(Scope::All)?), reader.list(longest)?.items))
+        Ok((focus, Timeline::of(reader.task_spans(Scope::All)?), Evidence::gather(reader, OVERVIEW_ROWS)?))
     };
-    let (focus, timeline, stages) =
+    let (focus, timeline, evidence) =
         if at.history.reported_at.is_some() { at.read(look).await? } else { Default::default() };
     let mut events = events_of(&at.app);
     events.drain(..events.len().saturating_sub(OVERVIEW_ROWS as usize));
-    let findings = findings(&at.app, &at.history.totals, &stages);
+    let (findings, stages) = (findings(&at.app, &at.history, &evidence), evidence.longest_stages);
     render(&Overview { frame, at, findings, focus, timeline, stages, events })
 }
 

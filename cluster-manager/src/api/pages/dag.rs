@@ -46,7 +46,7 @@ impl Card {
     }
 
     pub fn pipeline(&self) -> String {
-        start_of(&Vec::from_iter(self.stage.operators.iter().map(|name| name.operator())).join(" › "), 31)
+        start_of(&Vec::from_iter(self.stage.operators.iter().map(|name| name.operator())).join(" › "), 27)
     }
 }
 

@@ -9,6 +9,8 @@ use stokehold_protocol::{Cpu, Memory};
 /// A stage whose longest task is shorter than this has no skew worth a look.
 const NOTABLE_MICROS: u64 = 1_000_000;
 const NOTABLE_SKEW: f64 = 3.0;
+/// Among tasks shorter than this, the ratio of two times is noise.
+const MEASURABLE_MICROS: u64 = 50_000;
 
 pub trait Figure: Copy {
     fn value(self) -> u64;
@@ -108,6 +110,7 @@ impl Moment for Timestamp {
 /// The parts of a name such as `map at src/main.rs:12`.
 pub trait Site {
     fn operator(&self) -> &str;
+    /// The line, with no more of its path than the file's folder.
     fn line(&self) -> &str;
 }
 
@@ -117,7 +120,8 @@ impl Site for str {
     }
 
     fn line(&self) -> &str {
-        self.split_once(" at ").map_or("", |(_, line)| line)
+        let line = self.split_once(" at ").map_or("", |(_, line)| line);
+        line.rmatch_indices('/').nth(1).map_or(line, |(slash, _)| &line[slash + 1..])
     }
 }
 
@@ -126,6 +130,8 @@ pub trait StageFigures {
     /// The longest task's time over the median's.
     fn skew(&self) -> Option<f64>;
     fn is_skewed(&self) -> bool;
+    /// Whether a task that takes so long stands out from those that have ended.
+    fn stands_out(&self, micros: u64) -> bool;
     /// One of the style sheet's colours for stages.
     fn hue(&self) -> u64;
 }
@@ -140,12 +146,18 @@ impl StageFigures for Stage {
     }
 
     fn skew(&self) -> Option<f64> {
-        let Spread { median, max, .. } = self.task_micros.filter(|_| self.tasks.succeeded > 1)?;
+        let Spread { median, max, .. } =
+            self.task_micros.filter(|time| self.tasks.succeeded > 1 && time.max >= MEASURABLE_MICROS)?;
         Some(max as f64 / median.max(1) as f64)
     }
 
     fn is_skewed(&self) -> bool {
-        self.task_micros.is_some_and(|time| time.max >= NOTABLE_MICROS) && self.skew() >= Some(NOTABLE_SKEW)
+        self.task_micros.is_some_and(|time| self.stands_out(time.max))
+    }
+
+    fn stands_out(&self, micros: u64) -> bool {
+        let is_far_out = |time: Spread| micros as f64 >= time.median as f64 * NOTABLE_SKEW;
+        micros >= NOTABLE_MICROS && self.task_micros.is_some_and(is_far_out)
     }
 
     fn hue(&self) -> u64 {

@@ -1,10 +1,12 @@
 //! Why an application is slow or at risk, as far as its figures tell.
 
-use stokehold_protocol::history::{Stage, Totals};
-use stokehold_protocol::{Application, ExitCause};
+use stokehold_protocol::history::{History, Job, Stage, Task, Totals, WorkState};
+use stokehold_protocol::{Application, ExitCause, Role};
 
-use super::figures::{Figure, StageFigures};
+use super::figures::{Advance, Figure, Moment, StageFigures};
+use crate::history::{HistoryResult, Order, Reader, Selection};
 
+const LONG_WAIT_MICROS: u64 = 3_000_000;
 const NEAR_THE_LIMIT: f64 = 90.0;
 /// Tasks are too small if there are at least so many, and they take less than so long on average.
 const MANY_TASKS: u64 = 10_000;
@@ -17,10 +19,50 @@ pub struct Finding {
     pub link: String,
 }
 
-/// `stages` are the longest, in that order.
-pub fn findings(app: &Application, totals: &Totals, stages: &[Stage]) -> Vec<Finding> {
-    let found = [skew(stages), spill(totals), memory(app), losses(app), retries(totals), tiny_tasks(totals)];
-    found.into_iter().flatten().collect()
+/// The rows of a history that findings rest on.
+#[derive(Default)]
+pub struct Evidence {
+    pub longest_stages: Vec<Stage>,
+    first_job: Option<Job>,
+    oldest_running: Option<(Task, Stage)>,
+}
+
+impl Evidence {
+    pub fn gather(reader: &Reader, stages: u32) -> HistoryResult<Self> {
+        let first = |order, limit| Selection { order, limit, ..Selection::default() };
+        let running = Selection { state: Some(WorkState::Running), ..first(Order::Longest, 1) };
+        let task = reader.list::<Task>(running)?.items.pop();
+        let stage = task.as_ref().map(|task| reader.get(task.stage)).transpose()?.flatten();
+        Ok(Self {
+            longest_stages: reader.list(first(Order::Longest, stages))?.items,
+            first_job: reader.list(first(Order::Oldest, 1))?.items.pop(),
+            oldest_running: task.zip(stage),
+        })
+    }
+}
+
+pub fn findings(app: &Application, history: &History, evidence: &Evidence) -> Vec<Finding> {
+    let (totals, waiting) = (&history.totals, waiting(app, history.attempt, evidence));
+    let of_time = [waiting, straggler(evidence), skew(&evidence.longest_stages), spill(totals)];
+    let of_trouble = [memory(app), losses(app), retries(totals), tiny_tasks(totals)];
+    of_time.into_iter().chain(of_trouble).flatten().collect()
+}
+
+fn waiting(app: &Application, attempt: u32, evidence: &Evidence) -> Option<Finding> {
+    let executors = app.containers.iter().filter(|c| c.role != Role::Driver && c.id.attempt == attempt);
+    let ready = executors.filter_map(|executor| executor.started_at).min()?;
+    let waited = Some(evidence.first_job.as_ref()?.started_at.micros_to(ready)).filter(|t| *t >= LONG_WAIT_MICROS)?;
+    let detail = format!("The first job waited {} for an executor.", waited.time());
+    Some(Finding { title: "Waiting", detail, link: "events".into() })
+}
+
+fn straggler(evidence: &Evidence) -> Option<Finding> {
+    let (Task { stage: id, partition, executor, started_at, .. }, stage) = evidence.oldest_running.as_ref()?;
+    let age = Some(started_at.until_end(None)).filter(|age| stage.tasks.done() >= 50.0 && stage.stands_out(*age))?;
+    let (age, median) = (age.time(), stage.task_micros?.median.time());
+    let detail =
+        format!("Partition {partition} of stage {id} has run for {age} on {executor}. The median took {median}.");
+    Some(Finding { title: "Straggler", detail, link: format!("stages/{id}") })
 }
 
 fn skew(stages: &[Stage]) -> Option<Finding> {

@@ -127,13 +127,24 @@ impl At {
         attempts[attempts.len().saturating_sub(8)..].iter().filter(|_| attempts.len() > 1).map(link).collect()
     }
 
+    /// How the attempt that is shown stands, and why.
+    fn outcome(&self) -> (AppState, String) {
+        let latest = self.drivers().next_back().map(|driver| driver.id.attempt);
+        match self.driver().filter(|driver| Some(driver.id.attempt) != latest) {
+            Some(Container { id, reason, .. }) => {
+                (AppState::Failed, format!("the driver {id} {}", reason.as_deref().unwrap_or("ended")))
+            }
+            None => (self.app.state, self.app.reason.clone().unwrap_or_default()),
+        }
+    }
+
     /// A failed job says more than the exit code that followed it, so it comes first.
     pub fn notice(&self) -> Option<Notice> {
         let link = |label: String, href: String| Link { href, label, is_current: false };
-        let (reason, more) =
-            self.app.reason.as_deref().map_or(("", ""), |all| all.split_once('\n').unwrap_or((all, "")));
+        let (state, whole) = self.outcome();
+        let (reason, more) = whole.split_once('\n').unwrap_or((&whole, ""));
         let mut links = Vec::new();
-        let (tone, headline, detail) = match (&self.history.first_failure, self.app.state) {
+        let (tone, headline, detail) = match (self.history.fatal_job(&whole), state) {
             (Some(Job { id, name, error, .. }), AppState::Failed) => {
                 links.push(link(format!("Job {id}"), self.job(id)));
                 links.push(link("Failed tasks".into(), self.to("tasks?state=failed")));
@@ -148,6 +159,8 @@ impl At {
             }
             _ if reason.is_empty() => return None,
             (_, state) => {
+                let failed = self.history.first_failure.iter();
+                links.extend(failed.map(|job| link(format!("Job {} failed earlier", job.id), self.job(job.id))));
                 let mut letters = reason.chars();
                 let headline = letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect();
                 (if state.is_final() { state } else { AppState::Queued }, headline, more.to_owned())

@@ -10,7 +10,7 @@ use super::figures::{Figure, hue};
 use crate::history::TaskSpan;
 
 const MAX_BANDS: usize = 64;
-const MAX_LANES: usize = 16;
+const MAX_LANES: usize = 128;
 /// About how many bars there are at most, in all and in one lane.
 const BARS: usize = 3000;
 const BARS_PER_LANE: usize = 500;
@@ -138,6 +138,12 @@ mod tests {
         let bars = Vec::from_iter(timeline.bands[0].bars.iter().map(|bar| (bar.lane, bar.x, bar.width)));
         assert_eq!(bars, [(0, 0.0, 50.0), (0, 50.0, 25.0), (1, 25.0, 75.0)]);
         assert_eq!(Vec::from_iter(timeline.ticks.iter().map(|tick| tick.x)), [0.0, 20.0, 40.0, 60.0, 80.0]);
+    }
+
+    #[test]
+    fn a_large_executor_shows_each_of_its_tasks() {
+        let timeline = Timeline::of(Vec::from_iter((0..96).map(|n| span(1, n, 1000)))).unwrap();
+        assert_eq!((timeline.bands[0].lanes, timeline.bands[0].bars.len()), (96, 96));
     }
 
     #[test]
