@@ -83,7 +83,10 @@ fn a_checkpoint_fixes_random_records_and_goes_with_its_rdd(ctx: &Context, folder
     let fixed = random.checkpoint(folder).unwrap();
     let records = fixed.collect().unwrap();
     drop(random);
-    assert_eq!(fixed.reduce_by_key(|a, _| a).collect().unwrap(), records, "it is still partitioned");
+    assert_eq!(fixed.collect().unwrap(), records);
+    // A `Value` cannot be shuffled.
+    let reduced = fixed.map_values(serde_json::Value::from).reduce_by_key(|a, _| a).count();
+    assert_eq!(reduced.unwrap(), 100, "it is still partitioned");
     drop(fixed);
     wait_until("the checkpoint to go", || fs::read_dir(folder).unwrap().count() == 0);
     assert_fails(ctx.parallelize([1], 1).checkpoint("/dev/null/folder"), &["/dev/null/folder"]);

@@ -96,7 +96,7 @@ mod tests {
     fn only_this_managers_unexpired_cookie_is_a_session() {
         let sessions = Sessions::new("secret");
         let token_in = |value: &str| {
-            let line = format!("other=é; {}={value}", sessions.name).parse().unwrap();
+            let line = format!("other=é; {}={value}", sessions.name).into_bytes().try_into().unwrap();
             sessions.find(&HeaderMap::from_iter([(header::COOKIE, line)])).map(|session| session.token)
         };
         let good = sessions.seal(Purpose::Cookie, "admin", now() + 60);

@@ -210,7 +210,8 @@ impl Simulation {
             self.supervisors[at].stage = Stage::Running(work - 1);
         }
         let release = grant.executors.iter().filter(|e| e.notice.is_some() && self.rng.bool()).map(|e| e.id).collect();
-        let groups = vec![ExecutorGroup { count: least + id.app.0 as u32 % 3 * 2, ..ExecutorGroup::default() }];
+        let (count, command) = (least + id.app.0 as u32 % 3 * 2, Some(vec!["work".to_owned().into()]));
+        let groups = vec![ExecutorGroup { count, command, ..ExecutorGroup::default() }];
         let acknowledge = grant.exits.iter().map(|exit| exit.id).collect();
         self.send(node, Message::Wish(id, Wish { sequence: self.tick, groups, release, acknowledge, seen: None }));
     }
