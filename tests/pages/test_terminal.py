@@ -55,9 +55,9 @@ def terminal(env: dict[str, str], *arguments: str) -> Iterator[Terminal]:
 
 @pytest.mark.parametrize("command", [["example", "tasks"], ["run", "--example", "tasks", "--"]])
 def test_a_bar_shows_while_a_stage_runs_and_leaves_only_the_output(command: list[str]) -> None:
-    with terminal(plain_environment(), *command, "1", "8000") as screen:
+    with terminal(plain_environment(), *command, "1", "80000") as screen:
         screen.shows(BAR)
-        assert [line for line in screen.at_the_end().splitlines() if "not enforced" not in line] == ["tasks=8000"]
+        assert [line for line in screen.at_the_end().splitlines() if "not enforced" not in line] == ["tasks=80000"]
 
 
 def test_a_pipe_gets_plain_lines() -> None:

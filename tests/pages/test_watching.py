@@ -169,8 +169,8 @@ def test_a_task_that_still_runs_is_named_as_a_straggler(cluster: Cluster, page: 
 
 def test_each_attempt_shows_why_it_failed(cluster: Cluster, page: Page) -> None:
     cluster.start_agents(1)
-    app = cluster.submit_script('echo "no luck in $STOKE_CONTAINER_ID" >&2; exit 3', maxAttempts=2)
+    app = cluster.submit_script("case $STOKE_CONTAINER_ID in *-1-0) exit 3;; esac; exit 4", maxAttempts=2)
     assert cluster.wait(app) == "failed"
-    for attempt in (1, 2):
+    for attempt, code in [(1, 3), (2, 4)]:
         page.goto(f"{cluster.url}/applications/{app}?attempt={attempt}")
-        expect(page.locator(".notice")).to_contain_text(f"no luck in {app}-{attempt}-")
+        expect(page.locator(".notice")).to_contain_text(f"exited with code {code}")
