@@ -97,6 +97,7 @@ def test_files_settings_python_dependencies_and_the_event_log_on_a_throw_away_cl
     with zipfile.ZipFile(tmp_path / "more.zip", "w") as archive:
         archive.writestr("zipped/__init__.py", "NAME = 'a package'")
     (tmp_path / "my data.txt").write_text("coal")
+    (tmp_path / "table-7.csv").write_text("ash")
     (tmp_path / "python").write_text(f'#!/bin/sh\nOWN_PYTHON=yes exec "{sys.executable}" "$@"\n')
     (tmp_path / "python").chmod(0o755)
     with tarfile.open(tmp_path / "env.tar.gz", "w:gz") as environment:
@@ -104,16 +105,22 @@ def test_files_settings_python_dependencies_and_the_event_log_on_a_throw_away_cl
     (tmp_path / "events").mkdir()
     before, note = sorted(tmp_path.iterdir()), 'a\\b "é"\nc=d'
 
-    options = [f"--file={name}" for name in ("single.py", "more.zip", "my data.txt", "env.tar.gz")]
+    options = [f"--file={name}" for name in ("single.py", "more.zip", "my data.txt", "table-7.csv", "env.tar.gz")]
     options += [
-        "--env=COLOUR=red",
+        "--env=LD_LIBRARY_PATH=/given",
         "--env=PYTHONWARNINGS=ignore",
         "--executor-memory=600m",
         "--env=JAVA_TOOL_OPTIONS=-XX:TieredStopAtLevel=1",
         "--executors=1",
     ]
     settings = {
-        "archives": "env.tar.gz#environment",
+        "archives": "env.tar.gz#environment,more.zip#unzipped",
+        "files": "table-7.csv#table.csv",
+        "submit.pyFiles": "more.zip",
+        "yarn.appMasterEnv.COLOUR": "red",
+        "yarn.maxAppAttempts": "1",
+        "executor.extraLibraryPath": "/extra",
+        "executor.defaultJavaOptions": "-Dsite=ours",
         "pyspark.python": "./environment/bin/python",
         "note": note,
         "eventLog.enabled": "true",
@@ -124,9 +131,14 @@ def test_files_settings_python_dependencies_and_the_event_log_on_a_throw_away_cl
     options += [f"--conf=spark.{name}={value}" for name, value in settings.items()]
     done = run(STOKE, "run", *options, JOBS / "dependencies.py", cwd=tmp_path)
 
-    seen = ["a module", "a package", "coal", "yes", "red"]
+    seen = ["a module", "a package", "coal", "ash", "yes", "red", "NAME = 'a package'"]
     expected = {"spark.authenticate": "true", "spark.note": note, "spark.executor.memory": "600m"}
-    assert json.loads(output_of(done)) == {"driver": seen, "executor": seen, "settings": expected}
+    assert json.loads(output_of(done)) == {
+        "driver": seen,
+        "executor": [*seen, "/extra:/given", True],
+        "settings": expected,
+    }
+    assert "spark.yarn.maxAppAttempts has no effect" in done.stderr
     assert "spark.kubernetes.namespace has no effect" in done.stderr
     assert "SparkListenerApplicationEnd" in next(tmp_path.glob("events/*/events_*")).read_text()
     assert sorted(tmp_path.iterdir()) == before

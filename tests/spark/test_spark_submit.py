@@ -41,6 +41,7 @@ def held_job(cluster: Cluster, remainders: Path, gate: Path) -> Iterator[subproc
 def test_spark_submit_runs_a_job(cluster: Cluster, remainders: Path) -> None:
     options = ["--name", "sums", "--executor-memory", "512m", "--conf", "spark.executor.instances=2"]
     options += ["--conf", "spark.authenticate=true", "--conf", "spark.authenticate.secret=ours"]
+    options += ["--conf", "spark.shuffle.service.enabled=true"]
     assert (
         output_of(run(*client("spark-submit", cluster, *options, remainders), env=environment(cluster))) == REMAINDERS
     )
@@ -51,7 +52,8 @@ def test_spark_submit_runs_a_job(cluster: Cluster, remainders: Path) -> None:
 
 def test_the_pyspark_shell_works(cluster: Cluster) -> None:
     shell = client("pyspark", cluster, "--conf", "spark.executor.instances=1")
-    assert "sum=4950" in output_of(run(*shell, env=environment(cluster), input="print(f'sum={sc.range(100).sum()}')\n"))
+    interactive = {**environment(cluster), "PYSPARK_DRIVER_PYTHON_OPTS": "-i"}
+    assert "sum=4950" in output_of(run(*shell, env=interactive, input="print(f'sum={sc.range(100).sum()}')\n"))
     assert executors(cluster.ended(newest(cluster)), "ended")
 
 

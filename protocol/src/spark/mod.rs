@@ -24,6 +24,7 @@ pub const ARCHIVES: &str = "spark.archives";
 /// The settings that list files, with commas between. An entry may be the name of one of the application's files.
 pub const FILE_LISTS: [&str; 4] = [JARS, PYTHON_FILES, FILES, ARCHIVES];
 
+const MASTER_ENV: &str = "spark.yarn.appMasterEnv.";
 const INSTANCES: &str = "spark.executor.instances";
 const DYNAMIC: &str = "spark.dynamicAllocation.enabled";
 const DYNAMIC_MIN: &str = "spark.dynamicAllocation.minExecutors";
@@ -39,6 +40,9 @@ pub type Conf = BTreeMap<String, String>;
 pub fn adopt(spec: &mut Spec) -> Result<(), SpecError> {
     kubernetes::adopt(spec)?;
     let conf = &spec.conf;
+    for (name, value) in conf.iter().filter_map(|(key, value)| Some((key.strip_prefix(MASTER_ENV)?, value))) {
+        spec.env.entry(name.to_owned()).or_insert(value.as_str().into());
+    }
     spec.name = spec.name.take().or(get(conf, "spark.app.name")?);
     spec.queue = spec.queue.take().or(get(conf, "spark.stokehold.queue")?).or(get(conf, "spark.yarn.queue")?);
     spec.priority = spec.priority.or(get(conf, "spark.stokehold.priority")?);

@@ -8,12 +8,18 @@ from pathlib import Path
 from pyspark import SparkContext, SparkFiles
 
 
-def look(_: int) -> list[str]:
+def look() -> list[object]:
     modules = [importlib.import_module(name).NAME for name in ("single", "zipped")]
-    return [*modules, Path(SparkFiles.get("my data.txt")).read_text(), os.environ["OWN_PYTHON"], os.environ["COLOUR"]]
+    files = [Path(SparkFiles.get(name)).read_text() for name in ("my data.txt", "table.csv")]
+    unzipped = Path(os.environ["STOKE_FILES"], "unzipped/zipped/__init__.py").read_text()
+    return [*modules, *files, os.environ["OWN_PYTHON"], os.environ["COLOUR"], unzipped]
+
+
+def look_in_executor(_: int) -> list[object]:
+    return [*look(), os.environ["LD_LIBRARY_PATH"], "-Dsite=ours" in os.environ["SPARK_EXECUTOR_OPTS"]]
 
 
 spark = SparkContext()
-executor = spark.parallelize([0], 1).map(look).first()
+executor = spark.parallelize([0], 1).map(look_in_executor).first()
 settings = {name: spark.getConf().get(name) for name in ("spark.authenticate", "spark.note", "spark.executor.memory")}
-print(json.dumps({"driver": look(0), "executor": executor, "settings": settings}))
+print(json.dumps({"driver": look(), "executor": executor, "settings": settings}))

@@ -13,12 +13,19 @@ use stokehold_protocol::{Jvm, Scheme};
 
 use super::{Invocation, Site, user};
 
+/// Spark unpacks archives into the folders of executors only. This goes before the driver's command, to run as its user.
+const UNPACK: &str = r#"mkdir "$2" && case $1 in *.zip | *.jar) unzip -q "$1" -d "$2" ;; *) tar -xf "$1" -C "$2" ;; esac ||
+  echo "stokehold: warning: cannot unpack $1 for the driver" >&2; shift 2; exec "$@""#;
+
 /// `words` are the program's file and its arguments.
 pub fn invocation(site: &Site, jvm: &Jvm, mut words: Vec<OsString>) -> anyhow::Result<Invocation> {
     let spark_submit = spark_submit(site)?;
-    let mut conf = settings(site, &jvm.conf);
+    let mut conf = settings(site, &jvm.conf)?;
     let mut start = Vec::new();
-    if let Some(python) = own_python(site, &jvm.conf, &mut start) {
+    for (archive, folder) in archives(site, &jvm.conf).map(|(_, archive, folder)| (archive, folder)) {
+        start.extend(["sh".into(), "-c".into(), UNPACK.into(), "unpack".into(), archive.into(), folder.into()]);
+    }
+    if let Some(python) = own_python(site, &jvm.conf) {
         conf.insert("spark.pyspark.driver.python".into(), python.display().to_string());
     }
     // In a file, because settings hold passwords and anybody can read a command line.
@@ -67,7 +74,7 @@ fn spark_submit(site: &Site) -> anyhow::Result<PathBuf> {
     Ok(spark_submit)
 }
 
-fn settings(site: &Site, given: &Conf) -> Conf {
+fn settings(site: &Site, given: &Conf) -> anyhow::Result<Conf> {
     let mut conf = given.clone();
     let mut defaults = vec![("spark.authenticate", "true"), ("spark.authenticate.secret", &site.env.secret)];
     if !site.in_pod {
@@ -82,20 +89,48 @@ fn settings(site: &Site, given: &Conf) -> Conf {
     for list in spark::FILE_LISTS {
         conf.remove(list);
         for (name, alias) in spark::entries(given, list) {
-            let file = uri(site, name).unwrap_or_else(|| name.to_owned());
-            spark::append(&mut conf, list, &alias.map_or(file.clone(), |alias| format!("{file}#{alias}")));
+            let entry = match (alias, site.file(name)) {
+                // Outside YARN, Spark takes an alias only for an archive.
+                (Some(alias), Some(file)) if list == spark::FILES && is_plain(alias) => {
+                    let link = site.env.files.join(alias);
+                    let linked = if link == file { Ok(()) } else { std::fs::hard_link(file, &link) };
+                    linked.with_context(|| format!("{list}: cannot give {name} the name {alias}"))?;
+                    uri_of("file", &link).unwrap_or_else(|| alias.to_owned())
+                }
+                _ => {
+                    let file = uri(site, name).unwrap_or_else(|| name.to_owned());
+                    alias.map_or(file.clone(), |alias| format!("{file}#{alias}"))
+                }
+            };
+            spark::append(&mut conf, list, &entry);
         }
     }
-    conf
+    Ok(conf)
+}
+
+fn is_plain(alias: &str) -> bool {
+    Path::new(alias).file_name().is_some_and(|name| name == alias)
+}
+
+/// The application's own archives: the name that each goes by, its file, and where the driver finds it unpacked.
+fn archives<'a>(site: &'a Site, conf: &'a Conf) -> impl Iterator<Item = (&'a str, PathBuf, PathBuf)> {
+    spark::entries(conf, spark::ARCHIVES).filter_map(|(name, alias)| {
+        let alias = Some(alias.unwrap_or(name)).filter(|alias| is_plain(alias))?;
+        let parent = if alias == name { &site.env.scratch } else { &site.env.files };
+        Some((alias, site.file(name)?, parent.join(alias)))
+    })
 }
 
 /// How Spark is told of one of the application's files. It ships none that every container has as `local:`.
 fn uri(site: &Site, name: &str) -> Option<String> {
     let local = site.spec.urls.get(name).filter(|url| url.scheme() == Scheme::Local && url.file_name() == name);
-    let (scheme, path) = match local {
-        Some(url) => ("local", url.path().into()),
-        None => ("file", site.file(name)?),
-    };
+    match local {
+        Some(url) => uri_of("local", url.path().as_ref()),
+        None => uri_of("file", &site.file(name)?),
+    }
+}
+
+fn uri_of(scheme: &str, path: &Path) -> Option<String> {
     let path = Url::from_file_path(std::path::absolute(path).ok()?).ok()?.path().to_owned();
     // Spark splits lists at commas, and Java's URIs refuse these others.
     let escaped = path.chars().map(|c| if ",[]|^".contains(c) { format!("%{:02X}", c as u8) } else { c.to_string() });
@@ -103,22 +138,16 @@ fn uri(site: &Site, name: &str) -> Option<String> {
 }
 
 /// The driver's Python, if the application brings it along: a file such as a pex, or one inside an archive.
-///
-/// Executors find it by the same relative path, since Spark unpacks archives for them. For the driver, that is
-/// added to the `start` of its command line, and so done as its user.
-fn own_python(site: &Site, conf: &Conf, start: &mut Vec<OsString>) -> Option<PathBuf> {
+/// Executors find it by the same relative path.
+fn own_python(site: &Site, conf: &Conf) -> Option<PathBuf> {
     let setting = |name: &str| conf.get(name).map(OsString::from);
     let python = setting("spark.pyspark.driver.python").or_else(|| setting("spark.pyspark.python"));
     let python = python.or_else(|| site.variable("PYSPARK_DRIVER_PYTHON")).or_else(|| site.variable("PYSPARK_PYTHON"));
     let python = python.as_ref()?.to_str().filter(|python| python.contains('/'))?;
     let relative = python.trim_start_matches("./");
     let (top, inside) = relative.split_once('/').unwrap_or((relative, ""));
-    let archive = spark::entries(conf, spark::ARCHIVES).find(|(name, alias)| alias.unwrap_or(name) == top);
-    let Some(archive) = archive.and_then(|(name, _)| site.file(name)) else { return site.file(relative) };
-    let folder = site.env.scratch.join("python");
-    let unpack = r#"mkdir "$2" && tar -xf "$1" -C "$2" && shift 2 && exec "$@""#;
-    start.extend(["sh".into(), "-c".into(), unpack.into(), "unpack".into(), archive.into(), folder.clone().into()]);
-    Some(folder.join(inside))
+    let archive = archives(site, conf).find(|(alias, ..)| *alias == top);
+    archive.map(|(.., folder)| folder.join(inside)).or_else(|| site.file(relative))
 }
 
 fn as_properties(conf: &Conf) -> String {

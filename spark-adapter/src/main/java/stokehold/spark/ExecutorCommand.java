@@ -52,7 +52,7 @@ final class ExecutorCommand {
         variables.put("SPARK_EXECUTOR_MEMORY", heap + "m");
         variables.put("SPARK_EXECUTOR_OPTS", javaOptions());
         setting("spark.executor.extraClassPath").ifPresent(path -> variables.put("SPARK_EXECUTOR_CLASSPATH", path));
-        setting("spark.executor.extraLibraryPath").ifPresent(path -> variables.put("LD_LIBRARY_PATH", path));
+        setting("spark.executor.extraLibraryPath").ifPresent(path -> variables.put("SPARK_LIBRARY_PATH", path));
         return new ExecutorGroup(applicationId + "-profile-" + profile, count, resources, command, variables);
     }
 
@@ -73,8 +73,9 @@ final class ExecutorCommand {
 
     /** An executor asks the driver for its settings, so it needs only those that govern that connection. */
     private String javaOptions() {
-        StringBuilder options = new StringBuilder(
-            conf.get("spark.executor.extraJavaOptions", "").replace("{{APP_ID}}", applicationId));
+        String given = setting("spark.executor.defaultJavaOptions").map(defaults -> defaults + " ").orElse("")
+            + conf.get("spark.executor.extraJavaOptions", "");
+        StringBuilder options = new StringBuilder(given.replace("{{APP_ID}}", applicationId));
         for (Tuple2<String, String> setting : conf.getAll()) {
             if (SparkConf.isExecutorStartupConf(setting._1())) {
                 String option = "-D" + setting._1() + "=" + setting._2();

@@ -70,7 +70,8 @@ final class StokeholdBackend extends CoarseGrainedSchedulerBackend {
 
     /** Not through the log, which many jobs turn down. */
     private void warn() {
-        driver.untranslated().stream().filter(name -> name.startsWith("spark.kubernetes.")).sorted().forEach(name ->
+        String foreign = "spark\\.(kubernetes\\.|yarn\\.(?!queue$|appMasterEnv\\.)).*";
+        driver.untranslated().stream().filter(name -> name.matches(foreign)).sorted().forEach(name ->
             System.err.println("stokehold: warning: " + name + " has no effect here"));
         if (!context.env().securityManager().isAuthenticationEnabled()) {
             System.err.println("stokehold: warning: whoever reaches this driver or its executors can run code in them;"

@@ -22,6 +22,8 @@ public final class StokeholdClusterManager implements ExternalClusterManager {
 
     @Override
     public SchedulerBackend createSchedulerBackend(SparkContext context, String master, TaskScheduler scheduler) {
+        // Nodes run none, and executors would die looking for it.
+        context.conf().set("spark.shuffle.service.enabled", "false");
         Driver driver = ContainedDriver.of(System.getenv(), context.conf())
             .orElseGet(() -> ExternalDriver.attach(master, System.getenv(), context.conf()));
         return new StokeholdBackend((TaskSchedulerImpl) scheduler, context, driver);

@@ -13,6 +13,7 @@ case $STOKE_HOST in
 esac
 export SPARK_LOCAL_HOSTNAME=$STOKE_HOST SPARK_LOCAL_DIRS=${SPARK_LOCAL_DIRS:-$STOKE_SCRATCH}
 export SPARK_EXECUTOR_OPTS=${SPARK_EXECUTOR_OPTS//'{{EXECUTOR_ID}}'/$id}
+[[ -z ${SPARK_LIBRARY_PATH:-} ]] || export LD_LIBRARY_PATH=$SPARK_LIBRARY_PATH${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 export _SPARK_AUTH_SECRET=${_SPARK_AUTH_SECRET:-$STOKE_APP_SECRET}
 exec "$SPARK_HOME/bin/spark-class" org.apache.spark.executor.CoarseGrainedExecutorBackend \
   --executor-id "$id" --hostname "$STOKE_HOST" --bind-address "$bind" "$@"
