@@ -77,7 +77,8 @@ pub(super) fn save<F: Format>(rdd: &Rdd<F::Record>, site: Site, output: &Output,
     // Inputs are listed first, or a glob could match the new folder.
     rdd.num_partitions()?;
     let folder = Location::parse(&output.folder).map_err(|error| Error::output(&output.folder, error))?;
-    let begin = |files| OutputCommitter::begin(files, folder.clone(), &format.extension(), output.overwrite);
+    let driver = stokehold_protocol::ContainerEnv::current().ok().flatten().map(|env| env.id);
+    let begin = |files| OutputCommitter::begin(files, folder.clone(), &format.extension(), output.overwrite, driver);
     let committer = folder.file_system().and_then(begin).map_err(|error| folder.unwritable(error))?;
     let sink = WritePart { destination: committer.destination.clone(), format };
     let winners: Vec<Vec<StagedPart>> = rdd.context.run_job(rdd, site, sink)?;

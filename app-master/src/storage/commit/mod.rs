@@ -16,6 +16,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+use stokehold_protocol::ContainerId;
 
 use super::file_system::{CLAIM, Entry, FileSystem, StagedFile, if_found};
 use super::location::Location;
@@ -70,10 +71,20 @@ pub(super) struct OutputCommitter {
 }
 
 impl OutputCommitter {
-    pub fn begin(files: Arc<dyn FileSystem>, folder: Location, extension: &str, overwrite: bool) -> io::Result<Self> {
+    /// `driver` is this process's container, if it has one.
+    pub fn begin(
+        files: Arc<dyn FileSystem>,
+        folder: Location,
+        extension: &str,
+        overwrite: bool,
+        driver: Option<ContainerId>,
+    ) -> io::Result<Self> {
         let exists = || io::Error::other("it already exists; remove it, choose another, or ask to overwrite it");
         if folder.path().parent().is_none() {
             return Err(io::Error::other("it is the root; name a folder inside it"));
+        }
+        if let Some(driver) = driver.filter(|driver| driver.attempt > 1) {
+            clear_earlier_attempt(&*files, folder.path(), driver)?;
         }
         let replaces = match if_found(files.entry(folder.path()))? {
             None => false,
@@ -85,7 +96,7 @@ impl OutputCommitter {
             let created = files.create_folder(folder.path());
             created.map_err(|error| if error.kind() == io::ErrorKind::AlreadyExists { exists() } else { error })?;
         }
-        let job = unique_id()?;
+        let job = driver.map(|driver| format!("{driver}-")).unwrap_or_default() + &unique_id()?;
         // Old parts that cannot be moved aside must not be written over, or a failed commit would lose them.
         let suffix = if replaces && !files.can_rename() { format!("-{job}{extension}") } else { extension.to_owned() };
         let this = Self { files, destination: Destination { folder, job, suffix }, replaces, committed: false };
@@ -214,6 +225,22 @@ impl Drop for OutputCommitter {
             }
         }
     }
+}
+
+/// Removes a folder that holds nothing but what a dead driver of the same application had staged.
+fn clear_earlier_attempt(files: &dyn FileSystem, folder: &Path, driver: ContainerId) -> io::Result<()> {
+    let staging = folder.join(STAGING);
+    let is_ours = |job: &OsString| {
+        let owner = job.to_str().and_then(|job| job.rsplit_once('-')?.0.parse::<ContainerId>().ok());
+        owner.is_some_and(|owner| owner.app == driver.app && owner.attempt < driver.attempt)
+    };
+    let (Ok(contents), Ok(jobs)) = (files.list(folder), files.list(&staging)) else { return Ok(()) };
+    if contents.len() == 1 && !jobs.is_empty() && jobs.iter().all(|(job, _)| is_ours(job)) {
+        jobs.iter().try_for_each(|(job, _)| files.discard(&staging.join(job)))?;
+        _ = files.remove_if_empty(&staging);
+        _ = files.remove_if_empty(folder);
+    }
+    Ok(())
 }
 
 pub(super) fn unique_id() -> io::Result<String> {

@@ -68,7 +68,7 @@ const NEW: [&str; 2] = ["new 0", "new 1"];
 
 fn begin(folder: &Path, overwrite: bool) -> io::Result<OutputCommitter> {
     let folder = Location::parse(folder)?;
-    OutputCommitter::begin(folder.file_system()?, folder, "", overwrite)
+    OutputCommitter::begin(folder.file_system()?, folder, "", overwrite, None)
 }
 
 fn stage(committer: &OutputCommitter, parts: &[&str]) -> io::Result<Vec<StagedPart>> {
@@ -113,7 +113,7 @@ fn at_every_step(over_old: bool, faults: usize, check: impl Fn(&Path, io::Result
             let before = contents(folder.path());
             let (local, failing) = (folder.file_system().unwrap(), first..first + faults);
             let files = Arc::new(Faulty { local, calls: 0.into(), failing, takes_effect, can_rename });
-            let committer = OutputCommitter::begin(files.clone(), folder.clone(), "", over_old);
+            let committer = OutputCommitter::begin(files.clone(), folder.clone(), "", over_old, None);
             let outcome = committer.and_then(|committer| save(committer, &NEW));
             if outcome.is_ok() {
                 assert_eq!(as_a_reader_sees(folder.path()).unwrap(), NEW);
@@ -173,4 +173,22 @@ fn a_second_job_is_refused_unless_it_overwrites_and_then_the_first_fails() {
 fn a_file_is_never_overwritten() {
     let file = tempfile::NamedTempFile::new().unwrap();
     assert!(begin(file.path(), true).is_err_and(|error| error.to_string().contains("it is a file")));
+}
+
+#[test]
+fn only_a_later_attempt_of_its_own_application_takes_over_a_dead_drivers_folder() {
+    let root = tempfile::tempdir().unwrap();
+    let folder = Location::parse(&root.path().join("out")).unwrap();
+    let begin_as = |driver: &str| {
+        OutputCommitter::begin(folder.file_system().unwrap(), folder.clone(), "", false, driver.parse().ok())
+    };
+    let dead = begin_as("app-1-1-0").unwrap();
+    stage(&dead, &OLD).unwrap();
+    std::mem::forget(dead);
+    assert!(begin_as("app-1-1-0").is_err() && begin_as("app-2-2-3").is_err());
+    let heir = begin_as("app-1-2-3").unwrap();
+    let parts = stage(&heir, &NEW).unwrap();
+    heir.commit(&parts).unwrap();
+    assert_eq!(fs::read_to_string(folder.path().join("part-00001")).unwrap(), NEW[1]);
+    assert!(begin_as("app-1-3-6").is_err(), "published output is never taken");
 }
