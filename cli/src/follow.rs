@@ -4,7 +4,7 @@ use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use stokehold_protocol::{AppId, AppState, Application, Backoff, Client, ClientError, LogQuery, Stream};
+use stokehold_protocol::{AppId, AppState, Application, Backoff, Client, ClientError, LOG_CUT, LogQuery, Stream};
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 
 use crate::args::{AppArgs, LogsArgs};
@@ -18,7 +18,7 @@ pub async fn logs(args: LogsArgs) -> anyhow::Result<()> {
     let client = args.app.connection.client()?;
     client.application(args.app.id, None).await?;
     let query = LogQuery { container: args.container, stream: Some(args.stream), offset: 0, follow: args.follow };
-    copy_log(&client, args.app.id, query, Stream::Stdout).await
+    copy_log(&client, args.app.id, query, Stream::Stdout).await.map(drop)
 }
 
 pub async fn wait(args: AppArgs) -> anyhow::Result<ExitCode> {
@@ -48,7 +48,7 @@ pub async fn until_end(
         if app.state.is_final() {
             return Ok(app);
         }
-        let (id, seen, reason) = (app.id, app.version, app.reason);
+        let (id, submitted_at, seen, reason) = (app.id, app.submitted_at, app.version, app.reason);
         let mut next = std::pin::pin!(next_version(client, id, &seen));
         app = match tokio::time::timeout(NOTICEABLE, &mut next).await {
             Ok(next) => next?,
@@ -59,6 +59,10 @@ pub async fn until_end(
                 next.await?
             }
         };
+        if app.submitted_at != submitted_at {
+            let message = format!("{id} now names another application: the manager was restored or replaced");
+            return Err(ClientError::Refused { status: 410, message });
+        }
     }
 }
 
@@ -72,8 +76,9 @@ async fn next_version(client: &Client, id: AppId, seen: &str) -> Result<Applicat
     }
 }
 
-/// Copies a log, and after a broken connection goes on from the byte where it stopped.
-pub async fn copy_log(client: &Client, id: AppId, mut query: LogQuery, to: Stream) -> anyhow::Result<()> {
+/// Copies a log, and after a broken connection goes on from the byte where it stopped. False if it had been cut.
+pub async fn copy_log(client: &Client, id: AppId, mut query: LogQuery, to: Stream) -> anyhow::Result<bool> {
+    let mut tail = Vec::new();
     let (mut out, meets_progress): (Box<dyn AsyncWrite + Unpin>, bool) = match to {
         Stream::Stdout => (Box::new(tokio::io::stdout()), std::io::stdout().is_terminal()),
         Stream::Stderr => (Box::new(tokio::io::stderr()), true),
@@ -87,8 +92,10 @@ pub async fn copy_log(client: &Client, id: AppId, mut query: LogQuery, to: Strea
                     out.write_all(&piece).await?;
                     out.flush().await?;
                     query.offset += piece.len() as u64;
+                    tail.extend_from_slice(&piece);
+                    tail.drain(..tail.len().saturating_sub(LOG_CUT.len()));
                 }
-                Ok(None) => return Ok(()),
+                Ok(None) => return Ok(tail != LOG_CUT),
                 Err(_) if query.follow => break tokio::time::sleep(Duration::from_millis(100)).await,
                 Err(error) => return Err(error.into()),
             }

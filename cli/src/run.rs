@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use stokehold_protocol::history::Job;
-use stokehold_protocol::{AppId, Application, Backoff, Client, LogQuery, Role, Stream};
+use stokehold_protocol::{AppId, AppState, Application, Backoff, Client, LogQuery, Role, Stream};
 use tokio::sync::watch;
 
 use crate::args::SubmitArgs;
@@ -89,6 +89,7 @@ async fn attend(client: &Client, id: AppId) -> anyhow::Result<Application> {
     let (latest, mut versions) = watch::channel(app.clone());
     let end = async { Ok(until_end(client, app, |app| drop(latest.send_replace(app.clone()))).await?) };
     let relay = async {
+        let mut is_whole = true;
         for turn in 0.. {
             let driver = |app: &Application| {
                 app.containers.iter().filter(|container| container.role == Role::Driver).nth(turn).map(|c| c.id)
@@ -105,12 +106,17 @@ async fn attend(client: &Client, id: AppId) -> anyhow::Result<Application> {
                 );
             }
             let query = |stream: Stream| LogQuery { container, stream: Some(stream), offset: 0, follow: true };
-            tokio::try_join!(
+            (is_whole, _) = tokio::try_join!(
                 copy_log(client, id, query(Stream::Stdout), Stream::Stdout),
                 copy_log(client, id, query(Stream::Stderr), Stream::Stderr),
             )?;
         }
-        anyhow::Ok(())
+        anyhow::Ok(is_whole)
     };
-    Ok(tokio::try_join!(end, relay)?.0)
+    let (app, is_whole) = tokio::try_join!(end, relay)?;
+    anyhow::ensure!(
+        is_whole || app.state != AppState::Succeeded,
+        "{id} succeeded, but its output is longer than the manager's maxLogSize and was cut; write it to a file"
+    );
+    Ok(app)
 }

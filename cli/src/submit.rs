@@ -97,7 +97,7 @@ pub async fn send(client: &Client, spec: &Spec) -> anyhow::Result<AppId> {
     let (key, mut backoff) = (random_token(), Backoff::default());
     for _ in 1..TRIES {
         match client.submit(spec, &key).await {
-            Err(error) if error.is_transient() => backoff.pause().await,
+            Err(error) if error.is_transient() && error.status() != Some(429) => backoff.pause().await,
             answer => return Ok(answer?.id),
         }
     }

@@ -6,13 +6,12 @@ use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 use axum::body::Bytes;
-use stokehold_protocol::{AppId, ContainerId, Memory, Stream};
+use stokehold_protocol::{AppId, ContainerId, LOG_CUT, Memory, Stream};
 use tokio::task::spawn_blocking;
 
 use crate::signals::{Listener, Signals};
 
 const READ_SIZE: u64 = 256 << 10;
-const CUT: &[u8] = b"\n[stokehold: the rest of this log was dropped, because it is longer than maxLogSize]\n";
 
 pub struct Logs {
     root: PathBuf,
@@ -48,7 +47,7 @@ impl Logs {
             let new = known.and_then(|known| piece.get(known..)).unwrap_or_default();
             let room = usize::try_from(limit.0.saturating_sub(length)).unwrap_or(usize::MAX);
             if new.len() > room {
-                return file.write_all_at(&[&new[..room], CUT].concat(), length).map(|()| end);
+                return file.write_all_at(&[&new[..room], LOG_CUT].concat(), length).map(|()| end);
             }
             file.write_all_at(new, length)?;
             Ok(length + new.len() as u64)
@@ -111,8 +110,10 @@ impl Logs {
 }
 
 fn is_cut(file: &File, length: u64) -> io::Result<bool> {
-    let (Some(start), mut tail) = (length.checked_sub(CUT.len() as u64), [0; CUT.len()]) else { return Ok(false) };
-    file.read_exact_at(&mut tail, start).map(|()| tail == CUT)
+    let (Some(start), mut tail) = (length.checked_sub(LOG_CUT.len() as u64), [0; LOG_CUT.len()]) else {
+        return Ok(false);
+    };
+    file.read_exact_at(&mut tail, start).map(|()| tail == LOG_CUT)
 }
 
 /// The names and sizes in a folder, which need not exist.
@@ -143,6 +144,6 @@ mod tests {
         for (offset, piece, length) in [(4, "efg", 7), (4, "efg", 7), (7, "h", 8)] {
             assert_eq!(logs.append(id, Stream::Stdout, offset, piece.into(), Memory(6)).await.unwrap(), length);
         }
-        assert_eq!(logs.read(id, Stream::Stdout, 0).await.unwrap(), [b"abcdef", CUT].concat());
+        assert_eq!(logs.read(id, Stream::Stdout, 0).await.unwrap(), [b"abcdef", LOG_CUT].concat());
     }
 }

@@ -89,7 +89,8 @@ impl ArtifactFolder {
         tokio::task::spawn_blocking(persist).await?
     }
 
-    fn partial(&self) -> PathBuf {
+    /// For files that are not whole yet. It is emptied when the folder is opened.
+    pub fn partial(&self) -> PathBuf {
         self.root.join("partial")
     }
 }

@@ -131,9 +131,20 @@ impl Client {
     }
 
     pub async fn upload(&self, file: tokio::fs::File) -> Result<Artifact, ClientError> {
-        // Each read is a trip to another thread, and reqwest's own would be of 4 KiB.
-        let content = Body::wrap_stream(tokio_util::io::ReaderStream::with_capacity(file, 1 << 20));
-        self.read(self.request(Method::POST, "artifacts").body(content)).await
+        fn body(content: impl tokio::io::AsyncRead + Send + 'static) -> Body {
+            // Each read is a trip to another thread, and reqwest's own would be of 4 KiB.
+            Body::wrap_stream(tokio_util::io::ReaderStream::with_capacity(content, 1 << 20))
+        }
+        let length = file.metadata().await.map(|file| file.len());
+        let error = match self.read(self.request(Method::POST, "artifacts").body(body(file))).await {
+            Err(error @ ClientError::Unreachable { .. }) => error,
+            answer => return answer,
+        };
+        // A refusal in mid-upload breaks the connection. With only the length sent, it can be heard.
+        let (_silent, content) = tokio::io::duplex(1);
+        let question = self.request(Method::POST, "artifacts").header("Content-Length", length.unwrap_or(1).max(1));
+        let answer = self.send(question.body(body(content)).timeout(Duration::from_secs(2))).await;
+        Err(answer.err().filter(|refusal| refusal.status().is_some()).unwrap_or(error))
     }
 
     /// Succeeds if the artifact exists and this token may read it.

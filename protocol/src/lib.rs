@@ -77,7 +77,9 @@ pub use status::{
     AppState, Application, Artifact, Container, ContainerState, ErrorBody, Event, Node, NodeState, Page, Queue,
     QueueOrder, Role,
 };
-pub use supervision::{Attachment, BOOTSTRAP_TOKEN, Claim, Heartbeat, Instruction, Jvm, LaunchSpec, LogLength, Stream};
+pub use supervision::{
+    Attachment, BOOTSTRAP_TOKEN, Claim, Heartbeat, Instruction, Jvm, LOG_CUT, LaunchSpec, LogLength, Stream,
+};
 pub use text::OsText;
 pub use token::{Session, Token, TokenRequest, TokenRole};
 pub use wish::{ExecutorExit, ExecutorGroup, Grant, GrantedExecutor, KeeperAddress, Notice, NoticeCause, Wish};

@@ -95,3 +95,29 @@ fn an_agent_that_is_stopped_gets_nothing_new() {
     assert_eq!(cluster.agents[0].exit_code(), Some(0));
     assert_eq!(cluster.items("nodes")[0]["state"], "lost");
 }
+
+#[test]
+fn a_success_is_not_rerun_although_its_supervisor_dies_before_the_manager_is_back() {
+    for death in [Signal::SIGTERM, Signal::SIGKILL] {
+        let mut cluster = Cluster::start();
+        let body = r#"echo $PPID >>"$HERE/supervisors"; until test -e "$HERE/go"; do sleep 0.02; done"#;
+        let id = cluster.submit_script(&["--max-attempts", "2"], body);
+        let supervisor = cluster.read_line("supervisors");
+        cluster.kill_manager();
+        fs::write(cluster.path("go"), "").unwrap();
+        let is_noted = |node| cluster.path(node).join(format!("containers/{id}-1-0/exit.json")).exists();
+        eventually("its end", || ["one", "two"].into_iter().any(is_noted).then_some(()));
+        signal(supervisor.parse().unwrap(), death);
+        cluster.restart_manager();
+        assert_eq!(cluster.ended(&id, "succeeded").containers("driver").len(), 1);
+    }
+}
+
+#[test]
+fn a_log_that_the_manager_cannot_write_does_not_outlast_a_timeout() {
+    let cluster = Cluster::start();
+    fs::create_dir_all(cluster.path("manager/logs/app-1/app-1-1-0.stdout")).unwrap();
+    let app = cluster.ended(&cluster.submit_script(&["--timeout", "1s"], "exec yes"), "failed");
+    assert_mentions(app.reason(), &["past its timeout"]);
+    cluster.assert_gone(&app);
+}

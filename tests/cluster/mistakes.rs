@@ -90,6 +90,7 @@ fn a_cut_off_upload() {
 fn an_upload_past_the_limit() {
     let cluster = Cluster::with_config("maxArtifactSize: 1Ki");
     assert_form_refused(&cluster, &[("file", &[b'#'; 1025])], 413, &["maxArtifactSize", "1Ki"]);
+    assert_mentions(&error_of(&mut cluster.stoke(&["submit", "--example", "pi"])), &["maxArtifactSize", "1Ki"]);
     assert_unharmed(&cluster);
 }
 
@@ -105,4 +106,12 @@ fn a_misspelt_field() {
     let error = error_of(stoke(&["manager", "--config"]).arg(cluster.path("bad.yaml")));
     assert_mentions(&error, &["bad.yaml", "heartbeatTimout", "`heartbeatTimeout`"]);
     assert_unharmed(&cluster);
+}
+
+#[test]
+fn output_past_the_limit_of_a_log() {
+    let cluster = Cluster::with_config("maxLogSize: 1Ki");
+    let run = cluster.stoke(&["run", "--executors", "0", "/bin/sh", "--", "-c", "seq 10000"]).output().unwrap();
+    assert_eq!(run.status.code(), Some(1));
+    assert_mentions(&String::from_utf8_lossy(&run.stderr), &["maxLogSize and was cut"]);
 }

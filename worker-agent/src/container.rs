@@ -18,23 +18,12 @@ use tokio_util::sync::CancellationToken;
 
 use crate::cgroup::{Cgroup, at};
 use crate::process_tree::{end_strays, kill_process};
-use crate::supervisor::{describe, scratch_folder};
+use crate::supervisor::{describe, noted_exit, scratch_folder};
 
 /// All that a container inherits from its agent's environment, with the `LC_` family. The rest may hold secrets.
-const INHERITED: &[&str] = &[
-    "PATH",
-    "HOME",
-    "USER",
-    "LOGNAME",
-    "LANG",
-    "TZ",
-    "TMPDIR",
-    "JAVA_HOME",
-    "SPARK_HOME",
-    "HADOOP_CONF_DIR",
-    "SSL_CERT_FILE",
-    "SSL_CERT_DIR",
-];
+const INHERITED: &[&str] = &["PATH", "HOME", "USER", "LOGNAME", "LANG", "TZ"];
+/// Inherited too, but made absolute, since a program starts in another folder.
+const PATHS: &[&str] = &["TMPDIR", "JAVA_HOME", "SPARK_HOME", "HADOOP_CONF_DIR", "SSL_CERT_FILE", "SSL_CERT_DIR"];
 
 /// How long a supervisor that has been told of its end by the manager may take to leave by itself.
 const PARTING: Duration = Duration::from_secs(1);
@@ -93,6 +82,7 @@ impl Container {
         }
         let inherited = |name: &str| INHERITED.contains(&name) || name.starts_with("LC_");
         command.env_clear().envs(std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(inherited)));
+        command.envs(PATHS.iter().filter_map(|name| Some((name, std::path::absolute(std::env::var_os(name)?).ok()?))));
         command.env(BOOTSTRAP_TOKEN, &order.bootstrap_token).stdout(Stdio::null()).stderr(log);
         // SAFETY: `setsid` is async-signal-safe. A session of its own keeps the agent's terminal from signalling it.
         unsafe { command.pre_exec(|| Ok(nix::unistd::setsid().map(drop)?)) };
@@ -128,7 +118,8 @@ impl Container {
         let how = status.map_or_else(|| "ended".to_owned(), describe);
         let log = fs::read_to_string(self.log()).unwrap_or_default();
         let detail = log.lines().last().map(|line| format!(": {line}")).unwrap_or_default();
-        Exit::new(ExitCause::Lost, format!("was lost: its supervisor {how}{detail}"))
+        let lost = || Exit::new(ExitCause::Lost, format!("was lost: its supervisor {how}{detail}"));
+        noted_exit(&self.folder).unwrap_or_else(lost)
     }
 
     pub async fn remove(self) {

@@ -1,6 +1,6 @@
 //! Executors that the manager starts as containers, and that connect back to the driver.
 
-use std::io;
+use std::io::{self, Write};
 use std::net::TcpListener;
 use std::pin::pin;
 use std::sync::Arc;
@@ -84,8 +84,23 @@ struct Allocator {
     notices: mpsc::UnboundedSender<Notice>,
 }
 
+/// About ten seconds of them.
+const FAILURES_WORTH_TELLING: u64 = 15;
+
 async fn ask(client: &Client, app: AppId, wish: Wish) -> Result<Grant, ClientError> {
-    Backoff::until_answered(|| client.wish(app, &wish)).await
+    let (mut backoff, mut failures) = (Backoff::default(), 0);
+    loop {
+        match client.wish(app, &wish).await {
+            Err(error) if error.is_transient() => {
+                failures += 1;
+                if failures == FAILURES_WORTH_TELLING {
+                    drop(writeln!(io::stderr(), "stoke: cannot ask for executors, and still trying: {error}"));
+                }
+                backoff.pause().await;
+            }
+            answer => return answer,
+        }
+    }
 }
 
 impl Allocator {

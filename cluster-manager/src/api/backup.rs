@@ -21,15 +21,17 @@ use crate::store::{self, Store};
     responses((status = 200, content_type = "application/x-tar"), (status = "4XX", body = ErrorBody)))]
 pub async fn backup(_: Admin, State(services): State<Shared>) -> impl IntoResponse {
     let (writer, reader) = tokio::io::duplex(1 << 20);
-    let written = tokio::task::spawn_blocking(move || write(&services.data, SyncIoBridge::new(writer)));
+    let written = tokio::task::spawn_blocking(move || {
+        write(&services.data, &services.artifacts.partial(), SyncIoBridge::new(writer))
+    });
     // A failure breaks the connection, so that half an archive cannot pass for a whole one.
     let outcome = stream::once(async { written.await? }).inspect_err(|error| tracing::error!("backup: {error}"));
     let body = ReaderStream::with_capacity(reader, 1 << 20).chain(outcome.map_ok(|()| Default::default()));
     ([(header::CONTENT_TYPE, "application/x-tar")], Body::from_stream(body))
 }
 
-fn write(data: &Path, out: impl Write) -> io::Result<()> {
-    let (mut archive, copy) = (tar::Builder::new(out), tempfile::tempdir_in(data)?);
+fn write(data: &Path, scratch: &Path, out: impl Write) -> io::Result<()> {
+    let (mut archive, copy) = (tar::Builder::new(out), tempfile::tempdir_in(scratch)?);
     Store::back_up(&data.join(store::FILE), &copy.path().join(store::FILE)).map_err(io::Error::other)?;
     append(&mut archive, copy.path(), Path::new(store::FILE))?;
     for name in ["token", "logs", "artifacts"] {

@@ -66,7 +66,11 @@ pub async fn accept(
     }
     if let Some(upload) = upload {
         let candidate = submission.clone();
-        services.control.read(move |state| state.cluster.check(&candidate)).await??;
+        let check = move |state: &control::State| -> ApiResult<()> {
+            let first = candidate.idempotency_key.as_ref().map(|key| state.store.app_with_key(&candidate.owner, key));
+            if first.transpose()?.flatten().is_some() { Ok(()) } else { Ok(state.cluster.check(&candidate)?) }
+        };
+        services.control.read(check).await??;
         services.artifacts.keep(upload).await?;
     }
 

@@ -178,9 +178,6 @@ impl Cluster {
                     cluster.timers.set(Timer::Notice(container.id), notice.deadline);
                 }
             }
-            if let Some(deadline) = app.deadline() {
-                cluster.timers.set(Timer::AppTimeout(app.id), deadline);
-            }
             cluster.seat(app, now);
         }
         cluster.grant_full_expiry(now);
@@ -203,6 +200,10 @@ impl Cluster {
         for container in self.apps.values().flat_map(App::live) {
             let patience = if container.is_claimed() { self.rules.heartbeat } else { self.rules.start };
             self.timers.set(Timer::ContainerSilent(container.id), now + patience);
+        }
+        // One that is past its timeout may have ended within it, and has yet to say so.
+        for (id, deadline) in self.apps.values().filter_map(|app| Some((app.id, app.deadline()?))) {
+            self.timers.set(Timer::AppTimeout(id), deadline.max(now + self.rules.heartbeat));
         }
     }
 

@@ -9,6 +9,8 @@ mod output;
 mod program;
 mod runtime;
 
+use std::fs::File;
+use std::io::Write;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -31,6 +33,7 @@ use crate::{lifeline_closed, process_tree};
 
 /// How long an evicted executor goes on if the manager says nothing. Pods have 30 s by default.
 const EVICTION_PATIENCE: Duration = Duration::from_secs(20);
+const EXIT_FILE: &str = "exit.json";
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
@@ -78,6 +81,15 @@ impl Options {
 
 pub(crate) fn scratch_folder(container: &Path) -> PathBuf {
     container.join("scratch")
+}
+
+/// How the program ended, if it did so by itself. This outlasts a supervisor that dies while the manager is away.
+pub(crate) fn noted_exit(container: &Path) -> Option<Exit> {
+    serde_json::from_slice(&std::fs::read(container.join(EXIT_FILE)).ok()?).ok()
+}
+
+fn note_exit(container: &Path, exit: &Exit) -> std::io::Result<()> {
+    File::create_new(container.join(EXIT_FILE))?.write_all(&serde_json::to_vec(exit)?)
 }
 
 /// Supervises one container. However this returns, no process of the container is left.
@@ -132,7 +144,9 @@ async fn supervise(options: &Options) -> anyhow::Result<()> {
         let mut execution = std::pin::pin!(supervisor.execute(&claimant));
         let exit = tokio::select! {
             exit = &mut execution => exit?,
-            _ = terminate.recv() => {
+            _ = terminate.recv() => if options.pod_ip.is_none() && noted_exit(&options.folder).is_some() {
+                execution.await?
+            } else {
                 if options.pod_ip.is_some() && supervisor.spec.role == Role::Executor {
                     // The manager gives its driver notice, and says when to stop.
                     let stop = supervisor.stop.clone();
@@ -210,10 +224,14 @@ impl Supervisor<'_> {
         let gone = CancellationToken::new();
         let end = async {
             let exit = program.wait(&self.stop).await;
+            if !self.stop.is_cancelled() {
+                // With a full disk, the report to the manager has to do.
+                drop(note_exit(&self.options.folder, &exit));
+            }
             gone.cancel();
             Ok(exit)
         };
-        let shipped = output::ship(&self.manager, self.options, pipes, &gone);
+        let shipped = output::ship(&self.manager, self.options, pipes, &gone, &self.stop);
         let (exit, tails, ()) = tokio::try_join!(end, shipped, self.beat(false))?;
         let exit = Exit { peak_memory: self.peak_memory.measure(), ..exit };
         Ok(if exit.is_success() { exit } else { site.explain(exit, &tails) })

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use bytes::BytesMut;
-use stokehold_protocol::{Backoff, Client, ClientError, ContainerId, Stream};
+use stokehold_protocol::{Backoff, Client, ClientError, ContainerId, LogLength, Stream};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::unix::pipe::Receiver;
 use tokio_util::sync::CancellationToken;
@@ -46,6 +46,7 @@ pub async fn ship(
     options: &Options,
     pipes: Pipes,
     gone: &CancellationToken,
+    stop: &CancellationToken,
 ) -> Result<Tails, ClientError> {
     let relay = async |stream: Stream, pipe: Receiver| {
         let (backlog_in, backlog_out) = tokio::io::duplex(BACKLOG);
@@ -56,7 +57,7 @@ pub async fn ship(
             (_, Stream::Stderr) => Box::new(tokio::io::stderr()),
         };
         let collected = async { Ok(collect(pipe, backlog_in, echo, gone).await) };
-        tokio::try_join!(collected, send(manager, options.id, stream, backlog_out)).map(|(tail, ())| tail)
+        tokio::try_join!(collected, send(manager, options.id, stream, backlog_out, stop)).map(|(tail, ())| tail)
     };
     let (stdout, stderr) = tokio::try_join!(relay(Stream::Stdout, pipes.stdout), relay(Stream::Stderr, pipes.stderr))?;
     Ok(Tails { stdout: String::from_utf8_lossy(&stdout).into(), stderr: String::from_utf8_lossy(&stderr).into() })
@@ -95,6 +96,7 @@ async fn send(
     id: ContainerId,
     stream: Stream,
     mut backlog: impl AsyncRead + Unpin,
+    stop: &CancellationToken,
 ) -> Result<(), ClientError> {
     let (mut buffer, mut offset) = (BytesMut::new(), 0);
     loop {
@@ -104,7 +106,17 @@ async fn send(
         }
         let piece = buffer.split().freeze();
         loop {
-            let held = Backoff::until_answered(|| manager.append_log(id, stream, offset, piece.clone())).await?.length;
+            let append = || async {
+                match manager.append_log(id, stream, offset, piece.clone()).await {
+                    Err(error) if matches!(error.status(), Some(500 | 507)) && stop.is_cancelled() => Ok(None),
+                    answer => answer.map(Some),
+                }
+            };
+            let Some(LogLength { length: held }) = Backoff::until_answered(append).await? else {
+                // The manager cannot write the log, and that must not keep the container from stopping.
+                drop(tokio::io::copy(&mut backlog, &mut tokio::io::sink()).await);
+                return Ok(());
+            };
             // A manager whose machine crashed may have lost the log's end; the piece then goes where the log stops.
             if held >= std::mem::replace(&mut offset, held) {
                 break;

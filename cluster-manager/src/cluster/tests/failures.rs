@@ -79,3 +79,15 @@ fn a_second_agent_cannot_take_a_living_nodes_name() {
     world.wait_hearing(30, |_| false);
     assert_eq!(world.step(|cluster, now| cluster.report_node(&node(0), impostor(), now)), Ok(()));
 }
+
+#[test]
+fn a_timeout_that_passed_while_the_manager_was_away_waits_for_the_true_result() {
+    let mut world = World::of(&[4]);
+    let [quick, slow] = [(); 2].map(|()| world.run(r#""timeout": 10, "executors": {"max": 0}"#, 0));
+    world.now = world.now + Duration::from_secs(60);
+    world.restart();
+    world.finish(quick);
+    world.cooperate(31);
+    world.assert_is(quick, AppState::Succeeded, "");
+    world.assert_is(slow, AppState::Failed, "past its timeout");
+}
