@@ -139,6 +139,8 @@ pub struct Seat {
     /// Its need, and since when it has had that one.
     waiting: Option<(Need, Time)>,
     pub promise: Option<Promise>,
+    /// Whom it gave its executors to end a stall. Taking that one's minimum would bring the stall back.
+    pub gave_way_to: Option<AppId>,
     /// The epoch in which it was last found to fit an idle cluster.
     fitted_in: Option<u64>,
 }

@@ -76,6 +76,7 @@ impl Cluster {
                 self.stop_container(driver, &why, now);
             }
         } else if let Some(&id) = last.iter().find(has_executors) {
+            self.seat_mut(id).gave_way_to = Some(first);
             self.release_reservations(id, |_| true);
             for executor in self.apps[&id].live_executors().map(|executor| executor.id).collect::<Vec<_>>() {
                 self.give_notice(executor, NoticeCause::Preempted, &why, now);

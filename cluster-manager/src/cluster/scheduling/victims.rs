@@ -85,7 +85,7 @@ impl Cluster {
             Some(id) => giver.container(id).is_some_and(|executor| !executor.is_leaving()),
             None => giver.record.reserved.contains(&victim.node),
         };
-        if !is_there || giver.id == taker.id {
+        if !is_there || giver.id == taker.id || taker.seat.gave_way_to == Some(giver.id) && !giver.has_spare() {
             return false;
         }
         match self.queues.fork(victim.queue, taker.seat.queue) {

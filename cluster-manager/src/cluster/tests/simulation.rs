@@ -37,6 +37,11 @@ fn whatever_is_lost_no_program_runs_twice_and_every_application_ends_with_its_tr
     }
 }
 
+#[test]
+fn a_guarantee_does_not_take_back_what_was_given_up_to_end_a_stall() {
+    Simulation::new(49_084).run();
+}
+
 #[derive(Clone)]
 enum Message {
     Node,
