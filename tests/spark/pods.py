@@ -76,7 +76,8 @@ def test_a_jar_runs_on_pods_that_sparks_settings_shape_and_survives_losing_one(
 
 
 def test_a_pyspark_job_runs_on_pods(release: Cluster) -> None:
-    assert output_of(release.stoke("run", "--image", IMAGE, *SMALL, JOBS / "frames.py")) == FRAMES
+    options = ["--image", IMAGE, "--env=PYTHONWARNINGS=ignore", *SMALL]
+    assert output_of(release.stoke("run", *options, JOBS / "frames.py")) == FRAMES
 
 
 def test_an_image_without_spark_is_told_so(release: Cluster) -> None:
