@@ -88,7 +88,7 @@ pub struct Agenda {
     vacating: BTreeSet<NodeName>,
     /// Rises whenever what could fit on an idle cluster may have changed.
     epoch: u64,
-    stalled_since: Option<Time>,
+    stalled_since: Option<(AppId, Time)>,
     placeholders: Vec<Placeholder>,
 }
 

@@ -53,8 +53,11 @@ impl Cluster {
         self.break_stall(now);
         self.post_all(now);
         let Some(preemption) = self.rules.preemption else { return };
-        let is_due =
-            |app: &&crate::cluster::App| app.seat.waited(now) >= preemption.after && app.seat.promise.is_none();
+        let is_due = |app: &&crate::cluster::App| {
+            let gives_way =
+                app.seat.gave_way_to.is_some_and(|other| self.is_owed(other) && self.fits_alone(&self.apps[&other]));
+            app.seat.waited(now) >= preemption.after && app.seat.promise.is_none() && !gives_way
+        };
         let unserved = self.agenda.unserved.iter().filter_map(|id| self.apps.get(id));
         let due: Vec<AppId> = unserved.filter(is_due).map(|app| app.id).collect();
         let victims = if due.is_empty() { Vec::new() } else { self.victims() };

@@ -59,11 +59,11 @@ impl Cluster {
     }
 
     pub(super) fn break_stall(&mut self, now: Time) {
-        let Some((first, last)) = self.stalled() else {
-            self.agenda.stalled_since = None;
-            return;
-        };
-        let stalled_for = now.since(*self.agenda.stalled_since.get_or_insert(now));
+        // Room that is given up may go to somebody else, so the clock runs until the first has its minimum.
+        let since = self.agenda.stalled_since.filter(|(first, _)| self.is_owed(*first));
+        self.agenda.stalled_since = since;
+        let Some((first, last)) = self.stalled() else { return };
+        let stalled_for = now.since(self.agenda.stalled_since.get_or_insert((first, now)).1);
         let is_under_way = self.agenda.owed.iter().any(|rank| !self.apps[&rank.1].leaving().is_zero());
         if is_under_way || stalled_for < self.rules.stall / 2 {
             return;
@@ -71,7 +71,8 @@ impl Cluster {
         let why = format!("the cluster lost room, and it and {first} each held what the other needed for its minimum");
         let has_executors =
             |id: &&AppId| holdings(&self.apps[*id]).count() > usize::from(!self.apps[*id].is_external());
-        if stalled_for >= self.rules.stall {
+        let had_its_chance = self.apps[&last[0]].seat.gave_way_to.is_some() || !has_executors(&&last[0]);
+        if stalled_for >= self.rules.stall && had_its_chance {
             if let Some(driver) = self.apps[&last[0]].driver().map(|driver| driver.id) {
                 self.stop_container(driver, &why, now);
             }
@@ -82,6 +83,10 @@ impl Cluster {
                 self.give_notice(executor, NoticeCause::Preempted, &why, now);
             }
         }
+    }
+
+    pub(super) fn is_owed(&self, id: AppId) -> bool {
+        self.app(id).is_some_and(|app| self.agenda.owed.contains(&app.rank()))
     }
 
     /// The first application that could have its minimum but for others that lack theirs, and those, last first.

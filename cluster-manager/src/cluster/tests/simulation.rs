@@ -39,7 +39,7 @@ fn whatever_is_lost_no_program_runs_twice_and_every_application_ends_with_its_tr
 
 #[test]
 fn a_guarantee_does_not_take_back_what_was_given_up_to_end_a_stall() {
-    Simulation::new(49_084).run();
+    [49_084, 61_976, 75_362, 98_105].into_iter().for_each(|seed| Simulation::new(seed).run());
 }
 
 #[derive(Clone)]
