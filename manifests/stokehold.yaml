@@ -252,7 +252,12 @@ spec:
             capabilities:
               drop: [ALL]
           command: [stoke, pod-agent, --data=/var/lib/stokehold, --token-file=/var/run/stokehold/token]
-          args: ["--url=http://stokehold.stokehold.svc:7337", --name=$(NODE_NAME), --ip=$(POD_IP), --port=7338]
+          args:
+            - --url=http://stokehold.stokehold.svc:7337
+            - --name=$(NODE_NAME)
+            - --ip=$(POD_IP)
+            - --port=7338
+            - --shuffle-limit=20Gi
           env:
             - name: NODE_NAME
               valueFrom:

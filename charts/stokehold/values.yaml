@@ -68,6 +68,8 @@ manager:
 
 # Applications run only on nodes that have an agent.
 agent:
+  # How much of its node's disk may hold the shuffle files of executors that have left.
+  shuffleLimit: 20Gi
   resources:
     requests: {cpu: 10m, memory: 32Mi}
     limits: {memory: 256Mi}

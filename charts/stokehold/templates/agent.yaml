@@ -21,7 +21,12 @@ spec:
         - name: agent
           {{- include "stokehold.container" . | nindent 10 }}
           command: [stoke, pod-agent, --data=/var/lib/stokehold, --token-file=/var/run/stokehold/token]
-          args: ["--url={{ include "stokehold.url" . }}", --name=$(NODE_NAME), --ip=$(POD_IP), --port=7338]
+          args:
+            - --url={{ include "stokehold.url" . }}
+            - --name=$(NODE_NAME)
+            - --ip=$(POD_IP)
+            - --port=7338
+            - --shuffle-limit={{ .Values.agent.shuffleLimit }}
           env:
             - name: NODE_NAME
               valueFrom:
