@@ -182,7 +182,8 @@ impl Manager {
         let listener = self.listener.tap_io(|connection| drop(connection.set_nodelay(true)));
         let control = self.services.control.clone();
         let pods = async { Some(self.kubernetes?.run(control).await) };
-        let router = api::router(self.services.clone());
+        // A plain `Router` would build its routes again for each connection.
+        let router = api::router(self.services.clone()).into_make_service();
         let answer = async {
             match self.tls {
                 Some(acceptor) => axum::serve(tls::TlsListener::new(listener, acceptor), router).await,

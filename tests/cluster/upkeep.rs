@@ -92,3 +92,26 @@ fn a_caller_that_is_newer_than_the_manager_is_told_both_versions() {
     assert_mentions(&cluster.call("POST", "/api/v1/applications", &[newer], br#"{"novelty": 1}"#).1, &both);
     assert_eq!(cluster.call("GET", "/api/v1/nodes", &[newer], b"").0, 200);
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_connection_costs_the_manager_little_memory() {
+    use std::io::{Read, Write};
+
+    let cluster = Cluster::start();
+    let kibibytes = || {
+        let status = fs::read_to_string(format!("/proc/{}/status", cluster.manager.0.id())).unwrap();
+        let line = status.lines().find(|line| line.starts_with("RssAnon")).unwrap();
+        line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap()
+    };
+    let before = kibibytes();
+    let open = |_| {
+        let mut connection = std::net::TcpStream::connect(cluster.url.trim_start_matches("http://")).unwrap();
+        connection.write_all(b"GET /healthz HTTP/1.1\r\nHost: manager\r\n\r\n").unwrap();
+        connection.read_exact(&mut [0]).unwrap();
+        connection
+    };
+    let connections = Vec::from_iter((0..400).map(open));
+    let each = kibibytes().saturating_sub(before) / connections.len() as u64;
+    assert!(each < 80, "{each} KiB");
+}

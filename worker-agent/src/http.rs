@@ -9,7 +9,9 @@ use tokio::net::TcpListener;
 
 /// Serves for the rest of the process's life.
 pub fn serve(listener: TcpListener, router: Router) {
-    tokio::spawn(axum::serve(listener.tap_io(|socket| drop(socket.set_nodelay(true))), router).into_future());
+    tokio::spawn(
+        axum::serve(listener.tap_io(|socket| drop(socket.set_nodelay(true))), router.into_make_service()).into_future(),
+    );
 }
 
 pub fn bearer_token(headers: &HeaderMap) -> Result<&str, Failure> {

@@ -22,6 +22,7 @@ use std::sync::Arc;
 
 use axum::extract::{DefaultBodyLimit, State};
 use axum::http::{Method, StatusCode, Uri};
+use axum::response::IntoResponse;
 use axum::routing::get;
 use axum::{Json, Router, middleware};
 use stokehold_protocol::{Page, SpecError};
@@ -75,12 +76,13 @@ pub fn router(services: Shared) -> Router {
         .split_for_parts();
     let scheme = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     document.components.get_or_insert_default().add_security_scheme("token", scheme);
+    let document = Arc::new(document);
     router
         .merge(pages::router())
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
         .route("/metrics", get(metrics::metrics))
-        .route("/api/openapi.json", get(async move || Json(document)))
+        .route("/api/openapi.json", get(async move || Json(&*document).into_response()))
         .fallback(async |method: Method, uri: Uri| {
             (StatusCode::NOT_FOUND, format!("there is no route {method} {}", uri.path()))
         })
