@@ -11,6 +11,12 @@ use crate::error::{Error, Result};
 
 /// The application's settings, as a JSON object.
 const CONF: &str = "STOKE_CONF";
+const KEYS: [&str; 4] = [
+    "stokehold.executor.idleTimeout",
+    "stokehold.executor.timeout",
+    "stokehold.memory.budget",
+    "stokehold.speculation",
+];
 /// Silence is counted in the driver's own ticks, so that a pause of the driver expires nobody.
 pub(crate) const MISSED_HEARTBEATS: u32 = 15;
 
@@ -24,7 +30,14 @@ fn invalid(name: &str, problem: impl Display) -> Error {
 impl Conf {
     pub fn current() -> Result<Self> {
         let Ok(json) = std::env::var(CONF) else { return Ok(Self::default()) };
-        serde_json::from_str(&json).map(Self).map_err(|error| invalid(CONF, error))
+        serde_json::from_str(&json).map(Self).map_err(|error| invalid(CONF, error))?.checked()
+    }
+
+    fn checked(self) -> Result<Self> {
+        match self.0.keys().find(|key| key.starts_with("stokehold.") && !KEYS.contains(&key.as_str())) {
+            Some(key) => Err(invalid(key, format_args!("there is no such setting; there are {}", KEYS.join(", ")))),
+            None => Ok(self),
+        }
     }
 
     pub fn get<T: FromStr<Err: Display>>(&self, key: &str) -> Result<Option<T>> {
@@ -78,10 +91,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_bad_value_is_refused_with_its_key() {
-        let read = |key: &str, value: &str| ClusterSettings::read(&Conf([(key.into(), value.into())].into()));
+    fn a_bad_key_or_value_is_refused_by_name() {
+        let read =
+            |key: &str, value: &str| ClusterSettings::read(&Conf([(key.into(), value.into())].into()).checked()?);
         assert_eq!(read("stokehold.executor.timeout", "1m").unwrap().heartbeat_interval(), Duration::from_secs(4));
-        for (key, value) in [("speculation", "maybe"), ("executor.timeout", "0"), ("executor.idleTimeout", "soon")] {
+        for (key, value) in [
+            ("speculaton", "true"),
+            ("speculation", "maybe"),
+            ("executor.timeout", "0"),
+            ("executor.idleTimeout", "soon"),
+        ] {
             let key = format!("stokehold.{key}");
             assert!(read(&key, value).unwrap_err().to_string().starts_with(&key));
         }

@@ -201,7 +201,7 @@ pub struct SubmitArgs {
     /// A jar's main class
     #[arg(long, value_name = "CLASS")]
     pub main_class: Option<String>,
-    /// A Spark setting, or a jar's system property
+    /// A setting of the stokehold library or of Spark, or a jar's system property
     #[arg(long, value_name = "K=V", value_parser = key_value)]
     pub conf: Vec<(String, String)>,
     /// The image of the application's pods, on Kubernetes
@@ -252,6 +252,15 @@ pub struct ListArgs {
     /// Only applications in this state
     #[arg(long)]
     pub state: Option<AppState>,
+    /// Only those in this queue, or below it
+    #[arg(long)]
+    pub queue: Option<String>,
+    /// Only those of the token with this name
+    #[arg(long, value_name = "NAME")]
+    pub owner: Option<String>,
+    /// Only those with this id, or with this in their name
+    #[arg(long, value_name = "TEXT")]
+    pub search: Option<String>,
     /// The most to show
     #[arg(long, value_name = "N", default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..))]
     pub limit: u32,
@@ -283,10 +292,10 @@ pub struct ManagerArgs {
 /// The room that a node offers.
 #[derive(Args)]
 pub struct Room {
-    /// A node's CPU [default: its share of this machine]
+    /// A node's CPU [default: all of this machine, which local nodes share]
     #[arg(long, value_name = "Q")]
     pub cpu: Option<Cpu>,
-    /// A node's memory [default: its share of this machine]
+    /// A node's memory [default: all of this machine, which local nodes share]
     #[arg(long, value_name = "Q")]
     pub memory: Option<Memory>,
     /// A further resource of a node, such as nvidia.com/gpu=2

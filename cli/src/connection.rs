@@ -6,13 +6,12 @@ use anyhow::Context;
 use stokehold_protocol::{Client, read_token};
 
 #[derive(clap::Args)]
-#[command(next_help_heading = "Manager")]
 pub struct Connection {
     /// The manager, such as http://127.0.0.1:7337
-    #[arg(long, env = "STOKE_URL")]
+    #[arg(long, env = "STOKE_URL", help_heading = "Manager")]
     url: Option<String>,
     /// A file that holds the token [default: the variable STOKE_TOKEN]
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", help_heading = "Manager")]
     token_file: Option<PathBuf>,
 }
 

@@ -45,9 +45,11 @@ pub async fn status(args: AppArgs, format: Format) -> anyhow::Result<()> {
 
 pub async fn list(args: ListArgs) -> anyhow::Result<()> {
     let (client, limit) = (args.connection.client()?, args.limit as usize);
-    let mut apps = client.applications(args.state, None, limit.min(1000)).await?;
+    let state = args.state.map(|state| state.to_string());
+    let filters = [("state", state), ("queue", args.queue), ("owner", args.owner), ("search", args.search)];
+    let mut apps = client.applications(&filters, None, limit.min(1000)).await?;
     while apps.next.is_some() && apps.items.len() < limit {
-        let more = client.applications(args.state, apps.next.as_deref(), (limit - apps.items.len()).min(1000)).await?;
+        let more = client.applications(&filters, apps.next.as_deref(), (limit - apps.items.len()).min(1000)).await?;
         append(&mut apps, more);
     }
     if apps.next.is_some() {

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::history::{History, Report};
 use crate::{
-    AppId, AppState, Application, Artifact, Claim, ContainerId, Digest, ErrorBody, Exit, Grant, Heartbeat, Instruction,
+    AppId, Application, Artifact, Claim, ContainerId, Digest, ErrorBody, Exit, Grant, Heartbeat, Instruction,
     LaunchSpec, LogLength, Node, NodeName, NodeOrders, NodeReport, Page, Queue, Session, Spec, Stream, Token,
     TokenRequest, Wish,
 };
@@ -174,11 +174,11 @@ impl Client {
     /// Applications, newest first.
     pub async fn applications(
         &self,
-        state: Option<AppState>,
+        filters: &[(&str, Option<String>)],
         after: Option<&str>,
         limit: usize,
     ) -> Result<Page<Application>, ClientError> {
-        let request = self.request(Method::GET, "applications").query(&[("state", state)]);
+        let request = self.request(Method::GET, "applications").query(filters);
         self.call(request.query(&[("after", after)]).query(&[("limit", limit)])).await
     }
 

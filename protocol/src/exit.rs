@@ -66,9 +66,4 @@ impl Exit {
     pub fn shell_code(&self) -> Option<i32> {
         self.code.or(self.signal.map(|signal| signal.saturating_add(128)))
     }
-
-    /// Whether the application is to blame, rather than the cluster.
-    pub fn caused_by_application(&self) -> bool {
-        matches!(self.cause, ExitCause::Exited | ExitCause::OutOfMemory | ExitCause::StartFailed)
-    }
 }

@@ -134,6 +134,9 @@ fn shuffle_between_three_hosts(meeting: PathBuf) {
 fn a_root_agent_runs_programs_as_the_user_that_it_is_given() {
     let mut cluster = Cluster::start();
     cluster.agents.clear();
+    fs::set_permissions(cluster.folder.path(), std::os::unix::fs::PermissionsExt::from_mode(0o700)).unwrap();
+    let shut_out = cluster.stoke(&["agent", "--user", "nobody", "--data"]).arg(cluster.path("three")).output();
+    assert_mentions(&String::from_utf8_lossy(&shut_out.unwrap().stderr), &["nobody cannot enter", "--data"]);
     fs::set_permissions(cluster.folder.path(), std::os::unix::fs::PermissionsExt::from_mode(0o711)).unwrap();
     let mut agent = cluster.stoke(&["agent", "--name", "three", "--user", "nobody", "--data"]);
     cluster.agents.push(Process::spawn(agent.arg(cluster.path("three")).stderr(std::process::Stdio::null())));

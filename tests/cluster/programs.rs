@@ -104,6 +104,7 @@ fn an_application_says_why_it_waits_and_starts_when_there_is_room() {
 fn a_name_stays_text_in_the_page_and_the_terminal() {
     let cluster = Cluster::start();
     cluster.submit_script(&["--name", "<b>&\x1b[2J"], "true");
+    assert!(!stdout_of(&mut cluster.stoke(&["list", "--owner", "nobody"])).contains("app-1"));
     let (page, list) = (cluster.call("GET", "/", &[], b"").1, stdout_of(&mut cluster.stoke(&["list"])));
     assert!(page.contains("app-1") && !page.contains("<b>"), "{page}");
     assert!(list.contains("<b>&\\u{1b}[2J"), "{list}");

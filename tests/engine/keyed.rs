@@ -20,6 +20,7 @@ on_both_backends! {
     sorted_ranges_are_even_for_ordered_and_for_skewed_input,
     pairs_go_where_their_partitioner_says,
     placed_keys_are_not_shuffled_again,
+    a_chosen_partitioner_changes_only_the_places,
     bad_partitioners_are_named,
 }
 
@@ -222,6 +223,23 @@ fn placed_keys_are_not_shuffled_again(ctx: &Context, _: &Path) {
     for moved in [hashed.partition_by(4), custom.partition_by(Modulo(5)), hashed.map(|pair| pair).partition_by(3)] {
         assert_fails(moved.count(), &["Value", "stokehold::Json"]);
     }
+}
+
+fn a_chosen_partitioner_changes_only_the_places(ctx: &Context, _: &Path) {
+    fn check<T: stokehold::Data + Ord + std::fmt::Debug>(chosen: Rdd<T>, usual: Rdd<T>) {
+        assert_eq!(chosen.num_partitions().unwrap(), 5);
+        assert_eq!(chosen.sort().collect().unwrap(), usual.sort().collect().unwrap());
+    }
+    let (a, b) = (ctx.parallelize((0..40).map(|n| (n % 10, n % 4)), 3), ctx.parallelize((5..15).map(|n| (n, 1)), 2));
+    check(a.join_in(5, &b), a.join(&b));
+    check(a.left_outer_join_in(5, &b), a.left_outer_join(&b));
+    check(a.right_outer_join_in(5, &b), a.right_outer_join(&b));
+    check(a.full_outer_join_in(5, &b), a.full_outer_join(&b));
+    check(a.cogroup_in(5, &b), a.cogroup(&b));
+    check(a.combine_by_key_in(5, |n| n, |a, b| a + b, |a, b| a + b), a.reduce_by_key(|a, b| a + b));
+    check(a.distinct_in(5), a.distinct());
+    check(a.intersection_in(5, &b), a.intersection(&b));
+    check(a.subtract_by_key_in(5, &b), a.subtract_by_key(&b));
 }
 
 fn bad_partitioners_are_named(ctx: &Context, _: &Path) {

@@ -1,6 +1,7 @@
 //! The unprivileged user as whom a root agent runs programs.
 
 use std::os::unix::fs::{PermissionsExt, lchown};
+use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 use std::{fs, io};
@@ -17,6 +18,15 @@ impl Account {
         ensure!(Uid::effective().is_root(), "only an agent that is root can run programs as {name:?}");
         let user = User::from_name(name)?.with_context(|| format!("there is no user {name:?} on this host"))?;
         Ok(Self(user))
+    }
+
+    /// Refuses a folder that lies below one that this user cannot enter.
+    pub fn check_reach(&self, folder: &Path) -> anyhow::Result<()> {
+        let mut probe = Command::new("/bin/sh");
+        probe.args(["-c", r#"cd "$0""#]).arg(folder).uid(self.0.uid.as_raw()).gid(self.0.gid.as_raw());
+        let (name, folder) = (&self.0.name, folder.display());
+        ensure!(probe.output()?.status.success(), "the user {name} cannot enter {folder}; give another with --data");
+        Ok(())
     }
 
     /// Lets others through a folder, to what is theirs below it.

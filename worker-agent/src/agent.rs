@@ -92,8 +92,9 @@ impl Agent {
             lifeline: options.lifeline,
         };
         std::fs::create_dir_all(&site.containers)?;
-        if options.user.as_deref().map(Account::find).transpose()?.is_some() {
+        if let Some(account) = options.user.as_deref().map(Account::find).transpose()? {
             [data.path(), &site.containers].into_iter().try_for_each(Account::let_through)?;
+            account.check_reach(data.path())?;
         } else if nix::unistd::Uid::effective().is_root() {
             tracing::warn!("programs will run as root; give --user to run them as somebody else");
         }

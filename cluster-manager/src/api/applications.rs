@@ -29,7 +29,7 @@ pub struct ListQuery {
 }
 
 /// Lists applications, newest first. A user sees only their own.
-#[utoipa::path(get, path = "/api/v1/applications", params(Filter, ListQuery),
+#[utoipa::path(get, path = "/api/v1/applications", operation_id = "list_applications", params(Filter, ListQuery),
     responses((status = 200, body = Page<Application>), (status = "4XX", body = ErrorBody)))]
 pub async fn list(
     user: User,
@@ -62,7 +62,7 @@ pub struct ShowQuery {
 }
 
 /// Shows one application.
-#[utoipa::path(get, path = "/api/v1/applications/{id}", params(("id" = AppId, Path), ShowQuery),
+#[utoipa::path(get, path = "/api/v1/applications/{id}", operation_id = "show_application", params(("id" = AppId, Path), ShowQuery),
     responses((status = 200, body = Application), (status = "4XX", body = ErrorBody)))]
 pub async fn show(
     caller: Caller,
@@ -81,7 +81,7 @@ pub async fn show(
 }
 
 /// Cancels an application. Repeating it, or cancelling one that has ended, changes nothing.
-#[utoipa::path(post, path = "/api/v1/applications/{id}/cancel", params(("id" = AppId, Path)),
+#[utoipa::path(post, path = "/api/v1/applications/{id}/cancel", operation_id = "cancel_application", params(("id" = AppId, Path)),
     responses((status = 200, body = Application), (status = "4XX", body = ErrorBody)))]
 pub async fn cancel(
     caller: Caller,
@@ -94,7 +94,7 @@ pub async fn cancel(
 }
 
 /// States which executors a driver wants, and returns those that it has.
-#[utoipa::path(put, path = "/api/v1/applications/{id}/executors", params(("id" = AppId, Path)), request_body = Wish,
+#[utoipa::path(put, path = "/api/v1/applications/{id}/executors", operation_id = "request_executors", params(("id" = AppId, Path)), request_body = Wish,
     responses((status = 200, body = Grant), (status = "4XX", body = ErrorBody)))]
 pub async fn wish(
     caller: Caller,

@@ -23,7 +23,7 @@ use crate::tokens::Caller;
 const STALL: Duration = Duration::from_secs(60);
 
 /// Stores a file under its SHA-256.
-#[utoipa::path(post, path = "/api/v1/artifacts", request_body(content_type = "application/octet-stream"),
+#[utoipa::path(post, path = "/api/v1/artifacts", operation_id = "upload_artifact", request_body(content_type = "application/octet-stream"),
     responses((status = 201, body = Artifact), (status = "4XX", body = ErrorBody)))]
 pub async fn upload(
     _: User,
@@ -37,7 +37,7 @@ pub async fn upload(
 }
 
 /// Reads an artifact. A container may read only those of its own application.
-#[utoipa::path(get, path = "/api/v1/artifacts/{id}", params(("id" = Digest, Path)),
+#[utoipa::path(get, path = "/api/v1/artifacts/{id}", operation_id = "download_artifact", params(("id" = Digest, Path)),
     responses((status = 200, content_type = "application/octet-stream"), (status = "4XX", body = ErrorBody)))]
 pub async fn download(
     caller: Caller,

@@ -17,7 +17,7 @@ use super::access::Admin;
 use crate::store::{self, Store};
 
 /// Streams the store as it is at one instant, with the logs and artifacts. Unpacked, it is a data folder.
-#[utoipa::path(get, path = "/api/v1/backup",
+#[utoipa::path(get, path = "/api/v1/backup", operation_id = "download_backup",
     responses((status = 200, content_type = "application/x-tar"), (status = "4XX", body = ErrorBody)))]
 pub async fn backup(_: Admin, State(services): State<Shared>) -> impl IntoResponse {
     let (writer, reader) = tokio::io::duplex(1 << 20);

@@ -13,7 +13,7 @@ use crate::launch_spec;
 use crate::tokens::Caller;
 
 /// Trades a bootstrap token for the container's launch spec and credential, once.
-#[utoipa::path(post, path = "/api/v1/containers/{id}/claim", params(("id" = ContainerId, Path)), request_body = Claim,
+#[utoipa::path(post, path = "/api/v1/containers/{id}/claim", operation_id = "claim_container", params(("id" = ContainerId, Path)), request_body = Claim,
     responses((status = 200, body = LaunchSpec), (status = "4XX", body = ErrorBody)))]
 pub async fn claim(
     caller: Caller,
@@ -31,7 +31,7 @@ pub async fn claim(
 }
 
 /// Shows that a container lives, and learns whether it should stop. 410 means that it was given up.
-#[utoipa::path(post, path = "/api/v1/containers/{id}/heartbeat", params(("id" = ContainerId, Path)),
+#[utoipa::path(post, path = "/api/v1/containers/{id}/heartbeat", operation_id = "report_heartbeat", params(("id" = ContainerId, Path)),
     request_body = Heartbeat, responses((status = 200, body = Instruction), (status = "4XX", body = ErrorBody)))]
 pub async fn heartbeat(
     caller: Caller,
@@ -52,7 +52,7 @@ pub async fn heartbeat(
 }
 
 /// Reports a container's end, after its processes are gone and its logs are sent. Harmless to repeat.
-#[utoipa::path(post, path = "/api/v1/containers/{id}/exit", params(("id" = ContainerId, Path)), request_body = Exit,
+#[utoipa::path(post, path = "/api/v1/containers/{id}/exit", operation_id = "report_exit", params(("id" = ContainerId, Path)), request_body = Exit,
     responses((status = 204), (status = "4XX", body = ErrorBody)))]
 pub async fn exit(
     caller: Caller,

@@ -12,7 +12,7 @@ use super::{Shared, submit};
 use crate::{control, submission};
 
 /// Queues an application whose driver is the caller, which then heartbeats and reports its end as a supervisor does.
-#[utoipa::path(post, path = "/api/v1/drivers", request_body = Spec,
+#[utoipa::path(post, path = "/api/v1/drivers", operation_id = "attach_driver", request_body = Spec,
     responses((status = 201, body = Attachment), (status = "4XX", body = ErrorBody)))]
 pub async fn attach(
     User(owner): User,

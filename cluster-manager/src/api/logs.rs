@@ -25,7 +25,7 @@ pub struct AppendQuery {
 }
 
 /// Adds to a container's log.
-#[utoipa::path(post, path = "/api/v1/containers/{id}/logs/{stream}",
+#[utoipa::path(post, path = "/api/v1/containers/{id}/logs/{stream}", operation_id = "append_log",
     params(("id" = ContainerId, Path), ("stream" = Stream, Path), AppendQuery),
     request_body(content = String, content_type = "application/octet-stream"),
     responses((status = 200, body = LogLength), (status = "4XX", body = ErrorBody)))]
@@ -44,7 +44,7 @@ pub async fn append(
 }
 
 /// Reads a container's output, byte for byte.
-#[utoipa::path(get, path = "/api/v1/applications/{id}/logs", params(("id" = AppId, Path), LogQuery),
+#[utoipa::path(get, path = "/api/v1/applications/{id}/logs", operation_id = "read_log", params(("id" = AppId, Path), LogQuery),
     responses((status = 200, body = String, content_type = "text/plain"), (status = "4XX", body = ErrorBody)))]
 pub async fn read(
     caller: Caller,

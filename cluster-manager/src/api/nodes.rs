@@ -44,7 +44,7 @@ pub async fn list_queues(_: User, State(services): State<Shared>) -> ApiResult<J
 }
 
 /// Registers an agent or shows that it lives, and returns the containers that should exist on its node.
-#[utoipa::path(put, path = "/api/v1/nodes/{name}", params(("name" = NodeName, Path)), request_body = NodeReport,
+#[utoipa::path(put, path = "/api/v1/nodes/{name}", operation_id = "report_node", params(("name" = NodeName, Path)), request_body = NodeReport,
     responses((status = 200, body = NodeOrders), (status = "4XX", body = ErrorBody)))]
 pub async fn report(
     AgentOf(name): AgentOf,
@@ -63,14 +63,14 @@ pub async fn report(
 }
 
 /// Closes a node to new containers and gives its executors notice. Its drivers run to their end.
-#[utoipa::path(put, path = "/api/v1/nodes/{name}/drain", params(("name" = NodeName, Path)),
+#[utoipa::path(put, path = "/api/v1/nodes/{name}/drain", operation_id = "drain_node", params(("name" = NodeName, Path)),
     responses((status = 200, body = Node), (status = "4XX", body = ErrorBody)))]
 pub async fn drain(_: Admin, State(services): State<Shared>, Path(name): Path<NodeName>) -> ApiResult<Json<Node>> {
     set_draining(&services, name, true).await
 }
 
 /// Lets a drained node take containers again.
-#[utoipa::path(delete, path = "/api/v1/nodes/{name}/drain", params(("name" = NodeName, Path)),
+#[utoipa::path(delete, path = "/api/v1/nodes/{name}/drain", operation_id = "undrain_node", params(("name" = NodeName, Path)),
     responses((status = 200, body = Node), (status = "4XX", body = ErrorBody)))]
 pub async fn undrain(_: Admin, State(services): State<Shared>, Path(name): Path<NodeName>) -> ApiResult<Json<Node>> {
     set_draining(&services, name, false).await

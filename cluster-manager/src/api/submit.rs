@@ -28,7 +28,7 @@ struct Form {
 }
 
 /// Submits an application.
-#[utoipa::path(post, path = "/api/v1/applications",
+#[utoipa::path(post, path = "/api/v1/applications", operation_id = "submit_application",
     params(("Idempotency-Key" = Option<String>, Header, description = "A repeat returns the first application")),
     request_body(content((Spec = "application/json"), (Form = "multipart/form-data"))),
     responses((status = 201, body = Application), (status = "4XX", body = ErrorBody)))]

@@ -65,7 +65,7 @@ pub async fn revoke_token(_: Admin, State(services): State<Shared>, Path(name): 
 }
 
 /// Says which version the manager is, and whom it takes the caller for.
-#[utoipa::path(get, path = "/api/v1/session", responses((status = 200, body = Session), (status = "4XX", body = ErrorBody)))]
+#[utoipa::path(get, path = "/api/v1/session", operation_id = "show_session", responses((status = 200, body = Session), (status = "4XX", body = ErrorBody)))]
 pub async fn session(caller: Caller, State(services): State<Shared>) -> ApiResult<Json<Session>> {
     let settings_error = services.settings.borrow().error.clone().filter(|_| caller.is(TokenRole::Admin));
     let (token, container) = match caller {

@@ -34,7 +34,7 @@ pub struct BatchLog {
 }
 
 /// Reads some lines of a batch's log.
-#[utoipa::path(get, path = "/batches/{id}/log", tag = "livy", params(("id" = u64, Path), BatchLogQuery),
+#[utoipa::path(get, path = "/batches/{id}/log", operation_id = "read_batch_log", tag = "livy", params(("id" = u64, Path), BatchLogQuery),
     responses((status = 200, body = BatchLog), (status = "4XX", body = ErrorBody)))]
 pub async fn batch_log(
     caller: Caller,

@@ -142,7 +142,7 @@ async fn show_batch(caller: Caller, State(services): State<Shared>, Path(id): Pa
 }
 
 /// Shows a batch's `id` and `state`.
-#[utoipa::path(get, path = "/batches/{id}/state", tag = "livy", params(("id" = u64, Path)),
+#[utoipa::path(get, path = "/batches/{id}/state", operation_id = "show_batch_state", tag = "livy", params(("id" = u64, Path)),
     responses((status = 200, body = Object), (status = "4XX", body = ErrorBody)))]
 async fn batch_state(caller: Caller, State(services): State<Shared>, Path(id): Path<u64>) -> ApiResult<Json<Value>> {
     let batch = Batch::from(application(caller, &services, id).await?);
