@@ -23,6 +23,9 @@ pub async fn manager(args: ManagerArgs) -> anyhow::Result<()> {
     stokehold_agent::hide_secrets();
     // Every agent and container holds a connection, and the usual soft limit is 1,024.
     let _ = getrlimit(Resource::RLIMIT_NOFILE).and_then(|(_, most)| setrlimit(Resource::RLIMIT_NOFILE, most, most));
+    // Most of a connection's buffers is never touched, and huge pages would make all of it resident.
+    #[cfg(target_os = "linux")]
+    let _ = nix::sys::prctl::set_thp_disable(true);
     let read = args.config.as_ref().and_then(|path| std::fs::read(path).ok());
     let config: Config = args.config.as_deref().map(document::read).transpose()?.unwrap_or_default();
     let (data, token) = (args.data.map_or_else(|| default_data("manager"), Ok)?, token_from_environment());

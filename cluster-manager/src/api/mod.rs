@@ -86,7 +86,6 @@ pub fn router(services: Shared) -> Router {
         .fallback(async |method: Method, uri: Uri| {
             (StatusCode::NOT_FOUND, format!("there is no route {method} {}", uri.path()))
         })
-        .layer(middleware::map_response(error::as_json))
         .layer(middleware::from_fn(versions::check))
         .layer(middleware::from_fn_with_state(services.clone(), pages::for_browsers))
         .with_state(services)

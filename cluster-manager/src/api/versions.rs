@@ -20,7 +20,8 @@ pub async fn check(request: Request, next: Next) -> Response {
         );
         return ApiError::new(StatusCode::BAD_REQUEST, message).into_response();
     }
-    let response = next.run(request).await;
+    // Not a layer of its own, since every waiting heartbeat holds a future for each layer.
+    let response = super::error::as_json(next.run(request).await).await;
     // A later version of the same protocol may have asked for a route or a field that does not exist here.
     let is_puzzled = matches!(response.status().as_u16(), 400 | 404 | 405 | 422);
     let Some(theirs) = theirs.filter(|theirs| is_puzzled && theirs != VERSION) else { return response };
