@@ -72,7 +72,8 @@ impl Cluster {
         let Ok(container) = self.live_container(id) else { return };
         match (&container.notice, &container.stop) {
             _ if exit.cause == ExitCause::OutOfMemory => {}
-            (Some(notice), Some(_)) if notice.cause == NoticeCause::Evicted => {
+            // It may hand over and leave before either its release or the kubelet's signal arrives.
+            (Some(notice), stop) if notice.cause == NoticeCause::Evicted && (stop.is_some() || exit.is_success()) => {
                 (exit.cause, exit.message) = (ExitCause::Lost, format!("was lost: {}", notice.why));
             }
             // Once it has notice it may also leave by itself.

@@ -91,3 +91,13 @@ fn a_timeout_that_passed_while_the_manager_was_away_waits_for_the_true_result() 
     world.assert_is(quick, AppState::Succeeded, "");
     world.assert_is(slow, AppState::Failed, "past its timeout");
 }
+
+#[test]
+fn an_eviction_is_named_although_the_executor_leaves_by_itself() {
+    let mut world = World::of(&[4]);
+    let id = world.run("", 1);
+    let executor = world.executors(id)[0];
+    world.step(|cluster, now| cluster.give_notice(executor, stokehold_protocol::NoticeCause::Evicted, "evicted", now));
+    world.end(executor, 0);
+    world.assert_is(id, AppState::Running, "was lost: evicted");
+}
