@@ -3,7 +3,7 @@ WORKDIR /src
 COPY . .
 # Linked statically, because the same file is the supervisor in applications' own images.
 RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=/src/target \
-    cargo rustc --locked --release --bin stoke -- -C target-feature=+crt-static -C strip=symbols \
+    cargo rustc --locked --release --package stokehold-cli --bin stoke -- -C target-feature=+crt-static \
     && cp target/release/stoke /stoke
 
 FROM maven:3.9-eclipse-temurin-17 AS adapter

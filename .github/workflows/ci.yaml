@@ -21,7 +21,7 @@ jobs:
 
   kind:
     runs-on: ubuntu-24.04
-    timeout-minutes: 45
+    timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
       - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
@@ -29,5 +29,4 @@ jobs:
       - uses: helm/kind-action@v1
         with:
           install_only: true
-      - run: manifests/render | diff manifests/stokehold.yaml -
-      - run: tests/kubernetes/run
+      - run: .ci/run kind

@@ -44,6 +44,7 @@ jobs:
           docker cp "$(docker create "stokehold:$ARCH"):/usr/local/bin/." .
           tar -czf "dist/stoke-$VERSION-$ARCH-linux.tar.gz" stoke stokehold-spark.jar LICENSE
           docker save --output "dist/image-$ARCH.tar" "stokehold:$ARCH"
+      - run: sudo tests/install/static stoke
       - uses: actions/upload-artifact@v4
         with:
           name: linux-${{ matrix.arch }}
@@ -51,7 +52,7 @@ jobs:
 
   macos:
     needs: version
-    runs-on: macos-14
+    runs-on: macos-15
     env:
       VERSION: ${{ needs.version.outputs.version }}
     steps:

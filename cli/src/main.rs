@@ -29,6 +29,8 @@ mod interrupts;
 mod local;
 mod progress;
 mod run;
+#[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+mod self_contained;
 mod submit;
 mod throwaway;
 
@@ -44,6 +46,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const BROKEN_PIPE: u8 = 141;
 
 fn main() -> ExitCode {
+    #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+    self_contained::use_built_in_name_services();
     dispatch(help::parse().command).unwrap_or_else(|error| {
         if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
             return ExitCode::from(BROKEN_PIPE);
