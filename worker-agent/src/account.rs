@@ -16,7 +16,8 @@ pub struct Account(User);
 impl Account {
     pub fn find(name: &str) -> anyhow::Result<Self> {
         ensure!(Uid::effective().is_root(), "only an agent that is root can run programs as {name:?}");
-        let user = User::from_name(name)?.with_context(|| format!("there is no user {name:?} on this host"))?;
+        let user = User::from_name(name)?
+            .with_context(|| format!("there is no user {name:?} on this host; it must be in /etc/passwd"))?;
         Ok(Self(user))
     }
 

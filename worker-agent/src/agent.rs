@@ -20,6 +20,7 @@ use crate::cgroup::Cgroup;
 use crate::container::{Container, Site, Supervisor};
 use crate::keeper::{self, Keeper};
 use crate::machine::Route;
+use crate::systemd::ContainersUnit;
 use crate::{cache, process_tree};
 
 pub struct Options {
@@ -80,13 +81,23 @@ impl Agent {
         process_tree::hide_secrets();
         let data = DataFolder::lock(&options.data)?;
         let identity = data.token("identity")?;
-        let cgroup = Cgroup::for_agent(&format!("stokehold-{identity:.12}"));
+        // The containers of an agent with a lifeline are meant to end with it.
+        let unit =
+            (!options.lifeline).then(|| ContainersUnit::for_agent(&format!("stokehold-containers-{identity:.12}")));
+        let unit = unit.flatten().and_then(|unit| {
+            unit.inspect_err(|error| tracing::warn!("containers will end with this agent's own unit: {error}")).ok()
+        });
+        let cgroup = match &unit {
+            Some(unit) => Ok(unit.cgroup()),
+            None => Cgroup::for_agent(&format!("stokehold-{identity:.12}")),
+        };
         let site = Site {
             stoke: std::env::current_exe().context("cannot find the stoke binary")?,
             manager_url: options.manager.url().to_owned(),
             containers: data.path().join("containers"),
             cache: cache::folder(&data),
             cgroup: cgroup.as_ref().ok().cloned(),
+            unit,
             user: options.user.clone(),
             workdir: options.workdir.clone(),
             lifeline: options.lifeline,
@@ -261,6 +272,9 @@ impl Agent {
 
 impl Drop for Agent {
     fn drop(&mut self) {
-        self.site.cgroup.iter().for_each(Cgroup::remove_if_empty);
+        match &self.site.unit {
+            Some(unit) => unit.stop_if_empty(),
+            None => self.site.cgroup.iter().for_each(Cgroup::remove_if_empty),
+        }
     }
 }

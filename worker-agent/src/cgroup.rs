@@ -109,8 +109,7 @@ fn empty_and_remove(folder: &Path) -> io::Result<()> {
 fn v2_parent(own: &Path) -> io::Result<PathBuf> {
     let pid = std::process::id();
     if fs::read_to_string(own.join("cgroup.procs")).is_ok_and(|members| members.trim() == pid.to_string()) {
-        let leaf = own.join("stokehold-agent");
-        drop(fs::create_dir_all(&leaf).and_then(|()| write(&leaf.join("cgroup.procs"), pid)));
+        drop(hand_down(own, "stokehold-agent"));
     }
     let usable = |folder: &&Path| {
         fs::OpenOptions::new().write(true).open(folder.join("cgroup.procs")).is_ok()
@@ -122,6 +121,14 @@ fn v2_parent(own: &Path) -> io::Result<PathBuf> {
     })
 }
 
+/// Moves the processes of a v2 cgroup into its child `leaf`, so that its other children can have limits.
+pub fn hand_down(folder: &Path, leaf: &str) -> io::Result<()> {
+    let (leaf, members) = (folder.join(leaf), folder.join("cgroup.procs"));
+    at(&leaf, fs::create_dir_all(&leaf))?;
+    at(&members, fs::read_to_string(&members))?.lines().try_for_each(|pid| write(&leaf.join("cgroup.procs"), pid))?;
+    enable_controllers(folder)
+}
+
 fn enable_controllers(folder: &Path) -> io::Result<()> {
     let file = folder.join("cgroup.subtree_control");
     write(&file, "+memory")?;
@@ -130,14 +137,14 @@ fn enable_controllers(folder: &Path) -> io::Result<()> {
 }
 
 #[cfg(target_os = "linux")]
-fn own_cgroup() -> io::Result<Cgroup> {
+pub fn own_cgroup() -> io::Result<Cgroup> {
     let process = procfs::process::Process::myself().map_err(io::Error::other)?;
     locate(&process.mountinfo().map_err(io::Error::other)?.0, &process.cgroups().map_err(io::Error::other)?.0)
         .ok_or_else(|| io::Error::other("no cgroup hierarchy with the memory controller is mounted"))
 }
 
 #[cfg(not(target_os = "linux"))]
-fn own_cgroup() -> io::Result<Cgroup> {
+pub fn own_cgroup() -> io::Result<Cgroup> {
     Err(io::Error::other("this system has no cgroups"))
 }
 

@@ -5,7 +5,7 @@
 
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{ExitStatus, Stdio};
@@ -19,11 +19,13 @@ use tokio_util::sync::CancellationToken;
 use crate::cgroup::{Cgroup, at};
 use crate::process_tree::{end_strays, kill_process};
 use crate::supervisor::{describe, noted_exit, scratch_folder};
+use crate::systemd::ContainersUnit;
 
 /// All that a container inherits from its agent's environment, with the `LC_` family. The rest may hold secrets.
 const INHERITED: &[&str] = &["PATH", "HOME", "USER", "LOGNAME", "LANG", "TZ"];
 /// Inherited too, but made absolute, since a program starts in another folder.
-const PATHS: &[&str] = &["TMPDIR", "JAVA_HOME", "SPARK_HOME", "HADOOP_CONF_DIR", "SSL_CERT_FILE", "SSL_CERT_DIR"];
+const PATHS: &[&str] =
+    &["TMPDIR", "JAVA_HOME", "SPARK_HOME", "HADOOP_CONF_DIR", "SSL_CERT_FILE", "SSL_CERT_DIR", "STOKE_CA_FILE"];
 
 /// How long a supervisor that has been told of its end by the manager may take to leave by itself.
 const PARTING: Duration = Duration::from_secs(1);
@@ -35,6 +37,7 @@ pub struct Site {
     pub containers: PathBuf,
     pub cache: PathBuf,
     pub cgroup: Option<Cgroup>,
+    pub unit: Option<ContainersUnit>,
     pub user: Option<String>,
     pub workdir: Option<PathBuf>,
     pub lifeline: bool,
@@ -64,6 +67,7 @@ impl Container {
         let mut command = Command::new(&site.stoke);
         command.arg("supervise").arg(order.id.to_string()).args(["--url", &site.manager_url]);
         command.arg("--folder").arg(&self.folder);
+        let mut entrance = site.unit.as_ref().map(ContainersUnit::entrance).transpose()?;
         if let Some(cgroup) = &self.cgroup {
             cgroup.create(&order.resources)?;
             command.args(cgroup.folders().into_iter().flat_map(|folder| ["--cgroup".as_ref(), folder.as_os_str()]));
@@ -84,8 +88,13 @@ impl Container {
         command.env_clear().envs(std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(inherited)));
         command.envs(PATHS.iter().filter_map(|name| Some((name, std::path::absolute(std::env::var_os(name)?).ok()?))));
         command.env(BOOTSTRAP_TOKEN, &order.bootstrap_token).stdout(Stdio::null()).stderr(log);
-        // SAFETY: `setsid` is async-signal-safe. A session of its own keeps the agent's terminal from signalling it.
-        unsafe { command.pre_exec(|| Ok(nix::unistd::setsid().map(drop)?)) };
+        // Neither the agent's unit nor its terminal may signal it.
+        let detach = move || {
+            entrance.iter_mut().try_for_each(|procs| procs.write_all(b"0"))?;
+            Ok(nix::unistd::setsid().map(drop)?)
+        };
+        // SAFETY: `detach` only makes system calls; it neither allocates nor takes a lock.
+        unsafe { command.pre_exec(detach) };
         let child = command.spawn()?;
         if let Some(pid) = child.id() {
             fs::write(self.pid_file(), pid.to_string())?;

@@ -14,6 +14,7 @@ mod machine;
 pub mod pod_agent;
 mod process_tree;
 pub mod supervisor;
+mod systemd;
 
 pub use agent::{Agent, Options};
 pub use keeper::Options as KeeperOptions;
