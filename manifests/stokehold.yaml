@@ -13,9 +13,9 @@ metadata:
   name: "stokehold-manager"
   namespace: "stokehold"
   labels:
-    app.kubernetes.io/name: stokehold
-    app.kubernetes.io/instance: "stokehold"
     app.kubernetes.io/component: manager
+    app.kubernetes.io/instance: stokehold
+    app.kubernetes.io/name: stokehold
 automountServiceAccountToken: true
 ---
 # Source: stokehold/templates/rbac.yaml
@@ -25,9 +25,9 @@ metadata:
   name: "stokehold-agent"
   namespace: "stokehold"
   labels:
-    app.kubernetes.io/name: stokehold
-    app.kubernetes.io/instance: "stokehold"
     app.kubernetes.io/component: agent
+    app.kubernetes.io/instance: stokehold
+    app.kubernetes.io/name: stokehold
 automountServiceAccountToken: false
 ---
 # Source: stokehold/templates/rbac.yaml
@@ -37,9 +37,9 @@ metadata:
   name: "stokehold-application"
   namespace: "stokehold"
   labels:
-    app.kubernetes.io/name: stokehold
-    app.kubernetes.io/instance: "stokehold"
     app.kubernetes.io/component: application
+    app.kubernetes.io/instance: stokehold
+    app.kubernetes.io/name: stokehold
 automountServiceAccountToken: false
 ---
 # Source: stokehold/templates/settings.yaml
@@ -50,9 +50,22 @@ metadata:
   name: "stokehold"
   namespace: "stokehold"
   labels:
-    app.kubernetes.io/name: stokehold
-    app.kubernetes.io/instance: "stokehold"
     app.kubernetes.io/component: manager
+    app.kubernetes.io/instance: stokehold
+    app.kubernetes.io/name: stokehold
+type: Opaque
+---
+# Source: stokehold/templates/settings.yaml
+# The manager adds the key `token` here too. That token can only read metrics.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: "stokehold-metrics"
+  namespace: "stokehold"
+  labels:
+    app.kubernetes.io/component: manager
+    app.kubernetes.io/instance: stokehold
+    app.kubernetes.io/name: stokehold
 type: Opaque
 ---
 # Source: stokehold/templates/settings.yaml
@@ -63,16 +76,18 @@ metadata:
   name: "stokehold"
   namespace: "stokehold"
   labels:
-    app.kubernetes.io/name: stokehold
-    app.kubernetes.io/instance: "stokehold"
     app.kubernetes.io/component: manager
+    app.kubernetes.io/instance: stokehold
+    app.kubernetes.io/name: stokehold
 data:
   config.yaml: |
     defaults: {}
     kubernetes:
       dataClaim: stokehold
+      drainTimeout: 10m
       image: stokehold:0.1.0
       imagePullPolicy: IfNotPresent
+      metricsSecret: stokehold-metrics
       podSpec:
         enableServiceLinks: false
         securityContext:
@@ -99,9 +114,9 @@ metadata:
   name: "stokehold"
   namespace: "stokehold"
   labels:
-    app.kubernetes.io/name: stokehold
-    app.kubernetes.io/instance: "stokehold"
     app.kubernetes.io/component: manager
+    app.kubernetes.io/instance: stokehold
+    app.kubernetes.io/name: stokehold
   annotations:
     helm.sh/resource-policy: keep
     argocd.argoproj.io/sync-options: Delete=false
@@ -116,6 +131,10 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: stokehold:stokehold:stokehold
+  labels:
+    app.kubernetes.io/component: manager
+    app.kubernetes.io/instance: stokehold
+    app.kubernetes.io/name: stokehold
 rules:
   # A node's room is its allocatable less the requests of every pod on it, in any namespace.
   - apiGroups: [""]
@@ -131,6 +150,10 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: stokehold:stokehold:stokehold
+  labels:
+    app.kubernetes.io/component: manager
+    app.kubernetes.io/instance: stokehold
+    app.kubernetes.io/name: stokehold
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -147,24 +170,29 @@ metadata:
   name: "stokehold-manager"
   namespace: "stokehold"
   labels:
-    app.kubernetes.io/name: stokehold
-    app.kubernetes.io/instance: "stokehold"
     app.kubernetes.io/component: manager
+    app.kubernetes.io/instance: stokehold
+    app.kubernetes.io/name: stokehold
 rules:
   - apiGroups: [""]
     resources: [pods]
-    verbs: [create, delete]
+    verbs: [create, delete, list, watch]
   # Only an event says why a volume cannot be mounted.
   - apiGroups: [""]
     resources: [events]
+    verbs: [list, watch]
+  # They bound the room that applications have.
+  - apiGroups: [""]
+    resources: [resourcequotas, limitranges]
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: ["stokehold"]
     verbs: [get]
+  # It fills in the tokens that it makes.
   - apiGroups: [""]
     resources: [secrets]
-    resourceNames: ["stokehold"]
+    resourceNames: [stokehold-metrics, "stokehold"]
     verbs: [patch]
 ---
 # Source: stokehold/templates/rbac.yaml
@@ -174,9 +202,9 @@ metadata:
   name: "stokehold-manager"
   namespace: "stokehold"
   labels:
-    app.kubernetes.io/name: stokehold
-    app.kubernetes.io/instance: "stokehold"
     app.kubernetes.io/component: manager
+    app.kubernetes.io/instance: stokehold
+    app.kubernetes.io/name: stokehold
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -193,9 +221,9 @@ metadata:
   name: "stokehold"
   namespace: "stokehold"
   labels:
-    app.kubernetes.io/name: stokehold
-    app.kubernetes.io/instance: "stokehold"
     app.kubernetes.io/component: manager
+    app.kubernetes.io/instance: stokehold
+    app.kubernetes.io/name: stokehold
 spec:
   type: ClusterIP
   selector:
@@ -212,9 +240,9 @@ metadata:
   name: "stokehold-agent"
   namespace: "stokehold"
   labels:
-    app.kubernetes.io/name: stokehold
-    app.kubernetes.io/instance: "stokehold"
     app.kubernetes.io/component: agent
+    app.kubernetes.io/instance: stokehold
+    app.kubernetes.io/name: stokehold
 spec:
   selector:
     matchLabels:
@@ -224,9 +252,9 @@ spec:
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: stokehold
-        app.kubernetes.io/instance: "stokehold"
         app.kubernetes.io/component: agent
+        app.kubernetes.io/instance: stokehold
+        app.kubernetes.io/name: stokehold
     spec:
       serviceAccountName: stokehold-agent
       enableServiceLinks: false
@@ -251,6 +279,13 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
+          terminationMessagePolicy: FallbackToLogsOnError
+          resources:
+            limits:
+              memory: 256Mi
+            requests:
+              cpu: 10m
+              memory: 32Mi
           command: [stoke, pod-agent, --data=/var/lib/stokehold, --token-file=/var/run/stokehold/token]
           args:
             - --url=http://stokehold.stokehold.svc:7337
@@ -275,13 +310,6 @@ spec:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5
             failureThreshold: 6
-          terminationMessagePolicy: FallbackToLogsOnError
-          resources:
-            limits:
-              memory: 256Mi
-            requests:
-              cpu: 10m
-              memory: 32Mi
           volumeMounts:
             - {name: data, mountPath: /var/lib/stokehold}
             - {name: token, mountPath: /var/run/stokehold, readOnly: true}
@@ -301,9 +329,9 @@ metadata:
   name: "stokehold"
   namespace: "stokehold"
   labels:
-    app.kubernetes.io/name: stokehold
-    app.kubernetes.io/instance: "stokehold"
     app.kubernetes.io/component: manager
+    app.kubernetes.io/instance: stokehold
+    app.kubernetes.io/name: stokehold
 spec:
   # One manager at a time. Applications go on while it is replaced.
   replicas: 1
@@ -317,12 +345,12 @@ spec:
   template:
     metadata:
       labels:
-        app.kubernetes.io/name: stokehold
-        app.kubernetes.io/instance: "stokehold"
         app.kubernetes.io/component: manager
+        app.kubernetes.io/instance: stokehold
+        app.kubernetes.io/name: stokehold
       annotations:
         # The manager takes its other settings while it runs.
-        checksum/settings: bd5498af689cd975ec0722bfb0722c1292d65fd294b23dccd2271b03502ab9af
+        checksum/settings: 1ffcd6b2079d2d2a27e36cb748810ca6a2140c8d6c01c549f744c3b383072f66
     spec:
       serviceAccountName: stokehold-manager
       enableServiceLinks: false
@@ -334,6 +362,15 @@ spec:
         runAsUser: 65532
         seccompProfile:
           type: RuntimeDefault
+      tolerations:
+      - effect: NoExecute
+        key: node.kubernetes.io/not-ready
+        operator: Exists
+        tolerationSeconds: 10
+      - effect: NoExecute
+        key: node.kubernetes.io/unreachable
+        operator: Exists
+        tolerationSeconds: 10
       containers:
         - name: manager
           image: "stokehold:0.1.0"
@@ -343,29 +380,6 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
-          command: [stoke, manager, --data=/var/lib/stokehold, --config=/etc/stokehold/config.yaml]
-          args: ["--listen=0.0.0.0:7337"]
-          env:
-            - name: STOKE_TOKEN
-              valueFrom:
-                secretKeyRef:
-                  name: "stokehold"
-                  key: token
-                  optional: true
-          ports:
-            - {name: http, containerPort: 7337}
-          startupProbe:
-            httpGet: {path: /readyz, port: http}
-            periodSeconds: 1
-            failureThreshold: 300
-          readinessProbe:
-            httpGet: {path: /readyz, port: http}
-            periodSeconds: 5
-            timeoutSeconds: 5
-          livenessProbe:
-            httpGet: {path: /healthz, port: http}
-            timeoutSeconds: 5
-            failureThreshold: 6
           terminationMessagePolicy: FallbackToLogsOnError
           resources:
             limits:
@@ -373,6 +387,40 @@ spec:
             requests:
               cpu: 100m
               memory: 128Mi
+          command: [stoke, manager, --data=/var/lib/stokehold, --config=/etc/stokehold/config.yaml]
+          args:
+            - "--listen=0.0.0.0:7337"
+          startupProbe:
+            httpGet: {path: /readyz, port: http, scheme: HTTP}
+            periodSeconds: 1
+            failureThreshold: 300
+          readinessProbe:
+            httpGet: {path: /readyz, port: http, scheme: HTTP}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: {path: /healthz, port: http, scheme: HTTP}
+            timeoutSeconds: 5
+            failureThreshold: 6
+          # At an uninstall it must outlive the deletion of the drivers' pods, to tell them that this is no drain.
+          lifecycle:
+            preStop:
+              sleep: {seconds: 3}
+          env:
+            - name: STOKE_TOKEN
+              valueFrom:
+                secretKeyRef:
+                  name: "stokehold"
+                  key: token
+                  optional: true
+            - name: STOKE_METRICS_TOKEN
+              valueFrom:
+                secretKeyRef:
+                  name: stokehold-metrics
+                  key: token
+                  optional: true
+          ports:
+            - {name: http, containerPort: 7337}
           volumeMounts:
             - {name: data, mountPath: /var/lib/stokehold}
             - {name: settings, mountPath: /etc/stokehold, readOnly: true}

@@ -3,6 +3,8 @@ image:
   repository: stokehold
   # The chart's appVersion if empty.
   tag: ""
+  # Such as sha256:…, to pin the image whatever its tag points to.
+  digest: ""
   pullPolicy: IfNotPresent
 # For every pod, applications' too: [{name: my-registry}]
 imagePullSecrets: []
@@ -10,6 +12,28 @@ imagePullSecrets: []
 # A Secret whose key `token` is the admin token. If empty, the manager makes a token and puts it in a Secret that is
 # named after the release.
 existingSecret: ""
+
+# For someone who is admin of one namespace: no ClusterRole and no agents, and kube-scheduler places the pods.
+namespaceOnly: false
+# What the queues share then, such as {cpu: 64, memory: 256Gi}. By default, the namespace's ResourceQuota.
+capacity: {}
+
+tls:
+  # A Secret with tls.crt, tls.key and ca.crt, for the name RELEASE.NAMESPACE.svc. The manager then serves only HTTPS,
+  # and takes a renewed certificate while it runs.
+  secret: ""
+
+# How long `kubectl drain` waits for a running driver. After that the driver is stopped and starts again elsewhere.
+drainTimeout: 10m
+
+# For every object and every pod, applications' too.
+commonLabels: {}
+
+# For workload identity, such as eks.amazonaws.com/role-arn.
+serviceAccounts:
+  manager: {annotations: {}}
+  agent: {annotations: {}}
+  application: {annotations: {}}
 
 # Defaults for any field of an application's spec. Lists add to the application's own.
 defaults: {}
@@ -19,6 +43,7 @@ defaults: {}
 #    tolerations: [{key: spot, operator: Exists}]
 
 # The queues: their shares, and what their applications may name. A change takes effect without a restart.
+# Helm adds yours to `default`; `default: null` removes that.
 queues:
   default:
     secrets: []
@@ -46,6 +71,19 @@ podSecurityContext:
   fsGroupChangePolicy: OnRootMismatch
   seccompProfile:
     type: RuntimeDefault
+# Leaves runAsUser, runAsGroup and fsGroup out, for a platform that assigns them, as OpenShift does.
+userFromPlatform: false
+
+# Whether the chart's own pods get a CPU limit if their resources state none. With `auto` they do if a ResourceQuota
+# demands one. Only `helm install` and `helm upgrade` can see that, so say true or false where the chart is rendered.
+cpuLimits: auto
+
+# A Job that checks the new settings before an upgrade replaces anything. `helm test` has the same resources.
+check:
+  enabled: true
+  resources:
+    requests: {cpu: 10m, memory: 32Mi}
+    limits: {memory: 128Mi}
 
 # Further fields of the PodSpec of applications' pods, such as priorityClassName. Their container is called `main`.
 # The manager picks the node, so selectors and tolerations go under `defaults`.
@@ -65,8 +103,17 @@ manager:
   affinity: {}
   priorityClassName: ""
   podAnnotations: {}
+  podLabels: {}
+  # These add to the container's and the pod's own, in Kubernetes' syntax.
+  args: []
+  env: []
+  envFrom: []
+  volumes: []
+  volumeMounts: []
+  # Keeps the manager's pod and its volume, but runs no manager in it. For restoring a backup.
+  maintenance: false
 
-# Applications run only on nodes that have an agent.
+# Applications run only on nodes that have an agent, unless namespaceOnly is true.
 agent:
   # How much of its node's disk may hold the shuffle files of executors that have left.
   shuffleLimit: 20Gi
@@ -80,6 +127,12 @@ agent:
   affinity: {}
   priorityClassName: ""
   podAnnotations: {}
+  podLabels: {}
+  args: []
+  env: []
+  envFrom: []
+  volumes: []
+  volumeMounts: []
 
 # Set this on a cluster whose pods have IPv6 addresses first.
 ipv6: false
@@ -94,7 +147,7 @@ ingress:
   host: ""
   # A Secret with the certificate.
   tlsSecret: ""
-  # Programs are uploaded through it, so raise the controller's limit on request bodies.
+  # The chart sets ingress-nginx up for large uploads and followed logs. Give another controller the same here.
   annotations: {}
 
 networkPolicy:
@@ -103,6 +156,7 @@ networkPolicy:
   clients:
     - podSelector: {}
 
+# Prometheus gets the token in the Secret RELEASE-metrics, which can only read metrics.
 serviceMonitor:
   enabled: false
   interval: 30s

@@ -1,15 +1,22 @@
-//! What operators do: `stoke drain`, `backup` and `token`.
+//! What operators do: `stoke drain`, `backup`, `token` and `check`.
 
 use std::io::Write;
 use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Context;
+use stokehold_manager::Config;
 use stokehold_protocol::{NodeState, TokenRequest};
 
 use crate::args::{DrainArgs, TokenCommand};
 use crate::connection::Connection;
+use crate::document;
 use crate::inspect::{all_nodes, cells, moment, show, table};
+
+pub fn check(path: &Path) -> anyhow::Result<()> {
+    document::read::<Config>(path)?.rules().with_context(|| path.display().to_string())?;
+    Ok(writeln!(std::io::stdout(), "{} is valid", path.display())?)
+}
 
 pub async fn drain(args: DrainArgs) -> anyhow::Result<()> {
     let client = args.connection.client()?;

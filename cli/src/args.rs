@@ -84,8 +84,15 @@ pub enum Command {
     /// Run a whole cluster on this machine, until Ctrl-C
     Local(LocalArgs),
     /// Run the cluster manager
+    #[command(args_override_self = true)]
     Manager(ManagerArgs),
+    /// Check a settings file, as a manager would at its start
+    Check {
+        /// A JSON or YAML file, as for `stoke manager --config`
+        file: PathBuf,
+    },
     /// Run a worker node's agent
+    #[command(args_override_self = true)]
     Agent(AgentArgs),
     /// Print a script that completes stoke's commands and options in a shell
     Completions { shell: clap_complete::Shell },
@@ -96,12 +103,12 @@ pub enum Command {
     #[command(hide = true)]
     Download(stokehold_agent::supervisor::download::Options),
     /// Be a Kubernetes node's agent
-    #[command(hide = true)]
+    #[command(hide = true, args_override_self = true)]
     PodAgent(stokehold_agent::pod_agent::Options),
     /// Copy this binary, to be the supervisor in another image
     #[command(hide = true)]
     CopySelf { to: PathBuf },
-    /// Do nothing, as a placeholder pod does
+    /// Do nothing, as a placeholder does, or the manager's pod during a restore
     #[command(hide = true)]
     Idle,
 }
@@ -281,7 +288,7 @@ pub struct ManagerArgs {
     /// A JSON or YAML file of settings, which is read again whenever it changes
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
-    /// Serve HTTPS with this PEM certificate, followed by any that lead to its root
+    /// Serve HTTPS with this PEM certificate, followed by any that lead to its root; a renewal needs no restart
     #[arg(long, value_name = "FILE", requires = "tls_key")]
     pub tls_cert: Option<PathBuf>,
     /// The certificate's PEM key
@@ -292,10 +299,10 @@ pub struct ManagerArgs {
 /// The room that a node offers.
 #[derive(Args)]
 pub struct Room {
-    /// A node's CPU [default: all of this machine, which local nodes share]
+    /// A node's CPU [default: all of this machine; a lone local node has 500m more, for drivers]
     #[arg(long, value_name = "Q")]
     pub cpu: Option<Cpu>,
-    /// A node's memory [default: all of this machine, which local nodes share]
+    /// A node's memory [default: all of this machine]
     #[arg(long, value_name = "Q")]
     pub memory: Option<Memory>,
     /// A further resource of a node, such as nvidia.com/gpu=2

@@ -35,6 +35,10 @@ impl Connection {
 }
 
 pub fn token_from_environment() -> Option<String> {
-    let token = std::env::var_os("STOKE_TOKEN")?;
+    token_in("STOKE_TOKEN")
+}
+
+pub fn token_in(variable: &str) -> Option<String> {
+    let token = std::env::var_os(variable)?;
     Some(token.to_string_lossy().trim().to_owned()).filter(|token| !token.is_empty())
 }

@@ -13,7 +13,7 @@ use stokehold_protocol::{Resources, Spec};
 use tracing_subscriber::EnvFilter;
 
 use crate::args::{AgentArgs, ManagerArgs};
-use crate::connection::token_from_environment;
+use crate::connection::{token_from_environment, token_in};
 use crate::document;
 use crate::interrupts::Interrupts;
 
@@ -32,7 +32,8 @@ pub async fn manager(args: ManagerArgs) -> anyhow::Result<()> {
     let token_source = if token.is_some() { "STOKE_TOKEN".into() } else { data.join("token") };
     let tls = args.tls_cert.zip(args.tls_key).map(|(certificate, key)| Tls { certificate, key });
     let scheme = if tls.is_some() { "https" } else { "http" };
-    let manager = Manager::open(stokehold_manager::Options { listen: args.listen, data, token, config, tls }).await?;
+    let (listen, metrics_token) = (args.listen, token_in("STOKE_METRICS_TOKEN"));
+    let manager = Manager::open(stokehold_manager::Options { listen, data, token, metrics_token, config, tls }).await?;
     tracing::info!("listening on {scheme}://{}; the admin token is in {}", manager.address(), token_source.display());
     let reloader = manager.reloader();
     let reloads = async { Some(reload(&args.config?, read, reloader).await) };

@@ -23,6 +23,8 @@ pub fn read<T: DeserializeOwned>(path: &Path) -> anyhow::Result<T> {
         }
         let fields: Value = serde_saphyr::from_str(text)
             .map_err(|error| anyhow!(error.render_with_formatter(&UserMessageFormatter)))?;
+        // A file of nothing but comments sets nothing.
+        let fields = if fields.is_null() { serde_json::json!({}) } else { fields };
         ensure!(fields.is_object(), "it must hold fields by name, such as `name: nightly`");
         read_json(without_nulls(fields, false).to_string().as_bytes()).map_err(|error| {
             let problem = error.problem.rsplit_once(" at line ").map_or(error.problem.as_str(), |(problem, _)| problem);

@@ -48,6 +48,7 @@ const EXAMPLES: &[(&str, &[(&str, &str)])] = &[
     ("example", &[("stoke example wordcount README.md", "Count words without a cluster")]),
     ("local", &[("stoke local --nodes 3 --data cluster", "Three nodes, with a history that outlasts them")]),
     ("manager", &[("stoke manager --listen 0.0.0.0:7337 --config manager.yaml", "Let other hosts join")]),
+    ("check", &[("stoke check manager.yaml", "Exit with 0 if a manager would take it, else with 1")]),
     ("agent", &[("stoke agent --url http://manager:7337 --token-file token --cpu 8", "Offer eight cores")]),
     (
         "completions",

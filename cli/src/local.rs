@@ -9,7 +9,7 @@ use std::process::Stdio;
 use anyhow::Context;
 use stokehold_agent::{lifeline_closed, machine_capacity};
 use stokehold_manager::{Config, Manager};
-use stokehold_protocol::{Cpu, Memory};
+use stokehold_protocol::Cpu;
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, ChildStdin, Command};
 
@@ -67,6 +67,7 @@ pub async fn local(args: LocalArgs) -> anyhow::Result<()> {
         listen: args.listen.clone(),
         data: data.into(),
         token,
+        metrics_token: None,
         config: Config::default(),
         tls: None,
     };
@@ -111,9 +112,9 @@ pub async fn local(args: LocalArgs) -> anyhow::Result<()> {
 
 fn start_agent(args: &LocalArgs, name: &str, data: &Path, url: &str, token: &str) -> anyhow::Result<Tethered> {
     let machine = machine_capacity();
-    // Whole cores for executors, and room for two drivers on top.
-    let cpu = args.room.cpu.unwrap_or(Cpu(machine.cpu.slots().div_ceil(args.nodes) * 1000 + 500));
-    let memory = args.room.memory.unwrap_or(Memory::mebibytes((machine.memory.0 >> 20) / args.nodes));
+    // Any executor that fits the machine must fit a node, and its driver must have room too.
+    let cpu = args.room.cpu.unwrap_or(Cpu(machine.cpu.0 + if args.nodes == 1 { 500 } else { 0 }));
+    let memory = args.room.memory.unwrap_or(machine.memory);
     Tethered::spawn("agent", |command| {
         command.args(["--name", name, "--url", url, "--cpu", &cpu.to_string(), "--memory", &memory.to_string()]);
         command.args(args.room.extended.iter().map(|(name, count)| format!("--extended={name}={count}")));

@@ -75,6 +75,7 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Example { example, args } => Ok((example.main)(args)),
         Command::Local(args) => block_on(local::local(args)).map(done),
         Command::Manager(args) => block_on(daemons::manager(args)).map(done),
+        Command::Check { file } => admin::check(&file).map(done),
         Command::Agent(args) => block_on(daemons::agent(args)).map(done),
         Command::Completions { shell } => help::completions(shell).map(done),
         Command::Supervise(options) => stokehold_agent::supervisor::run(&options).map(done),

@@ -103,6 +103,7 @@ impl Config {
             ensure!(is_open, "defaults.queue: there is no queue {name:?} that takes applications");
         }
         if let Some(kubernetes) = &self.kubernetes {
+            kubernetes.check()?;
             queues.keys().try_for_each(|name| kubernetes.check_queue(name, &root.find(name).unwrap_or_default()))?;
         }
         Ok(Rules {
@@ -110,6 +111,7 @@ impl Config {
             start: self.start_timeout.0,
             blocked: self.blocked_timeout.0,
             pod_prefix: self.kubernetes.as_ref().map(|settings| settings.release.clone()),
+            namespace_only: self.kubernetes.as_ref().is_some_and(|settings| settings.namespace_only),
             queues,
             max_queued: self.max_queued,
             placement: self.placement,

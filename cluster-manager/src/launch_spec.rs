@@ -27,14 +27,16 @@ pub fn build(services: &Services, cluster: &Cluster, id: ContainerId) -> Result<
     }
     env.extend(container.group.iter().flat_map(|group| group.env.clone()));
 
+    let config = services.config();
+    let without_agents = config.kubernetes.as_ref().filter(|settings| settings.namespace_only);
     Ok(LaunchSpec {
         token: services.tokens.container(id),
         secret: services.tokens.app_secret(id),
         role: container.role(),
-        node: container.node.clone(),
+        node: container.place().clone(),
         host: reachable_host(&node.record.host, services.address.ip(), cluster),
-        agent_url: node.record.agent_url.clone(),
-        resources: container.resources.clone(),
+        agent_url: without_agents.map_or(&node.record.agent_url, |settings| &settings.url).clone(),
+        resources: container.program_size(),
         executor_resources: spec.executor_resources(),
         min_executors: spec.executors.min.unwrap_or(spec.executors.reserved()),
         max_executors: spec.executors.max,
@@ -44,7 +46,7 @@ pub fn build(services: &Services, cluster: &Cluster, id: ContainerId) -> Result<
         file_args: if starts_with_file { vec![0] } else { Vec::new() },
         jvm: jvm(spec),
         env,
-        grace: services.config().stop_grace,
+        grace: config.stop_grace,
     })
 }
 

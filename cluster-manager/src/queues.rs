@@ -85,13 +85,7 @@ impl QueueConfig {
         );
         ensure!(self.defaults.queue.is_none(), "defaults.queue: only the top-level defaults can choose a queue");
         self.defaults.validate().map_err(|error| anyhow::anyhow!("defaults.{error}"))?;
-        for (field, bound) in [("guarantee", &self.guarantee), ("cap", &self.cap)] {
-            let is_bytes = bound.memory.is_some_and(|memory| (1..1 << 20).contains(&memory.0));
-            ensure!(!is_bytes, "{field}.memory: needs a unit, as in 64Gi");
-            let has_domain = bound.extended.keys().all(|name| name.contains('/'));
-            ensure!(has_domain, "{field}.extended: a name has a domain, as in nvidia.com/gpu");
-        }
-        Ok(())
+        check_bound("guarantee", &self.guarantee).and(check_bound("cap", &self.cap))
     }
 
     fn guarantee_over(&self, mut below: Vec<Bound>) -> anyhow::Result<Bound> {
@@ -130,6 +124,14 @@ impl QueueConfig {
         }
         check("serviceAccount".into(), spec.service_account.as_ref(), "serviceAccounts", &self.service_accounts)
     }
+}
+
+pub fn check_bound(field: &str, bound: &Bound) -> anyhow::Result<()> {
+    let is_bytes = bound.memory.is_some_and(|memory| (1..1 << 20).contains(&memory.0));
+    ensure!(!is_bytes, "{field}.memory: needs a unit, as in 64Gi");
+    let has_domain = bound.extended.keys().all(|name| name.contains('/'));
+    ensure!(has_domain, "{field}.extended: a name has a domain, as in nvidia.com/gpu");
+    Ok(())
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, PoisonError, RwLock};
 
 use aws_lc_rs::{digest, hmac};
-use stokehold_protocol::{ContainerId, Token, TokenRole, random_token};
+use stokehold_protocol::{ContainerId, DataFolder, Token, TokenRole, random_token, read_token};
 use subtle::ConstantTimeEq;
 
 /// The name of the token that the manager starts with.
@@ -15,6 +15,8 @@ pub const ADMIN: &str = "admin";
 #[derive(Debug, Clone, PartialEq)]
 pub enum Caller {
     Named(Arc<Token>),
+    /// Whoever has the token that can only read metrics.
+    Metrics,
     /// A supervisor that has yet to claim its container.
     Bootstrap(ContainerId),
     Container(ContainerId),
@@ -30,6 +32,21 @@ pub fn new_secret() -> String {
     format!("stoke_{}", random_token())
 }
 
+/// The admin token: the one that is `given`, or else the one in the data folder, which is made the first time.
+///
+/// A given token replaces the folder's for good, so that a later start without it does not bring the old one back.
+pub fn admin_secret(data: &DataFolder, given: Option<String>) -> std::io::Result<String> {
+    const FILE: &str = "token";
+    let Some(given) = given else { return data.token(FILE) };
+    let path = data.path().join(FILE);
+    if read_token(&path).is_ok_and(|earlier| earlier != given) {
+        std::fs::remove_file(&path)?;
+        std::fs::File::open(data.path())?.sync_all()?;
+        tracing::info!("removed the earlier admin token, {}", path.display());
+    }
+    Ok(given)
+}
+
 /// A secret is 192 random bits, so it needs no salt and no slow hash.
 pub fn hash(secret: &str) -> String {
     hex::encode(digest::digest(&digest::SHA256, secret.as_bytes()))
@@ -38,16 +55,19 @@ pub fn hash(secret: &str) -> String {
 #[derive(Clone)]
 pub struct Tokens {
     admin: String,
+    metrics: Option<String>,
     key: hmac::Key,
     by_hash: Arc<RwLock<HashMap<String, Arc<Token>>>>,
 }
 
 impl Tokens {
-    pub fn new(admin: String, signing_key: &str) -> anyhow::Result<Self> {
-        let valid = !admin.is_empty() && admin.bytes().all(|byte| byte.is_ascii_graphic());
-        anyhow::ensure!(valid, "the admin token must be ASCII with no spaces, and not empty");
-        let tokens =
-            Self { admin, key: hmac::Key::new(hmac::HMAC_SHA256, signing_key.as_bytes()), by_hash: Arc::default() };
+    pub fn new(admin: String, metrics: Option<String>, signing_key: &str) -> anyhow::Result<Self> {
+        let valid = |token: &String| !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic());
+        anyhow::ensure!(valid(&admin), "the admin token must be ASCII with no spaces, and not empty");
+        anyhow::ensure!(metrics.iter().all(valid), "the metrics token must be ASCII with no spaces");
+        anyhow::ensure!(metrics.as_ref() != Some(&admin), "the metrics token must differ from the admin token");
+        let key = hmac::Key::new(hmac::HMAC_SHA256, signing_key.as_bytes());
+        let tokens = Self { admin, metrics, key, by_hash: Arc::default() };
         let (name, created_at) = (ADMIN.to_owned(), jiff::Timestamp::now());
         tokens.admit(
             hash(&tokens.admin),
@@ -86,6 +106,9 @@ impl Tokens {
         if let Some(named) = self.by_hash.read().unwrap_or_else(PoisonError::into_inner).get(&hash(token)) {
             return Some(Caller::Named(named.clone()));
         }
+        if self.metrics.as_deref().is_some_and(is) {
+            return Some(Caller::Metrics);
+        }
         let (claim, _signature) = token.rsplit_once('.')?;
         match claim.split_once('.').filter(|_| is(&self.signed(claim)))? {
             ("bootstrap", id) => id.parse().ok().map(Caller::Bootstrap),
@@ -105,7 +128,7 @@ mod tests {
 
     #[test]
     fn a_token_cannot_be_turned_into_another() {
-        let tokens = Tokens::new("admin".into(), "key").unwrap();
+        let tokens = Tokens::new("admin".into(), None, "key").unwrap();
         let id = "app-1-1-0".parse().unwrap();
         assert!(tokens.identify("admin").unwrap().is(TokenRole::Admin));
         assert_eq!(tokens.identify(&tokens.container(id)), Some(Caller::Container(id)));
@@ -113,6 +136,6 @@ mod tests {
         assert_eq!(tokens.identify(&tokens.container(id).replace("app-1", "app-2")), None);
         assert_eq!(tokens.identify(&tokens.bootstrap(id).replace("bootstrap", "container")), None);
         assert_eq!(tokens.identify(&format!("secret.app-1.1.{}", tokens.app_secret(id))), None);
-        assert_eq!(Tokens::new("admin".into(), "other").unwrap().identify(&tokens.container(id)), None);
+        assert_eq!(Tokens::new("admin".into(), None, "other").unwrap().identify(&tokens.container(id)), None);
     }
 }

@@ -19,7 +19,7 @@ pub enum ExitCause {
     NodeFailed,
     /// It was told to stop: released by its driver, cancelled, or left over when its application ended.
     Stopped,
-    /// The cluster took it back after a notice: for another application, or to drain its node.
+    /// The cluster took it back after a notice: for another application or a quota, or to drain its node.
     Preempted,
     /// Its supervisor or its node went away.
     Lost,

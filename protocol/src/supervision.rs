@@ -17,6 +17,9 @@ pub const LOG_CUT: &[u8] = b"\n[stokehold: the rest of this log was dropped, bec
 #[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
 pub struct Claim {
     pub nonce: String,
+    /// On Kubernetes, the node that its pod is on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub node: Option<NodeName>,
 }
 
 /// All that a supervisor needs to start its program.
@@ -32,7 +35,7 @@ pub struct LaunchSpec {
     pub node: NodeName,
     /// Where other nodes reach this container.
     pub host: String,
-    /// Where the node's agent serves artifacts.
+    /// Where the node's agent serves artifacts, or the manager if there are no agents.
     pub agent_url: String,
     pub resources: Resources,
     pub executor_resources: Resources,
@@ -100,6 +103,9 @@ pub struct Heartbeat {
 #[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
 pub struct Instruction {
     pub stop: bool,
+    /// Whether a drain has evicted this driver's pod, in which case SIGTERM need not stop it at once.
+    #[serde(default)]
+    pub evicted: bool,
 }
 
 word_enum! {

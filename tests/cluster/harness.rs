@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::ops::Deref;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use nix::sys::signal::{Signal, kill};
@@ -138,11 +138,15 @@ fn start_manager(folder: &TempDir, listen: &str) -> (Process, String) {
     manager.current_dir(folder).env("STOKE_TOKEN", TOKEN).stderr(File::create(&log).unwrap());
     let mut manager = Process::spawn(manager.env("STOKE_SPARK_ADAPTER", folder.path().join("adapter.jar")));
     let url = eventually("the manager to listen", || {
-        let log = fs::read_to_string(&log).unwrap();
-        assert!(manager.0.try_wait().unwrap().is_none(), "{log}");
-        Some(log.split_once("listening on ")?.1.split_once(';')?.0.to_owned())
+        assert!(manager.0.try_wait().unwrap().is_none(), "{}", fs::read_to_string(&log).unwrap());
+        listening_on(&log)
     });
     (manager, url)
+}
+
+/// The URL in a manager's log, once it is there.
+pub fn listening_on(log: &Path) -> Option<String> {
+    Some(fs::read_to_string(log).ok()?.split_once("listening on ")?.1.split_once(';')?.0.to_owned())
 }
 
 pub fn read_line(path: PathBuf) -> String {

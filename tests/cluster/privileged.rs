@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::harness::{Cluster, Process, TOKEN};
-use crate::support::{STOKE, assert_mentions, eventually, stdout_of};
+use crate::support::{STOKE, assert_mentions, eventually, script, stdout_of};
 
 #[test]
 #[ignore = "needs root and cgroups"]
@@ -36,6 +36,32 @@ fn an_ordinary_user_runs_jobs_and_is_told_once_that_limits_are_not_enforced() {
     let output = run.output().unwrap();
     let stderr = String::from_utf8_lossy(&output.stderr);
     assert_eq!((&output.stdout[..], stderr.matches("not enforced").count()), (&b"tasks=6\n"[..], 1), "{stderr}");
+}
+
+#[test]
+#[ignore = "needs root and unshare"]
+fn retention_works_where_only_the_data_folder_can_be_written() {
+    let mut cluster = Cluster::start();
+    let size = ["--executors", "80", "--executor-cpu", "10m", "--executor-memory", "64Mi"];
+    let job = script(
+        cluster.folder.path(),
+        &format!("test $STOKE_ROLE = executor && exec sleep 1000\nexec {STOKE} example tasks 1 80"),
+    );
+    let id = cluster.submit(&[&size[..], &[job.to_str().unwrap()]].concat());
+    cluster.app_when(&id, |app| app.running("executor").len() == 80);
+    stdout_of(&mut cluster.stoke(&["cancel", &id]));
+    cluster.kill_manager();
+
+    // SQLite tries these for its temporary files, and then the working folder.
+    fs::write(cluster.path("config.yaml"), "retention: {age: 1s}").unwrap();
+    let shut = r#"mount --bind "$PWD" "$PWD" && data=$PWD && cd /proc &&
+        for folder in /tmp /var/tmp; do mount --rbind $folder $folder && mount -o remount,bind,ro $folder; done &&
+        exec "$0" manager --listen "$1" --data "$data/manager" --config "$data/config.yaml""#;
+    let mut manager = Command::new("unshare");
+    manager.args(["--mount", "sh", "-c", shut, STOKE, cluster.url.trim_start_matches("http://")]);
+    cluster.manager =
+        Process::spawn(manager.current_dir(&cluster.folder).env_remove("TMPDIR").env("STOKE_TOKEN", TOKEN));
+    eventually("the sweep", || cluster.items("applications").is_empty().then_some(()));
 }
 
 /// Network namespaces on one bridge, with no route to anywhere else. Host N is 10.99.0.N.

@@ -4,8 +4,8 @@ use std::fs::{self, File};
 use std::process::{Command, Stdio};
 use std::time::{Duration, SystemTime};
 
-use crate::harness::{Cluster, Process, TOKEN};
-use crate::support::{assert_mentions, error_of, eventually, script, stdout_of, stoke};
+use crate::harness::{Cluster, Process, TOKEN, listening_on, read_line};
+use crate::support::{Api, assert_mentions, error_of, eventually, script, stdout_of, stoke};
 
 #[test]
 fn a_long_log_is_cut_with_a_mark_and_what_is_past_its_age_goes() {
@@ -67,9 +67,7 @@ fn a_job_runs_over_tls_for_those_who_trust_the_certificate() {
     };
     assert_mentions(&error_of(&mut manager("cert.pem")), &["cannot read the key cert.pem"]);
     let _manager = Process::spawn(manager("key.pem").stderr(File::create(path("log")).unwrap()));
-    let url =
-        || Some(fs::read_to_string(path("log")).ok()?.split_once("listening on ")?.1.split_once(';')?.0.to_owned());
-    let url = eventually("the manager", url);
+    let url = eventually("the manager", || listening_on(&path("log")));
     let client = |args: &[&str]| {
         let mut command = stoke(args);
         command.env("STOKE_URL", &url).env("STOKE_TOKEN", TOKEN).env("SSL_CERT_FILE", path("cert.pem"));
@@ -82,6 +80,80 @@ fn a_job_runs_over_tls_for_those_who_trust_the_certificate() {
     let other = rcgen::generate_simple_self_signed(["other".to_owned()]).unwrap();
     fs::write(path("other.pem"), other.cert.pem()).unwrap();
     assert_mentions(&error_of(client(&["list"]).env("SSL_CERT_FILE", path("other.pem"))), &["certificate"]);
+
+    // Half a renewal leaves the old certificate in use.
+    let renewed = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    let logged = |words| eventually(words, || fs::read_to_string(path("log")).unwrap().contains(words).then_some(()));
+    fs::write(path("key.pem"), renewed.signing_key.serialize_pem()).unwrap();
+    logged("refused the renewed certificate");
+    stdout_of(&mut client(&["list"]));
+    fs::write(path("cert.pem"), renewed.cert.pem()).unwrap();
+    logged("took the renewed certificate");
+    stdout_of(&mut client(&["list"]));
+}
+
+#[test]
+fn a_given_admin_token_ends_the_generated_one_for_good_and_a_metrics_token_reads_only_metrics() {
+    let folder = tempfile::tempdir().unwrap();
+    let start = |variables: &[(&str, &str)]| {
+        let (log, mut manager) =
+            (folder.path().join("log"), stoke(&["manager", "--listen", "127.0.0.1:0", "--data", "."]));
+        manager.current_dir(&folder).envs(variables.iter().copied()).stderr(File::create(&log).unwrap());
+        let manager = Process::spawn(&mut manager);
+        (manager, eventually("the manager", || listening_on(&log)))
+    };
+    let status =
+        |url: &str, token: &str, route| Api { url: url.into(), token: token.into() }.call("GET", route, &[], b"").0;
+    let generated = || fs::read_to_string(folder.path().join("token")).unwrap().trim().to_owned();
+    drop(start(&[]));
+    let first = generated();
+
+    let (manager, url) = start(&[("STOKE_TOKEN", "second"), ("STOKE_METRICS_TOKEN", "watcher")]);
+    let routes = ["/metrics", "/api/v1/nodes", "/api/v1/applications", "/api/v1/session", "/api/v1/backup"];
+    assert_eq!(routes.map(|route| status(&url, "watcher", route)), [200, 403, 403, 403, 403]);
+    drop(manager);
+    let (_manager, url) = start(&[]);
+    assert_eq!(
+        [&first, "second", "watcher", &generated()].map(|token| status(&url, token, "/metrics")),
+        [401, 401, 401, 200]
+    );
+}
+
+#[test]
+fn check_says_whether_a_manager_would_take_a_settings_file() {
+    let folder = tempfile::tempdir().unwrap();
+    let check = |text: &str| {
+        fs::write(folder.path().join("settings.yaml"), text).unwrap();
+        let output = stoke(&["check", "settings.yaml"]).current_dir(&folder).output().unwrap();
+        (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+    };
+    for good in ["\u{feff}queues:\r\n  a: {cap: {cpu: 4}}\r\n\r\n", "# Nothing is set yet.\n"] {
+        assert_eq!(check(good), (0, "settings.yaml is valid\n".to_owned()));
+    }
+    for (bad, cause) in [
+        (
+            "queues: {a: {cap: {cpu: 4}, guarantee: {cpu: 8}}}",
+            "settings.yaml: queue a: guarantee: 8 CPU is above its cap",
+        ),
+        ("retention: {agee: 1d}", "settings.yaml: retention.agee: unknown field"),
+    ] {
+        let (code, said) = check(bad);
+        assert!(code == 1 && said.contains(cause), "{code} {said}");
+    }
+}
+
+#[test]
+fn a_local_cluster_has_room_for_an_executor_as_large_as_the_machine() {
+    let cores = std::thread::available_parallelism().unwrap().to_string();
+    for nodes in ["1", "2"] {
+        let folder = tempfile::tempdir().unwrap();
+        let (out, mut local) =
+            (folder.path().join("out"), stoke(&["local", "--listen", "127.0.0.1:0", "--nodes", nodes]));
+        let _local =
+            Process::spawn(local.env("STOKE_TOKEN", TOKEN).stdout(File::create(&out).unwrap()).stderr(Stdio::null()));
+        let api = Api { url: read_line(out).replace("export STOKE_URL=", ""), token: TOKEN.into() };
+        api.ended(&api.submit(&["--executor-cpu", &cores, "--example", "tasks", "--", "1", "2"]), "succeeded");
+    }
 }
 
 #[test]

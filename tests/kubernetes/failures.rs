@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::json;
 
 use crate::release::{ENDLESS, Release, pod_of};
-use crate::support::{assert_mentions, eventually};
+use crate::support::{App, assert_mentions, eventually};
 
 #[test]
 fn a_pod_that_cannot_start_says_why_and_ends_by_a_deadline() {
@@ -41,7 +41,7 @@ fn a_pod_that_cannot_start_says_why_and_ends_by_a_deadline() {
     release.create(json!({"kind": "ResourceQuota", "metadata": {"name": "tight"}, "spec": {"hard": {"pods": "1"}}}));
     eventually("the quota", || release.get(&["quota", "tight"])["status"]["used"].as_object().map(drop));
     let id = release.submit_script(json!({}), "true");
-    release.explained(&id, &["the driver is held up", "exceeded quota: tight"]);
+    release.explained(&id, &["waiting for a higher quota", "the ResourceQuota tight has 0 of 1 left"]);
     release.kubectl(&["delete", "quota", "tight"]);
     release.ended(&id, "succeeded");
     release.assert_nothing_left();
@@ -61,8 +61,10 @@ fn a_memory_kill_an_eviction_and_a_deletion_are_each_named() {
         .unwrap();
     let route = format!("/api/v1/namespaces/{}/pods/{pod}/eviction", release.namespace);
     release.kubectl(&["create", "--raw", &route, "-f", request.to_str().unwrap()]);
-    release.explained(&id, &["was lost: its pod was evicted (EvictionByEvictionAPI)"]);
-    let app = release.app_when(&id, |app| app.containers("executor").len() == 2 && app.running("executor").len() == 1);
+    let is_replaced = |app: &App| app.containers("executor").len() == 2 && app.running("executor").len() == 1;
+    let app = release.app_when(&id, is_replaced);
+    let evicted = app.containers("executor")[0]["reason"].as_str().unwrap();
+    assert_mentions(evicted, &["was preempted because its pod was evicted (EvictionByEvictionAPI)"]);
 
     release.kubectl(&["delete", "pod", pod_of(app.containers("driver")[0]), "--force"]);
     assert_mentions(release.ended(&id, "failed").reason(), &["the driver was lost: its pod was deleted"]);

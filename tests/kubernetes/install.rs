@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::release::{NAME, Release, UNTIL_TOLD, pod_of, setting};
+use crate::release::{CHART, NAME, Release, UNTIL_TOLD, pod_of, setting};
 use crate::support::{assert_mentions, eventually, stdout_of};
 
 #[test]
@@ -61,4 +61,29 @@ fn the_plain_manifests_give_a_manager_that_runs_a_job() {
     release.ended(&id, "succeeded");
     assert_eq!(release.output(&id), "tasks=2\n");
     release.kubectl(&["delete", "-f", file.to_str().unwrap(), "--wait=false"]);
+}
+
+/// `SUITE_RELEASED_IMAGE` can name an image of that release. Otherwise this build runs under the released chart.
+#[test]
+fn an_upgrade_from_the_released_chart_with_its_values_loses_no_application() {
+    let chart = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/fixtures/chart-0.1.0.tgz");
+    let image = setting("SUITE_IMAGE");
+    let released = std::env::var("SUITE_RELEASED_IMAGE").unwrap_or_else(|_| image.clone());
+    let mut release = Release::restricted();
+    stdout_of(&mut release.upgrade_to(chart, &released, json!({"queues": {"one": {"maxRunning": 1}}})));
+    release.connect();
+    let running = release.submit_program(json!({"queue": "one", "executors": {"min": 2, "max": 2}}), "");
+    let queued = release.submit_script(json!({"queue": "one"}), "echo next");
+    let app = release.after_first(&running, |app| app.running("executor").len() == 2);
+
+    // With --reuse-values, the new chart's own defaults are missing too.
+    let (repository, tag) = image.rsplit_once(':').unwrap();
+    let image = format!("image.repository={repository},image.tag={tag}");
+    stdout_of(&mut release.helm(&["upgrade", NAME, CHART, "--reuse-values", "--set-string", &image]));
+    release.connect();
+    assert_eq!(release.app(&queued).state(), "queued");
+    assert_eq!(release.finish_program(&app).0["containers"].as_array().unwrap().len(), 3);
+    release.ended(&queued, "succeeded");
+    release.ended(&release.submit_script(json!({"queue": "default"}), "true"), "succeeded");
+    release.assert_nothing_left();
 }

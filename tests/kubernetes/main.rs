@@ -5,11 +5,15 @@
 mod failures;
 mod install;
 mod jobs;
+mod maintenance;
 mod outages;
 mod placement;
 mod program;
+mod quotas;
 mod release;
+mod rights;
 mod sharing;
 #[expect(dead_code, reason = "the process suite uses all of it")]
 #[path = "../support/mod.rs"]
 mod support;
+mod values;

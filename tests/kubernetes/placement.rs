@@ -61,3 +61,28 @@ fn a_pod_that_kube_scheduler_turns_down_is_placed_elsewhere() {
     assert!(drivers[1]["node"] != favourite["node"] && app.0["attempt"] == 1, "{:#}", app.0);
     release.assert_nothing_left();
 }
+
+#[test]
+fn a_claim_that_only_one_node_can_reach_takes_the_whole_application_there() {
+    let release = Release::install(json!({"queues": {"default": {"claims": ["zonal"]}}}));
+    let favourite = release.ended(&release.submit_script(json!({}), "true"), "succeeded");
+    let zone = release.workers.iter().find(|worker| favourite.containers("driver")[0]["node"] != **worker).unwrap();
+    let (volume, size) = (&release.namespace, json!({"storage": "1Mi"}));
+    let rule = json!({"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [zone]}]});
+    let spec = json!({"capacity": size, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": "/tmp"},
+        "nodeAffinity": {"required": {"nodeSelectorTerms": [rule]}}});
+    release.create(json!({"kind": "PersistentVolume", "metadata": {"name": volume}, "spec": spec}));
+    let spec = json!({"volumeName": volume, "storageClassName": "", "accessModes": ["ReadWriteOnce"], "resources": {"requests": size}});
+    release.create(json!({"kind": "PersistentVolumeClaim", "metadata": {"name": "zonal"}, "spec": spec}));
+
+    let volumes = json!([{"claim": "zonal", "mountPath": "/data", "readOnly": true}]);
+    let id = release.submit_script(json!({"volumes": volumes, "executors": {"min": 3, "max": 3}}), ENDLESS);
+    let app = release.app_when(&id, |app| app.running("executor").len() == 3);
+    let nodes = release.items("nodes");
+    let shown = nodes.iter().find(|node| node["name"] == *zone).unwrap();
+    assert!(shown["containers"] == 4 && shown["booked"]["cpu"] == "400m", "{shown:#}");
+    assert_eq!(app.0["containers"].as_array().unwrap().len(), 5, "only the first pod is refused: {:#}", app.0);
+    release.cancel(&id);
+    release.assert_nothing_left();
+    release.kubectl(&["delete", "persistentvolume", volume, "--wait=false"]);
+}

@@ -13,7 +13,7 @@ use tempfile::TempDir;
 use crate::support::{Api, App, eventually, script, stdout_of};
 
 pub const NAME: &str = "r";
-const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../charts/stokehold");
+pub const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../charts/stokehold");
 
 pub fn setting(name: &str) -> String {
     env::var(name).unwrap_or_else(|_| panic!("{name} is not set; run this suite with tests/kubernetes/run"))
@@ -26,6 +26,8 @@ pub struct Release {
     /// The nodes that take ordinary pods.
     pub workers: Vec<String>,
     pub folder: TempDir,
+    /// As whom Helm runs, if not as the cluster's admin.
+    pub installer: Option<&'static str>,
     forward: Option<Child>,
 }
 
@@ -39,10 +41,16 @@ impl Deref for Release {
 
 impl Release {
     pub fn install(values: Value) -> Self {
-        let mut release = Self::prepare();
+        let mut release = Self::restricted();
+        release.upgrade(values);
+        release
+    }
+
+    /// Only the namespace.
+    pub fn restricted() -> Self {
+        let release = Self::prepare();
         let labels = json!({"pod-security.kubernetes.io/enforce": "restricted"});
         release.create(json!({"kind": "Namespace", "metadata": {"name": release.namespace, "labels": labels}}));
-        release.upgrade(values);
         release
     }
 
@@ -50,7 +58,8 @@ impl Release {
         static COUNT: AtomicU32 = AtomicU32::new(0);
         let namespace = format!("stokehold-test-{}-{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed));
         let (api, folder) = (Api { url: String::new(), token: String::new() }, TempDir::new().unwrap());
-        let mut release = Self { api, name: NAME, namespace, workers: Vec::new(), folder, forward: None };
+        let mut release =
+            Self { api, name: NAME, namespace, workers: Vec::new(), folder, installer: None, forward: None };
         let workers = release.list("nodes").into_iter().filter(|node| node["spec"]["taints"].is_null());
         release.workers = workers.map(|node| node["metadata"]["name"].as_str().unwrap().to_owned()).collect();
         assert!(release.workers.len() >= 2, "the cluster needs two workers");
@@ -59,15 +68,26 @@ impl Release {
 
     /// Installs or upgrades, and connects to the new manager.
     pub fn upgrade(&mut self, values: Value) {
-        let (file, image) = (self.folder.path().join("values.json"), setting("SUITE_IMAGE"));
-        fs::write(&file, values.to_string()).unwrap();
-        let (repository, tag) = image.rsplit_once(':').unwrap();
-        let mut helm = self.helm(&["upgrade", "--install", NAME, CHART, "--values", file.to_str().unwrap()]);
-        stdout_of(helm.args(["--set-string", &format!("image.repository={repository},image.tag={tag}")]));
+        stdout_of(&mut self.upgrade_command(values));
         self.connect();
     }
 
-    pub fn connect(&mut self) {
+    pub fn upgrade_command(&self, values: Value) -> Command {
+        self.upgrade_to(CHART, &setting("SUITE_IMAGE"), values)
+    }
+
+    pub fn upgrade_to(&self, chart: &str, image: &str, values: Value) -> Command {
+        let file = self.folder.path().join("values.json");
+        fs::write(&file, values.to_string()).unwrap();
+        let (repository, tag) = image.rsplit_once(':').unwrap();
+        let mut helm =
+            self.helm(&["upgrade", "--install", NAME, chart, "--reset-values", "--values", file.to_str().unwrap()]);
+        helm.args(["--set-string", &format!("image.repository={repository},image.tag={tag}")]);
+        helm
+    }
+
+    /// Forwards a port to the manager, and gets its token.
+    pub fn forward(&mut self) {
         self.disconnect();
         self.kubectl(&["rollout", "status", "deployment", self.name, "--timeout=3m"]);
         let log = self.folder.path().join("forward.log");
@@ -76,9 +96,15 @@ impl Release {
         let address = || Some(fs::read_to_string(&log).ok()?.split_once(" from ")?.1.split_once(" ->")?.0.to_owned());
         self.api.url = format!("http://{}", eventually("the forwarded port", address));
         self.api.token = self.kubectl(&["get", "secret", self.name, "-o", "go-template={{base64decode .data.token}}"]);
+    }
+
+    /// Also waits until there are nodes to run on.
+    pub fn connect(&mut self) {
+        self.forward();
         eventually("the agents", || {
             let ready: Vec<_> = self.items("nodes").into_iter().filter(|node| node["state"] != "lost").collect();
-            self.workers.iter().all(|worker| ready.iter().any(|node| node["name"] == *worker)).then_some(())
+            let is_ready = |name: &str| ready.iter().any(|node| node["name"] == name);
+            (is_ready("namespace") || self.workers.iter().all(|worker| is_ready(worker))).then_some(())
         });
     }
 
@@ -95,7 +121,9 @@ impl Release {
     }
 
     pub fn helm(&self, args: &[&str]) -> Command {
-        self.command("helm", args)
+        let mut helm = self.command("helm", args);
+        helm.args(self.installer.map(|user| format!("--kube-as-user={user}")));
+        helm
     }
 
     #[track_caller]
@@ -121,16 +149,21 @@ impl Release {
         self.kubectl(&["create", "-f", file.to_str().unwrap()]);
     }
 
-    /// Creates a pod of another tenant, which runs `command` in the other image.
-    pub fn create_pod(&self, metadata: Value, node: Option<&str>, cpu: &str, command: &str) {
+    /// A container that runs `command` in the other image.
+    pub fn other_container(&self, name: &str, cpu: &str, command: &str) -> Value {
         let security = json!({
             "runAsNonRoot": true, "runAsUser": 1000, "allowPrivilegeEscalation": false,
             "capabilities": {"drop": ["ALL"]}, "seccompProfile": {"type": "RuntimeDefault"},
         });
-        let container = json!({
-            "name": "main", "image": setting("SUITE_OTHER_IMAGE"), "command": ["sh", "-c", command],
+        json!({
+            "name": name, "image": setting("SUITE_OTHER_IMAGE"), "command": ["sh", "-c", command],
             "resources": {"requests": {"cpu": cpu}}, "securityContext": security,
-        });
+        })
+    }
+
+    /// Creates a pod of another tenant.
+    pub fn create_pod(&self, metadata: Value, node: Option<&str>, cpu: &str, command: &str) {
+        let container = self.other_container("main", cpu, command);
         let spec = json!({"nodeName": node, "containers": [container], "restartPolicy": "Never", "terminationGracePeriodSeconds": 0});
         self.create(json!({"kind": "Pod", "metadata": metadata, "spec": spec}));
     }

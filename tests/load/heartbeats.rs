@@ -88,7 +88,7 @@ async fn agent(manager: Client, number: usize) {
 }
 
 async fn supervisor(manager: Client, LaunchOrder { id, bootstrap_token, .. }: LaunchOrder) {
-    let (bootstrap, claim) = (manager.with_token(&bootstrap_token), Claim { nonce: random_token() });
+    let (bootstrap, claim) = (manager.with_token(&bootstrap_token), Claim { nonce: random_token(), node: None });
     let spec = Backoff::until_answered(|| bootstrap.claim(id, &claim)).await.unwrap();
     let manager = manager.with_token(&spec.token);
     if spec.max_executors == Some(0) {

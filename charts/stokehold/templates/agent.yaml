@@ -1,3 +1,6 @@
+{{- if not .Values.namespaceOnly }}
+{{- $agent := .Values.agent }}
+{{- $tls := include "stokehold.tlsSecret" . }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -9,24 +12,25 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "stokehold.selector" (list . "agent") | nindent 8 }}
-      {{- with .Values.agent.podAnnotations }}
+        {{- include "stokehold.labels" (list . $agent.podLabels "agent") | nindent 8 }}
+      {{- with $agent.podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
       serviceAccountName: {{ .Release.Name }}-agent
-      {{- include "stokehold.pod" (list . .Values.agent) | nindent 6 }}
+      {{- include "stokehold.pod" (list . $agent) | nindent 6 }}
       containers:
         - name: agent
-          {{- include "stokehold.container" . | nindent 10 }}
+          {{- include "stokehold.container" (list . $agent.resources 250) | nindent 10 }}
           command: [stoke, pod-agent, --data=/var/lib/stokehold, --token-file=/var/run/stokehold/token]
           args:
             - --url={{ include "stokehold.url" . }}
             - --name=$(NODE_NAME)
             - --ip=$(POD_IP)
             - --port=7338
-            - --shuffle-limit={{ .Values.agent.shuffleLimit }}
+            - --shuffle-limit={{ $agent.shuffleLimit }}
+            {{- include "stokehold.items" (list $agent.args 12) }}
           env:
             - name: NODE_NAME
               valueFrom:
@@ -34,6 +38,14 @@ spec:
             - name: POD_IP
               valueFrom:
                 fieldRef: {fieldPath: status.podIP}
+            {{- if $tls }}
+            - {name: SSL_CERT_FILE, value: /etc/stokehold/ca.crt}
+            {{- end }}
+            {{- include "stokehold.items" (list $agent.env 12) }}
+          {{- with $agent.envFrom }}
+          envFrom:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
           ports:
             - {name: http, containerPort: 7338}
           readinessProbe:
@@ -44,12 +56,13 @@ spec:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5
             failureThreshold: 6
-          terminationMessagePolicy: FallbackToLogsOnError
-          resources:
-            {{- toYaml .Values.agent.resources | nindent 12 }}
           volumeMounts:
             - {name: data, mountPath: /var/lib/stokehold}
             - {name: token, mountPath: /var/run/stokehold, readOnly: true}
+            {{- if $tls }}
+            - {name: ca, mountPath: /etc/stokehold, readOnly: true}
+            {{- end }}
+            {{- include "stokehold.items" (list $agent.volumeMounts 12) }}
       volumes:
         - name: data
           emptyDir: {}
@@ -58,3 +71,8 @@ spec:
           projected:
             sources:
               - serviceAccountToken: {path: token, audience: stokehold}
+        {{- if $tls }}
+        - {{ include "stokehold.caVolume" . | indent 10 | trim }}
+        {{- end }}
+        {{- include "stokehold.items" (list $agent.volumes 8) }}
+{{- end }}

@@ -1,9 +1,15 @@
-{{- range $component := list "manager" "agent" "application" }}
+{{- $components := list "manager" "agent" "application" }}
+{{- if .Values.namespaceOnly }}{{ $components = without $components "agent" }}{{ end }}
+{{- range $component := $components }}
 ---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   {{- include "stokehold.metadata" (list $ (print "-" $component) $component) | nindent 2 }}
+  {{- with dig "serviceAccounts" $component "annotations" dict $.Values.AsMap }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
 automountServiceAccountToken: {{ eq $component "manager" }}
 {{- end }}
 ---
@@ -14,21 +20,24 @@ metadata:
 rules:
   - apiGroups: [""]
     resources: [pods]
-    verbs: [create, delete]
+    verbs: [create, delete, list, watch]
   # Only an event says why a volume cannot be mounted.
   - apiGroups: [""]
     resources: [events]
+    verbs: [list, watch]
+  # They bound the room that applications have.
+  - apiGroups: [""]
+    resources: [resourcequotas, limitranges]
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [{{ .Release.Name | quote }}]
     verbs: [get]
-  {{- if not .Values.existingSecret }}
+  # It fills in the tokens that it makes.
   - apiGroups: [""]
     resources: [secrets]
-    resourceNames: [{{ .Release.Name | quote }}]
+    resourceNames: [{{ .Release.Name }}-metrics{{ if not .Values.existingSecret }}, {{ .Release.Name | quote }}{{ end }}]
     verbs: [patch]
-  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -42,11 +51,14 @@ subjects:
   - kind: ServiceAccount
     name: {{ .Release.Name }}-manager
     namespace: {{ .Release.Namespace | quote }}
+{{- if not .Values.namespaceOnly }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: stokehold:{{ .Release.Namespace }}:{{ .Release.Name }}
+  labels:
+    {{- include "stokehold.labels" (list . dict "manager") | nindent 4 }}
 rules:
   # A node's room is its allocatable less the requests of every pod on it, in any namespace.
   - apiGroups: [""]
@@ -61,6 +73,8 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: stokehold:{{ .Release.Namespace }}:{{ .Release.Name }}
+  labels:
+    {{- include "stokehold.labels" (list . dict "manager") | nindent 4 }}
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -69,3 +83,4 @@ subjects:
   - kind: ServiceAccount
     name: {{ .Release.Name }}-manager
     namespace: {{ .Release.Namespace | quote }}
+{{- end }}

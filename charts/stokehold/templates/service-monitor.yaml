@@ -2,10 +2,10 @@
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata:
-  {{- include "stokehold.metadata" (list . "" "manager") | nindent 2 }}
-    {{- with .Values.serviceMonitor.labels }}
-    {{- toYaml . | nindent 4 }}
-    {{- end }}
+  name: {{ .Release.Name | quote }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "stokehold.labels" (list . .Values.serviceMonitor.labels "manager") | nindent 4 }}
 spec:
   selector:
     matchLabels:
@@ -15,6 +15,13 @@ spec:
       interval: {{ .Values.serviceMonitor.interval }}
       authorization:
         credentials:
-          name: {{ include "stokehold.secret" . | quote }}
+          name: {{ .Release.Name }}-metrics
           key: token
+      {{- with include "stokehold.tlsSecret" . }}
+      scheme: https
+      tlsConfig:
+        serverName: {{ include "stokehold.host" $ }}
+        ca:
+          secret: {name: {{ . | quote }}, key: ca.crt}
+      {{- end }}
 {{- end }}

@@ -15,3 +15,10 @@ metadata:
   {{- include "stokehold.metadata" (list . "" "manager") | nindent 2 }}
 type: Opaque
 {{- end }}
+---
+# The manager adds the key `token` here too. That token can only read metrics.
+apiVersion: v1
+kind: Secret
+metadata:
+  {{- include "stokehold.metadata" (list . "-metrics" "manager") | nindent 2 }}
+type: Opaque

@@ -80,6 +80,20 @@ impl FromRequestParts<Shared> for User {
     }
 }
 
+/// Proof that the request may read metrics. Any user may, as they may see nodes and queues.
+pub struct Observer;
+
+impl FromRequestParts<Shared> for Observer {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, services: &Shared) -> ApiResult<Self> {
+        match Caller::from_request_parts(parts, services).await? {
+            Caller::Metrics => Ok(Self),
+            _ => User::from_request_parts(parts, services).await.map(|_| Self),
+        }
+    }
+}
+
 impl User {
     /// Whose applications it sees, if not everybody's.
     pub fn confined_to(&self) -> Option<&str> {
@@ -114,6 +128,7 @@ impl Caller {
             Self::Named(token) => {
                 format!("the token {} has the role {}, which may not do this", token.name, token.role)
             }
+            Self::Metrics => "this token is good only for reading /metrics".to_owned(),
             Self::Bootstrap(id) => format!("this token is good only for claiming container {id}"),
             Self::Container(id) => format!("this token is good only for what container {id} does within {}", id.app),
         };

@@ -7,7 +7,7 @@ use stokehold_protocol::{Claim, ContainerId, ErrorBody, Exit, Heartbeat, Instruc
 
 use super::Shared;
 use super::error::ApiResult;
-use crate::cluster::Death;
+use crate::cluster::{Container, Death};
 use crate::control::{self, Topic};
 use crate::launch_spec;
 use crate::tokens::Caller;
@@ -25,6 +25,7 @@ pub async fn claim(
     let shared = services.clone();
     let claim = move |state: &mut control::State| {
         state.cluster.claim(id, claim.nonce, state.now)?;
+        claim.node.iter().filter(|_| shared.agent_accounts.is_some()).for_each(|node| state.cluster.bind(id, node));
         launch_spec::build(&shared, &state.cluster, id)
     };
     Ok(Json(services.control.change(claim).await??))
@@ -45,10 +46,11 @@ pub async fn heartbeat(
         state.cluster.heartbeat(id, pid, state.now)
     };
     services.control.change(hear).await??;
-    let look = move |state: &control::State| state.cluster.live_container(id).map(|container| container.stop.is_some());
-    let news = |stop: &Result<bool, _>| stop.as_ref().map_or(true, |stop| !wait || (*stop && !stopping));
-    let stop = services.control.poll(Topic::Container(id), services.config().hold(), look, news).await??;
-    Ok(Json(Instruction { stop }))
+    let instruct =
+        |container: &Container| Instruction { stop: container.stop.is_some(), evicted: container.evicted.is_some() };
+    let look = move |state: &control::State| state.cluster.live_container(id).map(instruct);
+    let news = |told: &Result<Instruction, _>| told.as_ref().map_or(true, |told| !wait || (told.stop && !stopping));
+    Ok(Json(services.control.poll(Topic::Container(id), services.config().hold(), look, news).await??))
 }
 
 /// Reports a container's end, after its processes are gone and its logs are sent. Harmless to repeat.

@@ -58,7 +58,12 @@ pub async fn read(
     let pieces = futures_util::stream::try_unfold(reader, async |mut reader| -> ApiResult<_> {
         Ok(reader.next().await?.map(|piece| (piece, reader)))
     });
-    let headers = [(header::CONTENT_TYPE, "text/plain; charset=utf-8"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")];
+    let headers = [
+        (header::CONTENT_TYPE, "text/plain; charset=utf-8"),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        // nginx would otherwise hold a followed log back until its buffer is full.
+        (header::HeaderName::from_static("x-accel-buffering"), "no"),
+    ];
     Ok((headers, Body::from_stream(pieces)))
 }
 

@@ -12,14 +12,13 @@ use prometheus_client::registry::Registry;
 use stokehold_protocol::{AppState, Bound, Node, NodeState, Queue, Resources};
 
 use super::Shared;
-use super::access::User;
+use super::access::Observer;
 use super::error::ApiResult;
 use crate::control;
 
 type Labels = Vec<(&'static str, String)>;
 
-/// Any user may see nodes and queues, so Prometheus needs no admin's token.
-pub async fn metrics(_: User, State(services): State<Shared>) -> ApiResult<impl IntoResponse> {
+pub async fn metrics(_: Observer, State(services): State<Shared>) -> ApiResult<impl IntoResponse> {
     let registry = services.control.read(measure).await?;
     let mut text = String::new();
     prometheus_client::encoding::prometheus_text::encode(&mut text, &registry)

@@ -71,7 +71,7 @@ pub async fn session(caller: Caller, State(services): State<Shared>) -> ApiResul
     let (token, container) = match caller {
         Caller::Named(token) => (Some(Token::clone(&token)), None),
         Caller::Container(id) => must_live(id, &services).await.map(|()| (None, Some(id)))?,
-        Caller::Bootstrap(_) => return Err(caller.forbidden()),
+        Caller::Metrics | Caller::Bootstrap(_) => return Err(caller.forbidden()),
     };
     Ok(Json(Session { version: VERSION.to_owned(), token, container, settings_error }))
 }

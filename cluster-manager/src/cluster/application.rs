@@ -7,8 +7,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use stokehold_protocol::{AppId, AppState, ContainerId, ExecutorGroup, NodeName, Platform, Resources, Role, Spec};
 
+use super::binding::Unpinned;
 use super::scheduling::Seat;
-use super::{Container, DEFAULT_QUEUE, Meter, Time};
+use super::{Container, DEFAULT_QUEUE, Load, Meter, Padding, Time};
 
 /// What was asked for, which never changes.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -54,6 +55,11 @@ pub struct Streak {
 pub struct AppRecord {
     pub phase: Phase,
     pub attempt: u32,
+    /// How many attempts a planned eviction ended. They do not count against `maxAttempts`.
+    #[serde(default)]
+    pub excused: u32,
+    #[serde(default, skip_serializing_if = "Padding::is_none")]
+    pub padding: Padding,
     pub submitted_at: Time,
     pub started_at: Option<Time>,
     pub ended_at: Option<Time>,
@@ -82,6 +88,7 @@ pub struct App {
     pub record: AppRecord,
     /// Nodes on which a container failed to start, which are tried last.
     pub(super) shunned: BTreeSet<NodeName>,
+    pub(super) unpinned: Option<Unpinned>,
     containers: BTreeMap<u32, Container>,
     /// The indexes of the containers that have not ended.
     live: BTreeSet<u32>,
@@ -92,8 +99,8 @@ pub struct App {
 /// Sums over an application's live containers.
 #[derive(Debug, Clone, Default)]
 struct Tally {
-    booked: Resources,
-    leaving: Resources,
+    booked: Load,
+    leaving: Load,
     executors: usize,
     /// The executors that are not leaving, in all and by group.
     staying: usize,
@@ -102,7 +109,8 @@ struct Tally {
 
 impl Tally {
     fn count(&mut self, container: &Container, add: bool) {
-        let sum = |sum: &mut Resources| if add { *sum += &container.resources } else { *sum -= &container.resources };
+        let load = Load::one(&container.resources);
+        let sum = |sum: &mut Load| if add { *sum += &load } else { *sum -= &load };
         let step = |count: &mut usize| *count = if add { *count + 1 } else { *count - 1 };
         sum(&mut self.booked);
         if container.is_leaving() {
@@ -125,6 +133,7 @@ impl App {
             submission: submission.into(),
             record,
             shunned: BTreeSet::new(),
+            unpinned: None,
             containers: BTreeMap::new(),
             live: BTreeSet::new(),
             tally: Tally::default(),
@@ -206,12 +215,12 @@ impl App {
     }
 
     /// Everything that it holds.
-    pub fn booked(&self) -> Resources {
-        self.spec().executor_resources().times(self.record.reserved.len() as u64) + &self.tally.booked
+    pub fn booked(&self) -> Load {
+        Load::of(&self.size(Role::Executor), self.record.reserved.len() as u64) + &self.tally.booked
     }
 
     /// What its containers hold that have notice or are stopping.
-    pub fn leaving(&self) -> &Resources {
+    pub fn leaving(&self) -> &Load {
         &self.tally.leaving
     }
 
@@ -241,7 +250,24 @@ impl App {
         (group.count as usize).saturating_sub(held).min(max.saturating_sub(self.tally.executors))
     }
 
+    /// What is booked for its driver, or for an executor of the spec's size.
+    pub fn size(&self, role: Role) -> Resources {
+        self.record.padding.size(self.spec(), role)
+    }
+
+    /// What is booked for its admission.
+    pub fn minimum(&self) -> Load {
+        self.record.padding.minimum(self.spec())
+    }
+
+    /// What is booked for an executor of a group.
     pub fn size_of(&self, group: &ExecutorGroup) -> Resources {
+        self.record.padding.around(Role::Executor, self.program_size(Some(group)))
+    }
+
+    /// What the program gets in an executor of a group, or else in the driver.
+    pub fn program_size(&self, group: Option<&ExecutorGroup>) -> Resources {
+        let Some(group) = group else { return self.spec().driver_resources() };
         group.resources.as_ref().map_or_else(|| self.spec().executor_resources(), |size| size.times(1))
     }
 

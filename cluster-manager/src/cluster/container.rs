@@ -7,16 +7,26 @@ use stokehold_protocol::{
     ContainerId, ContainerState, ExecutorGroup, Exit, ExitCause, Memory, NodeName, Resources, Role,
 };
 
-use super::{Hindrance, Notice, Time};
+use super::{Hindrance, Leeway, Notice, Outlook, Time};
 
 /// A container, as it is stored.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Container {
     pub id: ContainerId,
+    /// Where its room is booked.
     pub node: NodeName,
+    /// Where its pod is, if that is no node that the manager keeps books on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bound_to: Option<NodeName>,
+    #[serde(skip)]
+    pub leeway: Leeway,
     /// Whether it is a driver outside the cluster, whose `node` is none of the cluster's.
     pub external: bool,
+    /// What is booked for it.
     pub resources: Resources,
+    /// The part of that which its program does not get.
+    #[serde(default, skip_serializing_if = "Resources::is_zero")]
+    pub padding: Resources,
     /// For an executor, its group as it was wished for at placement.
     pub group: Option<ExecutorGroup>,
     pub placed_at: Time,
@@ -30,6 +40,9 @@ pub struct Container {
     #[serde(skip)]
     pub hindrance: Option<Hindrance>,
     pub notice: Option<Notice>,
+    /// For a driver whose pod a drain is removing, what Kubernetes says of that. It may go on for a while.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub evicted: Option<String>,
     /// Why it was told to stop.
     pub stop: Option<String>,
     pub exit: Option<Exit>,
@@ -39,9 +52,14 @@ impl Container {
     pub fn new(id: ContainerId, node: NodeName, resources: Resources, group: Option<ExecutorGroup>, now: Time) -> Self {
         let (external, claim, pid, started_at, ended_at, peak_memory, hindrance, notice, stop, exit) =
             Default::default();
+        let (bound_to, leeway, padding, evicted) = Default::default();
         Self {
             id,
             node,
+            bound_to,
+            leeway,
+            padding,
+            evicted,
             external,
             resources,
             group,
@@ -56,6 +74,19 @@ impl Container {
             stop,
             exit,
         }
+    }
+
+    /// The node on which it runs.
+    pub fn place(&self) -> &NodeName {
+        self.bound_to.as_ref().unwrap_or(&self.node)
+    }
+
+    pub fn program_size(&self) -> Resources {
+        &self.resources - &self.padding
+    }
+
+    pub fn outlook(&self) -> Option<Outlook> {
+        self.hindrance.as_ref().map(|hindrance| hindrance.outlook)
     }
 
     /// Whether its room will be free soon.

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use stokehold_protocol::{ContainerId, Exit, ExitCause, Span};
 
+use super::binding::Unpinned;
 use super::{Cluster, Death, Time, Timer};
 
 /// Long enough for Kubernetes to notice room that was freed a moment ago.
@@ -24,6 +25,10 @@ pub enum Outlook {
     Blocked,
     /// Its node will not have it; another might.
     Misplaced,
+    /// No node has the room now. It waits as long as a start may take, and is then placed anew.
+    Crowded,
+    /// A ResourceQuota has no room for its pod.
+    OverQuota,
 }
 
 impl Cluster {
@@ -35,9 +40,14 @@ impl Cluster {
         let earlier = std::mem::replace(&mut self.container_mut(id).hindrance, hindrance);
         match outlook {
             _ if outlook == earlier.map(|earlier| earlier.outlook) => {}
-            None | Some(Outlook::Slow) => self.timers.cancel(&Timer::Hindered(id)),
+            None | Some(Outlook::Slow | Outlook::Crowded | Outlook::OverQuota) => {
+                self.timers.cancel(&Timer::Hindered(id))
+            }
             Some(Outlook::Blocked) => self.timers.set(Timer::Hindered(id), now + self.rules.blocked),
             Some(Outlook::Misplaced) => self.timers.set(Timer::Hindered(id), now + MISPLACED_PATIENCE),
+        }
+        if outlook == Some(Outlook::OverQuota) {
+            self.fit_quotas(now);
         }
     }
 
@@ -45,11 +55,16 @@ impl Cluster {
     pub(super) fn give_up_start(&mut self, id: ContainerId, now: Time) {
         let Some(container) = self.live_container(id).ok().filter(|container| !container.is_claimed()) else { return };
         let (node, waited) =
-            (container.node.clone(), Span(Duration::from_secs(now.since(container.placed_at).as_secs())));
+            (container.place().clone(), Span(Duration::from_secs(now.since(container.placed_at).as_secs())));
         let exit = match container.hindrance.clone() {
             None => Exit::new(ExitCause::Lost, format!("did not start on {node} within {waited}")),
             Some(Hindrance { outlook: Outlook::Misplaced, message }) => {
+                let app = self.app_mut(id.app);
+                app.unpinned = app.unpinned.max(Some(Unpinned::Refused));
                 Exit::new(ExitCause::Lost, format!("could not start on {node}: {message}"))
+            }
+            Some(Hindrance { outlook: Outlook::Crowded, message }) => {
+                Exit::new(ExitCause::Lost, format!("did not start within {waited}: {message}"))
             }
             Some(Hindrance { message, .. }) => {
                 Exit::new(ExitCause::StartFailed, format!("did not start within {waited}: {message}"))

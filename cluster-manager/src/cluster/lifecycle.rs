@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use stokehold_protocol::{AppId, AppState, ContainerId, Exit, ExitCause, SpecError};
+use stokehold_protocol::{AppId, AppState, ContainerId, Exit, ExitCause, Platform, SpecError};
 
 use super::application::{Outcome, Phase, Streak};
 use super::{App, AppRecord, Cluster, Container, DEFAULT_QUEUE, Death, Refusal, Submission, Time, Timer};
@@ -22,13 +22,15 @@ impl Cluster {
             let problem = format!("there is no queue {name:?} that takes applications; choose one of: {open}");
             return Err(SpecError::new("queue", problem).into());
         };
-        if let Some(problem) = self.over_cap(queue, &submission.spec) {
+        if let Some(problem) = self.over_cap(queue, &submission.spec, &self.padding) {
             return Err(SpecError::new("executors", problem).into());
         }
         if self.queues[queue].account.queued >= self.rules.max_queued {
             return Err(Refusal::Full(self.rules.max_queued));
         }
-        if let Some(platform) = &submission.platform {
+        // Nodes that the manager cannot see may have any CPU.
+        let may_exist = |platform: &&Platform| self.rules.namespace_only && platform.os == "linux";
+        if let Some(platform) = submission.platform.as_ref().filter(|platform| !may_exist(platform)) {
             platform.check_runs_on(self.nodes.values().map(|node| &node.record.platform))?;
         }
         Ok(())
@@ -37,13 +39,14 @@ impl Cluster {
     pub fn submit(&mut self, submission: Submission, now: Time) -> Result<AppId, Refusal> {
         self.check(&submission)?;
         self.last_app += 1;
-        let record = AppRecord { attempt: 1, submitted_at: now, ..AppRecord::default() };
+        let record = AppRecord { attempt: 1, submitted_at: now, padding: self.padding.clone(), ..AppRecord::default() };
         let app = App::new(AppId(self.last_app), submission, record, Vec::new());
         let id = app.id;
         self.seat(app, now);
         if self.apps[&id].is_external() {
             self.attach_driver(id, now);
         }
+        self.conform(id, now);
         self.effects.apps.insert(id);
         self.needs_pass = true;
         Ok(id)
@@ -79,8 +82,14 @@ impl Cluster {
         let reason = explain("the driver", exit);
         let app = &self.apps[&id];
         let never_ran = !app.is_external() && app.container(driver).is_some_and(Container::was_failed_by_its_node);
-        let attempts_left = app.record.attempt < app.spec().max_attempts.unwrap_or(1);
-        if never_ran && self.count_failure(driver, now) < MAX_FAILED_ROUNDS {
+        let attempts_left = app.record.attempt - app.record.excused < app.spec().max_attempts.unwrap_or(1);
+        if exit.cause == ExitCause::Preempted && death == Death::Confirmed && !app.is_external() {
+            // The next run gets a number of its own, by which it takes over this one's output.
+            let has_run = u32::from(app.container(driver).is_some_and(Container::is_claimed));
+            let record = &mut self.app_mut(id).record;
+            (record.attempt, record.excused) = (record.attempt + has_run, record.excused + has_run);
+            self.retry(id, reason, now);
+        } else if never_ran && self.count_failure(driver, now) < MAX_FAILED_ROUNDS {
             self.retry(id, reason, now);
         } else if !never_ran && attempts_left && death == Death::Confirmed {
             self.app_mut(id).record.attempt += 1;
@@ -132,7 +141,7 @@ impl Cluster {
     }
 
     /// Decides the outcome, which shows once every container has ended.
-    fn conclude(&mut self, id: AppId, state: AppState, reason: Option<String>, now: Time) {
+    pub(super) fn conclude(&mut self, id: AppId, state: AppState, reason: Option<String>, now: Time) {
         if self.app(id).is_none_or(|app| matches!(app.record.phase, Phase::Ending(_) | Phase::Ended(_))) {
             return;
         }

@@ -7,12 +7,15 @@
 //! admitted application while they do not exist.
 
 mod application;
+mod binding;
 mod container;
 mod external;
 mod hindrance;
 mod lifecycle;
+mod namespace;
 mod node;
 mod notice;
+mod padding;
 mod reason;
 mod scheduling;
 mod supervision;
@@ -29,12 +32,15 @@ use std::time::Duration;
 use stokehold_protocol::{AppId, ContainerId, NodeName};
 
 pub use application::{App, AppRecord, Submission};
+pub use binding::Leeway;
 pub use container::Container;
 pub use hindrance::{Hindrance, Outlook};
+pub use namespace::{Ceiling, MissingRights, Namespace};
 pub use node::{Node, NodeRecord};
 pub use notice::Notice;
+pub use padding::Padding;
 use scheduling::{Agenda, Pools, Queues};
-pub use scheduling::{Meter, Placeholder, Placement, Policy, Preemption, Queue, QueueId};
+pub use scheduling::{Load, Measure, Meter, Placeholder, Placement, Policy, Preemption, Queue, QueueId, Quota};
 pub use supervision::Death;
 pub use tenancy::{Taint, Tenancy};
 pub use time::Time;
@@ -53,6 +59,8 @@ pub struct Rules {
     pub blocked: Duration,
     /// On Kubernetes, what the names of pods start with.
     pub pod_prefix: Option<String>,
+    /// Whether the manager sees no nodes, so that kube-scheduler places the pods.
+    pub namespace_only: bool,
     /// By their full names.
     pub queues: BTreeMap<String, Policy>,
     pub max_queued: u32,
@@ -137,6 +145,10 @@ pub struct Cluster {
     nodes: BTreeMap<NodeName, Node>,
     /// Kubernetes' nodes whose agent has not joined.
     awaiting_agents: BTreeMap<NodeName, Tenancy>,
+    /// What the namespace adds to every pod, and the most that it allows.
+    padding: Padding,
+    ceilings: Vec<Ceiling>,
+    missing_rights: Option<MissingRights>,
     queues: Queues,
     pools: Pools,
     agenda: Agenda,
@@ -155,6 +167,9 @@ impl Cluster {
             apps: BTreeMap::new(),
             nodes: BTreeMap::new(),
             awaiting_agents: BTreeMap::new(),
+            padding: Padding::default(),
+            ceilings: Vec::new(),
+            missing_rights: None,
             queues: Queues::default(),
             pools: Pools::default(),
             agenda: Agenda::default(),
@@ -193,7 +208,7 @@ impl Cluster {
 
     /// Restarts every expiry period. After the manager's own start or pause, silence says nothing about the others.
     pub fn grant_full_expiry(&mut self, now: Time) {
-        for (name, node) in &self.nodes {
+        for (name, node) in self.nodes.iter().filter(|(_, node)| !node.is_whole_namespace()) {
             let patience = if node.record.lost { node::FORGOTTEN_AFTER } else { self.rules.heartbeat };
             self.timers.set(Timer::NodeSilent(name.clone()), now + patience);
         }

@@ -101,6 +101,10 @@ impl Node {
     }
 
     pub fn objection<'a>(&'a self, wishes: &'a Constraint) -> Option<Objection<'a>> {
+        // There the pod itself carries the wishes.
+        if self.is_whole_namespace() {
+            return self.closure();
+        }
         let labels = self.tenancy.as_ref().map_or(&self.record.labels, |tenancy| &tenancy.labels);
         let foreign = wishes.platform.as_ref().is_some_and(|own| *own != self.record.platform);
         let lacking = wishes.selector.iter().find(|(name, value)| labels.get(*name) != Some(value));
@@ -118,6 +122,14 @@ impl Node {
             self.leaving += &container.resources;
         }
         self.residents.insert(container.id);
+    }
+
+    pub(super) fn leave(&mut self, container: &Container) {
+        self.booked -= &container.resources;
+        if container.is_leaving() {
+            self.leaving -= &container.resources;
+        }
+        self.residents.remove(&container.id);
     }
 
     pub(super) fn reserve(&mut self, app: AppId, size: &Resources) {

@@ -1,4 +1,4 @@
-//! Asking for an executor back: a warning first, and the stop when its driver releases it or its time is up.
+//! Asking for a container back: a warning first, and the stop when its driver releases it or its time is up.
 
 use std::time::Duration;
 
@@ -27,10 +27,40 @@ impl Cluster {
     /// Does nothing to a driver, or to a container that is already leaving.
     pub fn give_notice(&mut self, id: ContainerId, cause: NoticeCause, why: &str, now: Time) {
         let container = self.live_container(id).ok().filter(|c| c.role() == Role::Executor && !c.is_leaving());
-        let Some(has_started) = container.map(|container| container.pid.is_some()) else { return };
+        match container.map(|container| container.pid.is_some()) {
+            None => {}
+            Some(false) => self.dismiss(id, cause, why, now),
+            Some(true) => {
+                self.serve_notice(id, cause, why, now);
+                self.timers.set(Timer::Notice(id), now + self.rules.notice);
+            }
+        }
+    }
+
+    /// Stops a container at once. Its end is told as that of one with notice.
+    pub(super) fn dismiss(&mut self, id: ContainerId, cause: NoticeCause, why: &str, now: Time) {
+        self.serve_notice(id, cause, why, now);
+        self.stop_container(id, why, now);
+    }
+
+    fn serve_notice(&mut self, id: ContainerId, cause: NoticeCause, why: &str, now: Time) {
         let (grace, deadline) = (Span(self.rules.notice), now + self.rules.notice);
         self.alter(id, |container| container.notice = Some(Notice { cause, why: why.to_owned(), grace, deadline }));
-        if has_started { self.timers.set(Timer::Notice(id), deadline) } else { self.stop_container(id, why, now) }
+    }
+
+    /// Kubernetes is removing a container's pod: with `Drained` for planned maintenance, else with `Evicted`.
+    ///
+    /// An executor gets notice. A driver may go on through a drain, for as long as its supervisor allows.
+    pub fn evict(&mut self, id: ContainerId, cause: NoticeCause, why: &str, now: Time) {
+        let Ok(container) = self.live_container(id) else { return };
+        match container.role() {
+            _ if container.is_leaving() || container.evicted.is_some() => {}
+            Role::Executor => self.give_notice(id, cause, why, now),
+            Role::Driver if cause == NoticeCause::Drained && container.is_claimed() => {
+                self.container_mut(id).evicted = Some(why.to_owned());
+            }
+            Role::Driver => self.dismiss(id, cause, why, now),
+        }
     }
 
     pub(super) fn enforce_notice(&mut self, id: ContainerId, now: Time) {

@@ -7,7 +7,7 @@ use stokehold_protocol::{Resources, Role, Span, Spec};
 use super::application::Phase;
 use super::node::Objection;
 use super::scheduling::{Lot, PoolId, Room};
-use super::{App, Cluster, Container, Node, QueueId, Timer};
+use super::{App, Cluster, Container, Load, Node, Padding, QueueId, Quota, Timer};
 
 /// How many applications a reason names as holding the room.
 const HOLDERS_NAMED: usize = 3;
@@ -22,6 +22,13 @@ impl Cluster {
             Phase::Queued => Some(self.why_queued(app)),
             Phase::Admitted => self.why_incomplete(app),
         };
+        let wait = match (wait, &self.missing_rights) {
+            (Some(_), Some(missing)) if missing.are_vital && app.is_queued() => {
+                Some(format!("waiting for an administrator: {}", missing.message))
+            }
+            (Some(wait), Some(missing)) => Some(format!("{wait}; also, {}", missing.message)),
+            (wait, _) => wait,
+        };
         match (wait, &app.record.setback) {
             (Some(wait), Some(setback)) => Some(format!("{wait}; earlier, {setback}")),
             (wait, setback) => wait.or(setback.clone()),
@@ -34,6 +41,9 @@ impl Cluster {
             Container { stop: Some(why), .. } => Some(format!("stopping because {why}")),
             Container { external: true, .. } => None,
             Container { notice: Some(notice), .. } => Some(format!("leaving because {}", notice.why)),
+            Container { evicted: Some(why), .. } => {
+                Some(format!("being drained, and starts again elsewhere unless it ends in time: {why}"))
+            }
             Container { hindrance: Some(hindrance), .. } => Some(format!("held up: {}", hindrance.message)),
             Container { node, .. } if self.nodes[node].closure() == Some(Objection::NotReady) => {
                 Some(format!("on {node}, which is not ready"))
@@ -43,6 +53,7 @@ impl Cluster {
                 Some(format!("waiting for its files, because the agent of {node} is silent"))
             }
             Container { claim: Some(_), .. } => Some("fetching its files".to_owned()),
+            _ if self.nodes[&container.node].is_whole_namespace() => Some("waiting for its pod to start".to_owned()),
             Container { node, .. } => Some(format!("waiting for {node} to start it")),
         }
     }
@@ -59,16 +70,22 @@ impl Cluster {
     }
 
     /// Why an application could never be admitted to a queue.
-    pub(super) fn over_cap(&self, queue: QueueId, spec: &Spec) -> Option<String> {
-        let capped = &self.queues[self.queues.capped(queue, |_| spec.minimum())?];
-        let (needs, all, name, cap) = (needs(spec), spec.minimum(), &capped.name, &capped.policy.cap);
+    pub(super) fn over_cap(&self, queue: QueueId, spec: &Spec, padding: &Padding) -> Option<String> {
+        let all = padding.minimum(spec).size;
+        let capped =
+            self.queues.path(queue).map(|id| &self.queues[id]).filter(|queue| !queue.policy.cap.holds(&all)).last()?;
+        let (needs, name, cap) = (needs(spec, padding), &capped.name, &capped.policy.cap);
         Some(format!("it needs {needs}, which is {all}, and the cap of queue {name} is {cap}"))
     }
 
     fn why_queued(&self, app: &App) -> String {
-        let (spec, queue) = (app.spec(), &self.queues[app.seat.queue]);
-        if let Some(problem) = self.over_cap(app.seat.queue, spec) {
+        let (spec, padding, queue) = (app.spec(), &app.record.padding, &self.queues[app.seat.queue]);
+        if let Some(problem) = self.over_cap(app.seat.queue, spec, padding) {
             return format!("waiting for a higher cap: {problem}");
+        }
+        if let Some(quota) = self.queues.root().exceeded_quota(&app.minimum()) {
+            let beyond = beyond_quota(quota, &needs(spec, padding), &app.minimum(), &Load::default());
+            return format!("waiting for a higher quota: {beyond}");
         }
         if !self.could_ever_admit(app) {
             return self.why_parked(app);
@@ -81,7 +98,7 @@ impl Cluster {
         } else if let Some(ahead) = holder.or(first).filter(|_| self.has_room_now(app)) {
             format!("waiting behind {ahead}, which needs the free room first")
         } else if let Some(lot) = app.lots().first() {
-            self.lack(app, lot, &spec.minimum(), &needs(spec))
+            self.lack(app, lot, &app.minimum(), &needs(spec, padding))
         } else {
             "waiting for its turn".to_owned()
         };
@@ -89,19 +106,24 @@ impl Cluster {
     }
 
     pub(super) fn has_room_now(&self, app: &App) -> bool {
-        self.queues.lacking_room(app.seat.queue, &app.spec().minimum()).is_none()
-            && self.place_gang(app, Room::Free).is_some()
+        self.queues.lacking_room(app.seat.queue, &app.minimum()).is_none() && self.place_gang(app, Room::Free).is_some()
     }
 
     /// Says that there is no room for `size`, which is `what` it needs, and who has that room.
-    fn lack(&self, app: &App, lot: &Lot, size: &Resources, what: &str) -> String {
+    fn lack(&self, app: &App, lot: &Lot, size: &Load, what: &str) -> String {
         if app.seat.promise.is_some() {
             return format!("waiting for preempted executors to leave: it needs {what}");
         }
         let load = |queue: &super::Queue| size + &queue.account.used + &queue.account.owed - &app.seat.posted.owed;
         if let Some(capped) = self.queues.capped(app.seat.queue, load) {
             let (queue, holders) = (&self.queues[capped], self.holders(app, Some(capped)));
-            let (name, used, cap) = (&queue.name, &queue.account.used, &queue.policy.cap);
+            if let Some(quota) = queue.exceeded_quota(&load(queue)) {
+                return format!(
+                    "waiting for quota: {}{holders}",
+                    beyond_quota(quota, what, size, &(load(queue) - size))
+                );
+            }
+            let (name, used, cap) = (&queue.name, &queue.account.used.size, &queue.policy.cap);
             return format!(
                 "waiting for room in queue {name}, which holds {used} of its cap of {cap}: it needs {what}{holders}"
             );
@@ -109,17 +131,15 @@ impl Cluster {
         let free: Resources = self.rooms(lot.pool, Room::Free).map(|(_, room)| room).sum();
         let absent = lot.size.extended.keys().filter(|name| !free.extended.contains_key(*name));
         let absent: String = absent.map(|name| format!(", and no {name}")).collect();
-        format!(
-            "waiting for room: it needs {what}, and the nodes have {free} free in all{absent}{}",
-            self.holders(app, None)
-        )
+        let have = if self.rules.namespace_only { "the namespace has" } else { "the nodes have" };
+        format!("waiting for room: it needs {what}, and {have} {free} free in all{absent}{}", self.holders(app, None))
     }
 
     /// The other applications that hold most: in a queue, or else of what this one lacks.
     fn holders(&self, app: &App, within: Option<QueueId>) -> String {
-        let wanted = app.spec().minimum();
+        let wanted = app.minimum().size;
         let weight = |other: &App| {
-            let mut held = other.booked();
+            let mut held = other.booked().size;
             held.extended.retain(|name, _| wanted.extended.contains_key(name));
             (!held.extended.is_empty(), held.dominant_share(&self.pools.capacity).to_bits())
         };
@@ -127,7 +147,7 @@ impl Cluster {
         let others = self.apps.values().filter(|other| other.id != app.id && other.seat.posted.running > 0);
         let mut others: Vec<_> = others.filter(is_within).collect();
         others.sort_by_cached_key(|other| std::cmp::Reverse(weight(other)));
-        let name = |other: &&App| format!("{} of queue {} ({})", other.id, other.queue_name(), other.booked());
+        let name = |other: &&App| format!("{} of queue {} ({})", other.id, other.queue_name(), other.booked().size);
         let mut named: Vec<_> = others.iter().take(HOLDERS_NAMED).map(name).collect();
         named.extend((others.len() > HOLDERS_NAMED).then(|| format!("and {} more", others.len() - HOLDERS_NAMED)));
         if named.is_empty() { String::new() } else { format!("; room is held by {}", named.join(", ")) }
@@ -145,7 +165,10 @@ impl Cluster {
 
     fn why_parked(&self, app: &App) -> String {
         let lots = app.lots();
-        if self.nodes.is_empty() {
+        if self.rules.namespace_only && !self.pools.capacity.is_zero() {
+            let (needs, capacity) = (needs(app.spec(), &app.record.padding), &self.pools.capacity);
+            format!("waiting for a higher capacity: it needs {needs}, and the namespace's capacity is {capacity}")
+        } else if self.nodes.is_empty() {
             "waiting for a node: no agent has joined".to_owned()
         } else if let Some(lot) = lots.iter().rfind(|lot| !self.fits_some_node(lot)) {
             self.fits_no_node(lot)
@@ -154,7 +177,7 @@ impl Cluster {
                 .rooms(lots.first().map_or(app.pool(Role::Driver), |lot| lot.pool), Room::Whole)
                 .map(|(_, room)| room)
                 .sum();
-            let needs = needs(app.spec());
+            let needs = needs(app.spec(), &app.record.padding);
             format!(
                 "waiting for more nodes: it needs {needs}, which cannot be placed even on the idle cluster of {whole}"
             )
@@ -193,7 +216,7 @@ impl Cluster {
             return Some(format!("the driver is {wait}"));
         }
         let lots = app.lots();
-        if let Some(lot) = lots.iter().find(|lot| !self.fits_some_node(lot)) {
+        if let Some(lot) = lots.iter().find(|lot| !self.rules.namespace_only && !self.fits_some_node(lot)) {
             return Some(self.fits_no_node(lot));
         }
         let in_trouble = |executor: &&Container| {
@@ -210,21 +233,35 @@ impl Cluster {
         match lots.first() {
             Some(lot) if app.shortfall() > 0 => {
                 let what = format!("{} of its minimum executors back, of {} each", lot.count, lot.size);
-                Some(self.lack(app, lot, &lot.size, &what))
+                Some(self.lack(app, lot, &Load::one(&lot.size), &what))
             }
-            Some(lot) => Some(self.lack(app, lot, &lot.size, &format!("more executors of {} each", lot.size))),
+            Some(lot) => {
+                Some(self.lack(app, lot, &Load::one(&lot.size), &format!("more executors of {} each", lot.size)))
+            }
             None => app.live_executors().next().filter(|_| !working).and_then(told),
         }
     }
 }
 
-fn needs(spec: &Spec) -> String {
-    let (driver, executor) = (spec.driver_resources(), spec.executor_resources());
-    match spec.executors.reserved() {
+/// Says that `size`, which is `what` an application needs, does not fit in a quota beside what is `booked`.
+fn beyond_quota(quota: &Quota, what: &str, size: &Load, booked: &Load) -> String {
+    let [needed, left, hard] = [quota.cost(size), quota.room().saturating_sub(quota.cost(booked)), quota.hard]
+        .map(|amount| quota.show(amount));
+    let Quota { name, item, .. } = quota;
+    format!(
+        "it needs {what}, which counts as {needed} of {item}, and the ResourceQuota {name} has {left} of {hard} left"
+    )
+}
+
+fn needs(spec: &Spec, padding: &Padding) -> String {
+    let (driver, executor) = (padding.size(spec, Role::Driver), padding.size(spec, Role::Executor));
+    let padded = if padding.minimum(spec).size == spec.minimum() { "" } else { " (with what Kubernetes adds to pods)" };
+    let needs = match spec.executors.reserved() {
         1 if driver.is_zero() => format!("an executor of {executor}"),
         count if driver.is_zero() => format!("{count} executors of {executor} each"),
         0 => format!("a driver of {driver}"),
         1 => format!("a driver of {driver} and an executor of {executor}"),
         count => format!("a driver of {driver} and {count} executors of {executor} each"),
-    }
+    };
+    needs + padded
 }

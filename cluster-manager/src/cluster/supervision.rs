@@ -17,7 +17,8 @@ impl Cluster {
     pub fn claim(&mut self, id: ContainerId, nonce: String, now: Time) -> Result<(), Refusal> {
         match &self.live_container(id)?.claim {
             None => {
-                self.container_mut(id).claim = Some(nonce);
+                let container = self.container_mut(id);
+                (container.claim, container.leeway) = (Some(nonce), Default::default());
                 self.hinder(id, None, now);
             }
             Some(holder) if *holder == nonce => {}
@@ -63,7 +64,7 @@ impl Cluster {
         if !container.is_claimed() {
             return self.give_up_start(id, now);
         }
-        let message = format!("was lost: no heartbeat from {} for {}", container.node, Span(self.rules.heartbeat));
+        let message = format!("was lost: no heartbeat from {} for {}", container.place(), Span(self.rules.heartbeat));
         self.end_container(id, Exit::new(ExitCause::Lost, message), Death::Presumed, now);
     }
 

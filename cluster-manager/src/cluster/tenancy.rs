@@ -64,7 +64,13 @@ impl Cluster {
     /// Forgets every node that Kubernetes no longer has. What ran there may still run.
     pub fn retain_nodes(&mut self, exists: impl Fn(&NodeName) -> bool, now: Time) {
         self.awaiting_agents.retain(|name, _| exists(name));
-        for name in self.nodes.keys().filter(|name| !exists(name)).cloned().collect::<Vec<_>>() {
+        let gone: Vec<_> = self.nodes.keys().filter(|name| !exists(name)).cloned().collect();
+        for name in gone {
+            // It is left from an install that saw no nodes. It stays, closed, while anything runs there.
+            if self.nodes[&name].is_whole_namespace() && !self.nodes[&name].residents.is_empty() {
+                self.node_changed(&name);
+                continue;
+            }
             self.lose_node(&name, now);
             for id in self.containers_on(&name) {
                 let exit = Exit::new(ExitCause::Lost, format!("was lost: its node {name} was removed"));

@@ -31,7 +31,7 @@ impl Cluster {
             exit_code: exit.and_then(Exit::shell_code),
             signal: exit.and_then(|exit| exit.signal),
             attempt: record.attempt,
-            booked: app.booked(),
+            booked: app.booked().size,
             submitted_at: record.submitted_at.timestamp(),
             started_at: record.started_at.map(Time::timestamp),
             ended_at: record.ended_at.map(Time::timestamp),
@@ -46,10 +46,10 @@ impl Cluster {
         wire::Container {
             id: container.id,
             role: container.role(),
-            node: container.node.clone(),
+            node: container.place().clone(),
             state: container.state(),
             reason: self.container_reason(container),
-            resources: container.resources.clone(),
+            resources: container.program_size(),
             pid: container.pid,
             pod: self
                 .rules
@@ -89,7 +89,7 @@ impl Cluster {
             booked: node.booked.clone(),
             containers: node.residents.len() as u32,
             limits_enforced: node.record.limits_enforced,
-            heartbeat_age_ms: now.since(node.last_heard).as_millis() as u64,
+            heartbeat_age_ms: if node.is_whole_namespace() { 0 } else { now.since(node.last_heard).as_millis() as u64 },
         }
     }
 
@@ -106,9 +106,9 @@ impl Cluster {
             order: policy.order,
             queued: account.queued,
             running: account.running,
-            booked: account.used.clone(),
-            share: account.used.dominant_share(&self.pools.capacity).min(1.0),
-            usage: meter.read(&account.used, now),
+            booked: account.used.size.clone(),
+            share: account.used.size.dominant_share(&self.pools.capacity).min(1.0),
+            usage: meter.read(&account.used.size, now),
         };
         self.queues.named().filter(exists).map(show).collect()
     }

@@ -51,14 +51,14 @@ impl Cluster {
         let executors = app.live_executors().map(|executor| GrantedExecutor {
             id: executor.id,
             group: executor.group_name().to_owned(),
-            node: executor.node.clone(),
-            resources: executor.resources.clone(),
+            node: executor.place().clone(),
+            resources: executor.program_size(),
             state: executor.state(),
             notice: executor.notice.as_ref().map(|notice| Notice { cause: notice.cause, grace: notice.grace }),
             keepers: self.keepers(executor),
         });
         let exits = app.unacknowledged().filter_map(|executor| {
-            let (group, node) = (executor.group_name().to_owned(), executor.node.clone());
+            let (group, node) = (executor.group_name().to_owned(), executor.place().clone());
             Some(ExecutorExit { id: executor.id, group, node, exit: executor.exit.clone()? })
         });
         let grant = Grant { version: String::new(), executors: executors.collect(), exits: exits.collect() };

@@ -56,7 +56,7 @@ impl Histories {
         let path = self.path(driver.app);
         let work = move || {
             path.parent().map(std::fs::create_dir_all).transpose()?;
-            let mut connection = Connection::open(&path)?;
+            let mut connection = crate::sqlite::open(&path)?;
             // A history survives a crash of the manager, but is not worth waiting for the disk.
             connection.pragma_update(None, "synchronous", "OFF")?;
             // A journal that came and went could vanish while retention is measuring the folder.
@@ -85,7 +85,7 @@ impl Histories {
 fn open_for_reading(path: &Path) -> HistoryResult<Connection> {
     if path.try_exists()? {
         // Writable, because the first to open it after a crash rolls back.
-        let connection = Connection::open_with_flags(path, OpenFlags::default() - OpenFlags::SQLITE_OPEN_CREATE)?;
+        let connection = crate::sqlite::open_with(path, OpenFlags::default() - OpenFlags::SQLITE_OPEN_CREATE)?;
         connection.execute_batch("BEGIN")?;
         if has_schema(&connection)? {
             return Ok(connection);

@@ -1,17 +1,20 @@
 //! Reading what Kubernetes says of a pod.
 
 use k8s_openapi::api::core::v1::{ContainerStatus, Event, Pod, PodCondition};
-use stokehold_protocol::{Exit, ExitCause, Role};
+use stokehold_protocol::{Exit, ExitCause, NoticeCause, Role};
 
 use super::CallError;
-use super::pod::{MAIN, booking};
+use super::marks;
+use super::pod::MAIN;
 use crate::cluster::{Death, Hindrance, Outlook};
 
 #[derive(Debug, PartialEq)]
 pub enum Diagnosis {
     Hindered(Hindrance),
-    /// Kubernetes is removing it, for this cause.
-    Leaving(String),
+    /// Its volume is attached to another node.
+    VolumeElsewhere(String),
+    /// Kubernetes is removing it, with what it says of that.
+    Leaving(NoticeCause, String),
     Ended(Exit, Death),
 }
 
@@ -28,8 +31,9 @@ pub(super) fn of_refusal(error: &CallError) -> Diagnosis {
     let message = format!("its pod was refused: {error}");
     match error.status.as_ref().map(|status| status.code) {
         Some(403) if error.message.contains("exceeded quota") || error.message.contains("status unknown for quota") => {
-            hindered(Outlook::Slow, message)
+            hindered(Outlook::OverQuota, message)
         }
+        Some(403) if error.message.contains("cannot create resource") => hindered(Outlook::Blocked, message),
         Some(400 | 403 | 413 | 422) => cannot_start(&message),
         _ => hindered(Outlook::Slow, format!("its pod is not created yet: {error}")),
     }
@@ -41,7 +45,8 @@ pub fn of_pod(pod: &Pod, role: Role) -> Option<Diagnosis> {
         return Some(Diagnosis::Ended(exit, Death::Confirmed));
     }
     if pod.metadata.deletion_timestamp.is_some() {
-        return Some(Diagnosis::Leaving(format!("its pod {}", disruption(pod))));
+        let cause = if is_drained(pod) { NoticeCause::Drained } else { NoticeCause::Evicted };
+        return Some(Diagnosis::Leaving(cause, format!("its pod {}", disruption(pod))));
     }
     if let Some(verdict) = condition(pod, "PodScheduled").filter(|condition| condition.status == "False") {
         let said = verdict.message.as_deref().or(verdict.reason.as_deref()).unwrap_or_default();
@@ -49,11 +54,16 @@ pub fn of_pod(pod: &Pod, role: Role) -> Option<Diagnosis> {
         let why = said.split(". ").next().unwrap_or(said).trim_end_matches('.');
         let nominated = pod.status.as_ref()?.nominated_node_name.is_some();
         let outlook = match why.to_ascii_lowercase() {
-            why if why.contains("persistentvolumeclaim") && !why.contains("unbound") => Outlook::Blocked,
+            why if why.contains("persistentvolumeclaim") && !why.contains("unbound") && !why.contains("node(s)") => {
+                Outlook::Blocked
+            }
             why if why.contains("unbound") || nominated || verdict.reason.as_deref() != Some("Unschedulable") => {
                 Outlook::Slow
             }
-            _ => Outlook::Misplaced,
+            _ if marks::is_pinned(pod) => Outlook::Misplaced,
+            why if why.contains("insufficient") || why.contains("too many pods") => Outlook::Crowded,
+            // An autoscaler may yet add a node that will have it.
+            _ => Outlook::Slow,
         };
         return Some(hindered(outlook, format!("its pod cannot be scheduled: {why}")));
     }
@@ -77,6 +87,14 @@ pub fn of_event(event: &Event) -> Option<Diagnosis> {
         "FailedMount" if said.contains("not found") => {
             Some(hindered(Outlook::Blocked, format!("a volume cannot be mounted: {said}")))
         }
+        "FailedAttachVolume" if said.contains("Multi-Attach") => {
+            Some(Diagnosis::VolumeElsewhere(format!("a volume can be on only one node, and is on another: {said}")))
+        }
+        // The pod's status says so too, but only at the kubelet's next look.
+        "Failed" if said.starts_with("Failed to pull image") => {
+            let image = said.split('"').nth(1).unwrap_or_default();
+            Some(hindered(Outlook::Blocked, format!("the image {image} cannot be pulled: {said}")))
+        }
         "FailedMount" | "FailedAttachVolume" | "FailedCreatePodSandBox" | "NetworkNotReady" => {
             Some(hindered(Outlook::Slow, format!("its pod is not ready to run ({reason}): {said}")))
         }
@@ -98,29 +116,53 @@ pub fn of_deleted(last: Option<&Pod>, role: Role) -> Diagnosis {
 
 /// How a finished pod ended. It counts only if the supervisor did not get to report a better account.
 fn end(pod: &Pod, role: Role) -> Option<Exit> {
-    // The phase comes later than the container's own end, but with the reason for an eviction.
-    let status =
-        pod.status.as_ref().filter(|status| matches!(status.phase.as_deref(), Some("Failed" | "Succeeded")))?;
+    let status = pod.status.as_ref()?;
     let ends = || containers(pod).filter_map(|c| Some((c.name.as_str(), c.state.as_ref()?.terminated.as_ref()?)));
-    if ends().any(|(_, end)| end.reason.as_deref() == Some("OOMKilled")) {
-        return Some(Exit { signal: Some(9), ..Exit::out_of_memory(role, booking(pod.spec.as_ref()?).memory) });
+    let main = ends().find(|(name, _)| *name == MAIN).map(|(_, end)| end);
+    // The phase comes later than the container's own end, but with the reason for an eviction. Beside a sidecar that
+    // runs on, it never comes.
+    let has_sidecars = pod.spec.as_ref()?.containers.len() > 1;
+    if !matches!(status.phase.as_deref(), Some("Failed" | "Succeeded")) && (main.is_none() || !has_sidecars) {
+        return None;
+    }
+    let memory_kill = || Exit { signal: Some(9), ..Exit::out_of_memory(role, marks::main_size(pod).memory) };
+    if main.is_some_and(|end| end.reason.as_deref() == Some("OOMKilled")) {
+        return Some(memory_kill());
+    }
+    if is_drained(pod) {
+        return Some(Exit::new(ExitCause::Preempted, format!("was preempted because its pod {}", disruption(pod))));
     }
     if pod.metadata.deletion_timestamp.is_some() || status.reason.is_some() || disruptor(pod).is_some() {
         return Some(Exit::new(ExitCause::Lost, format!("was lost: its pod {}", disruption(pod))));
     }
-    let Some((name, end)) = ends().find(|(_, end)| end.exit_code != 0) else {
+    let failed = main.map(|end| (MAIN, end)).or_else(|| ends().find(|(_, end)| end.exit_code != 0));
+    let Some((name, end)) = failed.filter(|(_, end)| end.exit_code != 0) else {
         return Some(Exit::new(ExitCause::Lost, "was lost: its pod ended without a report"));
     };
     let said = end.message.as_deref().and_then(|message| message.trim().lines().last()).map(|line| format!(": {line}"));
     let (said, code) = (said.unwrap_or_default(), end.exit_code);
     Some(match end.reason.as_deref() {
-        Some("Error") if name == MAIN => {
+        // On cgroup v2 the kernel kills the supervisor with the program, and the runtime can miss why. Nothing in the
+        // pod can kill its first process, and Kubernetes would have said so.
+        Some("Error") if name == MAIN && code == 137 => {
+            let kill = memory_kill();
+            Exit {
+                message: format!("{} (Kubernetes shows only a SIGKILL, which seldom has another cause)", kill.message),
+                ..kill
+            }
+        }
+        Some("Error" | "Unknown" | "ContainerStatusUnknown") if name == MAIN => {
             Exit::new(ExitCause::Lost, format!("was lost: its supervisor ended with {code}{said}"))
         }
         _ => {
             Exit::new(ExitCause::StartFailed, format!("could not start: the container {name} ended with {code}{said}"))
         }
     })
+}
+
+/// Whether it was evicted as `kubectl drain` and node autoscalers do it.
+fn is_drained(pod: &Pod) -> bool {
+    disruptor(pod).is_some_and(|condition| condition.reason.as_deref() == Some("EvictionByEvictionAPI"))
 }
 
 /// What was done to a pod, worded to follow its name.
@@ -168,14 +210,30 @@ mod tests {
     }
 
     #[test]
-    fn a_kill_of_the_whole_cgroup_is_a_memory_kill_but_any_other_sigkill_is_not() {
-        let ended = |reason| {
-            let end = json!({"terminated": {"exitCode": 137, "reason": reason}});
+    fn a_kill_of_the_whole_cgroup_is_a_memory_kill_also_if_the_runtime_does_not_say_so() {
+        let ended = |code, reason| {
+            let end = json!({"terminated": {"exitCode": code, "reason": reason}});
             read(json!({"phase": "Failed", "containerStatuses": [{"name": MAIN, "state": end}]}))
         };
-        let Diagnosis::Ended(exit, Death::Confirmed) = ended("OOMKilled") else { panic!() };
-        assert_eq!(exit.message, "was killed for memory (limit 64Mi); raise --executor-memory");
-        assert_eq!(ended("Error"), lost("was lost: its supervisor ended with 137"));
+        for reason in ["OOMKilled", "Error"] {
+            let Diagnosis::Ended(exit, Death::Confirmed) = ended(137, reason) else { panic!() };
+            assert_eq!(exit.cause, ExitCause::OutOfMemory);
+            assert!(exit.message.starts_with("was killed for memory (limit 64Mi); raise --executor-memory"));
+        }
+        assert_eq!(ended(1, "Error"), lost("was lost: its supervisor ended with 1"));
+        assert_eq!(ended(137, "ContainerStatusUnknown"), lost("was lost: its supervisor ended with 137"));
+    }
+
+    #[test]
+    fn events_name_a_failed_pull_and_a_volume_on_another_node() {
+        let read = |reason: &str, message: &str| {
+            let event = json!({"metadata": {}, "involvedObject": {}, "reason": reason, "message": message});
+            of_event(&serde_json::from_value(event).unwrap()).unwrap()
+        };
+        let said = r#"Failed to pull image "a:1": not found"#;
+        assert_eq!(read("Failed", said), hindered(Outlook::Blocked, format!("the image a:1 cannot be pulled: {said}")));
+        let said = r#"Multi-Attach error for volume "pv" Volume is already used by pod(s) r-app-1-1-0"#;
+        assert!(matches!(read("FailedAttachVolume", said), Diagnosis::VolumeElsewhere(_)));
     }
 
     #[test]

@@ -2,14 +2,20 @@
 //!
 //! The state machine picks the node, and `pod` builds a pod that is pinned there. `reconciler` makes the pods that exist
 //! match those that are wanted, and tells the state machine what `diagnosis` reads in them. `tenants` keeps it told of
-//! each node and of the room that others hold there.
+//! each node and of the room that others hold there, `namespace` of quotas and LimitRanges, and `rights` of what the
+//! manager may not do.
 
 mod agents;
 mod diagnosis;
+mod limit_ranges;
+mod marks;
+mod namespace;
 mod placeholders;
 mod pod;
+mod quotas;
 mod reconciler;
 mod requests;
+mod rights;
 mod settings;
 mod tenants;
 mod watch;
@@ -51,7 +57,7 @@ impl Kubernetes {
     pub async fn connect(settings: Settings, tokens: Tokens) -> anyhow::Result<Self> {
         // Never a kubeconfig: pods must reach the manager, and nobody's current context should get them by accident.
         let mut config = kube::Config::incluster().context("the setting `kubernetes` works only inside a pod")?;
-        config.default_retry = false;
+        (config.default_retry, config.read_timeout) = (false, Some(watch::SILENCE));
         let client = Client::try_from(config)?;
         let owner = call(Api::<ConfigMap>::default_namespaced(client.clone()).get(&settings.release)).await;
         let owner = owner.with_context(|| format!("cannot read the ConfigMap {}", settings.release))?;
@@ -60,13 +66,16 @@ impl Kubernetes {
         Ok(Self { client, builder, orders: mpsc::unbounded_channel(), demand: Default::default() })
     }
 
-    /// Puts a token that the manager made where its users will look for it.
-    pub async fn publish_token(&self, token: &str) -> anyhow::Result<()> {
-        let (secrets, name) =
-            (Api::<Secret>::default_namespaced(self.client.clone()), &self.builder.settings.token_secret);
+    pub fn settings(&self) -> &Settings {
+        &self.builder.settings
+    }
+
+    /// Puts a token that the manager made in the Secret where its users will look for it.
+    pub async fn publish_token(&self, secret: &str, token: &str) -> anyhow::Result<()> {
+        let secrets = Api::<Secret>::default_namespaced(self.client.clone());
         let patch = Patch::Merge(json!({"stringData": {"token": token}}));
-        let patched = call(secrets.patch(name, &PatchParams::default(), &patch)).await;
-        patched.map(drop).with_context(|| format!("cannot put the admin token in the Secret {name}"))
+        let patched = call(secrets.patch(secret, &PatchParams::default(), &patch)).await;
+        patched.map(drop).with_context(|| format!("cannot put a token in the Secret {secret}"))
     }
 
     pub fn launcher(&self) -> Arc<dyn Launcher> {
@@ -79,16 +88,30 @@ impl Kubernetes {
 
     /// Runs as long as the control loop and the pods' owner do.
     pub async fn run(self, control: Control) -> Result<(), Stopped> {
-        let tenants = tenants::follow(self.client.clone(), self.builder.settings.release.clone(), control.clone());
-        let mut demand = self.demand.subscribe();
-        demand.mark_changed();
-        let placeholders =
-            placeholders::follow(Api::default_namespaced(self.client.clone()), self.builder.clone(), demand);
-        let orphaned = until_replaced(Api::default_namespaced(self.client.clone()), self.builder.owner.clone());
-        let pods = Reconciler::new(self.client, self.builder, control).run(self.orders.1);
+        let Self { client, builder, orders: (_, orders), demand } = self;
+        let (publisher, mut demands) = tokio::sync::watch::channel(None);
+        let namespace = namespace::follow(client.clone(), builder.clone(), control.clone(), publisher);
+        // Nothing is placed, and no pod is made, before the namespace's rules are known.
+        let pods = async {
+            demands.wait_for(Option::is_some).await.map_err(|_| Stopped)?;
+            let demands = || demands.borrow().clone().unwrap_or_default();
+            let tenants = async {
+                match builder.settings.namespace_only {
+                    true => Ok(()),
+                    false => tenants::follow(client.clone(), builder.settings.release.clone(), control.clone()).await,
+                }
+            };
+            let mut demand = demand.subscribe();
+            demand.mark_changed();
+            let placeholders =
+                placeholders::follow(Api::default_namespaced(client.clone()), builder.clone(), demand, demands);
+            let pods = Reconciler::new(client.clone(), builder.clone(), control.clone()).run(orders, demands);
+            tokio::try_join!(tenants, pods, placeholders)
+        };
         tokio::select! {
-            ended = async { tokio::try_join!(tenants, pods, placeholders) } => ended.map(drop),
-            () = orphaned => Ok(()),
+            ended = async { tokio::try_join!(namespace, pods) } => ended.map(drop),
+            never = rights::follow(client.clone(), builder.settings.clone(), control.clone()) => never,
+            () = until_replaced(Api::default_namespaced(client.clone()), builder.owner.clone()) => Ok(()),
         }
     }
 }

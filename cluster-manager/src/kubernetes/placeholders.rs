@@ -13,6 +13,7 @@ use kube::{Api, ResourceExt};
 use tokio::sync::watch;
 
 use super::call;
+use super::limit_ranges::Demands;
 use super::pod::PodBuilder;
 use super::watch::{Change, changes, key};
 use crate::cluster::Placeholder;
@@ -26,6 +27,7 @@ pub async fn follow(
     pods: Api<Pod>,
     builder: PodBuilder,
     mut demand: watch::Receiver<Vec<Placeholder>>,
+    demands: impl Fn() -> Demands,
 ) -> Result<(), Stopped> {
     let mut changes = changes(pods.clone(), Config::default().labels(&builder.placeholder_selector()));
     let (mut existing, mut wanted, mut aged) = (HashMap::new(), BTreeMap::new(), Vec::new());
@@ -35,13 +37,14 @@ pub async fn follow(
         tokio::select! {
             changed = demand.changed() => {
                 changed.map_err(|_| Stopped)?;
-                let pods: Vec<_> = demand.borrow_and_update().iter().map(|wanted| builder.placeholder(wanted)).collect();
+                let pods: Vec<_> = demand.borrow_and_update().iter().map(|wanted| builder.placeholder(wanted, &demands())).collect();
                 wanted = pods.into_iter().map(|pod| (pod.name_any(), pod)).collect();
             }
             Some(change) = changes.next() => match change {
                 Change::Exists(pod) => drop(existing.insert(pod.name_any(), key(&pod))),
                 Change::Deleted(pod) => drop(existing.remove(&pod.name_any())),
                 Change::Listed(keys) => existing.retain(|_, key| keys.contains(key)),
+                Change::Forbidden => {}
             },
             _ = ticks.tick() => {
                 let missing = wanted.iter().filter(|(name, _)| !existing.contains_key(*name));

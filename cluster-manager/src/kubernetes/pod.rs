@@ -1,22 +1,27 @@
 //! The pod of a container. It holds nothing of the program's: the supervisor claims that with its one-time token.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::DeepMerge;
-use k8s_openapi::api::core::v1::{Pod, PodSpec};
+use k8s_openapi::api::core::v1::{Pod, PodSpec, ResourceRequirements};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
 use serde_json::{Value, json};
-use stokehold_protocol::{BOOTSTRAP_TOKEN, ContainerId, POD_FOLDER, Resources, Role, Spec, Volume};
+use stokehold_protocol::{
+    AppId, BOOTSTRAP_TOKEN, ContainerId, Cpu, ExecutorGroup, Memory, NodeName, POD_FOLDER, Resources, Role, Spec,
+    Volume,
+};
 
-use super::{Settings, requests};
-use crate::cluster::{Container, Placeholder};
+use super::Settings;
+use super::limit_ranges::Demands;
+use super::marks::{BOOKED, COMPONENT, CONTAINER, INSTANCE, PLACEHOLDER, UNPINNED};
+use crate::cluster::{Container, Leeway, Placeholder, Submission, Time};
 use crate::tokens::Tokens;
 
 pub const MAIN: &str = "main";
-const INSTANCE_LABEL: &str = "app.kubernetes.io/instance";
-const CONTAINER_LABEL: &str = "stokehold/container";
-const COMPONENT_LABEL: &str = "app.kubernetes.io/component";
-const PLACEHOLDER: &str = "placeholder";
+/// Kubernetes' default time from SIGTERM to SIGKILL. A driver has it on top of `drainTimeout`.
+const GRACE_SECONDS: i64 = 30;
 
 #[derive(Clone)]
 pub struct PodBuilder {
@@ -28,75 +33,121 @@ pub struct PodBuilder {
 impl PodBuilder {
     /// Selects every application's pod of this release.
     pub fn selector(&self) -> String {
-        format!("{INSTANCE_LABEL}={},{CONTAINER_LABEL}", self.settings.release)
+        format!("{INSTANCE}={},{CONTAINER}", self.settings.release)
     }
 
     pub fn placeholder_selector(&self) -> String {
-        format!("{INSTANCE_LABEL}={},{COMPONENT_LABEL}={PLACEHOLDER}", self.settings.release)
+        format!("{INSTANCE}={},{COMPONENT}={PLACEHOLDER}", self.settings.release)
+    }
+
+    /// The `resources` that the chart's values give every program's container.
+    pub fn own_resources(&self) -> Option<&ResourceRequirements> {
+        self.settings.pod_spec.containers.iter().find(|container| container.name == MAIN)?.resources.as_ref()
     }
 
     /// A pod with the size and the constraints of the real one, and nothing else of it.
-    pub fn placeholder(&self, Placeholder { app, number, role, size, submission }: &Placeholder) -> Pod {
-        let (settings, placing) = (&self.settings, submission.spec.of(*role));
-        let mut selector = placing.node_selector.clone();
-        selector.extend(
-            submission.platform.iter().map(|own| ("kubernetes.io/arch".into(), architecture(&own.arch).into())),
-        );
-        let mut main = self.container(MAIN, size);
+    pub fn placeholder(
+        &self,
+        Placeholder { app, number, role, size, submission }: &Placeholder,
+        demands: &Demands,
+    ) -> Pod {
+        let settings = &self.settings;
+        let mut main = self.container(MAIN, size, demands);
         main["command"] = json!(["stoke", "idle"]);
         let own = json!({
             "serviceAccountName": settings.account("application"),
             "automountServiceAccountToken": false,
             "priorityClassName": settings.placeholders.as_ref().map(|own| &own.priority_class_name),
             "terminationGracePeriodSeconds": 0,
-            "nodeSelector": selector,
-            "tolerations": placing.tolerations,
+            "nodeSelector": selector_with_platform(submission, *role),
+            "tolerations": submission.spec.of(*role).tolerations,
             "containers": [main],
         });
-        let labels = json!({
-            "app.kubernetes.io/name": "stokehold",
-            INSTANCE_LABEL: settings.release,
-            COMPONENT_LABEL: PLACEHOLDER,
-            "stokehold/application": app,
-        });
-        let name = format!("{}-{app}-awaits-{role}-{number}", settings.release);
-        let metadata = json!({"name": name, "labels": labels, "ownerReferences": [self.owner]});
-        let metadata = serde_json::from_value(metadata).expect("it has the shape of metadata");
+        let metadata = self.metadata(format!("{}-{app}-awaits-{role}-{number}", settings.release), PLACEHOLDER, *app);
         Pod { metadata, spec: Some(self.on_base(own)), status: None }
+    }
+
+    /// The pod of a small executor with an empty spec, to be tried out and never run.
+    pub fn sample(&self, demands: &Demands) -> Pod {
+        let id = ContainerId { app: AppId(0), attempt: 1, index: 0 };
+        let (node, size) =
+            ("sample".parse().expect("it is a valid name"), Resources::new(Cpu(1), Memory::mebibytes(4)));
+        let container = Container::new(id, node, size, Some(ExecutorGroup::default()), Time(0));
+        let (spec, platform, owner, idempotency_key, external) = Default::default();
+        self.build(&Submission { spec, platform, owner, idempotency_key, external }, &container, demands)
+    }
+
+    fn metadata(&self, name: String, component: &str, app: AppId) -> ObjectMeta {
+        let mut labels = self.settings.pod_labels.clone();
+        let (release, app) = (self.settings.release.as_str(), app.to_string());
+        let own = [
+            ("app.kubernetes.io/name", "stokehold"),
+            (INSTANCE, release),
+            (COMPONENT, component),
+            ("stokehold/application", &app),
+        ];
+        labels.extend(own.map(|(name, value)| (name.to_owned(), value.to_owned())));
+        let owner_references = Some(vec![self.owner.clone()]);
+        ObjectMeta { name: Some(name), labels: Some(labels), owner_references, ..ObjectMeta::default() }
     }
 
     /// The container that a pod was made for, unless a manager with another store made it and ids only coincide.
     pub fn container_of(&self, pod: &Pod) -> Option<ContainerId> {
-        let id = pod.labels().get(CONTAINER_LABEL)?.parse().ok()?;
+        let id = pod.labels().get(CONTAINER)?.parse().ok()?;
         let main = pod.spec.as_ref()?.containers.iter().find(|container| container.name == MAIN)?;
         let token = main.env.as_ref()?.iter().find(|variable| variable.name == BOOTSTRAP_TOKEN)?.value.as_ref()?;
         (*token == self.tokens.bootstrap(id) && pod.name_any() == self.settings.pod_name(id)).then_some(id)
     }
 
-    pub fn build(&self, spec: &Spec, container: &Container) -> Pod {
-        let (id, role) = (container.id, container.role());
-        let (mut labels, mut annotations) = (spec.of(role).labels.clone(), spec.of(role).annotations.clone());
-        let own_labels = [
-            ("app.kubernetes.io/name", "stokehold".to_owned()),
-            (INSTANCE_LABEL, self.settings.release.clone()),
-            (COMPONENT_LABEL, role.to_string()),
-            ("stokehold/application", id.app.to_string()),
-            (CONTAINER_LABEL, id.to_string()),
-        ];
-        labels.extend(own_labels.map(|(name, value)| (name.to_owned(), value)));
+    pub fn build(&self, submission: &Submission, container: &Container, demands: &Demands) -> Pod {
+        let (id, role, stated) = (container.id, container.role(), submission.spec.of(container.role()));
+        let mut metadata = self.metadata(self.settings.pod_name(id), role.as_str(), id.app);
+        // A spec cannot hold the labels by which the manager knows its pods.
+        metadata
+            .labels
+            .get_or_insert_default()
+            .extend(stated.labels.clone().into_iter().chain([(CONTAINER.into(), id.to_string())]));
+        let mut annotations = BTreeMap::from([("kubectl.kubernetes.io/default-container".to_owned(), MAIN.to_owned())]);
+        let mut own = self.pod_spec(&submission.spec, container, demands);
         if role == Role::Driver {
             // An executor can be replaced; a driver's work cannot.
-            annotations.entry("cluster-autoscaler.kubernetes.io/safe-to-evict".into()).or_insert("false".into());
-            annotations.entry("karpenter.sh/do-not-disrupt".into()).or_insert("true".into());
+            annotations.insert("cluster-autoscaler.kubernetes.io/safe-to-evict".into(), "false".into());
+            annotations.insert("karpenter.sh/do-not-disrupt".into(), "true".into());
+            let to_stop = self.settings.pod_spec.termination_grace_period_seconds.unwrap_or(GRACE_SECONDS);
+            own["terminationGracePeriodSeconds"] = (self.settings.drain_timeout.0.as_secs() as i64 + to_stop).into();
         }
-        let metadata = ObjectMeta {
-            name: Some(self.settings.pod_name(id)),
-            labels: Some(labels),
-            annotations: Some(annotations),
-            owner_references: Some(vec![self.owner.clone()]),
-            ..ObjectMeta::default()
+        annotations.extend(stated.annotations.clone());
+        annotations.insert(BOOKED.into(), json!(container.resources).to_string());
+        if container.leeway != Leeway::None || self.settings.namespace_only {
+            annotations.insert(UNPINNED.into(), "true".into());
+            own["nodeSelector"] = json!(selector_with_platform(submission, role));
+        }
+        own["affinity"] = json!({"nodeAffinity": self.node_affinity(container)});
+        metadata.annotations = Some(annotations);
+        Pod { metadata, spec: Some(self.on_base(own)), status: None }
+    }
+
+    /// Affinity rather than `nodeName`, so that kube-scheduler checks the fit and binds the claims.
+    fn node_affinity(&self, container: &Container) -> Value {
+        // A rule on a field takes one value. A term's rules must all hold, and one of the terms must.
+        let rule =
+            |operator: &str, node: &NodeName| json!({"key": "metadata.name", "operator": operator, "values": [node]});
+        let only = |node: &NodeName| json!({"matchFields": [rule("In", node)]});
+        let terms: Vec<_> = match &container.leeway {
+            Leeway::OneOf(nodes) => nodes.iter().map(only).collect(),
+            _ if self.settings.namespace_only => return Value::Null,
+            Leeway::None => vec![only(&container.node)],
+            Leeway::AnyBut(nodes) if nodes.is_empty() => Vec::new(),
+            Leeway::AnyBut(nodes) => {
+                vec![json!({"matchFields": Vec::from_iter(nodes.iter().map(|node| rule("NotIn", node)))})]
+            }
         };
-        Pod { metadata, spec: Some(self.on_base(self.pod_spec(spec, container))), status: None }
+        let preferred = matches!(container.leeway, Leeway::AnyBut(_))
+            .then(|| [json!({"weight": 100, "preference": only(&container.node)})]);
+        json!({
+            "requiredDuringSchedulingIgnoredDuringExecution": (!terms.is_empty()).then(|| json!({"nodeSelectorTerms": terms})),
+            "preferredDuringSchedulingIgnoredDuringExecution": preferred,
+        })
     }
 
     fn on_base(&self, own: Value) -> PodSpec {
@@ -105,27 +156,21 @@ impl PodBuilder {
         pod_spec
     }
 
-    fn container(&self, name: &str, size: &Resources) -> Value {
-        let mut limits = json!({"memory": size.memory.0.to_string()});
-        for (name, count) in &size.extended {
-            limits[name] = count.to_string().into();
-        }
-        let mut requests = limits.clone();
-        requests["cpu"] = size.cpu.to_string().into();
+    fn container(&self, name: &str, size: &Resources, demands: &Demands) -> Value {
         json!({
             "name": name,
             "image": self.settings.image,
             "imagePullPolicy": self.settings.image_pull_policy,
-            "resources": {"requests": requests, "limits": limits},
+            "resources": demands.resources(size),
             "securityContext": {"allowPrivilegeEscalation": false, "capabilities": {"drop": ["ALL"]}},
             "terminationMessagePolicy": "FallbackToLogsOnError",
         })
     }
 
-    fn pod_spec(&self, spec: &Spec, container: &Container) -> Value {
+    fn pod_spec(&self, spec: &Spec, container: &Container, demands: &Demands) -> Value {
         let (settings, placing) = (&self.settings, spec.of(container.role()));
         let own_mount = json!({"name": "stokehold", "mountPath": POD_FOLDER});
-        let base = |name: &str| self.container(name, &container.resources);
+        let base = |name: &str| self.container(name, &container.program_size(), demands);
         let (mut main, mut init, mut stoke) = (base(MAIN), Vec::new(), "stoke".to_owned());
         if let Some(image) = spec.image.as_ref().filter(|image| **image != settings.image) {
             stoke = format!("{POD_FOLDER}/stoke");
@@ -135,22 +180,39 @@ impl PodBuilder {
             init[0]["volumeMounts"] = json!([own_mount]);
         }
         main["command"] = json!([stoke, "supervise", container.id]);
-        main["args"] = json!(["--url", settings.url, "--folder", POD_FOLDER, "--pod-ip", "$(STOKE_HOST)"]);
+        main["args"] = json!([
+            "--url",
+            settings.url,
+            "--folder",
+            POD_FOLDER,
+            "--pod-ip",
+            "$(STOKE_HOST)",
+            "--pod-node",
+            "$(STOKE_NODE)",
+            "--drain-timeout",
+            settings.drain_timeout,
+        ]);
         let (mut env, env_from) = secret_env(spec);
         env.push(json!({"name": "STOKE_HOST", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}));
+        env.push(json!({"name": "STOKE_NODE", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}));
         env.push(json!({"name": BOOTSTRAP_TOKEN, "value": self.tokens.bootstrap(container.id)}));
         let (mut volumes, mut mounts): (Vec<_>, Vec<_>) = spec.volumes.iter().enumerate().map(volume).unzip();
         volumes.push(json!({"name": "stokehold", "emptyDir": {}}));
         mounts.push(own_mount.clone());
+        if let Some(secret) = &settings.tls_secret {
+            let (folder, items) = (format!("{POD_FOLDER}/ca"), json!([{"key": "ca.crt", "path": "ca.crt"}]));
+            volumes.push(json!({"name": "stokehold-ca", "secret": {"secretName": secret, "items": items}}));
+            mounts.push(json!({"name": "stokehold-ca", "mountPath": folder, "readOnly": true}));
+            // It takes the place of the image's roots, so their usual folders follow.
+            env.push(json!({"name": "SSL_CERT_DIR", "value": format!("{folder}:/etc/ssl/certs:/etc/pki/tls/certs")}));
+            env.push(json!({"name": "STOKE_CA_FILE", "value": format!("{folder}/ca.crt")}));
+        }
         (main["env"], main["envFrom"], main["volumeMounts"]) = (env.into(), env_from.into(), mounts.into());
 
-        // Affinity rather than `nodeName`, so that kube-scheduler checks the fit and binds the claims.
-        let pin = json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [container.node]}]});
         json!({
             "restartPolicy": "Never",
             "serviceAccountName": spec.service_account.clone().unwrap_or_else(|| settings.account("application")),
             "automountServiceAccountToken": spec.mount_api_token.unwrap_or(false),
-            "affinity": {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [pin]}}},
             "nodeSelector": placing.node_selector,
             "tolerations": placing.tolerations,
             "initContainers": init,
@@ -160,13 +222,19 @@ impl PodBuilder {
     }
 }
 
-/// Kubernetes' name for a CPU architecture.
-fn architecture(name: &str) -> &str {
-    match name {
-        "x86_64" => "amd64",
-        "aarch64" => "arm64",
-        other => other,
+/// For a pod whose node the manager does not choose.
+fn selector_with_platform(submission: &Submission, role: Role) -> BTreeMap<String, String> {
+    let mut selector = submission.spec.of(role).node_selector.clone();
+    selector.insert("kubernetes.io/os".into(), "linux".into());
+    if let Some(platform) = &submission.platform {
+        let architecture = match platform.arch.as_str() {
+            "x86_64" => "amd64",
+            "aarch64" => "arm64",
+            other => other,
+        };
+        selector.insert("kubernetes.io/arch".into(), architecture.into());
     }
+    selector
 }
 
 /// Single variables, and whole Secrets.
@@ -195,19 +263,4 @@ fn volume((at, volume): (usize, &Volume)) -> (Value, Value) {
     });
     let Volume { mount_path, sub_path, read_only, .. } = volume;
     (source, json!({"name": name, "mountPath": mount_path, "subPath": sub_path, "readOnly": read_only}))
-}
-
-pub fn is_of_release(pod: &Pod, release: &str) -> bool {
-    pod.labels().contains_key(CONTAINER_LABEL) && pod.labels().get(INSTANCE_LABEL).is_some_and(|own| own == release)
-}
-
-pub fn is_placeholder_of(pod: &Pod, release: &str) -> bool {
-    let has = |label: &str, value: &str| pod.labels().get(label).is_some_and(|own| own == value);
-    has(INSTANCE_LABEL, release) && has(COMPONENT_LABEL, PLACEHOLDER)
-}
-
-/// What the state machine has booked for one of its pods.
-pub fn booking(pod: &PodSpec) -> Resources {
-    let main = pod.containers.iter().find(|container| container.name == MAIN);
-    main.and_then(|main| main.resources.as_ref()?.requests.as_ref()).map(requests::resources).unwrap_or_default()
 }

@@ -9,15 +9,17 @@ use k8s_openapi::api::core::v1::{Event, Pod};
 use kube::api::{DeleteParams, PostParams, Preconditions};
 use kube::runtime::watcher::Config;
 use kube::{Api, Client, ResourceExt};
-use stokehold_protocol::{Backoff, ContainerId, NoticeCause, Role};
+use stokehold_protocol::{Backoff, ContainerId, Role};
 use tokio::sync::{Semaphore, mpsc, watch};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::call;
 use super::diagnosis::{self, Diagnosis};
-use super::pod::PodBuilder;
+use super::limit_ranges::Demands;
+use super::pod::{MAIN, PodBuilder};
+use super::requests::{self, Side};
 use super::watch::{Change, changes, key};
-use crate::cluster::{Container, Hindrance, Outlook, Submission};
+use super::{call, marks};
+use crate::cluster::{Container, Submission};
 use crate::control::{Control, Stopped};
 
 const CALLS_AT_ONCE: usize = 32;
@@ -68,7 +70,11 @@ impl Reconciler {
         Self { client, builder, calls, wanted: HashMap::new() }
     }
 
-    pub async fn run(mut self, mut orders: mpsc::UnboundedReceiver<Order>) -> Result<(), Stopped> {
+    pub async fn run(
+        mut self,
+        mut orders: mpsc::UnboundedReceiver<Order>,
+        demands: impl Fn() -> Demands,
+    ) -> Result<(), Stopped> {
         let mut pods = changes(self.calls.pods.clone(), Config::default().labels(&self.builder.selector()));
         let of_pods = Config::default().fields("involvedObject.kind=Pod");
         let mut events = changes(Api::<Event>::default_namespaced(self.client.clone()), of_pods);
@@ -76,7 +82,7 @@ impl Reconciler {
             tokio::select! {
                 // Orders first: after a restart, a pod must not be taken for a stray before its order is read.
                 biased;
-                order = orders.recv() => self.obey(order.ok_or(Stopped)?),
+                order = orders.recv() => self.obey(order.ok_or(Stopped)?, &demands()),
                 Some(change) = pods.next() => self.pod_changed(change),
                 Some(change) = events.next() => if let Change::Exists(event) = change {
                     self.event_happened(&event);
@@ -85,14 +91,14 @@ impl Reconciler {
         }
     }
 
-    fn obey(&mut self, order: Order) {
+    fn obey(&mut self, order: Order, demands: &Demands) {
         match order {
             Order::Launch(submission, container) => {
                 let pod = if container.is_claimed() {
                     Existence::Adopted
                 } else {
                     let create =
-                        self.calls.clone().create(container.id, self.builder.build(&submission.spec, &container));
+                        self.calls.clone().create(container.id, self.builder.build(&submission, &container, demands));
                     Existence::Creating(AbortOnDropHandle::new(tokio::spawn(create)))
                 };
                 self.wanted.insert(container.id, Wanted { role: container.role(), pod });
@@ -110,6 +116,7 @@ impl Reconciler {
         match change {
             Change::Exists(pod) => match self.builder.container_of(&pod).filter(|id| self.wanted.contains_key(id)) {
                 Some(id) => {
+                    self.calls.report_facts(id, &pod);
                     let role = self.wanted[&id].role;
                     let diagnosis = diagnosis::of_pod(&pod, role);
                     let seen = Existence::Seen { key: key(&pod), diagnosed: diagnosis.is_some() };
@@ -142,6 +149,7 @@ impl Reconciler {
                     }
                 }
             }
+            Change::Forbidden => {}
         }
     }
 
@@ -171,12 +179,23 @@ impl Calls {
         self.control.tell(move |state| match diagnosis {
             None => state.cluster.hinder(id, None, state.now),
             Some(Diagnosis::Hindered(hindrance)) => state.cluster.hinder(id, Some(hindrance), state.now),
-            Some(Diagnosis::Leaving(message)) => {
-                state.cluster.give_notice(id, NoticeCause::Evicted, &message, state.now);
-                state.cluster.hinder(id, Some(Hindrance { outlook: Outlook::Misplaced, message }), state.now);
-            }
+            Some(Diagnosis::VolumeElsewhere(message)) => state.cluster.volume_is_elsewhere(id, message, state.now),
+            Some(Diagnosis::Leaving(cause, why)) => state.cluster.evict(id, cause, &why, state.now),
             Some(Diagnosis::Ended(exit, death)) => state.cluster.end_container(id, exit, death, state.now),
         });
+    }
+
+    /// Tells what Kubernetes has decided about a pod, if that may differ from the books.
+    fn report_facts(&self, id: ContainerId, pod: &Pod) {
+        let Some(spec) = &pod.spec else { return };
+        let node = spec.node_name.as_ref().filter(|_| !marks::is_pinned(pod)).and_then(|name| name.parse().ok());
+        let extra = requests::resources(&requests::beside(spec, MAIN, Side::Requests));
+        if node.is_some() || !marks::booking(pod).holds(&(marks::main_size(pod) + &extra)) {
+            self.control.tell(move |state| {
+                node.iter().for_each(|node| state.cluster.bind(id, node));
+                state.cluster.observe_padding(id, extra);
+            });
+        }
     }
 
     async fn create(self: Arc<Self>, id: ContainerId, pod: Pod) {

@@ -1,8 +1,11 @@
 //! The `kubernetes` part of the manager's settings, which the chart writes.
 
+use std::collections::BTreeMap;
+use std::time::Duration;
+
 use k8s_openapi::api::core::v1::PodSpec;
 use serde::Deserialize;
-use stokehold_protocol::ContainerId;
+use stokehold_protocol::{Bound, ContainerId, Span};
 
 use crate::queues::QueueConfig;
 
@@ -17,12 +20,31 @@ pub struct Settings {
     pub image: String,
     pub image_pull_policy: String,
     pub token_secret: String,
+    /// Where the manager puts a token that can only read metrics.
+    pub metrics_secret: Option<String>,
+    /// The Secret with the manager's certificate, if it serves TLS. Pods get its `ca.crt`.
+    pub tls_secret: Option<String>,
     /// The claim that holds the data folder.
     pub data_claim: String,
     /// What every application's pod starts from.
     #[serde(default)]
     pub pod_spec: PodSpec,
+    #[serde(default)]
+    pub pod_labels: BTreeMap<String, String>,
     pub placeholders: Option<Placeholders>,
+    /// Whether the manager has rights only in its namespace. It then has no agents, and kube-scheduler places the pods.
+    #[serde(default)]
+    pub namespace_only: bool,
+    /// What the queues share then, if that is less than the namespace's quota.
+    #[serde(default)]
+    pub capacity: Bound,
+    /// How long a driver may go on once a drain has evicted its pod.
+    #[serde(default = "ten_minutes")]
+    pub drain_timeout: Span,
+}
+
+fn ten_minutes() -> Span {
+    Span(Duration::from_secs(600))
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -42,6 +64,13 @@ impl Settings {
         format!("{}-{component}", self.release)
     }
 
+    pub fn check(&self) -> anyhow::Result<()> {
+        crate::queues::check_bound("capacity", &self.capacity)?;
+        anyhow::ensure!(self.namespace_only || self.capacity.is_empty(), "capacity: is only for namespaceOnly");
+        anyhow::ensure!(self.drain_timeout.0.as_secs() <= 30 * 86_400, "drainTimeout: must be at most 30d");
+        Ok(())
+    }
+
     /// Refuses a queue that would let its applications become the manager.
     pub fn check_queue(&self, name: &str, queue: &QueueConfig) -> anyhow::Result<()> {
         let own = [
@@ -50,7 +79,9 @@ impl Settings {
             ("serviceAccounts", &queue.service_accounts, self.account("manager")),
             ("serviceAccounts", &queue.service_accounts, self.account("agent")),
         ];
-        for (field, allowed, own) in own {
+        let secrets = self.metrics_secret.iter().chain(&self.tls_secret);
+        for (field, allowed, own) in own.into_iter().chain(secrets.map(|own| ("secrets", &queue.secrets, own.clone())))
+        {
             anyhow::ensure!(!allowed.contains(&own), "queue {name}: {field}: {own:?} is Stokehold's own");
         }
         Ok(())

@@ -8,13 +8,11 @@ use kube::runtime::watcher::Config;
 use kube::{Api, Client, ResourceExt};
 use stokehold_protocol::{NodeName, Resources, TaintEffect};
 
-use super::watch::{Change, changes, key};
-use super::{pod, requests};
+use super::marks;
+use super::requests::{self, Side};
+use super::watch::{BATCH, Change, changes, key};
 use crate::cluster::{Taint, Tenancy};
 use crate::control::{Control, Stopped};
-
-/// The most changes that go into one event for the state machine.
-const BATCH: usize = 1000;
 
 /// Keeps the state machine told, from the moment when both nodes and pods have been listed.
 pub async fn follow(client: Client, release: String, control: Control) -> Result<(), Stopped> {
@@ -84,6 +82,7 @@ impl Tenants {
                 self.nodes.retain(|_, (key, _)| keys.contains(key));
                 self.nodes_listed = true;
             }
+            Change::Forbidden => return,
         }
         self.nodes_removed = true;
     }
@@ -92,6 +91,7 @@ impl Tenants {
         let (pod, exists) = match change {
             Change::Exists(pod) => (pod, true),
             Change::Deleted(pod) => (pod, false),
+            Change::Forbidden => return,
             Change::Listed(keys) => {
                 self.pods.values_mut().for_each(|pods| pods.retain(|key, _| keys.contains(key)));
                 self.changed.extend(self.nodes.keys().cloned());
@@ -102,13 +102,14 @@ impl Tenants {
         let Some(spec) = &pod.spec else { return };
         let Some(node) = spec.node_name.as_ref().and_then(|name| name.parse::<NodeName>().ok()) else { return };
         let is_here = pod.namespace().as_ref() == Some(&self.namespace);
-        if is_here && pod::is_placeholder_of(&pod, &self.release) {
+        if is_here && marks::is_component_of(&pod, marks::PLACEHOLDER, &self.release) {
             return;
         }
-        let is_own = is_here && pod::is_of_release(&pod, &self.release);
-        // Admission can add to our own pods: a sidecar, or a runtime's overhead.
-        let booked = if is_own { pod::booking(spec) } else { Resources::default() };
-        let share = Share { size: requests::of_pod(spec) - booked, slots: (!is_own).into() };
+        let is_own = is_here && marks::is_container_of(&pod, &self.release);
+        // Admission can add more to our own pods than was foreseen.
+        let booked = if is_own { marks::booking(&pod) } else { Resources::default() };
+        let size = requests::resources(&requests::of_pod(spec, Side::Requests)) - booked;
+        let share = Share { size, slots: (!is_own).into() };
         let share = Some(share).filter(|share| exists && (share.slots > 0 || share.size != Resources::default()));
         let pods = self.pods.entry(node.clone()).or_default();
         let before = match share.clone() {
@@ -141,7 +142,7 @@ impl Tenants {
 
 fn describe(node: Node) -> Tenancy {
     let (spec, status) = (node.spec.unwrap_or_default(), node.status.unwrap_or_default());
-    let allocatable = status.allocatable.unwrap_or_default();
+    let allocatable = requests::amounts(status.allocatable.as_ref());
     let taints = spec.taints.into_iter().flatten().filter_map(|taint| {
         let effect = match taint.effect.as_str() {
             "NoSchedule" => TaintEffect::NoSchedule,
@@ -153,7 +154,7 @@ fn describe(node: Node) -> Tenancy {
     Tenancy {
         allocatable: requests::resources(&allocatable),
         others: Resources::default(),
-        pod_slots: requests::amount(&allocatable, "pods", 1.0).unwrap_or(0) as u32,
+        pod_slots: allocatable.get("pods").map_or(0, |pods| *pods as u32),
         ready: status.conditions.iter().flatten().any(|c| c.type_ == "Ready" && c.status == "True"),
         cordoned: spec.unschedulable == Some(true),
         labels: node.metadata.labels.unwrap_or_default(),

@@ -2,13 +2,22 @@
 
 use std::collections::HashSet;
 use std::fmt::Debug;
+use std::time::Duration;
 
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, stream};
 use kube::runtime::WatchStreamExt;
-use kube::runtime::watcher::{Config, Event, watcher};
+use kube::runtime::watcher::{Config, Error, Event, watcher};
 use kube::{Api, Resource, ResourceExt};
 use serde::de::DeserializeOwned;
+use stokehold_protocol::root_cause;
+
+/// The most changes that go into one event for the state machine.
+pub const BATCH: usize = 1000;
+/// The API server ends each watch after this many seconds, and it is resumed where it stopped.
+const WATCH_SECONDS: u32 = 15;
+/// So a connection that is silent for longer than that has been dropped.
+pub const SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 3);
 
 pub enum Change<K> {
     Exists(K),
@@ -17,6 +26,8 @@ pub enum Change<K> {
     /// A listing is complete, and these are the [`key`]s of all that exists. Deletions in a gap of the watch are never
     /// replayed, so this is the only news of them.
     Listed(HashSet<String>),
+    /// The manager may not list or watch them. It keeps trying.
+    Forbidden,
 }
 
 pub fn key(object: &impl Resource) -> String {
@@ -29,22 +40,27 @@ where
     K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
 {
     let mut listed = HashSet::new();
-    let translate = move |event| match event {
-        Ok(Event::Apply(object)) => Some(Change::Exists(object)),
-        Ok(Event::Delete(object)) => Some(Change::Deleted(object)),
-        Ok(Event::Init) => {
-            listed.clear();
-            None
-        }
-        Ok(Event::InitApply(object)) => {
-            listed.insert(key(&object));
-            Some(Change::Exists(object))
-        }
-        Ok(Event::InitDone) => Some(Change::Listed(std::mem::take(&mut listed))),
-        Err(error) => {
-            tracing::warn!("cannot watch {}, still trying: {error}", K::plural(&()));
-            None
-        }
-    };
-    watcher(api, config).default_backoff().map(translate).flat_map(stream::iter).boxed()
+    let translate =
+        move |event| match event {
+            Ok(Event::Apply(object)) => Some(Change::Exists(object)),
+            Ok(Event::Delete(object)) => Some(Change::Deleted(object)),
+            Ok(Event::Init) => {
+                listed.clear();
+                None
+            }
+            Ok(Event::InitApply(object)) => {
+                listed.insert(key(&object));
+                Some(Change::Exists(object))
+            }
+            Ok(Event::InitDone) => Some(Change::Listed(std::mem::take(&mut listed))),
+            // `rights` names that once.
+            Err(
+                Error::InitialListFailed(kube::Error::Api(status)) | Error::WatchStartFailed(kube::Error::Api(status)),
+            ) if status.is_forbidden() => Some(Change::Forbidden),
+            Err(error) => {
+                tracing::warn!("cannot watch {}, still trying: {error}: {}", K::plural(&()), root_cause(&error));
+                None
+            }
+        };
+    watcher(api, config.timeout(WATCH_SECONDS)).default_backoff().map(translate).flat_map(stream::iter).boxed()
 }

@@ -11,7 +11,7 @@ pub const MIGRATIONS: &[&str] = &[include_str!("0001_initial.sql")];
 
 /// Opens a store and brings it up to date, having copied it first. One from a later version is refused untouched.
 pub fn open(path: &Path, migrations: &[&str]) -> Result<Connection, StoreError> {
-    let mut connection = Connection::open(path)?;
+    let mut connection = crate::sqlite::open(path)?;
     let found = connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? as usize;
     if found > migrations.len() {
         return Err(StoreError::Newer { found, known: migrations.len() });

@@ -12,6 +12,7 @@ use serde_json::to_string as json;
 use stokehold_protocol::{AppId, Token, random_token};
 
 use crate::cluster::{App, Cluster, Effects, Snapshot, Time};
+use crate::sqlite;
 pub use search::Filter;
 
 /// Its name in the data folder.
@@ -41,10 +42,10 @@ impl Store {
 
     /// Copies a store that is in use. Containers of the original mean nothing to the copy, so it gets another key.
     pub fn back_up(from: &Path, to: &Path) -> Result<(), StoreError> {
-        copy(&Connection::open(from)?, to)?;
+        copy(&sqlite::open(from)?, to)?;
         let mark =
             "DELETE FROM settings WHERE name = 'signing_key'; INSERT OR REPLACE INTO settings VALUES ('backup', '')";
-        Ok(Connection::open(to)?.execute_batch(mark)?)
+        Ok(sqlite::open(to)?.execute_batch(mark)?)
     }
 
     /// Whether this is a backup that no manager has taken into use.

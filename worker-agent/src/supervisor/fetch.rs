@@ -18,13 +18,14 @@ const TRIES: u32 = 60;
 pub async fn files(claimant: &Claimant, spec: &LaunchSpec, cache: Option<&Path>, folder: &Path) -> anyhow::Result<()> {
     tokio::fs::create_dir_all(folder).await.with_context(|| folder.display().to_string())?;
     let mut agent = Client::new(&spec.agent_url, &spec.token)?;
+    let source = if agent.url() == claimant.bootstrap.url() { "the manager" } else { "the node's agent" };
     for (name, id) in &spec.files {
         let (mut backoff, mut tries) = (Backoff::default(), 0);
         let is_run = spec.jvm.is_none() && spec.command.first().is_some_and(|word| word.as_bytes() == name.as_bytes());
         while let Err(error) = download(&agent, *id, cache.filter(|_| is_run), &folder.join(name)).await {
             tries += 1;
             if tries == TRIES || !error.downcast_ref().is_some_and(ClientError::is_transient) {
-                return Err(error.context(format!("cannot fetch {name:?} from the node's agent")));
+                return Err(error.context(format!("cannot fetch {name:?} from {source}")));
             }
             backoff.pause().await;
             // An agent that restarted listens somewhere else.

@@ -3,12 +3,14 @@
 //! It needs only the manager, and waits for one that is away. Its agent matters only until the files are fetched.
 
 pub mod download;
+mod eviction;
 mod fetch;
 mod memory;
 mod output;
 mod program;
 mod runtime;
 
+use std::cell::Cell;
 use std::fs::File;
 use std::io::Write;
 use std::net::IpAddr;
@@ -18,10 +20,11 @@ use std::time::Duration;
 
 use anyhow::Context;
 use stokehold_protocol::{
-    BOOTSTRAP_TOKEN, Backoff, Claim, Client, ClientError, ContainerId, Exit, ExitCause, Heartbeat, LaunchSpec, Role,
-    random_token,
+    BOOTSTRAP_TOKEN, Backoff, Claim, Client, ClientError, ContainerId, Exit, ExitCause, Heartbeat, LaunchSpec,
+    NodeName, Span, random_token,
 };
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use memory::PeakMemory;
@@ -31,8 +34,8 @@ use runtime::Site;
 
 use crate::{lifeline_closed, process_tree};
 
-/// How long an evicted executor goes on if the manager says nothing. Pods have 30 s by default.
-const EVICTION_PATIENCE: Duration = Duration::from_secs(20);
+/// How long a pod that is being removed waits for a manager that is away, once its program has been stopped.
+const PARTING: Duration = Duration::from_secs(20);
 const EXIT_FILE: &str = "exit.json";
 
 #[derive(Debug, clap::Args)]
@@ -63,6 +66,12 @@ pub struct Options {
     /// The address of the pod that this is the first process of
     #[arg(long)]
     pod_ip: Option<IpAddr>,
+    /// That pod's node
+    #[arg(long)]
+    pod_node: Option<NodeName>,
+    /// How long a driver may go on once a drain has evicted that pod
+    #[arg(long, default_value = "0")]
+    drain_timeout: Span,
 }
 
 impl Options {
@@ -123,8 +132,8 @@ impl Claimant {
 async fn supervise(options: &Options) -> anyhow::Result<()> {
     let id = options.id;
     let token = std::env::var(BOOTSTRAP_TOKEN).context(BOOTSTRAP_TOKEN)?;
-    let claimant =
-        Claimant { bootstrap: Client::new(&options.url, &token)?, id, claim: Claim { nonce: random_token() } };
+    let claim = Claim { nonce: random_token(), node: options.pod_node.clone() };
+    let claimant = Claimant { bootstrap: Client::new(&options.url, &token)?, id, claim };
     // The first process of a pod gets only the signals that it handles.
     let mut terminate = signal(SignalKind::terminate())?;
     let spec = tokio::select! {
@@ -138,32 +147,25 @@ async fn supervise(options: &Options) -> anyhow::Result<()> {
         pid: OnceLock::new(),
         peak_memory: PeakMemory::default(),
         stop: CancellationToken::new(),
+        has_finished: Cell::new(false),
+        evicted: watch::Sender::new(false),
     };
 
     let work = async {
         let mut execution = std::pin::pin!(supervisor.execute(&claimant));
         let exit = tokio::select! {
             exit = &mut execution => exit?,
-            _ = terminate.recv() => if options.pod_ip.is_none() && noted_exit(&options.folder).is_some() {
-                execution.await?
-            } else {
-                if options.pod_ip.is_some() && supervisor.spec.role == Role::Executor {
-                    // The manager gives its driver notice, and says when to stop.
-                    let stop = supervisor.stop.clone();
-                    tokio::spawn(async move {
-                        tokio::time::sleep(EVICTION_PATIENCE).await;
-                        stop.cancel();
-                    });
-                } else {
-                    supervisor.stop.cancel();
+            _ = terminate.recv() => match tokio::select! {
+                exit = execution => Some(exit?),
+                () = supervisor.terminate() => None,
+            } {
+                Some(exit) if supervisor.has_finished.get() => exit,
+                Some(exit) if options.pod_ip.is_none() => {
+                    let message = "was terminated from outside: its supervisor got SIGTERM".to_owned();
+                    Exit { cause: ExitCause::Lost, message, ..exit }
                 }
-                let message = "was terminated from outside: its supervisor got SIGTERM".to_owned();
-                let exit = Exit { cause: ExitCause::Lost, message, ..execution.await? };
-                if options.pod_ip.is_some() {
-                    // Only Kubernetes knows why, and the manager hears that when the pod has ended.
-                    return Ok(());
-                }
-                exit
+                // Only Kubernetes knows why, and the manager hears that when the pod has ended.
+                _ => return Ok(()),
             }
         };
         Backoff::until_answered(|| supervisor.manager.report_exit(id, &exit)).await
@@ -186,9 +188,29 @@ struct Supervisor<'a> {
     pid: OnceLock<u32>,
     peak_memory: PeakMemory,
     stop: CancellationToken,
+    /// Whether the program has ended by itself.
+    has_finished: Cell<bool>,
+    evicted: watch::Sender<bool>,
 }
 
 impl Supervisor<'_> {
+    /// What follows SIGTERM: stops the program in due time, unless it has ended by then. It returns only in a pod that
+    /// has waited long enough for the manager.
+    async fn terminate(&self) {
+        let in_pod = self.options.pod_ip.is_some();
+        if in_pod {
+            let patience = eviction::patience(self.spec.role, self.options.drain_timeout.0, self.evicted.subscribe());
+            self.stop.run_until_cancelled(patience).await;
+        }
+        if !self.has_finished.get() {
+            self.stop.cancel();
+        }
+        if in_pod && self.stop.is_cancelled() {
+            return tokio::time::sleep(self.spec.grace.0 + PARTING).await;
+        }
+        std::future::pending().await
+    }
+
     /// Beats until the manager refuses, and passes on its order to stop.
     async fn heartbeat(&self) -> ClientError {
         loop {
@@ -205,7 +227,9 @@ impl Supervisor<'_> {
             wait,
             peak_memory: self.peak_memory.measure(),
         };
-        if Backoff::until_answered(|| self.manager.heartbeat(self.options.id, &heartbeat)).await?.stop {
+        let told = Backoff::until_answered(|| self.manager.heartbeat(self.options.id, &heartbeat)).await?;
+        self.evicted.send_replace(told.evicted);
+        if told.stop {
             self.stop.cancel();
         }
         Ok(())
@@ -224,8 +248,9 @@ impl Supervisor<'_> {
         let gone = CancellationToken::new();
         let end = async {
             let exit = program.wait(&self.stop).await;
-            if !self.stop.is_cancelled() {
-                // With a full disk, the report to the manager has to do.
+            self.has_finished.set(!self.stop.is_cancelled());
+            if self.has_finished.get() && self.options.pod_ip.is_none() {
+                // For the agent. With a full disk, the report to the manager has to do.
                 drop(note_exit(&self.options.folder, &exit));
             }
             gone.cancel();

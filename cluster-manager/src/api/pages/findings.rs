@@ -44,7 +44,7 @@ impl Evidence {
 pub fn findings(app: &Application, history: &History, evidence: &Evidence) -> Vec<Finding> {
     let (totals, waiting) = (&history.totals, waiting(app, history.attempt, evidence));
     let of_time = [waiting, straggler(evidence), skew(&evidence.longest_stages), spill(totals)];
-    let of_trouble = [memory(app), losses(app), retries(totals), tiny_tasks(totals)];
+    let of_trouble = [memory(app), losses(app), preemptions(app), retries(totals), tiny_tasks(totals)];
     of_time.into_iter().chain(of_trouble).flatten().collect()
 }
 
@@ -100,12 +100,20 @@ fn memory(app: &Application) -> Option<Finding> {
 }
 
 fn losses(app: &Application) -> Option<Finding> {
-    let taken = |cause| matches!(cause, ExitCause::Lost | ExitCause::NodeFailed | ExitCause::Preempted);
-    let mut lost = app.containers.iter().filter(|container| container.cause.is_some_and(taken));
+    ended_early(app, "Losses", &[ExitCause::Lost, ExitCause::NodeFailed])
+}
+
+fn preemptions(app: &Application) -> Option<Finding> {
+    ended_early(app, "Preemption", &[ExitCause::Preempted])
+}
+
+fn ended_early(app: &Application, title: &'static str, causes: &[ExitCause]) -> Option<Finding> {
+    let mut lost =
+        app.containers.iter().filter(|container| container.cause.is_some_and(|cause| causes.contains(&cause)));
     let first = lost.next()?;
     let more = Some(lost.count()).filter(|more| *more > 0).map(|more| format!(", and {more} more ended early"));
     let detail = format!("{} {}{}.", first.id, first.reason.as_deref().unwrap_or_default(), more.unwrap_or_default());
-    Some(Finding { title: "Losses", detail, link: "executors".into() })
+    Some(Finding { title, detail, link: "executors".into() })
 }
 
 fn retries(totals: &Totals) -> Option<Finding> {

@@ -59,7 +59,7 @@ pub async fn sign_in(
             let target = if HeaderValue::try_from(&target).is_ok() { &target } else { "./" };
             return Ok((cookie, Redirect::to(target)).into_response());
         }
-        Some((Some(_), _)) => "That token is for a node or a container. Use a user's or an admin's.",
+        Some((Some(_), _)) => "That token is for a node, a container or metrics. Use a user's or an admin's.",
         Some((None, _)) => "That token is not one that this manager accepts.",
         None => "That link has expired. Sign in with the token.",
     };

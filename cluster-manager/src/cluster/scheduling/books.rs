@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
-use stokehold_protocol::{AppId, ContainerId, ExecutorGroup, NodeName, Resources, Usage};
+use stokehold_protocol::{AppId, ContainerId, ExecutorGroup, NodeName, Resources, Role, Usage};
 
-use super::{Need, Seat};
+use super::{Load, Need, Seat};
 use crate::cluster::application::Rank;
 use crate::cluster::{Action, App, Cluster, Container, Node, Time, Timer};
 
@@ -13,24 +13,25 @@ use crate::cluster::{Action, App, Cluster, Container, Node, Time, Timer};
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Account {
     /// Live containers and reservations.
-    pub used: Resources,
+    pub used: Load,
     /// The part of that which has notice or is stopping.
-    pub leaving: Resources,
+    pub leaving: Load,
     /// Minimum executors that have no room.
-    pub owed: Resources,
+    pub owed: Load,
     /// Room that preemption is freeing for it.
-    pub promised: Resources,
+    pub promised: Load,
     pub queued: u32,
     pub running: u32,
 }
 
 impl Account {
     pub fn of(app: &App) -> Self {
-        let promised = app.seat.promise.iter().flat_map(|promise| &promise.slots).map(|(_, size)| size).sum();
+        let promised =
+            app.seat.promise.iter().flat_map(|promise| &promise.slots).map(|(_, size)| Load::one(size)).sum();
         Self {
             used: app.booked(),
             leaving: app.leaving().clone(),
-            owed: app.spec().executor_resources().times(app.shortfall() as u64),
+            owed: Load::of(&app.size(Role::Executor), app.shortfall() as u64),
             promised,
             queued: app.is_queued().into(),
             running: (!app.is_queued() && !app.state().is_final()).into(),
@@ -38,12 +39,12 @@ impl Account {
     }
 
     /// What it will hold once everything under way has happened.
-    pub fn outlook(&self) -> Resources {
+    pub fn outlook(&self) -> Load {
         &self.used + &self.promised - &self.leaving
     }
 
     pub fn replace(&mut self, old: &Self, new: &Self) {
-        let swap = |sum: &mut Resources, old: &Resources, new: &Resources| {
+        let swap = |sum: &mut Load, old: &Load, new: &Load| {
             if old != new {
                 *sum = std::mem::take(sum) - old + new;
             }
@@ -90,7 +91,7 @@ impl Cluster {
         for container in app.live() {
             self.enter_on_node(container);
         }
-        let (id, size) = (app.id, app.spec().executor_resources());
+        let (id, size) = (app.id, app.size(Role::Executor));
         for name in &app.record.reserved {
             self.rebook(name, |node| node.reserve(id, &size));
         }
@@ -120,11 +121,11 @@ impl Cluster {
         let old = std::mem::replace(&mut app.seat.posted, account);
         let (new, is_metered) = (&app.seat.posted, old.used != app.seat.posted.used);
         if is_metered {
-            app.record.meter.tick(&old.used, now);
+            app.record.meter.tick(&old.used.size, now);
         }
         self.queues.along_path(app.seat.queue, |id, queue| {
             if is_metered && queue.parent.is_some() {
-                queue.meter.tick(&queue.account.used, now);
+                queue.meter.tick(&queue.account.used.size, now);
                 self.effects.queues.insert(id);
             }
             queue.account.replace(&old, new);
@@ -194,6 +195,15 @@ impl Cluster {
         });
     }
 
+    /// Moves a live container's booking to another node.
+    pub(in crate::cluster) fn relocate(&mut self, id: ContainerId, to: &NodeName) {
+        let container = self.container_mut(id);
+        let from = std::mem::replace(&mut container.node, to.clone());
+        let container = container.clone();
+        self.rebook(&from, |node| node.leave(&container));
+        self.enter_on_node(&container);
+    }
+
     /// Gives a live container notice, stops it or ends it.
     pub(in crate::cluster) fn alter(&mut self, id: ContainerId, change: impl FnOnce(&mut Container)) {
         self.retally(id, change);
@@ -209,7 +219,10 @@ impl Cluster {
         group: Option<ExecutorGroup>,
         now: Time,
     ) {
-        let container = Container::new(self.apps[&app].next_container_id(), node, size, group, now);
+        let own = &self.apps[&app];
+        let (padding, leeway) = (&size - own.program_size(group.as_ref()), self.leeway(own));
+        let container =
+            Container { padding, leeway, ..Container::new(own.next_container_id(), node, size, group, now) };
         let id = container.id;
         self.enter_on_node(&container);
         self.app_mut(app).add(container);
@@ -219,7 +232,7 @@ impl Cluster {
     }
 
     pub(super) fn reserve(&mut self, id: AppId, name: NodeName) {
-        let size = self.apps[&id].spec().executor_resources();
+        let size = self.apps[&id].size(Role::Executor);
         self.rebook(&name, |node| node.reserve(id, &size));
         self.app_mut(id).record.reserved.push(name);
     }
@@ -229,7 +242,7 @@ impl Cluster {
         let app = self.app_mut(id);
         if let Some(at) = app.record.reserved.iter().rposition(|reserved| reserved == name) {
             app.record.reserved.remove(at);
-            let size = app.spec().executor_resources();
+            let size = app.size(Role::Executor);
             self.rebook(name, |node| node.unreserve(id, &size));
         }
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use stokehold_protocol::{AppId, Resources, Role};
 
-use super::{Lot, Need, Queue, total};
+use super::{Load, Lot, Need, Queue, total};
 use crate::cluster::{Action, Cluster, Submission};
 
 /// Stands for one container that its queue has room for and no node has.
@@ -23,17 +23,17 @@ impl Cluster {
         let mut placeholders = Vec::new();
         let waiting = self.agenda.unserved.iter().copied().chain(self.agenda.parked.iter().map(|rank| rank.1));
         // What the placeholders so far would add to each queue.
-        let mut added: Vec<(super::QueueId, Resources)> = Vec::new();
+        let mut added: Vec<(super::QueueId, Load)> = Vec::new();
         for app in waiting.filter_map(|id| self.apps.get(&id)).filter(|app| app.seat.promise.is_none()) {
             let (queue, lots, limit) = (app.seat.queue, app.lots(), self.rules.placeholders - placeholders.len());
             if limit == 0 {
                 break;
             }
-            let fits = |size: &Resources, added: &[(super::QueueId, Resources)]| {
+            let fits = |size: &Load, added: &[(super::QueueId, Load)]| {
                 let load = |capped: &Queue| {
                     let is_below = |id| self.queues.path(id).any(|id| self.queues[id].name == capped.name);
                     let added = added.iter().filter(|(id, _)| is_below(*id)).map(|(_, size)| size);
-                    added.sum::<Resources>() + size + &capped.account.used
+                    added.sum::<Load>() + size + &capped.account.used
                 };
                 self.queues.capped(queue, load).is_none()
             };
@@ -44,12 +44,14 @@ impl Cluster {
             }
             let each = lots.iter().rev().flat_map(|lot| std::iter::repeat_n(lot, lot.count as usize));
             for (number, Lot { role, size, .. }) in each.take(limit).enumerate() {
-                if !fits(size, &added) {
+                if !fits(&Load::one(size), &added) {
                     break;
                 }
-                added.push((queue, size.clone()));
+                added.push((queue, Load::one(size)));
                 let submission = app.submission.clone();
-                placeholders.push(Placeholder { app: app.id, number, role: *role, size: size.clone(), submission });
+                // Its pod gets the same sidecars as the real one.
+                let size = size - self.padding.extra(*role);
+                placeholders.push(Placeholder { app: app.id, number, role: *role, size, submission });
             }
         }
         if placeholders != self.agenda.placeholders {

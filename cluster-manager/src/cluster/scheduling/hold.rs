@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use stokehold_protocol::{AppId, NodeName, Resources};
 
-use super::{Lot, Need, Placement, QueueId, Room, total};
+use super::{Load, Lot, Need, Placement, QueueId, Room, total};
 use crate::cluster::{Cluster, Time};
 
 /// How many applications may hold nodes in one pass. The rest get their turn when these are served.
@@ -20,7 +20,7 @@ const MAX_WIDENING: u64 = 64;
 #[derive(Default)]
 pub struct Holds {
     on_nodes: Vec<(AppId, Vec<(NodeName, Resources)>)>,
-    on_queues: Vec<(AppId, QueueId, Resources)>,
+    on_queues: Vec<(AppId, QueueId, Load)>,
 }
 
 impl Holds {
@@ -52,7 +52,7 @@ impl Cluster {
         };
         if is_new {
             let path = self.queues.path(queue).filter(|on| capped.is_none_or(|top| self.queues.is_within(*on, top)));
-            for queue in path.filter(|on| !self.queues[*on].policy.cap.is_empty()).collect::<Vec<_>>() {
+            for queue in path.filter(|on| self.queues[*on].is_bounded()).collect::<Vec<_>>() {
                 self.queues[queue].held += &size;
                 holds.on_queues.push((id, queue, size.clone()));
             }

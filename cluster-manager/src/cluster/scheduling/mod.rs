@@ -9,11 +9,13 @@ mod books;
 mod demand;
 mod hold;
 mod index;
+mod load;
 mod pass;
 mod placement;
 mod pool;
 mod preemption;
 mod queue;
+mod quota;
 mod stall;
 mod victims;
 
@@ -25,10 +27,12 @@ use stokehold_protocol::{AppId, NodeName, Resources, Role};
 
 pub use books::{Account, Meter};
 pub use demand::Placeholder;
+pub use load::Load;
 pub use placement::Room;
 pub use pool::{Constraint, Listing, PoolId, Pools};
 pub use preemption::Promise;
 pub use queue::{Policy, Queue, QueueId, Queues};
+pub use quota::{Measure, Quota};
 
 use super::application::Rank;
 use super::{App, Time};
@@ -103,7 +107,7 @@ impl App {
 
     /// What its need comes to, executors first.
     pub fn lots(&self) -> Vec<Lot> {
-        let lot = |role, count| Lot { role, pool: self.pool(role), size: self.spec().resources_of(role), count };
+        let lot = |role, count| Lot { role, pool: self.pool(role), size: self.size(role), count };
         let mut lots = match self.need() {
             None => Vec::new(),
             Some(Need::Admission) => {
@@ -151,6 +155,6 @@ impl Seat {
     }
 }
 
-fn total(lots: &[Lot]) -> Resources {
-    lots.iter().map(|lot| lot.size.times(lot.count)).sum()
+fn total(lots: &[Lot]) -> Load {
+    lots.iter().map(|lot| Load::of(&lot.size, lot.count)).sum()
 }

@@ -4,12 +4,12 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::ops::Bound;
 
-use stokehold_protocol::{AppId, NodeName, QueueOrder, Resources, Role};
+use stokehold_protocol::{AppId, NodeName, QueueOrder, Role};
 
 use super::hold::Holds;
 use super::queue::{Fraction, Standing};
 use super::stall::Stuck;
-use super::{Lot, Need, Queue, QueueId, Room};
+use super::{Load, Lot, Need, Queue, QueueId, Room};
 use crate::cluster::application::{Phase, Rank};
 use crate::cluster::{Cluster, Milestone, Time, Timer};
 
@@ -83,9 +83,9 @@ impl Cluster {
         let mut nodes = Vec::new();
         for _ in 0..self.apps[&id].shortfall() {
             let app = &self.apps[&id];
-            let (size, pool) = (app.spec().executor_resources(), app.pool(Role::Executor));
+            let (size, pool) = (app.size(Role::Executor), app.pool(Role::Executor));
             let node = self.place(app, pool, &size, app.record.groups.first());
-            let Some(node) = node.filter(|_| self.under_cap(id, &size, Precedence::First)) else { break };
+            let Some(node) = node.filter(|_| self.under_cap(id, &Load::one(&size), Precedence::First)) else { break };
             self.reserve(id, node.clone());
             self.post(id, now);
             nodes.push(node);
@@ -93,7 +93,7 @@ impl Cluster {
         nodes
     }
 
-    pub(super) fn under_cap(&self, id: AppId, size: &Resources, precedence: Precedence) -> bool {
+    pub(super) fn under_cap(&self, id: AppId, size: &Load, precedence: Precedence) -> bool {
         let queue = self.apps[&id].seat.queue;
         let first = |queue: &Queue| size + &queue.account.used + &queue.account.promised;
         match precedence {
@@ -109,7 +109,7 @@ impl Cluster {
 
     /// Starts executors in the room that is kept for them, or in a better place for which it is traded.
     fn use_reservations(&mut self, id: AppId, now: Time) {
-        let (kept_size, kept_pool) = (self.apps[&id].spec().executor_resources(), self.apps[&id].pool(Role::Executor));
+        let (kept_size, kept_pool) = (self.apps[&id].size(Role::Executor), self.apps[&id].pool(Role::Executor));
         for at in (0..self.apps[&id].record.groups.len()).filter(|_| !self.is_backing_off(id)).collect::<Vec<_>>() {
             let (Lot { pool, size, count, .. }, group) =
                 (self.apps[&id].lot_of_group(at), self.apps[&id].record.groups[at].clone());
@@ -118,7 +118,8 @@ impl Cluster {
                 let Some(kept) = app.record.reserved.last().cloned() else { break };
                 let fits_there = pool == kept_pool && kept_size.holds(&size);
                 let stays = fits_there && group.preferred_nodes.is_empty() && !app.shuns(&kept, Some(&group));
-                if !fits_there && !self.under_cap(id, &(&size - &kept_size), Precedence::Ordinary) {
+                if !fits_there && !self.under_cap(id, &(Load::one(&size) - Load::one(&kept_size)), Precedence::Ordinary)
+                {
                     break;
                 }
                 self.rebook(&kept, |node| node.booked -= &kept_size);
@@ -148,13 +149,13 @@ impl Cluster {
     }
 
     fn standing(&self, id: QueueId) -> Standing {
-        self.queues[id].standing(&self.queues[id].account.outlook(), &self.pools.capacity)
+        self.queues[id].standing(&self.queues[id].account.outlook().size, &self.pools.capacity)
     }
 
     fn growth_turn(&self, id: AppId) -> Reverse<(Reverse<i32>, Fraction, AppId)> {
         let app = &self.apps[&id];
         let share = match self.queues[app.seat.queue].policy.order {
-            QueueOrder::Fair => app.seat.posted.outlook().dominant_share(&self.pools.capacity).into(),
+            QueueOrder::Fair => app.seat.posted.outlook().size.dominant_share(&self.pools.capacity).into(),
             QueueOrder::Fifo => Fraction::default(),
         };
         Reverse((app.rank().0, share, id))
@@ -186,7 +187,8 @@ impl Cluster {
 
     fn serve_admission(&mut self, queue: QueueId, rank: Rank, pass: &mut Pass) {
         let (id, turns) = (rank.1, &mut pass.turns[queue.0]);
-        if turns.blocked == LOOK_AHEAD || self.queues.at_running_limit(queue).is_some() {
+        let is_barred = self.missing_rights.as_ref().is_some_and(|missing| missing.are_vital);
+        if is_barred || turns.blocked == LOOK_AHEAD || self.queues.at_running_limit(queue).is_some() {
             turns.admission = None;
             return;
         }
@@ -209,14 +211,14 @@ impl Cluster {
     /// Starts the driver and reserves the minimum executors, if all of that fits.
     pub(super) fn admit(&mut self, id: AppId, precedence: Precedence, now: Time) -> bool {
         let app = &self.apps[&id];
-        let is_allowed = self.queues.at_running_limit(app.seat.queue).is_none()
-            && self.under_cap(id, &app.spec().minimum(), precedence);
+        let is_allowed =
+            self.queues.at_running_limit(app.seat.queue).is_none() && self.under_cap(id, &app.minimum(), precedence);
         let Some(gang) = is_allowed.then(|| self.place_gang(app, Room::Free)).flatten() else { return false };
         self.effects.milestones.extend(app.record.started_at.is_none().then_some(Milestone::Admitted(id)));
         let app = self.app_mut(id);
         app.record.phase = Phase::Admitted;
         app.record.started_at.get_or_insert(now);
-        let (size, deadline) = (app.spec().driver_resources(), app.deadline());
+        let (size, deadline) = (app.size(Role::Driver), app.deadline());
         if let Some(deadline) = deadline {
             self.timers.set(Timer::AppTimeout(id), deadline);
         }
@@ -235,7 +237,9 @@ impl Cluster {
         let app = Some(&self.apps[&id]).filter(|app| app.is_active() && !self.is_backing_off(id))?;
         let (node, size, group) = app.record.groups.iter().enumerate().find_map(|(at, group)| {
             let Lot { pool, size, .. } = Some(app.lot_of_group(at)).filter(|lot| lot.count > 0)?;
-            let node = self.under_cap(id, &size, precedence).then(|| self.place(app, pool, &size, Some(group)))??;
+            let node = self
+                .under_cap(id, &Load::one(&size), precedence)
+                .then(|| self.place(app, pool, &size, Some(group)))??;
             Some((node, size, group.clone()))
         })?;
         self.start_container(id, node.clone(), size, Some(group), now);

@@ -65,7 +65,7 @@ impl Cluster {
     /// A gang that can fit at all is found: one node more than it has executors leaves room wherever the driver goes,
     /// and among as many for the driver, one displaces none.
     pub(in crate::cluster) fn place_gang(&self, app: &App, room: Room) -> Option<Gang> {
-        let (driver_size, size) = (app.spec().driver_resources(), app.spec().executor_resources());
+        let (driver_size, size) = (app.size(Role::Driver), app.size(Role::Executor));
         let (wanted, pool) = (u64::from(app.spec().executors.reserved()), app.pool(Role::Executor));
         let enough = wanted as usize + 1 + app.shunned.len();
         let hosts: Vec<_> = self.fitting(pool, &size, room).take(enough).collect();
@@ -106,7 +106,6 @@ impl Cluster {
 
     /// Whether a queued application would be admitted to an idle cluster.
     pub(in crate::cluster) fn could_ever_admit(&self, app: &App) -> bool {
-        self.queues.capped(app.seat.queue, |_| app.spec().minimum()).is_none()
-            && self.place_gang(app, Room::Whole).is_some()
+        self.queues.capped(app.seat.queue, |_| app.minimum()).is_none() && self.place_gang(app, Room::Whole).is_some()
     }
 }

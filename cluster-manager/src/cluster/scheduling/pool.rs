@@ -130,7 +130,7 @@ impl Cluster {
     /// Gives an application a pool for its driver, for its executors and for each of its groups.
     pub(in crate::cluster) fn assign_pools(&mut self, id: AppId) {
         let app = &self.apps[&id];
-        let own = [Role::Driver, Role::Executor].map(|role| Constraint::of(app, role, app.spec().resources_of(role)));
+        let own = [Role::Driver, Role::Executor].map(|role| Constraint::of(app, role, app.size(role)));
         let groups = app.record.groups.iter().map(|group| Constraint::of(app, Role::Executor, app.size_of(group)));
         let constraints: Vec<_> = own.into_iter().chain(groups).collect();
         if constraints.iter().any(|constraint| self.pools.find(constraint).is_none()) {

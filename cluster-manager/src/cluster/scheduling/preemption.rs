@@ -10,7 +10,7 @@ use stokehold_protocol::{AppId, NodeName, NoticeCause, Resources};
 
 use super::pass::Precedence;
 use super::victims::{Claimant, Victim};
-use super::{Lot, Need, Queue, QueueId, Room, total};
+use super::{Load, Lot, Need, Queue, QueueId, Room, total};
 use crate::cluster::{Cluster, Time, Timer};
 
 pub const REVIEW_EVERY: Duration = Duration::from_secs(1);
@@ -67,7 +67,7 @@ impl Cluster {
             let app = &self.apps[&id];
             let lots = app.lots();
             let (Some(need), Some(Lot { pool, size, .. })) = (app.need(), lots.first().cloned()) else { continue };
-            let step = if need == Need::Admission { total(&lots) } else { size };
+            let step = if need == Need::Admission { total(&lots).size } else { size };
             let is_behind =
                 need == Need::Admission && awaited.contains(&pool) && !self.is_guaranteed(app.seat.queue, &step);
             let kind = (app.seat.queue, need, pool, step);
@@ -86,12 +86,14 @@ impl Cluster {
     }
 
     fn is_guaranteed(&self, queue: QueueId, more: &Resources) -> bool {
-        self.queues.path(queue).any(|id| self.queues[id].guarantees(&(self.queues[id].account.outlook() + more), more))
+        self.queues
+            .path(queue)
+            .any(|id| self.queues[id].guarantees(&(self.queues[id].account.outlook().size + more), more))
     }
 
     fn preempt_for(&mut self, id: AppId, need: Need, lots: Vec<Lot>, victims: &[Victim], now: Time) -> bool {
         let (queue, is_gang) = (self.apps[&id].seat.queue, need == Need::Admission);
-        let claimant = Claimant { id, need, promised: Resources::default(), lacking: total(&lots) };
+        let claimant = Claimant { id, need, promised: Resources::default(), lacking: total(&lots).size };
         let (gathered, spent) = Default::default();
         let mut plan = Plan { claimant, taken: Vec::new(), unseen: victims.iter(), gathered, spent };
         // A gang that counts on room which is still being vacated needs a promise too, or growth would nibble it away.
@@ -133,11 +135,12 @@ impl Cluster {
     /// Takes victims until the caps and one node will have room for one container of `lot`.
     fn make_room<'a>(&mut self, plan: &mut Plan<'a>, lot: &Lot, victims: &'a [Victim], now: Time) -> Option<NodeName> {
         let queue = self.apps[&plan.claimant.id].seat.queue;
-        while let Some(capped) = self.queues.capped(queue, |queue: &Queue| queue.account.outlook() + &lot.size) {
+        let with_it = |queue: &Queue| queue.account.outlook() + Load::one(&lot.size);
+        while let Some(capped) = self.queues.capped(queue, with_it) {
             let is_below = |victim: &&Victim| self.queues.is_within(victim.queue, capped);
             let helps = |victim: &&Victim| {
-                let fill = |amount: Resources| self.queues[capped].policy.cap.fill(&(amount + &lot.size));
-                fill(self.queues[capped].account.outlook() - &victim.size) < fill(self.queues[capped].account.outlook())
+                let (capped, load) = (&self.queues[capped], with_it(&self.queues[capped]));
+                capped.fill(&(&load - Load::one(&victim.size))) < capped.fill(&load)
             };
             let victim = victims.iter().filter(is_below).filter(helps).find(|v| self.may_take(v, &plan.claimant))?;
             plan.taken.push(self.take(victim, now));

@@ -5,7 +5,7 @@ use std::ops::{Index, IndexMut};
 
 use stokehold_protocol::{Bound, QueueOrder, Resources};
 
-use super::{Account, Meter};
+use super::{Account, Load, Meter, Quota};
 use crate::cluster::application::Rank;
 
 /// What the settings say about a queue's share.
@@ -38,11 +38,13 @@ pub struct Queue {
     pub policy: Policy,
     /// Whether the settings still have it. If not, it lasts as long as its applications.
     pub configured: bool,
+    /// Only the root has any.
+    quotas: Vec<Quota>,
     /// The sum of its applications' accounts, and of those of the queues below it.
     pub account: Account,
     pub meter: Meter,
     /// Room under its cap that this pass keeps for applications that must wait.
-    pub(super) held: Resources,
+    pub(super) held: Load,
     /// Its own applications that wait for admission and are not parked.
     pub line: BTreeSet<Rank>,
     /// Its own applications that want more executors.
@@ -67,6 +69,21 @@ impl From<f64> for Fraction {
 }
 
 impl Queue {
+    /// Whether a cap or a quota limits it.
+    pub fn is_bounded(&self) -> bool {
+        !self.policy.cap.is_empty() || !self.quotas.is_empty()
+    }
+
+    pub fn exceeded_quota(&self, load: &Load) -> Option<&Quota> {
+        self.quotas.iter().find(|quota| !quota.holds(load))
+    }
+
+    /// The largest fraction that `load` is of its cap or of a quota.
+    pub(super) fn fill(&self, load: &Load) -> Option<f64> {
+        let of_quotas = self.quotas.iter().map(|quota| quota.cost(load) as f64 / quota.room().max(1) as f64);
+        of_quotas.chain(self.policy.cap.fill(&load.size)).reduce(f64::max)
+    }
+
     /// Where it would stand if it held `amount` of the cluster's `capacity`.
     pub fn standing(&self, amount: &Resources, capacity: &Resources) -> Standing {
         match self.policy.guarantee.fill(amount) {
@@ -104,6 +121,10 @@ impl Queues {
             let id = self.ensure(name);
             (self[id].configured, self[id].policy) = (true, policy.clone());
         }
+    }
+
+    pub fn set_quotas(&mut self, quotas: Vec<Quota>) {
+        self.all[0].quotas = quotas;
     }
 
     /// The queue of this name, made closed if the settings do not have it.
@@ -157,14 +178,15 @@ impl Queues {
         branch(one, other).zip(branch(other, one))
     }
 
-    /// The highest queue on the path whose cap does not hold what `load` says that it would have.
-    pub fn capped(&self, id: QueueId, load: impl Fn(&Queue) -> Resources) -> Option<QueueId> {
-        let is_over = |queue: &Queue| !queue.policy.cap.is_empty() && !queue.policy.cap.holds(&load(queue));
-        self.path(id).filter(|id| is_over(&self[*id])).last()
+    /// The highest queue on the path whose cap or quotas do not hold what `load` says that it would have.
+    pub fn capped(&self, id: QueueId, load: impl Fn(&Queue) -> Load) -> Option<QueueId> {
+        let is_over =
+            |queue: &Queue, load: Load| !queue.policy.cap.holds(&load.size) || queue.exceeded_quota(&load).is_some();
+        self.path(id).filter(|id| self[*id].is_bounded() && is_over(&self[*id], load(&self[*id]))).last()
     }
 
     /// The highest queue on the path that has no room for `size` beside all that is used, owed, promised or held.
-    pub fn lacking_room(&self, id: QueueId, size: &Resources) -> Option<QueueId> {
+    pub fn lacking_room(&self, id: QueueId, size: &Load) -> Option<QueueId> {
         self.capped(id, |Queue { account, held, .. }| size + &account.used + &account.owed + &account.promised + held)
     }
 

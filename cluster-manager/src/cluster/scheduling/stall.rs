@@ -7,14 +7,14 @@ use std::collections::BTreeMap;
 
 use stokehold_protocol::{AppId, NodeName, NoticeCause, Resources, Role};
 
-use super::{QueueId, Room};
+use super::{Load, QueueId, Room};
 use crate::cluster::{App, Cluster, Time};
 
 /// The room that some applications hold, and will not give back by themselves.
 #[derive(Default)]
 pub struct Stuck {
     on_nodes: BTreeMap<NodeName, Resources>,
-    in_queues: BTreeMap<String, Resources>,
+    in_queues: BTreeMap<String, Load>,
 }
 
 impl Stuck {
@@ -33,7 +33,7 @@ impl Stuck {
 
     /// Whether `app` would have its minimum if everything else ended.
     pub fn leaves_room(&self, cluster: &Cluster, app: &App) -> bool {
-        let (size, lacking, none) = (app.spec().executor_resources(), app.shortfall() as u64, Resources::default());
+        let (size, lacking, none) = (app.size(Role::Executor), app.shortfall() as u64, Resources::default());
         let left =
             |name| (cluster.room_on(name, Room::Whole) - self.on_nodes.get(name).unwrap_or(&none)).count_of(&size);
         let mut vacancies =
@@ -41,14 +41,16 @@ impl Stuck {
                 *sum = more.saturating_add(*sum);
                 Some(*sum)
             });
-        let load = |queue: &super::Queue| size.times(lacking) + self.in_queues.get(&queue.name).unwrap_or(&none);
+        let load = |queue: &super::Queue| {
+            Load::of(&size, lacking) + self.in_queues.get(&queue.name).cloned().unwrap_or_default()
+        };
         vacancies.any(|sum| sum >= lacking) && cluster.queues.capped(app.seat.queue, load).is_none()
     }
 }
 
 fn holdings(app: &App) -> impl Iterator<Item = (&NodeName, Resources)> {
     let staying = app.live().filter(|container| !container.is_leaving() && !container.external);
-    let reserved = app.record.reserved.iter().map(|name| (name, app.spec().executor_resources()));
+    let reserved = app.record.reserved.iter().map(|name| (name, app.size(Role::Executor)));
     staying.map(|container| (&container.node, container.resources.clone())).chain(reserved)
 }
 
@@ -97,7 +99,7 @@ impl Cluster {
             return None;
         }
         let first = owed().find(|app| self.fits_alone(app))?;
-        let is_capped = |queue: &QueueId| !self.queues[*queue].policy.cap.is_empty();
+        let is_capped = |queue: &QueueId| self.queues[*queue].is_bounded();
         let cap = self.queues.path(first.seat.queue).filter(is_capped).last();
         let is_in_the_way = |app: &&App| {
             holdings(app).any(|(name, _)| self.nodes[name].listing.is_in(first.pool(Role::Executor)))

@@ -7,7 +7,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use stokehold_protocol::{AppId, ContainerId, NodeName, QueueOrder, Resources};
+use stokehold_protocol::{AppId, ContainerId, NodeName, QueueOrder, Resources, Role};
 
 use super::{Need, QueueId};
 use crate::cluster::{App, Cluster, Notice, Time};
@@ -46,13 +46,13 @@ impl Cluster {
     pub(super) fn victims(&self) -> Vec<Victim> {
         let (capacity, mut all) = (&self.pools.capacity, Vec::new());
         for app in self.apps.values().filter(|app| app.is_active()) {
-            let (queue, mut held) = (app.seat.queue, app.spec().driver_resources());
+            let (queue, mut held) = (app.seat.queue, app.size(Role::Driver));
             let victim =
                 |executor, node: &NodeName, size| Victim { app: app.id, executor, queue, node: node.clone(), size };
             let executors = app.live_executors().filter(|executor| !executor.is_leaving());
             let executors =
                 executors.map(|executor| victim(Some(executor.id), &executor.node, executor.resources.clone()));
-            let reserved = app.record.reserved.iter().map(|node| victim(None, node, app.spec().executor_resources()));
+            let reserved = app.record.reserved.iter().map(|node| victim(None, node, app.size(Role::Executor)));
             for (at, victim) in executors.chain(reserved).enumerate() {
                 held += &victim.size;
                 let tier = match victim.executor {
@@ -69,7 +69,7 @@ impl Cluster {
         let mut all: Vec<_> = (all.into_iter())
             .map(|((tier, ..), victim)| {
                 let queue = &self.queues[victim.queue];
-                let held = left.entry(victim.queue).or_insert_with(|| queue.account.outlook());
+                let held = left.entry(victim.queue).or_insert_with(|| queue.account.outlook().size);
                 let standing = queue.standing(held, capacity);
                 *held -= &victim.size;
                 ((tier, Reverse(standing)), victim)
@@ -97,7 +97,7 @@ impl Cluster {
     /// Whether a queue need not be asked again, whichever of its executors it is about.
     pub(super) fn has_nothing_for(&self, queue: QueueId, claimant: &Claimant) -> bool {
         // An executor with an extended resource may lack the shelter that the rest of its queue has.
-        let is_uniform = self.queues[queue].account.used.extended.is_empty();
+        let is_uniform = self.queues[queue].account.used.size.extended.is_empty();
         let fork = self.queues.fork(queue, self.apps[&claimant.id].seat.queue).filter(|_| is_uniform);
         fork.is_some_and(|fork| !self.yields_across(queue, fork, &Resources::default(), true, claimant))
     }
@@ -106,7 +106,8 @@ impl Cluster {
         let share = |amount: Resources| amount.dominant_share(&self.pools.capacity);
         let is_fair = || {
             self.queues[taker.seat.queue].policy.order == QueueOrder::Fair
-                && share(giver.seat.posted.outlook() - size) >= share(taker.seat.posted.outlook() + &claimant.lacking)
+                && share(giver.seat.posted.outlook().size - size)
+                    >= share(taker.seat.posted.outlook().size + &claimant.lacking)
         };
         giver.priority() < taker.priority()
             || giver.priority() == taker.priority() && (claimant.need != Need::Growth || is_fair())
@@ -121,19 +122,20 @@ impl Cluster {
         claimant: &Claimant,
     ) -> bool {
         let mut path = self.queues.path(queue).take_while(|id| self.queues.is_within(*id, giving));
-        if path.any(|id| self.queues[id].guarantees(&self.queues[id].account.outlook(), size)) {
+        if path.any(|id| self.queues[id].guarantees(&self.queues[id].account.outlook().size, size)) {
             return false;
         }
         let (giving, taking, capacity) = (&self.queues[giving], &self.queues[taking], &self.pools.capacity);
-        let after = taking.account.outlook() + &claimant.lacking;
+        let after = taking.account.outlook().size + &claimant.lacking;
         // A minimum is let in by the share that its queue has without it.
         let measured = match claimant.need {
             Need::Growth => after.clone(),
-            Need::Admission | Need::Refill => taking.account.outlook() - &claimant.promised,
+            Need::Admission | Need::Refill => taking.account.outlook().size - &claimant.promised,
         };
         taking.guarantees(&after, &claimant.lacking)
             || is_spare
-                && giving.standing(&(giving.account.outlook() - size), capacity) >= taking.standing(&measured, capacity)
+                && giving.standing(&(giving.account.outlook().size - size), capacity)
+                    >= taking.standing(&measured, capacity)
     }
 
     /// Takes a victim on the books alone.

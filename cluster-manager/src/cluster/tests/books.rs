@@ -1,5 +1,7 @@
 //! What must hold after every step, worked out afresh from the containers.
 
+use stokehold_protocol::Role;
+
 use super::super::scheduling::{Account, Room};
 use super::*;
 
@@ -20,13 +22,13 @@ impl World {
                 booked += &container.resources;
             }
             for name in &app.record.reserved {
-                on_nodes.entry(name).or_default().0 += app.spec().executor_resources();
-                booked += app.spec().executor_resources();
+                on_nodes.entry(name).or_default().0 += app.size(Role::Executor);
+                booked += app.size(Role::Executor);
             }
             for (name, size) in app.seat.promise.iter().flat_map(|promise| &promise.slots) {
                 on_nodes.entry(name).or_default().2 += size;
             }
-            assert_eq!(app.booked(), booked, "{}", app.id);
+            assert_eq!(app.booked().size, booked, "{}", app.id);
             assert!(booked.is_zero() || !app.is_queued() && !app.state().is_final(), "{} holds room", app.id);
             assert!(app.spec().executors.max.is_none_or(|max| app.live_executors().count() <= max as usize));
             if !app.state().is_final() {
@@ -45,8 +47,8 @@ impl World {
         for (at, queue) in self.queues.named().enumerate() {
             let account = in_queues.remove(&self.queues.find(&queue.name).unwrap()).unwrap_or_default();
             assert_eq!(queue.account, account, "{}", queue.name);
-            let has_grown = before.get(at).is_some_and(|before| !before.holds(&account.used));
-            assert!(!has_grown || queue.policy.cap.holds(&account.used), "{} passed its cap", queue.name);
+            let has_grown = before.get(at).is_some_and(|before| !before.holds(&account.used.size));
+            assert!(!has_grown || queue.policy.cap.holds(&account.used.size), "{} passed its cap", queue.name);
             assert!(queue.policy.max_running.is_none_or(|most| account.running <= most), "{}", queue.name);
         }
     }
@@ -55,7 +57,7 @@ impl World {
     pub(super) fn check_views(&self) {
         for app in self.apps().filter(|app| !app.state().is_final()) {
             assert!(app.need().is_none() || self.app_reason(app).is_some(), "{} waits in silence", app.id);
-            let (pool, size) = (app.pool(stokehold_protocol::Role::Executor), app.spec().executor_resources());
+            let (pool, size) = (app.pool(Role::Executor), app.size(Role::Executor));
             let willing = self.nodes().filter(|(_, node)| node.objection(self.pools.constraint(pool)).is_none());
             let fitting: BTreeSet<_> =
                 willing.filter(|(_, node)| node.free().holds(&size)).map(|(name, _)| name).collect();

@@ -7,6 +7,7 @@ mod failures;
 mod pods;
 mod preemption;
 mod queues;
+mod quotas;
 mod scheduling;
 mod simulation;
 
@@ -86,7 +87,7 @@ impl World {
     }
 
     fn step<T>(&mut self, event: impl FnOnce(&mut Cluster, Time) -> T) -> T {
-        let before: Vec<_> = self.queues.named().map(|queue| queue.account.used.clone()).collect();
+        let before: Vec<_> = self.queues.named().map(|queue| queue.account.used.size.clone()).collect();
         let outcome = event(&mut self.cluster, self.now);
         let effects = self.cluster.advance(self.now);
         for app in effects.apps.iter().map(|id| &self.cluster.apps[id]) {
@@ -218,7 +219,7 @@ impl World {
     }
 
     fn cores(&self, id: AppId) -> u64 {
-        self.apps[&id].booked().cpu.0 / 1000
+        self.apps[&id].booked().size.cpu.0 / 1000
     }
 
     fn driver(&self, id: AppId) -> ContainerId {

@@ -1,5 +1,5 @@
-use AppState::{Failed, Queued, Running, Starting};
-use stokehold_protocol::TaintEffect;
+use AppState::{Failed, Queued, Running, Starting, Succeeded};
+use stokehold_protocol::{NoticeCause, TaintEffect};
 
 use super::*;
 
@@ -26,7 +26,7 @@ impl World {
         self.step(|cluster, now| cluster.observe_node(&node(number), tenancy, now));
     }
 
-    fn hold_up(&mut self, id: ContainerId, outlook: Outlook, message: &str) {
+    pub(super) fn hold_up(&mut self, id: ContainerId, outlook: Outlook, message: &str) {
         self.step(|cluster, now| cluster.hinder(id, Some(Hindrance { outlook, message: message.into() }), now));
     }
 
@@ -112,4 +112,80 @@ fn what_fits_its_cap_and_no_node_is_shown_as_demand_until_a_node_comes() {
     assert_eq!(demand(&world), ["app-1 driver", "app-1 executor"]);
     world.observe(0, idle());
     assert_eq!((world.state(first), demand(&world).len()), (Starting, 0));
+}
+
+#[test]
+fn after_one_refusal_kube_scheduler_chooses_and_the_booking_follows_the_pod() {
+    let mut world = World::on_kubernetes(&vec![idle(); 20]);
+    world.step(|cluster, now| cluster.drain(&node(5), true, now));
+    let id = world.submit("");
+    assert_eq!(world.container(world.driver(id)).unwrap().leeway, Leeway::None);
+    world.hold_up(world.driver(id), Outlook::Misplaced, "volume node affinity conflict");
+    world.wait(2);
+    let driver = world.driver(id);
+    assert_eq!(world.container(driver).unwrap().leeway, Leeway::AnyBut(vec![node(5)]));
+    world.step(|cluster, _| cluster.bind(driver, &node(19)));
+    assert_eq!((world.node_of(driver), world.nodes[&node(19)].booked.cpu), (node(19), Cpu::cores(1)));
+}
+
+#[test]
+fn executors_follow_a_claim_that_can_be_on_only_one_node() {
+    let mut world = World::on_kubernetes(&[idle(), idle()]);
+    let id = world.submit(r#""volumes": [{"claim": "data", "mountPath": "/data"}]"#);
+    let driver = world.driver(id);
+    // Nobody here has it, so it is only being detached.
+    world.step(|cluster, now| cluster.volume_is_elsewhere(driver, "attached".into(), now));
+    world.wait(5);
+    world.start(driver);
+    world.want(id, 1);
+    let executor = world.executors(id)[0];
+    assert_ne!(world.node_of(executor), world.node_of(driver));
+    world.step(|cluster, now| cluster.volume_is_elsewhere(executor, "attached".into(), now));
+    world.wait(2);
+    assert_eq!(world.container(world.executors(id)[0]).unwrap().leeway, Leeway::OneOf(vec![world.node_of(driver)]));
+}
+
+#[test]
+fn a_drained_driver_may_finish_and_otherwise_runs_again_without_using_an_attempt() {
+    let mut world = World::on_kubernetes(&[idle(), idle()]);
+    let drain = |world: &mut World, id| {
+        world.step(|cluster, now| cluster.evict(id, NoticeCause::Drained, "its pod was evicted", now));
+    };
+    let finishing = world.run("", 1);
+    let (driver, executor) = (world.driver(finishing), world.executors(finishing)[0]);
+    [driver, executor].into_iter().for_each(|id| drain(&mut world, id));
+    world.cooperate(60);
+    world.assert_is(finishing, Running, "the driver is being drained");
+    assert_eq!(world.container(executor).unwrap().exit.as_ref().unwrap().cause, ExitCause::Preempted);
+    world.finish(finishing);
+    assert_eq!(world.state(finishing), Succeeded);
+
+    let id = world.submit(r#""maxAttempts": 2"#);
+    let unstarted = world.driver(id);
+    drain(&mut world, unstarted);
+    for _ in 0..2 {
+        let driver = world.driver(id);
+        world.start(driver);
+        drain(&mut world, driver);
+        world.step(|cluster, now| {
+            cluster.end_container(driver, Exit::new(ExitCause::Preempted, ""), Death::Confirmed, now)
+        });
+    }
+    for (attempt, state) in [(3, Starting), (4, Failed)] {
+        assert_eq!(world.driver(id).attempt, attempt);
+        world.start(world.driver(id));
+        world.end(world.driver(id), 1);
+        assert_eq!(world.state(id), state);
+    }
+}
+
+#[test]
+fn a_driver_whose_pod_is_deleted_is_told_to_stop_at_once() {
+    let mut world = World::on_kubernetes(&[idle()]);
+    let id = world.run("", 0);
+    let driver = world.driver(id);
+    world.step(|cluster, now| cluster.evict(driver, NoticeCause::Evicted, "its pod was deleted", now));
+    assert!(world.container(driver).unwrap().stop.is_some());
+    world.end(driver, 143);
+    world.assert_is(id, Failed, "the driver was lost: its pod was deleted");
 }

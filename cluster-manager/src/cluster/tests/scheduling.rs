@@ -7,7 +7,7 @@ fn a_driver_is_admitted_only_with_its_minimum_executors() {
     let mut world = World::of(&[4]);
     let [first, second] = [(); 2].map(|()| world.submit(r#""executor": {"cpu": 2}"#));
     world.assert_is(second, Queued, "waiting for room: it needs a driver of 1 CPU");
-    assert_eq!((world.apps[&first].booked().cpu, world.executors(first).len()), (Cpu::cores(3), 0));
+    assert_eq!((world.apps[&first].booked().size.cpu, world.executors(first).len()), (Cpu::cores(3), 0));
     world.start(world.driver(first));
     world.finish(first);
     assert_eq!((world.state(first), world.state(second)), (Succeeded, Starting));

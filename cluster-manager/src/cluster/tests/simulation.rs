@@ -33,7 +33,7 @@ fn whatever_is_lost_no_program_runs_twice_and_every_application_ends_with_its_tr
     }
     for seed in seeds(100) {
         let _named = NameOnFailure(seed);
-        Simulation::new(seed).run();
+        Simulation { has_quotas: seed % 2 == 1, ..Simulation::new(seed) }.run();
     }
 }
 
@@ -74,6 +74,9 @@ struct Simulation {
     cores: Vec<u64>,
     cut_off_until: [u64; NODES],
     manager_away_until: u64,
+    /// Whether its namespace gets quotas and sidecars, which change.
+    has_quotas: bool,
+    namespace: Namespace,
     supervisors: Vec<Supervisor>,
     /// Each with the tick in which it arrives, and its node.
     network: Vec<(u64, usize, Message)>,
@@ -93,6 +96,8 @@ impl Simulation {
             cores,
             cut_off_until: [0; NODES],
             manager_away_until: 0,
+            has_quotas: false,
+            namespace: Namespace::default(),
             supervisors,
             network,
             runs,
@@ -170,6 +175,15 @@ impl Simulation {
                 // It may be over its queue's cap.
                 drop(self.world.try_submit(&fields));
             }
+            28 if self.has_quotas => {
+                let quota = [
+                    quotas::quota("pods", rng.u64(4..12), rng.u64(..2)),
+                    quotas::quota("cpu", rng.u64(5..16) * 1000, 0),
+                ];
+                let (quotas, padding) = (quota[rng.usize(..2)..].to_vec(), quotas::sidecars(Cpu(rng.u64(..2) * 250)));
+                self.namespace = Namespace { quotas, padding, ..Namespace::default() };
+                self.world.allow(self.namespace.clone());
+            }
             _ => {}
         }
     }
@@ -242,6 +256,7 @@ impl Simulation {
         }
         if self.tick == self.manager_away_until {
             self.world.restart();
+            self.world.allow(self.namespace.clone());
         }
         self.rng.shuffle(&mut due);
         let mut replies = Vec::new();

@@ -3,12 +3,21 @@ package stokehold.spark;
 import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.ObjectMapper;
 import java.io.IOException;
+import java.io.InputStream;
 import java.io.InterruptedIOException;
 import java.net.URI;
 import java.net.http.HttpClient;
 import java.net.http.HttpRequest;
 import java.net.http.HttpResponse;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.security.GeneralSecurityException;
+import java.security.KeyStore;
+import java.security.cert.Certificate;
+import java.security.cert.CertificateFactory;
 import java.time.Duration;
+import javax.net.ssl.SSLContext;
+import javax.net.ssl.TrustManagerFactory;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
@@ -18,8 +27,7 @@ final class Manager {
     private static final Logger LOG = LoggerFactory.getLogger(Manager.class);
     /** Well above the 5 s for which the manager holds a long poll. */
     private static final Duration TIMEOUT = Duration.ofSeconds(15);
-    private static final HttpClient HTTP =
-        HttpClient.newBuilder().version(HttpClient.Version.HTTP_1_1).connectTimeout(Duration.ofSeconds(5)).build();
+    private static final HttpClient HTTP = client(System.getenv("STOKE_CA_FILE"));
 
     private final String url;
     private final String token;
@@ -43,6 +51,29 @@ final class Manager {
     Manager(String url, String token) {
         this.url = url.replaceAll("/+$", "");
         this.token = token;
+    }
+
+    /** With a PEM file of roots it trusts only those, and else the JVM's. */
+    private static HttpClient client(String roots) {
+        HttpClient.Builder builder =
+            HttpClient.newBuilder().version(HttpClient.Version.HTTP_1_1).connectTimeout(Duration.ofSeconds(5));
+        if (roots == null) {
+            return builder.build();
+        }
+        try (InputStream file = Files.newInputStream(Path.of(roots))) {
+            KeyStore trusted = KeyStore.getInstance(KeyStore.getDefaultType());
+            trusted.load(null, null);
+            for (Certificate root : CertificateFactory.getInstance("X.509").generateCertificates(file)) {
+                trusted.setCertificateEntry("root-" + trusted.size(), root);
+            }
+            TrustManagerFactory trust = TrustManagerFactory.getInstance(TrustManagerFactory.getDefaultAlgorithm());
+            trust.init(trusted);
+            SSLContext context = SSLContext.getInstance("TLS");
+            context.init(null, trust.getTrustManagers(), null);
+            return builder.sslContext(context).build();
+        } catch (IOException | GeneralSecurityException error) {
+            throw new IllegalStateException("cannot read STOKE_CA_FILE, which is " + roots + ": " + error, error);
+        }
     }
 
     Manager withToken(String other) {

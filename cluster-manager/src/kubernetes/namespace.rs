@@ -1,0 +1,209 @@
+//! Follows the namespace's quotas, LimitRanges and pods, and tells the state machine what room they leave.
+//!
+//! What admission adds to a pod, such as a RuntimeClass's overhead or a webhook's sidecar, shows only in its answer. So
+//! a sample pod is created now and then as a dry run.
+
+use std::collections::{BTreeMap, HashSet};
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use k8s_openapi::api::core::v1::{LimitRange, Pod, ResourceQuota};
+use kube::api::PostParams;
+use kube::runtime::watcher::Config;
+use kube::{Api, Client, Resource, ResourceExt};
+use stokehold_protocol::{Bound, Cpu, Memory, Resources};
+use tokio::sync::watch;
+use tokio::time::Instant;
+
+use super::limit_ranges::Demands;
+use super::pod::{MAIN, PodBuilder};
+use super::quotas::{self, Weight};
+use super::requests::{self, Side};
+use super::watch::{BATCH, Change, changes, key};
+use super::{call, marks};
+use crate::cluster::{Measure, Namespace, Padding, Quota};
+use crate::control::{Control, Stopped};
+
+const SAMPLE_EVERY: Duration = Duration::from_secs(60);
+/// A full quota refuses a dry run too.
+const SAMPLE_RETRY: Duration = Duration::from_secs(3);
+/// The capacity of a namespace that nothing bounds.
+const BOUNDLESS: (Cpu, Memory) = (Cpu::cores(100_000), Memory(400 << 40));
+
+/// Publishes the `demands` once the state machine has been told for the first time.
+pub async fn follow(
+    client: Client,
+    builder: PodBuilder,
+    control: Control,
+    demands: watch::Sender<Option<Demands>>,
+) -> Result<(), Stopped> {
+    enum News {
+        Quota(Box<Change<ResourceQuota>>),
+        Range(Box<Change<LimitRange>>),
+        Pod(Box<Change<Pod>>),
+    }
+    let pods = Api::<Pod>::default_namespaced(client.clone());
+    let news = stream::select_all([
+        changes(Api::default_namespaced(client.clone()), Config::default()).map(Box::new).map(News::Quota).boxed(),
+        changes(Api::default_namespaced(client), Config::default()).map(Box::new).map(News::Range).boxed(),
+        changes(pods.clone(), Config::default()).map(Box::new).map(News::Pod).boxed(),
+    ]);
+    let mut batches = news.ready_chunks(BATCH);
+    let (mut known, mut told, mut warned) = (Known::default(), None, HashSet::new());
+    let (mut admitted, mut next_sample) = (None::<Pod>, Instant::now());
+    loop {
+        let is_listed = |known: &Known| known.quotas.is_listed && known.ranges.is_listed && known.pods.is_listed;
+        tokio::select! {
+            Some(batch) = batches.next() => for news in batch {
+                match news {
+                    News::Quota(change) => known.quotas.apply(*change, Some),
+                    News::Range(change) => known.ranges.apply(*change, Some),
+                    News::Pod(change) => known.pods.apply(*change, |pod| weigh(&pod, &builder.settings.release)),
+                }
+            },
+            () = tokio::time::sleep_until(next_sample), if is_listed(&known) => {}
+        }
+        if !is_listed(&known) {
+            continue;
+        }
+        let wanted = known.demands(&builder, admitted.as_ref());
+        let sample = builder.sample(&wanted);
+        if Instant::now() >= next_sample || demands.borrow().as_ref() != Some(&wanted) {
+            match call(pods.create(&PostParams { dry_run: true, ..PostParams::default() }, &sample)).await {
+                Ok(pod) => admitted = Some(pod),
+                Err(error) => tracing::debug!("cannot try out a pod: {error}"),
+            }
+            next_sample = Instant::now() + if admitted.is_some() { SAMPLE_EVERY } else { SAMPLE_RETRY };
+        }
+        let namespace = known.namespace(&builder, &wanted, admitted.as_ref().unwrap_or(&sample));
+        for warning in known.warnings(&builder, &namespace) {
+            if warned.insert(warning.clone()) {
+                tracing::warn!("{warning}");
+            }
+        }
+        // First, so that no pod is built for earlier demands; but the first telling must come before any node is offered.
+        demands
+            .send_if_modified(|old| old.as_mut().is_some_and(|old| std::mem::replace(old, wanted.clone()) != wanted));
+        if told.replace(namespace.clone()).as_ref() != Some(&namespace) {
+            control.change(move |state| state.cluster.observe_namespace(namespace, state.now)).await?;
+        }
+        demands.send_if_modified(|old| old.replace(wanted).is_none());
+    }
+}
+
+/// The objects of one kind, by their keys.
+struct Mirror<T> {
+    objects: BTreeMap<String, T>,
+    /// Also if the listing is forbidden, since applications can run without it.
+    is_listed: bool,
+}
+
+impl<T> Default for Mirror<T> {
+    fn default() -> Self {
+        Self { objects: BTreeMap::new(), is_listed: false }
+    }
+}
+
+impl<T> Mirror<T> {
+    fn apply<K: Resource>(&mut self, change: Change<K>, keep: impl FnOnce(K) -> Option<T>) {
+        match change {
+            Change::Exists(object) => {
+                let key = key(&object);
+                self.objects.extend(keep(object).map(|kept| (key, kept)));
+            }
+            Change::Deleted(object) => drop(self.objects.remove(&key(&object))),
+            Change::Listed(keys) => {
+                self.objects.retain(|key, _| keys.contains(key));
+                self.is_listed = true;
+            }
+            Change::Forbidden => self.is_listed = true,
+        }
+    }
+}
+
+struct Tenant {
+    weight: Weight,
+    /// Its name, if it is the manager's pod.
+    manager: Option<String>,
+}
+
+/// Placeholders are left out, since they give way to the pods that they stand for.
+fn weigh(pod: &Pod, release: &str) -> Option<Tenant> {
+    let weight = Weight::of(pod, marks::is_container_of(pod, release).then(|| marks::booking(pod)));
+    let manager = marks::is_component_of(pod, "manager", release).then(|| pod.name_any());
+    (!marks::is_component_of(pod, marks::PLACEHOLDER, release)).then_some(Tenant { weight, manager })
+}
+
+#[derive(Default)]
+struct Known {
+    quotas: Mirror<ResourceQuota>,
+    ranges: Mirror<LimitRange>,
+    pods: Mirror<Tenant>,
+}
+
+impl Known {
+    /// The quota that counts the CPU limits of a pod, if one does.
+    fn counter_of_cpu_limits(&self, pod: &Weight) -> Option<&ResourceQuota> {
+        let mut all = self.quotas.objects.values();
+        all.find(|quota| quotas::hard(quota).contains_key("limits.cpu") && pod.is_covered_by(quota))
+    }
+
+    fn demands(&self, builder: &PodBuilder, admitted: Option<&Pod>) -> Demands {
+        let sample = Weight::of(admitted.unwrap_or(&builder.sample(&Demands::default())), None);
+        Demands::of(
+            self.ranges.objects.values(),
+            self.counter_of_cpu_limits(&sample).is_some(),
+            builder.own_resources(),
+        )
+    }
+
+    fn namespace(&self, builder: &PodBuilder, demands: &Demands, sample: &Pod) -> Namespace {
+        let is_fixed = requests::stated(builder.own_resources(), Side::Limits).contains_key("cpu");
+        let pods = self.pods.objects.values().map(|tenant| &tenant.weight);
+        let quotas =
+            self.quotas.objects.values().flat_map(|quota| quotas::items(quota, sample, is_fixed, pods.clone()));
+        let quotas: Vec<_> = quotas.collect();
+        let extra = sample.spec.as_ref().map(|spec| requests::resources(&requests::beside(spec, MAIN, Side::Requests)));
+        let extra = extra.unwrap_or_default();
+        Namespace {
+            padding: Padding { least: demands.least.clone(), driver: extra.clone(), executor: extra },
+            ceilings: demands.ceilings.clone(),
+            capacity: builder.settings.namespace_only.then(|| capacity(&builder.settings.capacity, &quotas)),
+            quotas,
+        }
+    }
+
+    fn warnings(&self, builder: &PodBuilder, namespace: &Namespace) -> Vec<String> {
+        let unlimited = self.pods.objects.values().filter(|tenant| tenant.weight.lacks_cpu_limit());
+        let stranded = unlimited.filter_map(|tenant| {
+            let (pod, quota) = (tenant.manager.as_ref()?, self.counter_of_cpu_limits(&tenant.weight)?.name_any());
+            Some(format!(
+                "the ResourceQuota {quota} demands CPU limits and the pod {pod} has none, so it could not be replaced; \
+                 run `helm upgrade`, or set the chart's cpuLimits to true"
+            ))
+        });
+        let Bound { cpu, memory, .. } = builder.settings.capacity;
+        let is_boundless =
+            builder.settings.namespace_only && cpu.is_none() && memory.is_none() && namespace.quotas.is_empty();
+        let boundless = "the namespace has no ResourceQuota and the chart's capacity is not set, so every application is \
+                         admitted at once, and queues share nothing";
+        stranded.chain(is_boundless.then(|| boundless.to_owned())).collect()
+    }
+}
+
+/// The least of what is stated and what the quotas leave. An extended resource exists only if one of them names it.
+fn capacity(stated: &Bound, quotas: &[Quota]) -> Resources {
+    let (cpu, memory) = (stated.cpu.unwrap_or(BOUNDLESS.0), stated.memory.unwrap_or(BOUNDLESS.1));
+    let mut capacity = Resources { cpu, memory, extended: stated.extended.clone() };
+    for quota in quotas {
+        let amount = match &quota.measure {
+            None => continue,
+            Some(Measure::Cpu) => &mut capacity.cpu.0,
+            Some(Measure::Memory) => &mut capacity.memory.0,
+            Some(Measure::Extended(name)) => capacity.extended.entry(name.clone()).or_insert(u64::MAX),
+        };
+        *amount = quota.room().min(*amount);
+    }
+    // As a sum, it drops counts of zero.
+    Resources::default() + capacity
+}
