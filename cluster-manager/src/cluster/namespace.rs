@@ -1,11 +1,13 @@
 //! What the Kubernetes namespace allows its pods, and what the manager may do there.
 
-use stokehold_protocol::{AppId, AppState, Bound, ContainerId, NodeName, Platform, Resources, Role};
+use stokehold_protocol::{AppId, AppState, Bound, ContainerId, Cpu, Memory, NodeName, Platform, Resources, Role};
 
 use super::{App, Cluster, Node, NodeRecord, Padding, Quota, Tenancy, Time};
 
 /// The name and the identity of the one node that stands for all, where the manager cannot see the real ones.
 pub const WHOLE_NAMESPACE: &str = "namespace";
+/// What that node has of a resource that nothing bounds.
+const BOUNDLESS: (Cpu, Memory) = (Cpu::cores(100_000), Memory(400 << 40));
 
 /// It is never stored, since the watches bring it anew after a restart.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -14,7 +16,7 @@ pub struct Namespace {
     pub padding: Padding,
     pub ceilings: Vec<Ceiling>,
     /// What applications can have in all, if kube-scheduler places their pods.
-    pub capacity: Option<Resources>,
+    pub capacity: Option<Bound>,
 }
 
 /// The most that a LimitRange allows.
@@ -116,7 +118,19 @@ impl Cluster {
         )
     }
 
-    fn offer_whole_namespace(&mut self, capacity: Resources, now: Time) {
+    /// Of an amount of the namespace's room, the resources that are bounded.
+    pub(super) fn bounded_part(&self, Resources { cpu, memory, extended }: Resources) -> Bound {
+        let whole = &self.pools.capacity;
+        Bound {
+            cpu: (whole.cpu != BOUNDLESS.0).then_some(cpu),
+            memory: (whole.memory != BOUNDLESS.1).then_some(memory),
+            extended,
+        }
+    }
+
+    fn offer_whole_namespace(&mut self, capacity: Bound, now: Time) {
+        let (cpu, memory) = (capacity.cpu.unwrap_or(BOUNDLESS.0), capacity.memory.unwrap_or(BOUNDLESS.1));
+        let capacity = Resources::new(cpu, memory).each_max(&capacity.stated());
         let name: NodeName = WHOLE_NAMESPACE.parse().expect("it is a valid name");
         if !self.nodes.contains_key(&name) {
             let record = NodeRecord {

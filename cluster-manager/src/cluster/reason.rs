@@ -65,6 +65,9 @@ impl Cluster {
                 Some(format!("its agent has stopped, or been silent for {}", Span(self.rules.heartbeat)))
             }
             Some(objection) => Some(format!("it {objection}")),
+            None if node.is_whole_namespace() => {
+                Some("it stands for all nodes, where kube-scheduler places the pods".to_owned())
+            }
             None => taints.reduce(|all, taint| format!("{all}, {taint}")),
         }
     }
@@ -131,8 +134,12 @@ impl Cluster {
         let free: Resources = self.rooms(lot.pool, Room::Free).map(|(_, room)| room).sum();
         let absent = lot.size.extended.keys().filter(|name| !free.extended.contains_key(*name));
         let absent: String = absent.map(|name| format!(", and no {name}")).collect();
-        let have = if self.rules.namespace_only { "the namespace has" } else { "the nodes have" };
-        format!("waiting for room: it needs {what}, and {have} {free} free in all{absent}{}", self.holders(app, None))
+        let have = match self.rules.namespace_only {
+            true if self.bounded_part(free.clone()).is_empty() => "the namespace has CPU and memory".to_owned(),
+            true => format!("the namespace has {}", self.bounded_part(free)),
+            false => format!("the nodes have {free}"),
+        };
+        format!("waiting for room: it needs {what}, and {have} free in all{absent}{}", self.holders(app, None))
     }
 
     /// The other applications that hold most: in a queue, or else of what this one lacks.
@@ -167,7 +174,11 @@ impl Cluster {
         let lots = app.lots();
         if self.rules.namespace_only && !self.pools.capacity.is_zero() {
             let (needs, capacity) = (needs(app.spec(), &app.record.padding), &self.pools.capacity);
-            format!("waiting for a higher capacity: it needs {needs}, and the namespace's capacity is {capacity}")
+            let lack = match app.minimum().size.extended.keys().find(|name| !capacity.extended.contains_key(*name)) {
+                Some(name) => format!("neither a ResourceQuota nor the chart's capacity names {name}"),
+                None => format!("the namespace's capacity is {}", self.bounded_part(capacity.clone())),
+            };
+            format!("waiting for a higher capacity: it needs {needs}, and {lack}")
         } else if self.nodes.is_empty() {
             "waiting for a node: no agent has joined".to_owned()
         } else if let Some(lot) = lots.iter().rfind(|lot| !self.fits_some_node(lot)) {

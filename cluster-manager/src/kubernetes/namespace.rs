@@ -11,7 +11,7 @@ use k8s_openapi::api::core::v1::{LimitRange, Pod, ResourceQuota};
 use kube::api::PostParams;
 use kube::runtime::watcher::Config;
 use kube::{Api, Client, Resource, ResourceExt};
-use stokehold_protocol::{Bound, Cpu, Memory, Resources};
+use stokehold_protocol::{Bound, Cpu, Memory};
 use tokio::sync::watch;
 use tokio::time::Instant;
 
@@ -27,8 +27,6 @@ use crate::control::{Control, Stopped};
 const SAMPLE_EVERY: Duration = Duration::from_secs(60);
 /// A full quota refuses a dry run too.
 const SAMPLE_RETRY: Duration = Duration::from_secs(3);
-/// The capacity of a namespace that nothing bounds.
-const BOUNDLESS: (Cpu, Memory) = (Cpu::cores(100_000), Memory(400 << 40));
 
 /// Publishes the `demands` once the state machine has been told for the first time.
 pub async fn follow(
@@ -192,18 +190,16 @@ impl Known {
 }
 
 /// The least of what is stated and what the quotas leave. An extended resource exists only if one of them names it.
-fn capacity(stated: &Bound, quotas: &[Quota]) -> Resources {
-    let (cpu, memory) = (stated.cpu.unwrap_or(BOUNDLESS.0), stated.memory.unwrap_or(BOUNDLESS.1));
-    let mut capacity = Resources { cpu, memory, extended: stated.extended.clone() };
+fn capacity(stated: &Bound, quotas: &[Quota]) -> Bound {
+    let mut capacity = stated.clone();
     for quota in quotas {
         let amount = match &quota.measure {
             None => continue,
-            Some(Measure::Cpu) => &mut capacity.cpu.0,
-            Some(Measure::Memory) => &mut capacity.memory.0,
+            Some(Measure::Cpu) => &mut capacity.cpu.get_or_insert(Cpu(u64::MAX)).0,
+            Some(Measure::Memory) => &mut capacity.memory.get_or_insert(Memory(u64::MAX)).0,
             Some(Measure::Extended(name)) => capacity.extended.entry(name.clone()).or_insert(u64::MAX),
         };
         *amount = quota.room().min(*amount);
     }
-    // As a sum, it drops counts of zero.
-    Resources::default() + capacity
+    capacity
 }

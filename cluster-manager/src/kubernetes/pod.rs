@@ -122,20 +122,20 @@ impl PodBuilder {
             annotations.insert(UNPINNED.into(), "true".into());
             own["nodeSelector"] = json!(selector_with_platform(submission, role));
         }
-        own["affinity"] = json!({"nodeAffinity": self.node_affinity(container)});
+        own["affinity"] = json!(self.node_affinity(container).map(|affinity| json!({"nodeAffinity": affinity})));
         metadata.annotations = Some(annotations);
         Pod { metadata, spec: Some(self.on_base(own)), status: None }
     }
 
     /// Affinity rather than `nodeName`, so that kube-scheduler checks the fit and binds the claims.
-    fn node_affinity(&self, container: &Container) -> Value {
+    fn node_affinity(&self, container: &Container) -> Option<Value> {
         // A rule on a field takes one value. A term's rules must all hold, and one of the terms must.
         let rule =
             |operator: &str, node: &NodeName| json!({"key": "metadata.name", "operator": operator, "values": [node]});
         let only = |node: &NodeName| json!({"matchFields": [rule("In", node)]});
         let terms: Vec<_> = match &container.leeway {
             Leeway::OneOf(nodes) => nodes.iter().map(only).collect(),
-            _ if self.settings.namespace_only => return Value::Null,
+            _ if self.settings.namespace_only => return None,
             Leeway::None => vec![only(&container.node)],
             Leeway::AnyBut(nodes) if nodes.is_empty() => Vec::new(),
             Leeway::AnyBut(nodes) => {
@@ -144,10 +144,10 @@ impl PodBuilder {
         };
         let preferred = matches!(container.leeway, Leeway::AnyBut(_))
             .then(|| [json!({"weight": 100, "preference": only(&container.node)})]);
-        json!({
+        Some(json!({
             "requiredDuringSchedulingIgnoredDuringExecution": (!terms.is_empty()).then(|| json!({"nodeSelectorTerms": terms})),
             "preferredDuringSchedulingIgnoredDuringExecution": preferred,
-        })
+        }))
     }
 
     fn on_base(&self, own: Value) -> PodSpec {

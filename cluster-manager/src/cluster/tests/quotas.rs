@@ -135,7 +135,7 @@ fn a_whole_namespace_is_one_node_that_takes_any_selector_and_never_falls_silent(
     let mut world = World::of(&[]);
     world.cluster.rules = Rules { pod_prefix: Some("r".into()), namespace_only: true, ..world.rules.clone() };
     let namespace =
-        Namespace { capacity: Some(Resources::new(Cpu::cores(3), Memory(1 << 40))), ..Namespace::default() };
+        Namespace { capacity: Some(Bound { cpu: Some(Cpu::cores(3)), ..Bound::default() }), ..Namespace::default() };
     world.allow(namespace.clone());
     let id = world.run(r#""executor": {"nodeSelector": {"pool": "spot"}}"#, 9);
     let executors = world.executors(id);
