@@ -91,6 +91,11 @@ fn sidecars_and_a_runtimes_overhead_are_booked_and_a_sidecar_hides_no_memory_kil
     assert_eq!(release.app(&ids[0]).0["booked"]["cpu"], "900m");
     ids.iter().rev().for_each(|id| release.cancel(id));
 
+    // The sidecar states no CPU limit, and must get one too.
+    release.set_quota(json!({"limits.cpu": "100"}));
+    eventually("the manager to see it", || {
+        release.kubectl(&["logs", "deployment/r"]).contains("demands CPU limits").then_some(())
+    });
     let id = release.submit_script(json!({}), "kill -9 $PPID; sleep 1000");
     let app = release.ended(&id, "failed");
     assert_eq!(app.containers("driver")[0]["cause"], "outOfMemory", "{:#}", app.0);

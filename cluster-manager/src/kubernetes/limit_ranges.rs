@@ -1,6 +1,7 @@
 //! What a namespace demands of each container's size.
 
-use k8s_openapi::api::core::v1::{LimitRange, ResourceRequirements};
+use k8s_openapi::api::core::v1::{Container, LimitRange};
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 use stokehold_protocol::{Bound, Cpu, Memory, Resources};
@@ -18,12 +19,8 @@ pub struct Demands {
 }
 
 impl Demands {
-    /// `counts_limits` says whether a quota counts CPU limits, and `own` is what the chart's values give the container.
-    pub fn of<'a>(
-        ranges: impl Iterator<Item = &'a LimitRange>,
-        counts_limits: bool,
-        own: Option<&ResourceRequirements>,
-    ) -> Self {
+    /// `counts_limits` says whether a quota counts CPU limits.
+    pub fn of<'a>(ranges: impl Iterator<Item = &'a LimitRange>, counts_limits: bool) -> Self {
         let (mut demands, mut default, mut is_tight) = (Self::default(), None::<u64>, counts_limits);
         for range in ranges {
             let items = range.spec.iter().flat_map(|spec| &spec.limits);
@@ -44,11 +41,10 @@ impl Demands {
                 }));
             }
         }
-        let own = requests::stated(own, Side::Limits).remove("cpu");
-        Self { cpu_limit: own.or(is_tight.then_some(0)).or(default).map(Cpu), ..demands }
+        Self { cpu_limit: is_tight.then_some(0).or(default).map(Cpu), ..demands }
     }
 
-    /// The `resources` of a container for a program of this size.
+    /// The `resources` of a container for a program of this size, but for its CPU limit.
     pub fn resources(&self, size: &Resources) -> Value {
         let size = size.clone().each_max(&self.least);
         let mut limits = json!({"memory": size.memory.0.to_string()});
@@ -57,10 +53,17 @@ impl Demands {
         }
         let mut requests = limits.clone();
         requests["cpu"] = size.cpu.to_string().into();
-        if let Some(limit) = self.cpu_limit {
-            limits["cpu"] = limit.max(size.cpu).to_string().into();
-        }
         json!({"requests": requests, "limits": limits})
+    }
+
+    /// Gives a container the CPU limit that is demanded, unless the chart's values state one. No limit stays below the
+    /// request.
+    pub fn limit_cpu(&self, container: &mut Container) {
+        let of = |side| requests::stated(container.resources.as_ref(), side).remove("cpu").map(Cpu);
+        if let Some((request, limit)) = of(Side::Requests).zip(of(Side::Limits).or(self.cpu_limit)) {
+            let limits = container.resources.get_or_insert_default().limits.get_or_insert_default();
+            limits.insert("cpu".to_owned(), Quantity(limit.max(request).to_string()));
+        }
     }
 }
 
@@ -72,7 +75,11 @@ mod tests {
     fn cpu(item: Value, counts_limits: bool, millis: u64) -> String {
         let range = serde_json::from_value(json!({"metadata": {"name": "r"}, "spec": {"limits": [item]}})).unwrap();
         let size = Resources::new(Cpu(millis), Memory(1 << 30));
-        let resources = Demands::of([&range].into_iter(), counts_limits, None).resources(&size);
+        let demands = Demands::of([&range].into_iter(), counts_limits);
+        let mut container =
+            serde_json::from_value(json!({"name": "c", "resources": demands.resources(&size)})).unwrap();
+        demands.limit_cpu(&mut container);
+        let resources = json!(container.resources);
         format!("{} {}", resources["requests"]["cpu"], resources["limits"]["cpu"]).replace('"', "")
     }
 

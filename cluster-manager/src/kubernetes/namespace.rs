@@ -148,15 +148,11 @@ impl Known {
 
     fn demands(&self, builder: &PodBuilder, admitted: Option<&Pod>) -> Demands {
         let sample = Weight::of(admitted.unwrap_or(&builder.sample(&Demands::default())), None);
-        Demands::of(
-            self.ranges.objects.values(),
-            self.counter_of_cpu_limits(&sample).is_some(),
-            builder.own_resources(),
-        )
+        Demands::of(self.ranges.objects.values(), self.counter_of_cpu_limits(&sample).is_some())
     }
 
     fn namespace(&self, builder: &PodBuilder, demands: &Demands, sample: &Pod) -> Namespace {
-        let is_fixed = requests::stated(builder.own_resources(), Side::Limits).contains_key("cpu");
+        let is_fixed = builder.has_fixed_cpu_limit();
         let pods = self.pods.objects.values().map(|tenant| &tenant.weight);
         let quotas =
             self.quotas.objects.values().flat_map(|quota| quotas::items(quota, sample, is_fixed, pods.clone()));

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::DeepMerge;
-use k8s_openapi::api::core::v1::{Pod, PodSpec, ResourceRequirements};
+use k8s_openapi::api::core::v1::{Pod, PodSpec};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
 use kube::api::ObjectMeta;
@@ -16,6 +16,7 @@ use stokehold_protocol::{
 use super::Settings;
 use super::limit_ranges::Demands;
 use super::marks::{BOOKED, COMPONENT, CONTAINER, INSTANCE, PLACEHOLDER, UNPINNED};
+use super::requests::{self, Side};
 use crate::cluster::{Container, Leeway, Placeholder, Submission, Time};
 use crate::tokens::Tokens;
 
@@ -40,9 +41,10 @@ impl PodBuilder {
         format!("{INSTANCE}={},{COMPONENT}={PLACEHOLDER}", self.settings.release)
     }
 
-    /// The `resources` that the chart's values give every program's container.
-    pub fn own_resources(&self) -> Option<&ResourceRequirements> {
-        self.settings.pod_spec.containers.iter().find(|container| container.name == MAIN)?.resources.as_ref()
+    /// Whether the chart's values give every program's container one CPU limit.
+    pub fn has_fixed_cpu_limit(&self) -> bool {
+        let main = self.settings.pod_spec.containers.iter().find(|container| container.name == MAIN);
+        requests::stated(main.and_then(|main| main.resources.as_ref()), Side::Limits).contains_key("cpu")
     }
 
     /// A pod with the size and the constraints of the real one, and nothing else of it.
@@ -64,7 +66,7 @@ impl PodBuilder {
             "containers": [main],
         });
         let metadata = self.metadata(format!("{}-{app}-awaits-{role}-{number}", settings.release), PLACEHOLDER, *app);
-        Pod { metadata, spec: Some(self.on_base(own)), status: None }
+        Pod { metadata, spec: Some(self.on_base(own, demands)), status: None }
     }
 
     /// The pod of a small executor with an empty spec, to be tried out and never run.
@@ -124,7 +126,7 @@ impl PodBuilder {
         }
         own["affinity"] = json!(self.node_affinity(container).map(|affinity| json!({"nodeAffinity": affinity})));
         metadata.annotations = Some(annotations);
-        Pod { metadata, spec: Some(self.on_base(own)), status: None }
+        Pod { metadata, spec: Some(self.on_base(own, demands)), status: None }
     }
 
     /// Affinity rather than `nodeName`, so that kube-scheduler checks the fit and binds the claims.
@@ -150,9 +152,11 @@ impl PodBuilder {
         }))
     }
 
-    fn on_base(&self, own: Value) -> PodSpec {
+    fn on_base(&self, own: Value, demands: &Demands) -> PodSpec {
         let mut pod_spec = self.settings.pod_spec.clone();
         pod_spec.merge_from(serde_json::from_value(own).expect("it has the shape of a PodSpec"));
+        let containers = pod_spec.containers.iter_mut().chain(pod_spec.init_containers.iter_mut().flatten());
+        containers.for_each(|container| demands.limit_cpu(container));
         pod_spec
     }
 
