@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use stokehold_protocol::{
-    AppId, Backoff, Client, Digest, FileSpec, FileUrl, OsText, ProgramFormat, Runtime, Spec, random_token,
+    AppId, Backoff, Client, Digest, FileSpec, FileUrl, OsText, ProgramFormat, Runtime, Spec, WHOLE_NAMESPACE,
+    random_token,
 };
 
 use crate::args::SubmitArgs;
@@ -80,7 +81,8 @@ impl Package {
         let nodes = client.nodes(None).await?;
         if let Some((path, format)) = program {
             if let (ProgramFormat::Binary(platform), None) = (format, &nodes.next) {
-                let fits = platform.check_runs_on(nodes.items.iter().map(|node| &node.platform));
+                let real = nodes.items.iter().filter(|node| node.name.as_str() != WHOLE_NAMESPACE);
+                let fits = platform.check_runs_on(real.map(|node| &node.platform));
                 fits.map_err(|error| anyhow::anyhow!("{}: {}", path.display(), error.problem))?;
             }
             spec.artifact = Some(upload(client, &path).await?);

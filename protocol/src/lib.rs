@@ -67,7 +67,7 @@ pub use exit::{Exit, ExitCause};
 pub use file_url::{FileUrl, Scheme};
 pub use id::{AppId, ContainerId, NodeName};
 pub use keeper::{KeptRange, KeptShuffle};
-pub use node::{LaunchOrder, NodeOrders, NodeReport, SupervisorEnd};
+pub use node::{LaunchOrder, NodeOrders, NodeReport, SupervisorEnd, WHOLE_NAMESPACE};
 pub use platform::{Platform, ProgramFormat};
 pub use pod::{POD_FOLDER, SecretEnv, TaintEffect, Toleration, TolerationOperator, Volume};
 pub use quantity::{Cpu, Memory, Span};

@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{AppId, ContainerId, Exit, Platform, Resources};
 
+/// The name of the one node that stands for all, where the manager has rights only in a Kubernetes namespace.
+pub const WHOLE_NAMESPACE: &str = "namespace";
+
 /// An agent's whole state, which is its registration and its heartbeat at once.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]

@@ -1,12 +1,12 @@
 //! What the Kubernetes namespace allows its pods, and what the manager may do there.
 
-use stokehold_protocol::{AppId, AppState, Bound, ContainerId, Cpu, Memory, NodeName, Platform, Resources, Role};
+use stokehold_protocol::{
+    AppId, AppState, Bound, ContainerId, Cpu, Memory, NodeName, Platform, Resources, Role, WHOLE_NAMESPACE,
+};
 
 use super::{App, Cluster, Node, NodeRecord, Padding, Quota, Tenancy, Time};
 
-/// The name and the identity of the one node that stands for all, where the manager cannot see the real ones.
-pub const WHOLE_NAMESPACE: &str = "namespace";
-/// What that node has of a resource that nothing bounds.
+/// What the node that stands for the whole namespace has of a resource that nothing bounds.
 const BOUNDLESS: (Cpu, Memory) = (Cpu::cores(100_000), Memory(400 << 40));
 
 /// It is never stored, since the watches bring it anew after a restart.
