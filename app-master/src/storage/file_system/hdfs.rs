@@ -115,6 +115,10 @@ fn explain(error: HdfsError) -> io::Error {
     match error {
         HdfsError::FileNotFound(_) => io::Error::new(io::ErrorKind::NotFound, "no such file or folder"),
         HdfsError::IOError(cause) => io::Error::other(format!("cannot talk to HDFS: {cause}")),
+        HdfsError::GSSAPIError(_, _, cause) => io::Error::other(format!("Kerberos failed: {cause}")),
+        HdfsError::InvalidArgument(cause) if cause == "No NameNode hosts found" => {
+            io::Error::other("it has no port, and HADOOP_CONF_DIR defines no such name service")
+        }
         HdfsError::RPCError(class, trace) | HdfsError::FatalRPCError(class, trace) => {
             let missing = class == "java.io.FileNotFoundException";
             let kind = if missing { io::ErrorKind::NotFound } else { io::ErrorKind::Other };
