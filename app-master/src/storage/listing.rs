@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::Path;
 
-use super::commit::INCOMPLETE;
+use super::commit::{INCOMPLETE, STAGING, SUCCESS};
 use super::file_system::{Entry, if_found};
 use super::input::InputFile;
 use super::location::Location;
@@ -103,8 +103,13 @@ fn entry_at(location: &Location) -> Result<Option<Entry>> {
 fn children(folder: &Location) -> Result<Vec<(OsString, Entry)>> {
     let listing = folder.file_system().and_then(|files| files.list(folder.path()));
     let mut children = listing.map_err(|error| folder.unreadable(error))?;
-    if children.iter().any(|(name, _)| name == INCOMPLETE) {
+    let has = |marker: &str| children.iter().any(|(name, _)| name == marker);
+    if has(INCOMPLETE) {
         let cause = format!("a job is committing its output there, or died doing so, as {INCOMPLETE} shows");
+        return Err(folder.unreadable(cause));
+    }
+    if has(STAGING) && !has(SUCCESS) && children.iter().all(|(name, _)| is_hidden(name)) {
+        let cause = format!("a job is writing its first output there, or ended before it had, as {STAGING} shows");
         return Err(folder.unreadable(cause));
     }
     children.sort_by(|a, b| a.0.cmp(&b.0));

@@ -23,9 +23,11 @@ use super::location::Location;
 use super::parallel;
 use crate::ids::TaskId;
 
-const STAGING: &str = "_temporary";
-const SUCCESS: &str = "_SUCCESS";
+pub(super) const STAGING: &str = "_temporary";
+pub(super) const SUCCESS: &str = "_SUCCESS";
 pub(super) const INCOMPLETE: &str = "_INCOMPLETE";
+/// Starts the id of a job that made its folder, and so owns all that is in it.
+const FIRST: &str = "first";
 
 /// All that a task knows of its job's output.
 #[derive(Clone, Serialize, Deserialize)]
@@ -96,7 +98,9 @@ impl OutputCommitter {
             let created = files.create_folder(folder.path());
             created.map_err(|error| if error.kind() == io::ErrorKind::AlreadyExists { exists() } else { error })?;
         }
-        let job = driver.map(|driver| format!("{driver}-")).unwrap_or_default() + &unique_id()?;
+        let job = driver.map(|driver| format!("{driver}-")).unwrap_or_default()
+            + if replaces { "" } else { FIRST }
+            + &unique_id()?;
         // Old parts that cannot be moved aside must not be written over, or a failed commit would lose them.
         let suffix = if replaces && !files.can_rename() { format!("-{job}{extension}") } else { extension.to_owned() };
         let this = Self { files, destination: Destination { folder, job, suffix }, replaces, committed: false };
@@ -134,11 +138,15 @@ impl OutputCommitter {
             return Err(match self.undo(published, &markers) {
                 Ok(()) => error,
                 Err(next) => {
+                    // The staging folder stays, as after a kill.
+                    self.committed = true;
                     io::Error::other(format!("{error}; undoing the commit failed too, so it is mixed: {next}"))
                 }
             });
         }
         self.committed = true;
+        // Only now, because it tells a later attempt whose unsealed parts these are.
+        self.discard_staging();
         if !moved.is_empty() {
             self.warn(self.files.remove_all(&self.aside()));
         }
@@ -163,9 +171,8 @@ impl OutputCommitter {
         let (files, to) = (&self.files, &self.destination);
         parallel::try_map(&Vec::from_iter(winners.iter().enumerate()), |&(partition, part)| {
             files.publish(&to.staged(part.attempt), to.part(partition).path(), &part.receipt)
-        })?;
-        self.discard_staging();
-        Ok(())
+        })
+        .map(drop)
     }
 
     fn seal(&self) -> io::Result<()> {
@@ -227,15 +234,21 @@ impl Drop for OutputCommitter {
     }
 }
 
-/// Removes a folder that holds nothing but what a dead driver of the same application had staged.
+/// Removes a folder that holds nothing but what a dead driver of the same application had staged, or had begun to publish.
 fn clear_earlier_attempt(files: &dyn FileSystem, folder: &Path, driver: ContainerId) -> io::Result<()> {
     let staging = folder.join(STAGING);
-    let is_ours = |job: &OsString| {
-        let owner = job.to_str().and_then(|job| job.rsplit_once('-')?.0.parse::<ContainerId>().ok());
-        owner.is_some_and(|owner| owner.app == driver.app && owner.attempt < driver.attempt)
-    };
     let (Ok(contents), Ok(jobs)) = (files.list(folder), files.list(&staging)) else { return Ok(()) };
-    if contents.len() == 1 && !jobs.is_empty() && jobs.iter().all(|(job, _)| is_ours(job)) {
+    let is_sealed = contents.iter().any(|(name, _)| name == SUCCESS);
+    let owns_all = |job: &OsString| {
+        let Some((owner, id)) = job.to_str().and_then(|job| job.rsplit_once('-')) else { return false };
+        owner.parse::<ContainerId>().is_ok_and(|owner| owner.app == driver.app && owner.attempt < driver.attempt)
+            && (contents.len() == 1 || id.starts_with(FIRST) && !is_sealed)
+    };
+    if !jobs.is_empty() && jobs.iter().all(|(job, _)| owns_all(job)) {
+        // The markers go last, in case this driver dies too.
+        let parts = contents.iter().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"part-"));
+        parallel::try_map(&Vec::from_iter(parts), |(name, _)| files.remove_all(&folder.join(name)))?;
+        files.remove_all(&folder.join(INCOMPLETE))?;
         jobs.iter().try_for_each(|(job, _)| files.discard(&staging.join(job)))?;
         _ = files.remove_if_empty(&staging);
         _ = files.remove_if_empty(folder);

@@ -192,3 +192,24 @@ fn only_a_later_attempt_of_its_own_application_takes_over_a_dead_drivers_folder(
     assert_eq!(fs::read_to_string(folder.path().join("part-00001")).unwrap(), NEW[1]);
     assert!(begin_as("app-1-3-6").is_err(), "published output is never taken");
 }
+
+#[test]
+fn a_first_write_is_unreadable_until_it_is_whole_and_the_next_attempt_takes_it_over_at_any_step() {
+    for (first, takes_effect) in (0..30).flat_map(|first| [(first, false), (first, true)]) {
+        let root = tempfile::tempdir().unwrap();
+        let folder = Location::parse(&root.path().join("out")).unwrap();
+        let local = folder.file_system().unwrap();
+        let dying =
+            Faulty { local: local.clone(), calls: 0.into(), failing: first..1000, takes_effect, can_rename: true };
+        let begin_as =
+            |files, driver: &str| OutputCommitter::begin(files, folder.clone(), "", false, driver.parse().ok());
+        let Ok(committer) = begin_as(Arc::new(dying), "app-1-1-0") else { continue };
+        assert_eq!(as_a_reader_sees(folder.path()), None);
+        drop(save(committer, &OLD));
+        assert!(as_a_reader_sees(folder.path()).is_none_or(|parts| parts == OLD), "step {first}");
+        if !folder.path().join(SUCCESS).exists() {
+            save(begin_as(local, "app-1-2-3").unwrap(), &NEW).unwrap();
+            assert_eq!(as_a_reader_sees(folder.path()).unwrap(), NEW, "step {first}");
+        }
+    }
+}

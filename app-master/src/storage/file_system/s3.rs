@@ -51,9 +51,17 @@ impl S3 {
         call(self.0.list(Some(folder)).map_ok(|object| object.location).try_collect())
     }
 
+    /// A page may be empty although more follow, as over many deleted versions.
     fn has_keys_under(&self, folder: &Key) -> io::Result<bool> {
-        let options = PaginatedListOptions { max_keys: Some(1), ..Default::default() };
-        Ok(!call(self.0.list_paginated(Some(&format!("{folder}/")), options))?.result.objects.is_empty())
+        let (prefix, mut options) =
+            (format!("{folder}/"), PaginatedListOptions { max_keys: Some(1), ..Default::default() });
+        loop {
+            let page = call(self.0.list_paginated(Some(&prefix), options))?;
+            if !page.result.objects.is_empty() || page.page_token.is_none() {
+                return Ok(!page.result.objects.is_empty());
+            }
+            options = PaginatedListOptions { page_token: page.page_token, ..Default::default() };
+        }
     }
 
     /// Aborts the upload that is noted at `staged`, and removes the note.
@@ -236,5 +244,39 @@ fn explain(error: object_store::Error) -> io::Error {
             io::Error::other(format!("access is denied; check the AWS_* variables of this process: {message}"))
         }
         _ => io::Error::other(message),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::BufReader;
+    use std::net::TcpListener;
+
+    use super::*;
+
+    #[test]
+    fn a_folder_exists_although_the_first_page_of_its_listing_is_empty() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let store = AmazonS3Builder::new().with_endpoint(format!("http://{}", listener.local_addr().unwrap()));
+        let store = store.with_bucket_name("bucket").with_allow_http(true).with_skip_signature(true);
+        std::thread::spawn(move || {
+            for mut socket in listener.incoming().flatten() {
+                let head = Vec::from_iter(
+                    BufReader::new(&socket).lines().map(Result::unwrap).take_while(|line| !line.is_empty()),
+                );
+                let page = match head[0].contains("continuation-token=more") {
+                    true => {
+                        "<Contents><Key>a/1</Key><Size>1</Size><LastModified>2026-01-01T00:00:00Z</LastModified></Contents>"
+                    }
+                    false => "<IsTruncated>true</IsTruncated><NextContinuationToken>more</NextContinuationToken>",
+                };
+                let status = if head[0].starts_with("HEAD") { "404 Not Found" } else { "200 OK" };
+                _ = write!(
+                    socket,
+                    "HTTP/1.1 {status}\r\nConnection: close\r\n\r\n<ListBucketResult>{page}</ListBucketResult>"
+                );
+            }
+        });
+        assert!(matches!(S3(store.build().unwrap()).entry("/a".as_ref()), Ok(Entry::Folder)));
     }
 }
