@@ -39,7 +39,7 @@ pub async fn backup(path: &Path, connection: Connection) -> anyhow::Result<()> {
         anyhow::ensure!(!path.exists(), "it exists");
         let mut file = tempfile::NamedTempFile::new_in(std::path::absolute(path)?.parent().unwrap_or(path))?;
         let mut archive = client.backup().await?;
-        while let Some(piece) = client.next_piece(&mut archive).await? {
+        while let Some(piece) = archive.next_piece().await? {
             file.write_all(&piece)?;
         }
         file.as_file().sync_all()?;

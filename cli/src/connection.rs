@@ -1,9 +1,13 @@
 //! Finding the manager.
 
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use stokehold_protocol::{Client, read_token};
+use stokehold_protocol::{Backoff, Client, ClientError, Span, read_token};
+
+/// Long enough for Kubernetes to start the manager on another node.
+const PATIENCE: Duration = Duration::from_secs(90);
 
 #[derive(clap::Args)]
 pub struct Connection {
@@ -32,6 +36,25 @@ impl Connection {
         };
         Ok(Client::new(url, &token)?)
     }
+}
+
+/// Repeats a call for as long as a manager may take to restart, and says so. A full queue and a proxy's limit on sizes do
+/// not pass that soon.
+pub async fn patiently<T, F>(call: impl FnMut() -> F) -> Result<T, ClientError>
+where
+    F: Future<Output = Result<T, ClientError>>,
+{
+    let mut since = None;
+    let goes_on = |error: &ClientError| {
+        let first = || {
+            notice!("{error}; still trying, for up to {}", Span(PATIENCE));
+            Instant::now()
+        };
+        let is_final =
+            matches!(error, ClientError::Refused { status: 429, .. } | ClientError::Foreign { status: 413, .. });
+        !is_final && since.get_or_insert_with(first).elapsed() < PATIENCE
+    };
+    Backoff::as_long_as(call, goes_on).await
 }
 
 pub fn token_from_environment() -> Option<String> {

@@ -8,6 +8,7 @@ use stokehold_protocol::{AppId, AppState, Application, Backoff, Client, ClientEr
 use tokio::io::{AsyncWrite, AsyncWriteExt};
 
 use crate::args::{AppArgs, LogsArgs};
+use crate::connection::patiently;
 use crate::inspect::printable;
 use crate::progress::{self, Writing};
 
@@ -16,14 +17,14 @@ const NOTICEABLE: Duration = Duration::from_secs(1);
 
 pub async fn logs(args: LogsArgs) -> anyhow::Result<()> {
     let client = args.app.connection.client()?;
-    client.application(args.app.id, None).await?;
+    patiently(|| client.application(args.app.id, None)).await?;
     let query = LogQuery { container: args.container, stream: Some(args.stream), offset: 0, follow: args.follow };
     copy_log(&client, args.app.id, query, Stream::Stdout).await.map(drop)
 }
 
 pub async fn wait(args: AppArgs) -> anyhow::Result<ExitCode> {
     let client = args.connection.client()?;
-    let app = client.application(args.id, None).await?;
+    let app = patiently(|| client.application(args.id, None)).await?;
     let app = progress::during(&client, args.id, until_end(&client, app, |_| {})).await?;
     writeln!(std::io::stdout(), "{}", app.state)?;
     report_failure(&app, app.reason.as_deref());
@@ -32,7 +33,7 @@ pub async fn wait(args: AppArgs) -> anyhow::Result<ExitCode> {
 
 pub async fn cancel(args: AppArgs) -> anyhow::Result<()> {
     let client = args.connection.client()?;
-    let app = until_end(&client, client.cancel(args.id).await?, |_| {}).await?;
+    let app = until_end(&client, patiently(|| client.cancel(args.id)).await?, |_| {}).await?;
     Ok(writeln!(std::io::stdout(), "{}", app.state)?)
 }
 
@@ -86,7 +87,7 @@ pub async fn copy_log(client: &Client, id: AppId, mut query: LogQuery, to: Strea
     loop {
         let mut response = Backoff::until_answered(|| client.logs(id, &query)).await?;
         loop {
-            match client.next_piece(&mut response).await {
+            match response.next_piece().await {
                 Ok(Some(piece)) => {
                     let _writing = meets_progress.then(|| Writing::begin(&piece));
                     out.write_all(&piece).await?;

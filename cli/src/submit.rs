@@ -7,15 +7,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use stokehold_protocol::{
-    AppId, Backoff, Client, Digest, FileSpec, FileUrl, OsText, ProgramFormat, Runtime, Spec, WHOLE_NAMESPACE,
+    AppId, Client, ClientError, Digest, FileSpec, FileUrl, OsText, ProgramFormat, Runtime, Spec, WHOLE_NAMESPACE,
     random_token,
 };
 
 use crate::args::SubmitArgs;
+use crate::connection::patiently;
 use crate::document;
-
-/// How often a submission whose answer was lost is sent again.
-const TRIES: u32 = 10;
 
 pub async fn submit(args: SubmitArgs) -> anyhow::Result<()> {
     let client = args.connection.client()?;
@@ -78,7 +76,7 @@ impl Package {
     /// Uploads the files, unless the token is wrong or no node could run the program.
     pub async fn upload(self, client: &Client) -> anyhow::Result<Spec> {
         let Self { mut spec, program, files } = self;
-        let nodes = client.nodes(None).await?;
+        let nodes = patiently(|| client.nodes(None)).await?;
         if let Some((path, format)) = program {
             if let (ProgramFormat::Binary(platform), None) = (format, &nodes.next) {
                 let real = nodes.items.iter().filter(|node| node.name.as_str() != WHOLE_NAMESPACE);
@@ -96,19 +94,16 @@ impl Package {
 
 /// Submits a spec once, however often it has to be sent.
 pub async fn send(client: &Client, spec: &Spec) -> anyhow::Result<AppId> {
-    let (key, mut backoff) = (random_token(), Backoff::default());
-    for _ in 1..TRIES {
-        match client.submit(spec, &key).await {
-            Err(error) if error.is_transient() && error.status() != Some(429) => backoff.pause().await,
-            answer => return Ok(answer?.id),
-        }
-    }
-    Ok(client.submit(spec, &key).await?.id)
+    let key = random_token();
+    Ok(patiently(|| client.submit(spec, &key)).await?.id)
 }
 
 async fn upload(client: &Client, path: &Path) -> anyhow::Result<Digest> {
-    let file = tokio::fs::File::open(path).await.with_context(|| cannot_read(path))?;
-    Ok(client.upload(file).await.with_context(|| format!("cannot upload {}", path.display()))?.id)
+    let once = async || match tokio::fs::File::open(path).await {
+        Ok(file) => client.upload(file).await,
+        Err(error) => Err(ClientError::Setup(error.to_string())),
+    };
+    Ok(patiently(once).await.with_context(|| format!("cannot upload {}", path.display()))?.id)
 }
 
 fn url_of(path: &Path) -> anyhow::Result<Option<FileUrl>> {

@@ -1,22 +1,25 @@
 //! The typed HTTP client of the manager's API.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
-use reqwest::header::HeaderName;
+use reqwest::header::{CONTENT_TYPE, HeaderName};
 use reqwest::{Body, Method, RequestBuilder, Response, StatusCode, Url};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::history::{History, Report};
 use crate::{
-    AppId, Application, Artifact, Claim, ContainerId, Digest, ErrorBody, Exit, Grant, Heartbeat, Instruction,
-    LaunchSpec, LogLength, Node, NodeName, NodeOrders, NodeReport, Page, Queue, Session, Spec, Stream, Token,
-    TokenRequest, Wish,
+    AppId, Application, Artifact, Claim, ContainerId, Digest, Download, END_HEADER, ErrorBody, Exit, Grant, Heartbeat,
+    Instruction, LaunchSpec, LogLength, Node, NodeName, NodeOrders, NodeReport, Page, Queue, Session, Spec, Stream,
+    Token, TokenRequest, Wish, random_token,
 };
 
 /// Longer than the manager holds any long poll, and shorter than its default expiry.
 const CALL_TIMEOUT: Duration = Duration::from_secs(20);
+const NO_HEADER: &str = "it has no Stokehold-Protocol header";
 
 #[derive(Debug, thiserror::Error)]
 pub enum ClientError {
@@ -26,6 +29,9 @@ pub enum ClientError {
     /// No whole answer came.
     #[error("cannot reach {url}: {cause}")]
     Unreachable { url: String, cause: String },
+    /// Somebody else answered, such as a proxy. That counts as silence, whatever the status.
+    #[error("{message}")]
+    Foreign { status: u16, message: String },
     /// The server said no.
     #[error("{message}")]
     Refused { status: u16, message: String },
@@ -34,38 +40,12 @@ pub enum ClientError {
 impl ClientError {
     /// Whether the same call may succeed later.
     pub fn is_transient(&self) -> bool {
-        matches!(self, Self::Unreachable { .. } | Self::Refused { status: 429 | 500.., .. })
+        matches!(self, Self::Unreachable { .. } | Self::Foreign { .. } | Self::Refused { status: 429 | 500.., .. })
     }
 
+    /// The status with which the server itself refused.
     pub fn status(&self) -> Option<u16> {
         if let Self::Refused { status, .. } = self { Some(*status) } else { None }
-    }
-}
-
-/// The pauses between tries of a call: from 20 ms, doubling up to a second.
-#[derive(Debug, Default)]
-pub struct Backoff {
-    tries: u32,
-}
-
-impl Backoff {
-    pub async fn pause(&mut self) {
-        tokio::time::sleep(Duration::from_millis((20 << self.tries.min(6)).min(1000))).await;
-        self.tries = self.tries.saturating_add(1);
-    }
-
-    /// Repeats `call` until the server gives an answer, good or bad.
-    pub async fn until_answered<T, F>(mut call: impl FnMut() -> F) -> Result<T, ClientError>
-    where
-        F: Future<Output = Result<T, ClientError>>,
-    {
-        let mut backoff = Self::default();
-        loop {
-            match call().await {
-                Err(error) if error.is_transient() => backoff.pause().await,
-                answer => return answer,
-            }
-        }
     }
 }
 
@@ -84,12 +64,13 @@ pub struct LogQuery {
     pub follow: bool,
 }
 
-/// A connection pool and a bearer token. Calls are made once; see [`Backoff`].
+/// A connection pool and a bearer token. Calls are made once; see [`Backoff`](crate::Backoff).
 #[derive(Clone)]
 pub struct Client {
     http: reqwest::Client,
     url: String,
     token: String,
+    marks_replies: Arc<AtomicBool>,
 }
 
 impl Client {
@@ -112,7 +93,12 @@ impl Client {
             builder = builder.no_proxy().tls_certs_only([]);
         }
         let http = builder.build().map_err(|error| ClientError::Setup(root_cause(&error)))?;
-        Ok(Self { http, url: parsed.as_str().trim_end_matches('/').to_owned(), token: token.to_owned() })
+        Ok(Self {
+            http,
+            url: parsed.as_str().trim_end_matches('/').to_owned(),
+            token: token.to_owned(),
+            marks_replies: Arc::default(),
+        })
     }
 
     /// The same connections under another token.
@@ -144,7 +130,7 @@ impl Client {
         let (_silent, content) = tokio::io::duplex(1);
         let question = self.request(Method::POST, "artifacts").header("Content-Length", length.unwrap_or(1).max(1));
         let answer = self.send(question.body(body(content)).timeout(Duration::from_secs(2))).await;
-        Err(answer.err().filter(|refusal| refusal.status().is_some()).unwrap_or(error))
+        Err(answer.err().filter(|refusal| !matches!(refusal, ClientError::Unreachable { .. })).unwrap_or(error))
     }
 
     /// Succeeds if the artifact exists and this token may read it.
@@ -152,13 +138,9 @@ impl Client {
         self.send(self.request(Method::HEAD, &format!("artifacts/{id}")).timeout(CALL_TIMEOUT)).await.map(drop)
     }
 
-    /// Starts a download, from the manager or an agent; read it with [`Client::next_piece`].
-    pub async fn download(&self, id: Digest) -> Result<Response, ClientError> {
-        self.send(self.request(Method::GET, &format!("artifacts/{id}"))).await
-    }
-
-    pub async fn next_piece(&self, response: &mut Response) -> Result<Option<Bytes>, ClientError> {
-        response.chunk().await.map_err(|error| self.unreachable(&error))
+    /// Starts a download, from the manager or an agent.
+    pub async fn download(&self, id: Digest) -> Result<Download, ClientError> {
+        Ok(Download::new(self.send(self.request(Method::GET, &format!("artifacts/{id}"))).await?, &self.url))
     }
 
     /// Submits an application; a repeat with the same `key` returns the first one.
@@ -186,9 +168,8 @@ impl Client {
         self.call(self.request(Method::POST, &format!("applications/{id}/cancel"))).await
     }
 
-    /// Starts reading a log; read it with [`Client::next_piece`].
-    pub async fn logs(&self, id: AppId, query: &LogQuery) -> Result<Response, ClientError> {
-        self.send(self.request(Method::GET, &format!("applications/{id}/logs")).query(query)).await
+    pub async fn logs(&self, id: AppId, query: &LogQuery) -> Result<Download, ClientError> {
+        self.stream(self.request(Method::GET, &format!("applications/{id}/logs")).query(query)).await
     }
 
     pub async fn nodes(&self, after: Option<&str>) -> Result<Page<Node>, ClientError> {
@@ -223,9 +204,9 @@ impl Client {
         self.send(self.http.delete(url).bearer_auth(&self.token).timeout(CALL_TIMEOUT)).await.map(drop)
     }
 
-    /// Starts reading a copy of the manager's data, as a tar archive; read it with [`Client::next_piece`].
-    pub async fn backup(&self) -> Result<Response, ClientError> {
-        self.send(self.request(Method::GET, "backup")).await
+    /// Starts reading a copy of the manager's data, as a tar archive.
+    pub async fn backup(&self) -> Result<Download, ClientError> {
+        self.stream(self.request(Method::GET, "backup")).await
     }
 
     /// States a driver's wish. Dropping the future to send a newer wish is safe.
@@ -278,23 +259,49 @@ impl Client {
         self.read(request.timeout(CALL_TIMEOUT)).await
     }
 
+    /// A body of the right shape is proof enough of who sent it.
     async fn read<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, ClientError> {
-        let response = self.send(request).await?;
+        let response = self.succeed(request).await?;
         let status = response.status();
         let body = response.bytes().await.map_err(|error| self.unreachable(&error))?;
         serde_json::from_slice(&body).map_err(|error| self.foreign(status, &error.to_string()))
     }
 
+    /// For a reply whose body could be anybody's.
     async fn send(&self, request: RequestBuilder) -> Result<Response, ClientError> {
-        let response = request.send().await.map_err(|error| self.unreachable(&error))?;
-        let status = response.status();
-        if status.is_success() {
-            return Ok(response);
+        let response = self.succeed(request).await?;
+        if self.is_genuine(&response) { Ok(response) } else { Err(self.foreign(response.status(), NO_HEADER)) }
+    }
+
+    async fn stream(&self, request: RequestBuilder) -> Result<Download, ClientError> {
+        Ok(Download::new(self.send(request.header(END_HEADER, random_token())).await?, &self.url))
+    }
+
+    async fn succeed(&self, request: RequestBuilder) -> Result<Response, ClientError> {
+        let request = request.build().map_err(|error| ClientError::Setup(root_cause(&error)))?;
+        let (has_no_body, response) = (request.method() == Method::HEAD, self.http.execute(request).await);
+        let response = response.map_err(|error| self.unreachable(&error))?;
+        let (status, is_genuine) = (response.status(), self.is_genuine(&response));
+        let refused = |message| ClientError::Refused { status: status.as_u16(), message };
+        match () {
+            () if status.is_success() => Ok(response),
+            () if !is_genuine => Err(self.foreign(status, NO_HEADER)),
+            () if has_no_body => Err(refused(format!("{} answered {status}", self.url))),
+            () => Err(response
+                .json::<ErrorBody>()
+                .await
+                .map_or_else(|_| self.foreign(status, "no message"), |body| refused(body.message))),
         }
-        Err(match response.json::<ErrorBody>().await {
-            Ok(body) => ClientError::Refused { status: status.as_u16(), message: body.message },
-            Err(_) => self.foreign(status, "no message"),
-        })
+    }
+
+    /// Agents and the first release's manager do not mark their replies. So the mark is demanded once it has been seen,
+    /// and until then only a web page is taken for somebody else's.
+    fn is_genuine(&self, response: &Response) -> bool {
+        let is_marked = response.headers().contains_key(crate::PROTOCOL_HEADER);
+        let is_page =
+            response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"));
+        let was_marked = self.marks_replies.fetch_or(is_marked, Ordering::Relaxed);
+        is_marked || !was_marked && !is_page
     }
 
     fn unreachable(&self, error: &reqwest::Error) -> ClientError {
@@ -302,8 +309,14 @@ impl Client {
     }
 
     fn foreign(&self, status: StatusCode, detail: &str) -> ClientError {
+        let detail = match status {
+            StatusCode::PAYLOAD_TOO_LARGE => {
+                "raise the proxy's limit on uploads, which in nginx is client_max_body_size"
+            }
+            _ => detail,
+        };
         let message = format!("{} answered {status}, but not as a Stokehold manager does ({detail})", self.url);
-        ClientError::Refused { status: status.as_u16(), message }
+        ClientError::Foreign { status: status.as_u16(), message }
     }
 }
 

@@ -35,9 +35,11 @@ macro_rules! text_on_the_wire {
 }
 
 mod artifact;
+mod backoff;
 mod client;
 mod data_folder;
 mod digest;
+mod download;
 mod environment;
 mod exit;
 mod file_url;
@@ -59,9 +61,11 @@ mod token;
 mod wish;
 
 pub use artifact::{ArtifactFolder, Incoming, Received};
-pub use client::{Backoff, Client, ClientError, LogQuery, root_cause};
+pub use backoff::Backoff;
+pub use client::{Client, ClientError, LogQuery, root_cause};
 pub use data_folder::{DataFolder, random_token, read_token};
 pub use digest::Digest;
+pub use download::{Download, END_HEADER, end_mark};
 pub use environment::ContainerEnv;
 pub use exit::{Exit, ExitCause};
 pub use file_url::{FileUrl, Scheme};
@@ -89,7 +93,8 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// The generation of the wire. It rises only when a caller needs something that an earlier manager cannot serve.
 pub const PROTOCOL: u32 = 1;
-/// The header in which every request carries [`PROTOCOL`].
+/// The header in which every request carries [`PROTOCOL`]. The manager's replies have it too, which tells them from a
+/// proxy's.
 pub const PROTOCOL_HEADER: &str = "stokehold-protocol";
 
 /// Text that is not a valid id, digest or quantity. The message says what a valid one looks like.

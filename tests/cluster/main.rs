@@ -13,6 +13,7 @@ mod harness;
 mod mistakes;
 mod privileged;
 mod programs;
+mod proxies;
 mod released;
 mod runtimes;
 mod sharing;

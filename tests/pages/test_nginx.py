@@ -16,11 +16,11 @@ ROOT = Path(__file__).parents[2]
 SETTINGS = ROOT / "manifests/nginx.conf"
 
 
-@pytest.fixture
-def proxy(cluster: Cluster, tmp_path: Path) -> Iterator[str]:
+@pytest.fixture(params=[f"include {SETTINGS}", "client_max_body_size 0"], ids=["as documented", "with its defaults"])
+def proxy(cluster: Cluster, tmp_path: Path, request: pytest.FixtureRequest) -> Iterator[str]:
     address = f"127.0.0.1:{free_port()}"
     folders = "".join(f"{kind}_temp_path {kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
-    location = f"location / {{ proxy_pass {cluster.url}; include {SETTINGS}; }}"
+    location = f"location / {{ proxy_pass {cluster.url}; {request.param}; }}"
     http = f"http {{ access_log off; {folders} server {{ listen {address}; {location} }} }}"
     (tmp_path / "nginx.conf").write_text(f"daemon off; master_process off; pid nginx.pid; events {{}} {http}")
 

@@ -84,7 +84,7 @@ impl Cache {
 
     async fn download(&self, manager: &Client, id: Digest) -> Result<(), Failure> {
         let (mut response, mut incoming) = (manager.download(id).await?, self.folder.receive()?);
-        while let Some(piece) = manager.next_piece(&mut response).await? {
+        while let Some(piece) = response.next_piece().await? {
             incoming.write(&piece).await?;
         }
         let received = incoming.finish().await?;

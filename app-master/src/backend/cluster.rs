@@ -88,19 +88,15 @@ struct Allocator {
 const FAILURES_WORTH_TELLING: u64 = 15;
 
 async fn ask(client: &Client, app: AppId, wish: Wish) -> Result<Grant, ClientError> {
-    let (mut backoff, mut failures) = (Backoff::default(), 0);
-    loop {
-        match client.wish(app, &wish).await {
-            Err(error) if error.is_transient() => {
-                failures += 1;
-                if failures == FAILURES_WORTH_TELLING {
-                    drop(writeln!(io::stderr(), "stoke: cannot ask for executors, and still trying: {error}"));
-                }
-                backoff.pause().await;
-            }
-            answer => return answer,
+    let mut failures = 0;
+    let goes_on = |error: &ClientError| {
+        failures += 1;
+        if failures == FAILURES_WORTH_TELLING {
+            drop(writeln!(io::stderr(), "stoke: cannot ask for executors, and still trying: {error}"));
         }
-    }
+        true
+    };
+    Backoff::as_long_as(|| client.wish(app, &wish), goes_on).await
 }
 
 impl Allocator {

@@ -4,30 +4,28 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::Path;
 
-use axum::body::Body;
 use axum::extract::State;
-use axum::http::header;
+use axum::http::{HeaderMap, header};
 use axum::response::IntoResponse;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use stokehold_protocol::ErrorBody;
 use tokio_util::io::{ReaderStream, SyncIoBridge};
 
-use super::Shared;
 use super::access::Admin;
+use super::{Shared, streams};
 use crate::store::{self, Store};
 
 /// Streams the store as it is at one instant, with the logs and artifacts. Unpacked, it is a data folder.
 #[utoipa::path(get, path = "/api/v1/backup", operation_id = "download_backup",
     responses((status = 200, content_type = "application/x-tar"), (status = "4XX", body = ErrorBody)))]
-pub async fn backup(_: Admin, State(services): State<Shared>) -> impl IntoResponse {
+pub async fn backup(_: Admin, State(services): State<Shared>, request: HeaderMap) -> impl IntoResponse {
     let (writer, reader) = tokio::io::duplex(1 << 20);
     let written = tokio::task::spawn_blocking(move || {
         write(&services.data, &services.artifacts.partial(), SyncIoBridge::new(writer))
     });
-    // A failure breaks the connection, so that half an archive cannot pass for a whole one.
     let outcome = stream::once(async { written.await? }).inspect_err(|error| tracing::error!("backup: {error}"));
     let body = ReaderStream::with_capacity(reader, 1 << 20).chain(outcome.map_ok(|()| Default::default()));
-    ([(header::CONTENT_TYPE, "application/x-tar")], Body::from_stream(body))
+    ([(header::CONTENT_TYPE, "application/x-tar")], streams::reply(&request, body))
 }
 
 fn write(data: &Path, scratch: &Path, out: impl Write) -> io::Result<()> {

@@ -1,17 +1,17 @@
 //! Receiving and serving containers' output.
 
 use axum::Json;
-use axum::body::{Body, Bytes};
+use axum::body::Bytes;
 use axum::extract::{Path, Query, State};
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::IntoResponse;
 use futures_util::future::OptionFuture;
 use serde::Deserialize;
 use stokehold_protocol::{AppId, ContainerId, ErrorBody, LogLength, LogQuery, Role, Stream};
 
-use super::Shared;
 use super::access::must_live;
 use super::error::{ApiError, ApiResult};
+use super::{Shared, streams};
 use crate::cluster::App;
 use crate::control::Topic;
 use crate::signals::Listener;
@@ -51,6 +51,7 @@ pub async fn read(
     State(services): State<Shared>,
     Path(app): Path<AppId>,
     Query(query): Query<LogQuery>,
+    request: HeaderMap,
 ) -> ApiResult<impl IntoResponse> {
     caller.must_own(app, &services).await?;
     let reader = Reader { services, app, query };
@@ -64,7 +65,7 @@ pub async fn read(
         // nginx would otherwise hold a followed log back until its buffer is full.
         (header::HeaderName::from_static("x-accel-buffering"), "no"),
     ];
-    Ok((headers, Body::from_stream(pieces)))
+    Ok((headers, streams::reply(&request, pieces)))
 }
 
 struct Reader {

@@ -14,6 +14,7 @@ mod logs;
 mod metrics;
 mod nodes;
 mod pages;
+mod streams;
 mod submit;
 mod tokens;
 mod versions;

@@ -18,11 +18,12 @@ const TRIES: u32 = 60;
 pub async fn files(claimant: &Claimant, spec: &LaunchSpec, cache: Option<&Path>, folder: &Path) -> anyhow::Result<()> {
     tokio::fs::create_dir_all(folder).await.with_context(|| folder.display().to_string())?;
     let mut agent = Client::new(&spec.agent_url, &spec.token)?;
-    let source = if agent.url() == claimant.bootstrap.url() { "the manager" } else { "the node's agent" };
+    let is_direct = agent.url() == claimant.bootstrap.url();
+    let source = if is_direct { "the manager" } else { "the node's agent" };
     for (name, id) in &spec.files {
         let (mut backoff, mut tries) = (Backoff::default(), 0);
         let is_run = spec.jvm.is_none() && spec.command.first().is_some_and(|word| word.as_bytes() == name.as_bytes());
-        while let Err(error) = download(&agent, *id, cache.filter(|_| is_run), &folder.join(name)).await {
+        while let Err(error) = download(&agent, *id, is_direct, cache.filter(|_| is_run), &folder.join(name)).await {
             tries += 1;
             if tries == TRIES || !error.downcast_ref().is_some_and(ClientError::is_transient) {
                 return Err(error.context(format!("cannot fetch {name:?} from {source}")));
@@ -35,15 +36,23 @@ pub async fn files(claimant: &Claimant, spec: &LaunchSpec, cache: Option<&Path>,
     Ok(())
 }
 
-async fn download(agent: &Client, id: Digest, cache: Option<&Path>, path: &Path) -> anyhow::Result<()> {
+/// An agent has checked the file; with `is_direct` there is none.
+async fn download(
+    agent: &Client,
+    id: Digest,
+    is_direct: bool,
+    cache: Option<&Path>,
+    path: &Path,
+) -> anyhow::Result<()> {
     // The agent answers once it has the whole file.
-    let mut response = agent.download(id).await?;
+    let response = agent.download(id).await?;
+    let mut response = if is_direct { response.checked_against(id) } else { response };
     if cache.is_some_and(|cache| share(&cache.join(id.hex()), path)) {
         return Ok(());
     }
     let file = tokio::fs::OpenOptions::new().write(true).create(true).truncate(true).mode(0o755).open(path).await?;
     let mut file = BufWriter::with_capacity(1 << 20, file);
-    while let Some(piece) = agent.next_piece(&mut response).await? {
+    while let Some(piece) = response.next_piece().await? {
         file.write_all(&piece).await?;
     }
     file.flush().await?;

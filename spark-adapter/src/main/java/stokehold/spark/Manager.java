@@ -16,6 +16,7 @@ import java.security.KeyStore;
 import java.security.cert.Certificate;
 import java.security.cert.CertificateFactory;
 import java.time.Duration;
+import java.util.concurrent.ThreadLocalRandom;
 import javax.net.ssl.SSLContext;
 import javax.net.ssl.TrustManagerFactory;
 import org.slf4j.Logger;
@@ -28,6 +29,8 @@ final class Manager {
     /** Well above the 5 s for which the manager holds a long poll. */
     private static final Duration TIMEOUT = Duration.ofSeconds(15);
     private static final HttpClient HTTP = client(System.getenv("STOKE_CA_FILE"));
+    /** The first release's manager does not, so the mark is demanded once it has been seen. */
+    private static volatile boolean marksReplies;
 
     private final String url;
     private final String token;
@@ -101,7 +104,8 @@ final class Manager {
                 if (tries == 3) {
                     LOG.warn("{}; waiting for it", error.getMessage());
                 }
-                Thread.sleep(50L << Math.min(tries, 5));
+                long pause = 25L << Math.min(tries, 5);
+                Thread.sleep(pause + ThreadLocalRandom.current().nextLong(pause));
             }
         }
     }
@@ -122,11 +126,18 @@ final class Manager {
             throw new IOException("cannot reach the manager at " + url + ": " + error, error);
         }
         int status = response.statusCode();
+        String type = response.headers().firstValue("Content-Type").orElse("");
+        boolean marked = response.headers().firstValue("Stokehold-Protocol").isPresent();
+        if (marked) {
+            marksReplies = true;
+        } else if (marksReplies || status != 204 && !type.startsWith("application/json")) {
+            throw new IOException(url + " answered " + status + ", but not as a Stokehold manager does");
+        }
         if (status < 300) {
             return JSON.readTree(response.body());
         }
         String message = "the manager at " + url + " answered " + status;
-        if (response.headers().firstValue("Content-Type").orElse("").startsWith("application/json")) {
+        if (type.startsWith("application/json")) {
             message = JSON.readTree(response.body()).path("message").asText(message);
         }
         throw status >= 500 || status == 408 || status == 429 ? new IOException(message) : new Refusal(status, message);
