@@ -74,16 +74,15 @@ podSecurityContext:
 # Leaves runAsUser, runAsGroup and fsGroup out, for a platform that assigns them, as OpenShift does.
 userFromPlatform: false
 
-# Whether the chart's own pods get a CPU limit if their resources state none. With `auto` they do if a ResourceQuota
+# Whether the chart's own pods get a CPU limit if their resources state none. With `auto` they do if the namespace
 # demands one. Only `helm install` and `helm upgrade` can see that, so say true or false where the chart is rendered.
 cpuLimits: auto
 
 # A Job that checks the new settings before an upgrade replaces anything. `helm test` has the same resources.
 check:
   enabled: true
-  resources:
-    requests: {cpu: 10m, memory: 32Mi}
-    limits: {memory: 128Mi}
+  # An agent's, if empty.
+  resources: {}
 
 # Further fields of the PodSpec of applications' pods, such as priorityClassName. Their container is called `main`.
 # The manager picks the node, so selectors and tolerations go under `defaults`.

@@ -45,12 +45,23 @@ pub struct Exit {
     pub last_lines: String,
     /// The most resident memory that the program used.
     pub peak_memory: Option<Memory>,
+    /// Whether the program is known to have ended before anybody asked it to.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unprompted: bool,
 }
 
 impl Exit {
     /// An end for which there is no exit status.
     pub fn new(cause: ExitCause, message: impl Into<String>) -> Self {
-        Self { cause, code: None, signal: None, message: message.into(), last_lines: String::new(), peak_memory: None }
+        Self {
+            cause,
+            code: None,
+            signal: None,
+            message: message.into(),
+            last_lines: String::new(),
+            peak_memory: None,
+            unprompted: false,
+        }
     }
 
     /// A kill at the memory limit, with the remedy.

@@ -102,3 +102,23 @@ fn sidecars_and_a_runtimes_overhead_are_booked_and_a_sidecar_hides_no_memory_kil
     release.assert_nothing_left();
     release.kubectl(&["delete", "runtimeclass", &class]);
 }
+
+#[test]
+fn agents_that_restart_keep_their_room_in_a_full_quota() {
+    let mut release = Release::restricted();
+    // Neither the chart's pods nor the check before an upgrade meet this by default.
+    let limits = json!([{"type": "Pod", "max": {"cpu": "4"}, "min": {"memory": "48Mi"}}]);
+    release.create(json!({"kind": "LimitRange", "metadata": {"name": "pods"}, "spec": {"limits": limits}}));
+    let values = json!({"agent": {"resources": {"requests": {"memory": "48Mi"}}}});
+    release.upgrade(values.clone());
+    release.upgrade(values);
+    let agents = release.get(&["daemonset", "r-agent"])["status"]["desiredNumberScheduled"].as_u64().unwrap();
+    release.set_quota(json!({"pods": format!("{}", 1 + agents + 1)}));
+    let [running, waiting] = [(); 2].map(|()| release.submit_script(json!({}), UNTIL_TOLD));
+    let app = release.app_when(&running, |app| app.state() == "running");
+    release.kubectl(&["rollout", "restart", "daemonset/r-agent"]);
+    release.kubectl(&["rollout", "status", "daemonset/r-agent", "--timeout=2m"]);
+    assert!(release.app(&waiting).containers("driver").is_empty());
+    release.tell(app.containers("driver")[0]);
+    release.app_when(&waiting, |app| app.state() == "running");
+}

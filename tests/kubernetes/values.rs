@@ -39,6 +39,9 @@ fn values_reach_the_pods_and_bad_ones_replace_nothing() {
     assert_eq!(["/metrics", "/api/v1/nodes"].map(|route| prometheus.call("GET", route, &[], b"").0), [200, 403]);
 
     let good = release.get(&["configmap", NAME]);
+    let mut misspelt = values.clone();
+    misspelt["manager"]["args"] = json!(["--lisen=0.0.0.0:7337"]);
+    assert_mentions(&error_of(&mut release.upgrade_command(misspelt)), &["pre-upgrade hooks failed"]);
     values["queues"]["research"] = json!({"guarantee": {"cpu": 8}, "cap": {"cpu": 4}});
     let refusal = error_of(&mut release.upgrade_command(values));
     assert_mentions(&refusal, &["queue research: guarantee: 8 CPU is above its cap of 4 CPU"]);

@@ -79,7 +79,7 @@ secret:
 {{ toYaml $pod }}
 {{- end }}
 
-{{/* Is not empty if the chart's own pods must state a CPU limit: a quota counts those, and no LimitRange supplies one. */}}
+{{/* Is not empty if the chart's own pods must state a CPU limit: the namespace demands one, and supplies no default. */}}
 {{- define "stokehold.needsCpuLimits" -}}
 {{- $needs := .Values.cpuLimits -}}
 {{- if not (kindIs "bool" $needs) -}}
@@ -87,9 +87,12 @@ secret:
 {{- range (lookup "v1" "ResourceQuota" .Release.Namespace "").items -}}
 {{- $needs = or $needs (hasKey (.spec.hard | default dict) "limits.cpu") -}}
 {{- end -}}
-{{- range (lookup "v1" "LimitRange" .Release.Namespace "").items -}}
-{{- range .spec.limits }}{{ if dig "default" "cpu" "" . }}{{ $needs = false }}{{ end }}{{ end -}}
-{{- end -}}
+{{- $supplied := false -}}
+{{- range (lookup "v1" "LimitRange" .Release.Namespace "").items }}{{ range .spec.limits -}}
+{{- $needs = or $needs (dig "max" "cpu" "" .) (dig "maxLimitRequestRatio" "cpu" "" .) -}}
+{{- $supplied = or $supplied (dig "default" "cpu" "" .) -}}
+{{- end }}{{ end -}}
+{{- $needs = and $needs (not $supplied) -}}
 {{- end -}}
 {{- if $needs }}true{{ end -}}
 {{- end }}

@@ -1,4 +1,5 @@
 {{- if dig "check" "enabled" true .Values.AsMap }}
+{{- $resources := dig "check" "resources" dict .Values.AsMap | default .Values.agent.resources }}
 {{- $settings := include "stokehold.settings" . }}
 {{- /* A Job cannot be changed, so its name follows from all that it is made of. */}}
 {{- $name := printf "%s-check-%s" (trunc 47 .Release.Name) (list .Values .Chart.Version | toJson | sha256sum | trunc 8) }}
@@ -31,9 +32,19 @@ spec:
       automountServiceAccountToken: false
       {{- /* The manager's affinity may be one that only a single pod can meet. */}}
       {{- include "stokehold.pod" (list . (omit .Values.manager "affinity")) | nindent 6 }}
+      {{- /* stoke reads its options in order, and stops at --help. */}}
+      {{- $parsers := dict "manager" .Values.manager.args "pod-agent" .Values.agent.args }}
+      {{- if or .Values.manager.args .Values.agent.args }}
+      initContainers:
+        {{- range $command, $args := $parsers }}
+        - name: {{ $command }}-args
+          {{- include "stokehold.container" (list $ $resources 100) | nindent 10 }}
+          command: {{ concat (list "stoke" $command) ($args | default list) (list "--help") | toJson }}
+        {{- end }}
+      {{- end }}
       containers:
         - name: check
-          {{- include "stokehold.container" (list . (dig "check" "resources" .Values.agent.resources .Values.AsMap) 100) | nindent 10 }}
+          {{- include "stokehold.container" (list . $resources 100) | nindent 10 }}
           command: [stoke, check, /etc/stokehold/values.yaml]
           volumeMounts:
             - {name: settings, mountPath: /etc/stokehold, readOnly: true}

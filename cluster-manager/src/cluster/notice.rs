@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use stokehold_protocol::{ContainerId, NodeName, NoticeCause, Role, Span};
+use stokehold_protocol::{ContainerId, Exit, ExitCause, NodeName, NoticeCause, Role, Span};
 
-use super::{Cluster, Time, Timer};
+use super::{Cluster, Death, Time, Timer};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -61,6 +61,15 @@ impl Cluster {
             }
             Role::Driver => self.dismiss(id, cause, why, now),
         }
+    }
+
+    /// A container's pod went while nobody was watching. If a drain had evicted it, that is how it ended.
+    pub fn pod_vanished(&mut self, id: ContainerId, now: Time) {
+        let (exit, death) = match self.container(id).and_then(|container| container.evicted.as_ref()) {
+            Some(why) => (Exit::new(ExitCause::Preempted, format!("was preempted because {why}")), Death::Confirmed),
+            None => (Exit::new(ExitCause::Lost, "was lost: its pod was deleted"), Death::Presumed),
+        };
+        self.end_container(id, exit, death, now);
     }
 
     pub(super) fn enforce_notice(&mut self, id: ContainerId, now: Time) {

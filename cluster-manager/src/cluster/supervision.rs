@@ -73,6 +73,8 @@ impl Cluster {
         let Ok(container) = self.live_container(id) else { return };
         match (&container.notice, &container.stop) {
             _ if exit.cause == ExitCause::OutOfMemory => {}
+            // Its report was only slower than the news of its pod's deletion.
+            (Some(_), _) if container.role() == Role::Driver && exit.unprompted => {}
             // It may hand over and leave before either its release or the kubelet's signal arrives.
             (Some(notice), stop) if notice.cause == NoticeCause::Evicted && (stop.is_some() || exit.is_success()) => {
                 (exit.cause, exit.message) = (ExitCause::Lost, format!("was lost: {}", notice.why));

@@ -104,14 +104,10 @@ pub fn of_event(event: &Event) -> Option<Diagnosis> {
 }
 
 /// The end of a pod that is no more, from its last known state. Its program may outlive a forced deletion.
-pub fn of_deleted(last: Option<&Pod>, role: Role) -> Diagnosis {
-    match last.and_then(|pod| end(pod, role)) {
-        Some(exit) => Diagnosis::Ended(exit, Death::Confirmed),
-        None => {
-            let what = last.map_or_else(|| "was deleted".to_owned(), disruption);
-            Diagnosis::Ended(Exit::new(ExitCause::Lost, format!("was lost: its pod {what}")), Death::Presumed)
-        }
-    }
+pub fn of_deleted(last: &Pod, role: Role) -> Diagnosis {
+    let lost = || Exit::new(ExitCause::Lost, format!("was lost: its pod {}", disruption(last)));
+    end(last, role)
+        .map_or_else(|| Diagnosis::Ended(lost(), Death::Presumed), |exit| Diagnosis::Ended(exit, Death::Confirmed))
 }
 
 /// How a finished pod ended. It counts only if the supervisor did not get to report a better account.

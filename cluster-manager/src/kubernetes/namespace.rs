@@ -3,14 +3,16 @@
 //! What admission adds to a pod, such as a RuntimeClass's overhead or a webhook's sidecar, shows only in its answer. So
 //! a sample pod is created now and then as a dry run.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
-use k8s_openapi::api::core::v1::{LimitRange, Pod, ResourceQuota};
+use k8s_openapi::api::apps::v1::DaemonSet;
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::{LimitRange, Pod, PodTemplateSpec, ResourceQuota};
 use kube::api::PostParams;
 use kube::runtime::watcher::Config;
-use kube::{Api, Client, Resource, ResourceExt};
+use kube::{Api, Client, ResourceExt};
 use stokehold_protocol::{Bound, Cpu, Memory};
 use tokio::sync::watch;
 use tokio::time::Instant;
@@ -19,7 +21,7 @@ use super::limit_ranges::Demands;
 use super::pod::{MAIN, PodBuilder};
 use super::quotas::{self, Weight};
 use super::requests::{self, Side};
-use super::watch::{BATCH, Change, changes, key};
+use super::watch::{BATCH, Change, Mirror, changes};
 use super::{call, marks};
 use crate::cluster::{Measure, Namespace, Padding, Quota};
 use crate::control::{Control, Stopped};
@@ -39,9 +41,14 @@ pub async fn follow(
         Quota(Box<Change<ResourceQuota>>),
         Range(Box<Change<LimitRange>>),
         Pod(Box<Change<Pod>>),
+        Agents(Box<Change<DaemonSet>>),
+        Check(Box<Change<Job>>),
     }
     let pods = Api::<Pod>::default_namespaced(client.clone());
+    let own = || Config::default().labels(&format!("{}={}", marks::INSTANCE, builder.settings.release));
     let news = stream::select_all([
+        changes(Api::default_namespaced(client.clone()), own()).map(Box::new).map(News::Agents).boxed(),
+        changes(Api::default_namespaced(client.clone()), own()).map(Box::new).map(News::Check).boxed(),
         changes(Api::default_namespaced(client.clone()), Config::default()).map(Box::new).map(News::Quota).boxed(),
         changes(Api::default_namespaced(client), Config::default()).map(Box::new).map(News::Range).boxed(),
         changes(pods.clone(), Config::default()).map(Box::new).map(News::Pod).boxed(),
@@ -50,12 +57,16 @@ pub async fn follow(
     let (mut known, mut told, mut warned) = (Known::default(), None, HashSet::new());
     let (mut admitted, mut next_sample) = (None::<Pod>, Instant::now());
     loop {
-        let is_listed = |known: &Known| known.quotas.is_listed && known.ranges.is_listed && known.pods.is_listed;
+        let is_listed = |known: &Known| {
+            known.quotas.is_listed && known.ranges.is_listed && known.pods.is_listed && known.agents.is_listed
+        };
         tokio::select! {
             Some(batch) = batches.next() => for news in batch {
                 match news {
                     News::Quota(change) => known.quotas.apply(*change, Some),
                     News::Range(change) => known.ranges.apply(*change, Some),
+                    News::Agents(change) => known.agents.apply(*change, |agents| Some(Wanted::agents(agents))),
+                    News::Check(change) => known.checks.apply(*change, |check| Some(Wanted::check(check))),
                     News::Pod(change) => known.pods.apply(*change, |pod| weigh(&pod, &builder.settings.release)),
                 }
             },
@@ -89,47 +100,45 @@ pub async fn follow(
     }
 }
 
-/// The objects of one kind, by their keys.
-struct Mirror<T> {
-    objects: BTreeMap<String, T>,
-    /// Also if the listing is forbidden, since applications can run without it.
-    is_listed: bool,
-}
-
-impl<T> Default for Mirror<T> {
-    fn default() -> Self {
-        Self { objects: BTreeMap::new(), is_listed: false }
-    }
-}
-
-impl<T> Mirror<T> {
-    fn apply<K: Resource>(&mut self, change: Change<K>, keep: impl FnOnce(K) -> Option<T>) {
-        match change {
-            Change::Exists(object) => {
-                let key = key(&object);
-                self.objects.extend(keep(object).map(|kept| (key, kept)));
-            }
-            Change::Deleted(object) => drop(self.objects.remove(&key(&object))),
-            Change::Listed(keys) => {
-                self.objects.retain(|key, _| keys.contains(key));
-                self.is_listed = true;
-            }
-            Change::Forbidden => self.is_listed = true,
-        }
-    }
-}
-
 struct Tenant {
     weight: Weight,
     /// Its name, if it is the manager's pod.
     manager: Option<String>,
+    /// The key of its controller.
+    owner: Option<String>,
+}
+
+/// The pods that one of the release's own controllers should have.
+struct Wanted {
+    count: usize,
+    template: Weight,
+}
+
+impl Wanted {
+    fn of(count: i32, template: Option<PodTemplateSpec>) -> Self {
+        let pod = Pod { spec: template.and_then(|template| template.spec), ..Pod::default() };
+        Self { count: count as usize, template: Weight::of(&pod, None) }
+    }
+
+    fn agents(agents: DaemonSet) -> Self {
+        Self::of(
+            agents.status.map_or(0, |status| status.desired_number_scheduled),
+            agents.spec.map(|spec| spec.template),
+        )
+    }
+
+    fn check(check: Job) -> Self {
+        let is_over = check.status.is_some_and(|status| status.conditions.is_some_and(|all| !all.is_empty()));
+        Self::of((!is_over).into(), check.spec.map(|spec| spec.template))
+    }
 }
 
 /// Placeholders are left out, since they give way to the pods that they stand for.
 fn weigh(pod: &Pod, release: &str) -> Option<Tenant> {
     let weight = Weight::of(pod, marks::is_container_of(pod, release).then(|| marks::booking(pod)));
     let manager = marks::is_component_of(pod, "manager", release).then(|| pod.name_any());
-    (!marks::is_component_of(pod, marks::PLACEHOLDER, release)).then_some(Tenant { weight, manager })
+    let owner = pod.owner_references().first().map(|owner| owner.uid.clone());
+    (!marks::is_component_of(pod, marks::PLACEHOLDER, release)).then_some(Tenant { weight, manager, owner })
 }
 
 #[derive(Default)]
@@ -137,9 +146,21 @@ struct Known {
     quotas: Mirror<ResourceQuota>,
     ranges: Mirror<LimitRange>,
     pods: Mirror<Tenant>,
+    agents: Mirror<Wanted>,
+    checks: Mirror<Wanted>,
 }
 
 impl Known {
+    /// The agents and the upgrade's check that are waiting to be made. Applications must not take their room.
+    fn missing_pods(&self) -> impl Iterator<Item = &Weight> + Clone {
+        self.agents.objects.iter().chain(&self.checks.objects).flat_map(|(key, wanted)| {
+            let mut existing = self.pods.objects.values().filter(|tenant| tenant.owner.as_ref() == Some(key));
+            let missing = wanted.count.saturating_sub(existing.clone().count());
+            // One that exists also has what admission adds.
+            std::iter::repeat_n(existing.next().map_or(&wanted.template, |tenant| &tenant.weight), missing)
+        })
+    }
+
     /// The quota that counts the CPU limits of a pod, if one does.
     fn counter_of_cpu_limits(&self, pod: &Weight) -> Option<&ResourceQuota> {
         let mut all = self.quotas.objects.values();
@@ -152,10 +173,8 @@ impl Known {
     }
 
     fn namespace(&self, builder: &PodBuilder, demands: &Demands, sample: &Pod) -> Namespace {
-        let is_fixed = builder.has_fixed_cpu_limit();
-        let pods = self.pods.objects.values().map(|tenant| &tenant.weight);
-        let quotas =
-            self.quotas.objects.values().flat_map(|quota| quotas::items(quota, sample, is_fixed, pods.clone()));
+        let pods = self.pods.objects.values().map(|tenant| &tenant.weight).chain(self.missing_pods());
+        let quotas = self.quotas.objects.values().flat_map(|quota| quotas::items(quota, sample, pods.clone()));
         let quotas: Vec<_> = quotas.collect();
         let extra = sample.spec.as_ref().map(|spec| requests::resources(&requests::beside(spec, MAIN, Side::Requests)));
         let extra = extra.unwrap_or_default();

@@ -16,7 +16,6 @@ use stokehold_protocol::{
 use super::Settings;
 use super::limit_ranges::Demands;
 use super::marks::{BOOKED, COMPONENT, CONTAINER, INSTANCE, PLACEHOLDER, UNPINNED};
-use super::requests::{self, Side};
 use crate::cluster::{Container, Leeway, Placeholder, Submission, Time};
 use crate::tokens::Tokens;
 
@@ -39,12 +38,6 @@ impl PodBuilder {
 
     pub fn placeholder_selector(&self) -> String {
         format!("{INSTANCE}={},{COMPONENT}={PLACEHOLDER}", self.settings.release)
-    }
-
-    /// Whether the chart's values give every program's container one CPU limit.
-    pub fn has_fixed_cpu_limit(&self) -> bool {
-        let main = self.settings.pod_spec.containers.iter().find(|container| container.name == MAIN);
-        requests::stated(main.and_then(|main| main.resources.as_ref()), Side::Limits).contains_key("cpu")
     }
 
     /// A pod with the size and the constraints of the real one, and nothing else of it.

@@ -3,9 +3,11 @@
 //! What others use is summed from their pods. A quota's own `used` includes ours, and lags behind them.
 
 use k8s_openapi::api::core::v1::{Pod, PodSpec, ResourceQuota};
+use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 use stokehold_protocol::Resources;
 
+use super::marks;
 use super::pod::MAIN;
 use super::requests::{self, Amounts, Side, amounts};
 use crate::cluster::{Load, Measure, Quota};
@@ -16,6 +18,8 @@ pub struct Weight {
     requests: Amounts,
     limits: Amounts,
     has_finished: bool,
+    /// When a pod that is being deleted stops counting, even if its node never confirms that.
+    given_up_at: Option<Timestamp>,
     has_deadline: bool,
     crosses_namespaces: bool,
     priority_class: Option<String>,
@@ -29,7 +33,9 @@ impl Weight {
         let spec = pod.spec.as_ref().unwrap_or(&none);
         let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
         let affinity = serde_json::json!(spec.affinity).to_string();
+        let grace = SignedDuration::from_secs(pod.metadata.deletion_grace_period_seconds.unwrap_or(0));
         Self {
+            given_up_at: pod.metadata.deletion_timestamp.as_ref().and_then(|due| due.0.checked_add(grace).ok()),
             requests: requests::of_pod(spec, Side::Requests),
             limits: requests::of_pod(spec, Side::Limits),
             has_finished: matches!(phase, Some("Succeeded" | "Failed")),
@@ -47,7 +53,7 @@ impl Weight {
     fn usage(&self, item: &str) -> u64 {
         let amount = match item.strip_prefix("limits.") {
             _ if item == "count/pods" => return 1,
-            _ if self.has_finished => None,
+            _ if self.has_finished || self.given_up_at.is_some_and(|at| at < Timestamp::now()) => None,
             _ if item == "pods" => return 1,
             Some(name) => self.limits.get(name),
             None => self.requests.get(item.trim_start_matches("requests.")),
@@ -81,22 +87,16 @@ pub fn hard(quota: &ResourceQuota) -> Amounts {
     amounts(quota.spec.as_ref().and_then(|spec| spec.hard.as_ref()))
 }
 
-/// The items of a quota that count pods like `sample`, given all the `pods` of the namespace.
-///
-/// With `has_fixed_cpu_limit`, every container has the sample's CPU limit, whatever its size.
-pub fn items<'a>(
-    quota: &ResourceQuota,
-    sample: &Pod,
-    has_fixed_cpu_limit: bool,
-    pods: impl Iterator<Item = &'a Weight> + Clone,
-) -> Vec<Quota> {
+/// The items of a quota that count pods like `sample`, which is as small as they come, given all the `pods` of the
+/// namespace.
+pub fn items<'a>(quota: &ResourceQuota, sample: &Pod, pods: impl Iterator<Item = &'a Weight> + Clone) -> Vec<Quota> {
     let weight = Weight::of(sample, None);
     let Some(spec) = sample.spec.as_ref().filter(|_| weight.is_covered_by(quota)) else { return Vec::new() };
     let [requested, limited] = [Side::Requests, Side::Limits].map(|side| requests::beside(spec, MAIN, side));
+    let smallest = Load::one(&(marks::main_size(sample) + requests::resources(&requested)));
     let read = |(item, hard): (String, u64)| {
         let resource = item.trim_start_matches("requests.").trim_start_matches("limits.");
         let measure = match resource {
-            "cpu" if item == "limits.cpu" && has_fixed_cpu_limit => None,
             "cpu" => Some(Measure::Cpu),
             "memory" => Some(Measure::Memory),
             _ if item.starts_with("requests.") && resource.contains('/') => {
@@ -104,20 +104,24 @@ pub fn items<'a>(
             }
             _ => None,
         };
+        // The sidecars' requests are booked, but their limits may be higher.
         let of = |amounts: &Amounts| amounts.get(resource).copied().unwrap_or(0);
-        let per_pod = match measure {
-            None => Some(weight.usage(&item)).filter(|usage| *usage > 0)?,
-            // The sidecars' requests are booked, but their limits may be higher.
-            Some(_) if item.starts_with("limits.") => of(&limited).saturating_sub(of(&requested)),
-            Some(_) => 0,
-        };
-        let read = Quota { name: quota.name_any(), item, hard, others: 0, measure, per_pod };
+        let surplus = if item.starts_with("limits.") { of(&limited).saturating_sub(of(&requested)) } else { 0 };
+        let by_count =
+            Quota { name: quota.name_any(), per_pod: weight.usage(&item), item, hard, others: 0, measure: None };
+        let by_size = measure.is_some().then(|| Quota { measure, per_pod: surplus, ..by_count.clone() });
+        // A small pod can take more than its size says: for a large init container, or a CPU limit that the values fix.
+        // Then both bounds hold, and each is exact for the pods that exist.
+        let has_floor = by_count.per_pod > by_size.as_ref().map_or(0, |by_size| by_size.cost(&smallest));
+        by_size.into_iter().chain(has_floor.then_some(by_count))
+    };
+    let with_others = |read: Quota| {
         let unbooked = |pod: &Weight| {
             pod.usage(&read.item).saturating_sub(pod.booked.as_ref().map_or(0, |size| read.cost(&Load::one(size))))
         };
-        Some(Quota { others: pods.clone().filter(|pod| pod.is_covered_by(quota)).map(unbooked).sum(), ..read })
+        Quota { others: pods.clone().filter(|pod| pod.is_covered_by(quota)).map(unbooked).sum(), ..read }
     };
-    hard(quota).into_iter().filter_map(read).collect()
+    hard(quota).into_iter().flat_map(read).map(with_others).collect()
 }
 
 #[cfg(test)]
@@ -138,7 +142,7 @@ mod tests {
     fn read(spec: Value, pods: &[Weight]) -> Vec<String> {
         let quota = serde_json::from_value(json!({"metadata": {"name": "q"}, "spec": spec})).unwrap();
         let one = Load::one(&Resources::new(Cpu(1100), Memory(0)));
-        let items = items(&quota, &pod("Pending", None), false, pods.iter());
+        let items = items(&quota, &pod("Pending", None), pods.iter());
         items.iter().map(|quota| format!("{} {} {}", quota.item, quota.others, quota.cost(&one))).collect()
     }
 
@@ -158,6 +162,18 @@ mod tests {
             "requests.ephemeral-storage 1024 1024",
         ];
         assert_eq!(read(json!({"hard": hard}), &pods), expected);
+    }
+
+    #[test]
+    fn a_pod_that_takes_more_than_its_size_says_is_also_counted_by_the_piece() {
+        let sized = |name, memory| json!({"name": name, "resources": {"requests": {"memory": memory}}});
+        let spec = json!({"containers": [sized(MAIN, "4")], "initContainers": [sized("setup", "256")]});
+        let sample: Pod = serde_json::from_value(json!({"metadata": {}, "spec": spec})).unwrap();
+        let quota = serde_json::from_value(json!({"metadata": {}, "spec": {"hard": {"memory": "768"}}})).unwrap();
+        let items = items(&quota, &sample, [].iter());
+        let fits =
+            |size, count| items.iter().all(|item| item.holds(&Load::of(&Resources::new(Cpu(1), Memory(size)), count)));
+        assert_eq!([fits(64, 3), fits(64, 4), fits(384, 2), fits(385, 2)], [true, false, true, false]);
     }
 
     #[test]

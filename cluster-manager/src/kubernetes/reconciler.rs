@@ -134,7 +134,7 @@ impl Reconciler {
                 if let Some((id, wanted)) =
                     self.builder.container_of(&pod).and_then(|id| self.wanted.get_key_value(&id))
                 {
-                    self.calls.report(*id, Some(diagnosis::of_deleted(Some(&pod), wanted.role)));
+                    self.calls.report(*id, Some(diagnosis::of_deleted(&pod, wanted.role)));
                 }
             }
             Change::Listed(keys) => {
@@ -145,7 +145,8 @@ impl Reconciler {
                         Existence::Seen { key, .. } => !keys.contains(key),
                     };
                     if gone {
-                        self.calls.report(*id, Some(diagnosis::of_deleted(None, wanted.role)));
+                        let id = *id;
+                        self.calls.control.tell(move |state| state.cluster.pod_vanished(id, state.now));
                     }
                 }
             }

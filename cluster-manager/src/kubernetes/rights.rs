@@ -37,6 +37,8 @@ const NEEDED: &[Right] = &[
     in_namespace(READ, "events", false),
     in_namespace(READ, "resourcequotas", false),
     in_namespace(READ, "limitranges", false),
+    Right { group: "apps", ..in_namespace(READ, "daemonsets", false) },
+    Right { group: "batch", ..in_namespace(READ, "jobs", false) },
     in_cluster(READ, "", "nodes"),
     in_cluster(READ, "", "pods"),
     in_cluster(&["create"], "authentication.k8s.io", "tokenreviews"),

@@ -1,6 +1,6 @@
 //! Watches that never lose a deletion.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::fmt::Debug;
 use std::time::Duration;
 
@@ -63,4 +63,34 @@ where
             }
         };
     watcher(api, config.timeout(WATCH_SECONDS)).default_backoff().map(translate).flat_map(stream::iter).boxed()
+}
+
+/// The objects of one kind, by their keys.
+pub struct Mirror<T> {
+    pub objects: BTreeMap<String, T>,
+    /// Also if the listing is forbidden, since applications can run without it.
+    pub is_listed: bool,
+}
+
+impl<T> Default for Mirror<T> {
+    fn default() -> Self {
+        Self { objects: BTreeMap::new(), is_listed: false }
+    }
+}
+
+impl<T> Mirror<T> {
+    pub fn apply<K: Resource>(&mut self, change: Change<K>, keep: impl FnOnce(K) -> Option<T>) {
+        match change {
+            Change::Exists(object) => {
+                let key = key(&object);
+                self.objects.extend(keep(object).map(|kept| (key, kept)));
+            }
+            Change::Deleted(object) => drop(self.objects.remove(&key(&object))),
+            Change::Listed(keys) => {
+                self.objects.retain(|key, _| keys.contains(key));
+                self.is_listed = true;
+            }
+            Change::Forbidden => self.is_listed = true,
+        }
+    }
 }

@@ -258,7 +258,7 @@ impl Supervisor<'_> {
         };
         let shipped = output::ship(&self.manager, self.options, pipes, &gone, &self.stop);
         let (exit, tails, ()) = tokio::try_join!(end, shipped, self.beat(false))?;
-        let exit = Exit { peak_memory: self.peak_memory.measure(), ..exit };
+        let exit = Exit { peak_memory: self.peak_memory.measure(), unprompted: self.has_finished.get(), ..exit };
         Ok(if exit.is_success() { exit } else { site.explain(exit, &tails) })
     }
 

@@ -1,3 +1,4 @@
+{{- $resources := dig "check" "resources" dict .Values.AsMap | default .Values.agent.resources }}
 {{- $tls := include "stokehold.tlsSecret" . }}
 {{- $queues := include "stokehold.queues" . | fromYaml }}
 {{- /* It uses the default queue, or else the first that takes applications. */}}
@@ -21,7 +22,7 @@ spec:
   {{- include "stokehold.pod" (list . .Values.manager) | nindent 2 }}
   containers:
     - name: test
-      {{- include "stokehold.container" (list . (dig "check" "resources" .Values.agent.resources .Values.AsMap) 250) | nindent 6 }}
+      {{- include "stokehold.container" (list . $resources 250) | nindent 6 }}
       command: [sh, -ec]
       args:
         - |

@@ -189,3 +189,28 @@ fn a_driver_whose_pod_is_deleted_is_told_to_stop_at_once() {
     world.end(driver, 143);
     world.assert_is(id, Failed, "the driver was lost: its pod was deleted");
 }
+
+#[test]
+fn a_driver_that_had_finished_keeps_its_result_although_its_pod_is_deleted_but_one_that_obeyed_does_not() {
+    for (unprompted, state) in [(true, Succeeded), (false, Failed)] {
+        let mut world = World::on_kubernetes(&[idle()]);
+        let id = world.run("", 0);
+        let driver = world.driver(id);
+        world.step(|cluster, now| cluster.evict(driver, NoticeCause::Evicted, "its pod was deleted", now));
+        world.step(|cluster, now| {
+            cluster.end_container(driver, Exit { unprompted, ..exited(0) }, Death::Confirmed, now)
+        });
+        assert_eq!(world.state(id), state);
+    }
+}
+
+#[test]
+fn a_drain_that_ends_while_the_manager_is_away_costs_no_attempt_either() {
+    let mut world = World::on_kubernetes(&[idle()]);
+    let id = world.run("", 0);
+    let driver = world.driver(id);
+    world.step(|cluster, now| cluster.evict(driver, NoticeCause::Drained, "its pod was evicted", now));
+    world.restart();
+    world.step(|cluster, now| cluster.pod_vanished(driver, now));
+    world.assert_is(id, Queued, "earlier, the driver was preempted because its pod was evicted");
+}
