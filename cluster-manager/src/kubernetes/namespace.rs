@@ -154,7 +154,8 @@ impl Known {
     /// The agents and the upgrade's check that are waiting to be made. Applications must not take their room.
     fn missing_pods(&self) -> impl Iterator<Item = &Weight> + Clone {
         self.agents.objects.iter().chain(&self.checks.objects).flat_map(|(key, wanted)| {
-            let mut existing = self.pods.objects.values().filter(|tenant| tenant.owner.as_ref() == Some(key));
+            let own = self.pods.objects.values().filter(|tenant| tenant.owner.as_ref() == Some(key));
+            let mut existing = own.filter(|tenant| tenant.weight.takes_room());
             let missing = wanted.count.saturating_sub(existing.clone().count());
             // One that exists also has what admission adds.
             std::iter::repeat_n(existing.next().map_or(&wanted.template, |tenant| &tenant.weight), missing)

@@ -50,10 +50,14 @@ impl Weight {
         !self.limits.contains_key("cpu")
     }
 
+    pub fn takes_room(&self) -> bool {
+        !self.has_finished && self.given_up_at.is_none_or(|at| at >= Timestamp::now())
+    }
+
     fn usage(&self, item: &str) -> u64 {
         let amount = match item.strip_prefix("limits.") {
             _ if item == "count/pods" => return 1,
-            _ if self.has_finished || self.given_up_at.is_some_and(|at| at < Timestamp::now()) => None,
+            _ if !self.takes_room() => None,
             _ if item == "pods" => return 1,
             Some(name) => self.limits.get(name),
             None => self.requests.get(item.trim_start_matches("requests.")),
