@@ -11,7 +11,6 @@ mod program;
 mod runtime;
 
 use std::cell::Cell;
-use std::fs::File;
 use std::io::Write;
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
@@ -97,8 +96,11 @@ pub(crate) fn noted_exit(container: &Path) -> Option<Exit> {
     serde_json::from_slice(&std::fs::read(container.join(EXIT_FILE)).ok()?).ok()
 }
 
+/// The file appears whole or not at all, since the supervisor may be killed at any moment.
 fn note_exit(container: &Path, exit: &Exit) -> std::io::Result<()> {
-    File::create_new(container.join(EXIT_FILE))?.write_all(&serde_json::to_vec(exit)?)
+    let mut file = tempfile::NamedTempFile::new_in(container)?;
+    file.write_all(&serde_json::to_vec(exit)?)?;
+    Ok(file.persist_noclobber(container.join(EXIT_FILE)).map(drop)?)
 }
 
 /// Supervises one container. However this returns, no process of the container is left.
