@@ -22,7 +22,16 @@ impl Default for Backoff {
 
 impl Backoff {
     pub async fn pause(&mut self) {
-        tokio::time::sleep(self.0.next().expect("there is no limit on tries")).await;
+        tokio::time::sleep(self.next_pause()).await;
+    }
+
+    /// [`pause`](Self::pause) for a thread that may block.
+    pub fn sleep(&mut self) {
+        std::thread::sleep(self.next_pause());
+    }
+
+    fn next_pause(&mut self) -> Duration {
+        self.0.next().expect("there is no limit on tries")
     }
 
     /// Repeats `call` until the server gives an answer, good or bad.

@@ -9,7 +9,7 @@ use crate::ParseError;
 
 /// The SHA-256 of an artifact, written `sha256:` and 64 hex digits.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Digest([u8; 32]);
+pub struct Digest(pub(crate) [u8; 32]);
 
 impl Digest {
     /// The digits alone, as a file name.

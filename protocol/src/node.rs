@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{AppId, ContainerId, Exit, Platform, Resources};
+use crate::{AppId, ContainerId, Exit, Pin, Platform, Resources};
 
 /// The name of the one node that stands for all, where the manager has rights only in a Kubernetes namespace.
 pub const WHOLE_NAMESPACE: &str = "namespace";
@@ -23,6 +23,9 @@ pub struct NodeReport {
     pub agent_url: String,
     /// The port on `host` where it keeps shuffle files.
     pub keeper_port: Option<u16>,
+    /// The key with which it serves TLS on that port.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub keeper_key: Option<Pin>,
     /// The applications whose shuffle files it keeps.
     #[serde(default)]
     pub kept: Vec<AppId>,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{ContainerId, ContainerState, Exit, NodeName, OsText, Resources, Span};
+use crate::{ContainerId, ContainerState, Exit, NodeName, OsText, Pin, Resources, Span};
 
 /// Everything that a driver wants, whole. Repeating it is harmless. The driver's token names its attempt.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -102,6 +102,9 @@ pub struct KeeperAddress {
     pub node: NodeName,
     pub host: String,
     pub port: u16,
+    /// The key with which it serves TLS on that port. An agent of the first release has none, and speaks plain HTTP.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key: Option<Pin>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

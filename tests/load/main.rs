@@ -29,6 +29,7 @@ fn node(number: usize, cores: u64) -> (NodeName, NodeReport) {
         manager_host: None,
         agent_url: String::new(),
         keeper_port: None,
+        keeper_key: None,
         kept: Vec::new(),
         platform: Platform::current(),
         capacity: Resources::new(Cpu::cores(cores), Memory::mebibytes(cores << 12)),

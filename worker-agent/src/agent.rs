@@ -207,6 +207,7 @@ impl Agent {
             manager_host: Some(route.manager.to_string()),
             agent_url: self.url.clone(),
             keeper_port: Some(self.keeper_port),
+            keeper_key: None,
             kept: self.keeper.applications(),
             platform: Platform::current(),
             capacity: self.options.capacity.clone(),

@@ -45,6 +45,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         manager_host: None,
         agent_url,
         keeper_port: Some(options.port),
+        keeper_key: None,
         kept: Vec::new(),
         platform: Platform::current(),
         capacity: Default::default(),

@@ -1,36 +1,37 @@
 //! Executors that the manager starts as containers, and that connect back to the driver.
 
+use std::collections::HashMap;
 use std::io::{self, Write};
 use std::net::TcpListener;
 use std::pin::pin;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use stokehold_protocol::{
-    AppId, Backoff, Client, ClientError, ContainerEnv, ContainerId, ExecutorGroup, Grant, Span, Wish,
+    AppId, Backoff, Client, ClientError, ContainerEnv, ContainerId, ExecutorGroup, Grant, NodeName, Wish,
 };
-use tokio::io::{AsyncWriteExt, BufReader};
-use tokio::net::TcpStream;
-use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
 use tokio::sync::{mpsc, watch};
-use tokio::time::MissedTickBehavior;
 
 use super::allocation::{Allocation, Limits, Verdict, executor_id};
+use super::line::Line;
 use super::{ExecutorLink, Request, SchedulerBackend};
 use crate::block::{BlockClient, KeeperClient};
-use crate::net::{self, Connection, Credentials, Register, Service, ToDriver, ToExecutor};
+use crate::net::{self, Accepted, Credentials, Link, Register, Service};
 use crate::scheduler::{Event, Events};
-use crate::settings::{ClusterSettings, MISSED_HEARTBEATS};
+use crate::settings::ClusterSettings;
 
 /// The variable that tells an executor where its driver listens.
 pub(crate) const DRIVER_ADDRESS: &str = "STOKE_DRIVER_ADDRESS";
-/// Messages that have queued up are written together, up to about this many bytes.
-const WRITE_SIZE: usize = 256 << 10;
 
 enum Notice {
-    Registered(Register, std::net::TcpStream),
-    Disconnected(ContainerId),
-    Silent(ContainerId),
+    Dialled {
+        container: ContainerId,
+        node: NodeName,
+        slots: usize,
+        stream: Box<Accepted>,
+    },
+    /// Nothing more will pass between the driver and that executor. If that was not the driver's wish, it says why.
+    LineEnded(ContainerId, Option<String>),
     Requested(Request),
 }
 
@@ -39,23 +40,24 @@ pub(crate) fn start(events: &Events, env: &ContainerEnv, settings: ClusterSettin
     let (notices, inbox) = mpsc::unbounded_channel();
     let slots_per_executor = env.executor_resources.cpu.slots() as usize;
     let limits = Limits { min: env.min_executors, max: env.max_executors, slots_per_executor };
-    let (blocks, requests) = (BlockClient::new(None, Some(Arc::clone(&credentials))), notices.clone());
+    let (blocks, requests) =
+        (BlockClient::new(None).on_a_cluster(Arc::clone(&credentials), settings.timeout), notices.clone());
     let backend =
         SchedulerBackend::new(blocks.into(), limits, settings, move |it| _ = requests.send(Notice::Requested(it)));
     if env.max_executors == Some(0) {
         let cause = "this application may have no executors (`executors.max` is 0), so it cannot run a job; \
                      raise --executors, or use `Context::local`";
-        events.send(Event::NoExecutors(cause.into()));
+        events.send(Event::NoExecutors { cause: cause.into(), for_good: true });
         return Ok(backend);
     }
 
     let listener = TcpListener::bind((env.bind_ip(), 0))?;
     let address = net::advertised(&env.host, &listener)?;
     let registrations = notices.clone();
-    net::serve(listener, credentials, Service::Driver, move |Connection { reader, .. }| {
-        // Read past the buffer, which would swallow the start of the next frame.
-        let mut stream = reader.into_inner();
-        _ = registrations.send(Notice::Registered(net::read_frame(&mut stream)?, stream));
+    net::serve(listener, &credentials, Service::Driver, async move |mut stream| {
+        let Register { container, node, slots } = net::read_frame_async(&mut stream).await?;
+        let (container, node) = (container.parse().map_err(io::Error::other)?, node.parse().map_err(io::Error::other)?);
+        _ = registrations.send(Notice::Dialled { container, node, slots, stream: stream.into() });
         Ok(())
     })?;
 
@@ -66,6 +68,7 @@ pub(crate) fn start(events: &Events, env: &ContainerEnv, settings: ClusterSettin
         driver: env.id,
         settings,
         keepers: KeeperClient::new(env.id, &env.token).into(),
+        lines: HashMap::new(),
         events: events.clone(),
         notices,
     };
@@ -80,6 +83,8 @@ struct Allocator {
     driver: ContainerId,
     settings: ClusterSettings,
     keepers: Arc<KeeperClient>,
+    /// Where each registered executor's later connections go.
+    lines: HashMap<ContainerId, mpsc::UnboundedSender<Accepted>>,
     events: Events,
     notices: mpsc::UnboundedSender<Notice>,
 }
@@ -117,7 +122,7 @@ impl Allocator {
                             Ok(grant) => self.allocation.granted(grant, Instant::now()),
                             Err(error) => {
                                 let cause = format!("the manager refused the request for executors: {error}");
-                                return self.events.send(Event::NoExecutors(cause));
+                                return self.events.send(Event::NoExecutors { cause, for_good: true });
                             }
                         };
                         self.announce(verdicts);
@@ -140,18 +145,10 @@ impl Allocator {
 
     fn notice(&mut self, notice: Notice) {
         match notice {
-            Notice::Registered(register, stream) => {
-                if let Err(error) = self.connect(register, stream) {
-                    tracing::warn!(%error, "cannot register an executor");
-                }
-            }
-            Notice::Disconnected(container) => {
-                self.events.send(Event::ExecutorDisconnected(executor_id(container)));
-                self.allocation.disconnected(container, Instant::now());
-            }
-            Notice::Silent(container) => {
-                let why = format!("sent no heartbeat for {}", Span(self.settings.timeout));
-                let verdict = self.allocation.give_up_on(container, &why);
+            Notice::Dialled { container, node, slots, stream } => self.connect(container, node, slots, *stream),
+            Notice::LineEnded(container, why) => {
+                self.lines.remove(&container);
+                let verdict = why.and_then(|why| self.allocation.give_up_on(container, &why));
                 self.announce(verdict);
             }
             Notice::Requested(Request::Release(executor)) => {
@@ -166,41 +163,25 @@ impl Allocator {
         }
     }
 
-    fn connect(
-        &mut self,
-        Register { container, node, slots }: Register,
-        stream: std::net::TcpStream,
-    ) -> io::Result<()> {
-        let container: ContainerId = container.parse().map_err(io::Error::other)?;
-        stream.set_nonblocking(true)?;
-        let (reader, writer) = TcpStream::from_std(stream)?.into_split();
-        if let Some((node, standing)) = self.allocation.register(container, node.parse().map_err(io::Error::other)?) {
-            let (outbox, outgoing) = mpsc::unbounded_channel();
-            let link = ExecutorLink { slots, node, send: Box::new(move |message| _ = outbox.send(message)) };
-            self.events.send(Event::ExecutorAdded(executor_id(container), link));
-            self.events.send(Event::StandingChanged(executor_id(container), standing));
-            let (events, notices, interval) =
-                (self.events.clone(), self.notices.clone(), self.settings.heartbeat_interval());
-            tokio::spawn(async move {
-                // Either half ends the other, and so closes the connection.
-                let notice = tokio::select! {
-                    notice = listen(reader, container, interval, &events) => notice,
-                    _ = talk(writer, outgoing) => Notice::Disconnected(container),
-                };
-                _ = notices.send(notice);
-            });
+    fn connect(&mut self, container: ContainerId, node: NodeName, slots: usize, stream: Accepted) {
+        if let Some(line) = self.lines.get(&container) {
+            return drop(line.send(stream));
         }
-        Ok(())
+        let (executor, (outbox, link)) = (executor_id(container), Link::new(self.settings.heartbeat_interval()));
+        // One that is refused gets a line too, on which it hears only the farewell.
+        if let Some((node, standing)) = self.allocation.register(container, node) {
+            let link = ExecutorLink { slots, node, send: Box::new(move |message| _ = outbox.send(message)) };
+            self.events.send(Event::ExecutorAdded(executor, link));
+            self.events.send(Event::StandingChanged(executor, standing));
+        }
+        let ((later, streams), notices) = (mpsc::unbounded_channel(), self.notices.clone());
+        self.lines.insert(container, later);
+        let line = Line { executor, link, streams, settings: self.settings, events: self.events.clone() };
+        tokio::spawn(async move { _ = notices.send(Notice::LineEnded(container, line.hold(stream).await)) });
     }
 
     fn announce(&self, verdicts: impl IntoIterator<Item = Verdict>) {
-        for verdict in verdicts {
-            self.events.send(match verdict {
-                Verdict::Lost(executor, loss) => Event::ExecutorLost(executor, loss),
-                Verdict::StandingChanged(executor, standing) => Event::StandingChanged(executor, standing),
-                Verdict::NoExecutors(cause) => Event::NoExecutors(cause),
-            });
-        }
+        verdicts.into_iter().for_each(|verdict| self.events.send(verdict.into()));
     }
 }
 
@@ -208,44 +189,5 @@ async fn sleep_until(deadline: Option<Instant>) {
     match deadline {
         Some(deadline) => tokio::time::sleep_until(deadline.into()).await,
         None => std::future::pending().await,
-    }
-}
-
-async fn talk(mut writer: OwnedWriteHalf, mut outgoing: mpsc::UnboundedReceiver<ToExecutor>) -> io::Result<()> {
-    while let Some(first) = outgoing.recv().await {
-        let mut frames = Vec::new();
-        net::write_frame(&mut frames, &first)?;
-        while frames.len() < WRITE_SIZE
-            && let Ok(next) = outgoing.try_recv()
-        {
-            net::write_frame(&mut frames, &next)?;
-        }
-        writer.write_all(&frames).await?;
-    }
-    Ok(())
-}
-
-async fn listen(reader: OwnedReadHalf, container: ContainerId, interval: Duration, events: &Events) -> Notice {
-    let mut reader = BufReader::new(reader);
-    let mut ticks = tokio::time::interval(interval);
-    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-    loop {
-        let mut frame = pin!(net::read_frame_async(&mut reader));
-        let mut missed = 0;
-        let message = loop {
-            tokio::select! {
-                biased;
-                message = &mut frame => break message,
-                _ = ticks.tick() => missed += 1,
-            }
-            if missed > MISSED_HEARTBEATS {
-                return Notice::Silent(container);
-            }
-        };
-        match message {
-            Ok(ToDriver::Heartbeat) => {}
-            Ok(message) => events.send(Event::FromExecutor(executor_id(container), message)),
-            Err(_) => return Notice::Disconnected(container),
-        }
     }
 }

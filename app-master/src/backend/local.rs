@@ -23,7 +23,7 @@ pub(crate) fn start(
     let id = ExecutorId::default();
     let budget = MemoryBudget::of_machine(memory_budget, slots, scratch.clone());
     let store = Arc::new(BlockStore::new(scratch, BLOCK_MEMORY));
-    let blocks = Arc::new(BlockClient::new(Some((id, Arc::clone(&store))), None));
+    let blocks = Arc::new(BlockClient::new(Some((id, Arc::clone(&store)))));
     let (joined, events) = (events, events.clone());
     let report = move |message| events.send(Event::FromExecutor(id, message));
     let location = BlockLocation { executor: id, address: None };

@@ -1,7 +1,8 @@
 //! The driver's side of its executors. The local and the cluster backend differ only in where executors come from.
 
-mod allocation;
+pub(crate) mod allocation;
 pub(crate) mod cluster;
+mod line;
 pub(crate) mod local;
 
 use std::collections::{BTreeMap, HashSet};
@@ -47,6 +48,8 @@ struct ExecutorData {
     tasks: usize,
     /// False while it is leaving.
     in_service: bool,
+    /// False between two connections. What is sent meanwhile waits.
+    reachable: bool,
     last_busy: Instant,
     recall_at: Option<Instant>,
     /// Its queue was recalled, and no task has ended since.
@@ -83,8 +86,17 @@ impl SchedulerBackend {
 
     pub fn add_executor(&mut self, id: ExecutorId, link: ExecutorLink, now: Instant) {
         let (tasks, recall_at, held_up, plans, broadcasts) = Default::default();
-        let data =
-            ExecutorData { link, tasks, in_service: true, last_busy: now, recall_at, held_up, plans, broadcasts };
+        let data = ExecutorData {
+            link,
+            tasks,
+            in_service: true,
+            reachable: true,
+            last_busy: now,
+            recall_at,
+            held_up,
+            plans,
+            broadcasts,
+        };
         self.executors.insert(id, data);
     }
 
@@ -102,6 +114,10 @@ impl SchedulerBackend {
         self.executors.entry(id).and_modify(|data| (data.in_service, data.last_busy) = (in_service, now));
     }
 
+    pub fn set_reachable(&mut self, id: ExecutorId, reachable: bool) {
+        self.executors.entry(id).and_modify(|data| data.reachable = reachable);
+    }
+
     fn in_service(&self) -> impl Iterator<Item = (ExecutorId, &ExecutorData)> {
         self.executors.iter().filter(|(_, data)| data.in_service).map(|(&id, data)| (id, data))
     }
@@ -114,9 +130,9 @@ impl SchedulerBackend {
         idle.filter_map(|(id, data)| Some((data.last_busy.checked_add(self.settings.idle_timeout)?, id))).min()
     }
 
-    /// One for each executor in service, the busy ones too.
+    /// One for each reachable executor in service, the busy ones too.
     pub fn offers(&self) -> Vec<WorkerOffer> {
-        let offers = self.in_service().map(|(executor, data)| WorkerOffer {
+        let offers = self.in_service().filter(|(_, data)| data.reachable).map(|(executor, data)| WorkerOffer {
             host: Host { executor, node: data.link.node },
             slots: data.link.slots,
             tasks: data.tasks,

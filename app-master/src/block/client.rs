@@ -1,22 +1,21 @@
 //! Reads blocks wherever they are: from this process's store, or streamed from other executors.
 
-use std::collections::{BTreeMap, HashMap};
-use std::io::{self, BufRead, Read, Write};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::io::{self, BufRead, Read};
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 
-use super::kept::{KeeperClient, KeptSections};
-use super::{BlockId, BlockLocation, BlockStore, ChunkError, FetchReply, FetchRequest, SectionReader};
+use super::kept::KeeperClient;
+use super::share::{Share, missing};
+use super::{BlockId, BlockLocation, BlockStore, ChunkError, SectionReader};
 use crate::codec::CodecError;
 use crate::ids::ExecutorId;
-use crate::net::{self, Connection, Credentials, Service};
+use crate::net::{Connection, Credentials, Service};
 use crate::report::meter;
 
-/// How long a peer may send nothing before its blocks count as lost.
-pub(super) const STALL_TIMEOUT: Duration = Duration::from_secs(60);
 const MAX_IDLE_CONNECTIONS: usize = 64;
 
 #[derive(Debug, thiserror::Error)]
@@ -34,39 +33,48 @@ fn unavailable(executor: ExecutorId) -> impl Fn(io::Error) -> ReadError {
 pub(crate) struct BlockClient {
     /// Only an executor on a cluster has one.
     pub keepers: Option<KeeperClient>,
+    /// How long a fetch is tried again while no byte comes. A connection is replaced after half of that in silence.
+    pub(super) patience: Duration,
     own: Option<(ExecutorId, Arc<BlockStore>)>,
     credentials: Option<Arc<Credentials>>,
     idle: Mutex<Vec<(ExecutorId, Connection)>>,
+    gone: Mutex<HashSet<ExecutorId>>,
 }
 
 impl BlockClient {
-    pub fn new(own: Option<(ExecutorId, Arc<BlockStore>)>, credentials: Option<Arc<Credentials>>) -> Self {
-        Self { keepers: None, own, credentials, idle: Mutex::default() }
+    /// One that reads only its `own` store.
+    pub fn new(own: Option<(ExecutorId, Arc<BlockStore>)>) -> Self {
+        let (keepers, patience, credentials, idle, gone) = Default::default();
+        Self { keepers, patience, own, credentials, idle, gone }
+    }
+
+    pub fn on_a_cluster(self, credentials: Arc<Credentials>, patience: Duration) -> Self {
+        Self { credentials: Some(credentials), patience, ..self }
+    }
+
+    /// The executor has gone for good, so fetches from it fail at once.
+    pub fn write_off(&self, executor: ExecutorId) {
+        self.gone.lock().insert(executor);
+        self.drop_idle(executor);
     }
 
     /// Opens the same section of each block, none of which may be empty. Every executor is asked at once, and
     /// streams its share ahead of the reader as far as its socket allows.
-    pub fn fetch(&self, blocks: Vec<(&BlockLocation, BlockId)>, section: usize) -> Result<Sections<'_>, ReadError> {
-        let mut shares = BTreeMap::<_, Vec<BlockId>>::new();
+    pub fn fetch(&self, blocks: Vec<(&BlockLocation, BlockId)>, section: usize) -> Sections<'_> {
+        let mut shares = BTreeMap::new();
         for (location, block) in blocks.iter().filter(|(location, _)| self.store_of(location.executor).is_none()) {
-            shares.entry((location.executor, location.address.as_deref())).or_default().push(*block);
+            shares.entry(location.executor).or_insert((location, Vec::new())).1.push(*block);
         }
-        let mut peers = HashMap::new();
-        for ((executor, address), blocks) in shares {
-            let peer = match self.keepers.as_ref().and_then(|keepers| keepers.fetch(executor, &blocks, section)) {
-                Some(kept) => kept.map(|kept| Peer::Keeper(kept.into())),
-                None => self.request(executor, address, &FetchRequest { blocks, section }).map(Peer::Executor),
-            };
-            peers.insert(executor, peer.map_err(unavailable(executor))?);
-        }
+        let peers =
+            shares.into_iter().map(|(id, (at, blocks))| (id, Share::request(self, at, blocks, section))).collect();
         let blocks: Vec<_> = blocks.into_iter().map(|(location, block)| (location.executor, block)).collect();
         let reader = SectionReader::default();
-        Ok(Sections { client: self, section, blocks: blocks.into_iter(), peers, current: None, reader })
+        Sections { client: self, section, blocks: blocks.into_iter(), peers, current: None, reader }
     }
 
     /// The only section of a block, still encoded.
     pub fn fetch_whole(&self, location: &BlockLocation, block: BlockId) -> Result<Vec<u8>, ReadError> {
-        let mut sections = self.fetch(vec![(location, block)], 0)?;
+        let mut sections = self.fetch(vec![(location, block)], 0);
         let mut read = || {
             let mut source = sections.open(location.executor, block)?;
             let mut bytes = vec![0; source.left as usize];
@@ -81,20 +89,32 @@ impl BlockClient {
         self.own.as_ref().filter(|(own, _)| *own == executor).map(|(_, store)| &**store)
     }
 
-    fn request(&self, peer: ExecutorId, address: Option<&str>, request: &FetchRequest) -> io::Result<Connection> {
+    pub(super) fn connection_to(&self, location: &BlockLocation) -> io::Result<Connection> {
         let idle = {
             let mut idle = self.idle.lock();
-            idle.iter().rposition(|(executor, _)| *executor == peer).map(|at| idle.remove(at).1)
+            idle.iter().rposition(|(executor, _)| *executor == location.executor).map(|at| idle.remove(at).1)
         };
-        let mut connection = match (idle, address, &self.credentials) {
-            (Some(connection), ..) => connection,
-            (None, Some(address), Some(credentials)) => net::connect(address, credentials, Service::Blocks)?,
-            _ => return Err(io::Error::other("it serves no blocks")),
-        };
-        connection.reader.get_ref().set_read_timeout(Some(STALL_TIMEOUT))?;
-        net::write_frame(&mut connection.writer, request)?;
-        connection.writer.flush()?;
-        Ok(connection)
+        let is_gone = self.gone.lock().contains(&location.executor);
+        match (idle, &location.address, &self.credentials) {
+            _ if is_gone => Err(missing("it has gone")),
+            (Some(connection), ..) => Ok(connection),
+            (None, Some(address), Some(credentials)) => {
+                credentials.connect(address, Service::Blocks, self.patience / 2)
+            }
+            _ => Err(missing("it serves no blocks")),
+        }
+    }
+
+    pub(super) fn keep_idle(&self, executor: ExecutorId, connection: Connection) {
+        let mut idle = self.idle.lock();
+        idle.push((executor, connection));
+        if idle.len() > MAX_IDLE_CONNECTIONS {
+            idle.remove(0);
+        }
+    }
+
+    pub(super) fn drop_idle(&self, peer: ExecutorId) {
+        self.idle.lock().retain(|(executor, _)| *executor != peer);
     }
 }
 
@@ -103,7 +123,7 @@ pub(crate) struct Sections<'a> {
     client: &'a BlockClient,
     section: usize,
     blocks: std::vec::IntoIter<(ExecutorId, BlockId)>,
-    peers: HashMap<ExecutorId, Peer>,
+    peers: HashMap<ExecutorId, Share<'a>>,
     current: Option<Source>,
     reader: SectionReader,
 }
@@ -118,10 +138,10 @@ struct Source {
 }
 
 impl Source {
-    fn read_with<R>(&mut self, peers: &mut HashMap<ExecutorId, Peer>, read: impl FnOnce(&mut dyn BufRead) -> R) -> R {
+    fn read_with<R>(&mut self, peers: &mut HashMap<ExecutorId, Share>, read: impl FnOnce(&mut dyn BufRead) -> R) -> R {
         let bytes: &mut dyn BufRead = match &mut self.stored {
             Some(stored) => stored,
-            None => peer(peers, self.executor).reader(),
+            None => peer(peers, self.executor),
         };
         let mut bytes = bytes.take(self.left);
         let result = read(&mut bytes);
@@ -130,30 +150,7 @@ impl Source {
     }
 }
 
-/// Who streams one executor's blocks.
-enum Peer {
-    Executor(Connection),
-    Keeper(Box<KeptSections>),
-}
-
-impl Peer {
-    /// The length of the next section, whose bytes follow.
-    fn next_section(&mut self) -> io::Result<u64> {
-        match self {
-            Self::Executor(it) => net::read_frame::<FetchReply>(&mut it.reader)?.map_err(io::Error::other),
-            Self::Keeper(it) => it.lengths.next().ok_or_else(|| io::ErrorKind::UnexpectedEof.into()),
-        }
-    }
-
-    fn reader(&mut self) -> &mut dyn BufRead {
-        match self {
-            Self::Executor(it) => &mut it.reader,
-            Self::Keeper(it) => &mut it.reader,
-        }
-    }
-}
-
-fn peer(peers: &mut HashMap<ExecutorId, Peer>, executor: ExecutorId) -> &mut Peer {
+fn peer<'p, 'a>(peers: &'p mut HashMap<ExecutorId, Share<'a>>, executor: ExecutorId) -> &'p mut Share<'a> {
     peers.get_mut(&executor).expect("every executor that holds a block was asked")
 }
 
@@ -189,21 +186,13 @@ impl Sections<'_> {
 
     fn open(&mut self, executor: ExecutorId, block: BlockId) -> io::Result<Source> {
         if let Some(store) = self.client.store_of(executor) {
-            let (stored, left) = store.section(block, self.section)?;
-            return Ok(Source { executor, block, stored: Some(stored), left });
+            let (stored, heading) = store.section(block, self.section)?;
+            return Ok(Source { executor, block, stored: Some(stored), left: heading.length });
         }
         Ok(Source { executor, block, stored: None, left: peer(&mut self.peers, executor).next_section()? })
     }
 
-    /// Only connections that were read to the end can be used again.
     fn release_peers(&mut self) {
-        let mut idle = self.client.idle.lock();
-        for (executor, peer) in self.peers.drain() {
-            if let Peer::Executor(connection) = peer {
-                idle.push((executor, connection));
-            }
-        }
-        let excess = idle.len().saturating_sub(MAX_IDLE_CONNECTIONS);
-        idle.drain(..excess);
+        self.peers.drain().for_each(|(_, share)| share.release());
     }
 }

@@ -1,32 +1,43 @@
 //! Map outputs at a keeper: the agent to which their executor handed them when it left.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::{self, BufReader, Read};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::RwLock;
-use reqwest::Method;
 use reqwest::blocking::{Body, Client, RequestBuilder, Response};
+use reqwest::{Method, StatusCode};
 use serde::{Deserialize, Serialize};
-use stokehold_protocol::{ContainerId, ErrorBody, KeptRange, KeptShuffle, root_cause};
+use stokehold_protocol::{
+    Backoff, ContainerId, ErrorBody, KeptRange, KeptShuffle, Pin, pinned_client_config, root_cause,
+};
 
-use super::client::STALL_TIMEOUT;
+use super::share::{is_final, missing};
 use super::{BlockId, BlockStore, OutputId, index};
 use crate::ids::{ExecutorId, ShuffleId};
 
 /// An upload is given up if it averages fewer bytes a second.
 const SLOWEST_UPLOAD: u64 = 1 << 20;
 
-/// A keeper's URL.
+const UPLOAD_TRIES: u32 = 6;
+const STALL_TIMEOUT: Duration = Duration::from_secs(30);
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct Keeper(pub Arc<str>);
+pub(crate) struct Keeper {
+    /// Its `host:port`.
+    pub address: Arc<str>,
+    /// The pin of the key with which it serves TLS.
+    pub key: [u8; 32],
+}
 
 pub(crate) struct KeeperClient {
     container: ContainerId,
     token: String,
     /// Made when it is first needed, because it starts a thread.
     http: OnceLock<reqwest::Result<Client>>,
+    /// The keys of the keepers that it has been told to call.
+    trusted: Arc<RwLock<HashSet<Pin>>>,
     moved: RwLock<HashMap<ExecutorId, Keeper>>,
 }
 
@@ -38,7 +49,8 @@ pub(super) struct KeptSections {
 
 impl KeeperClient {
     pub fn new(container: ContainerId, token: &str) -> Self {
-        Self { container, token: token.to_owned(), http: OnceLock::new(), moved: RwLock::default() }
+        let (http, trusted, moved) = Default::default();
+        Self { container, token: token.to_owned(), http, trusted, moved }
     }
 
     pub fn redirect(&self, executor: ExecutorId, keeper: Keeper) {
@@ -47,6 +59,17 @@ impl KeeperClient {
 
     /// False if the output is not there any more.
     pub fn hand_over(&self, keeper: &Keeper, store: &BlockStore, output: OutputId) -> io::Result<bool> {
+        let mut backoff = Backoff::default();
+        for _ in 1..UPLOAD_TRIES {
+            match self.upload(keeper, store, output) {
+                Err(error) if !is_final(&error) => backoff.sleep(),
+                outcome => return outcome,
+            }
+        }
+        self.upload(keeper, store, output)
+    }
+
+    fn upload(&self, keeper: &Keeper, store: &BlockStore, output: OutputId) -> io::Result<bool> {
         let Some((bytes, size)) = store.whole(BlockId::MapOutput(output.shuffle, output.task))? else {
             return Ok(false);
         };
@@ -62,19 +85,33 @@ impl KeeperClient {
         self.call(Method::DELETE, keeper, shuffle, "", |request| request).map(drop)
     }
 
-    /// `None` unless the executor has moved and these are map outputs, which must all be of one shuffle.
-    pub(super) fn fetch(&self, of: ExecutorId, blocks: &[BlockId], section: usize) -> Option<io::Result<KeptSections>> {
+    /// `None` unless the executor has moved and these are map outputs, which must all be of one shuffle. The
+    /// first section comes without its first `skip` bytes.
+    pub(super) fn fetch(
+        &self,
+        of: ExecutorId,
+        blocks: &[BlockId],
+        section: usize,
+        skip: u64,
+    ) -> Option<io::Result<KeptSections>> {
         let keeper = self.moved.read().get(&of)?.clone();
         let outputs = blocks.iter().map(|block| match *block {
             BlockId::MapOutput(shuffle, task) => Some((shuffle, task.0)),
             _ => None,
         });
         let (shuffles, files): (Vec<_>, Vec<_>) = outputs.collect::<Option<_>>()?;
-        Some(self.sections(&keeper, *shuffles.first()?, &files, section))
+        Some(self.sections(&keeper, *shuffles.first()?, &files, section, skip))
     }
 
     /// A keeper knows nothing of blocks, so this reads their indexes first.
-    fn sections(&self, keeper: &Keeper, shuffle: ShuffleId, files: &[u64], section: usize) -> io::Result<KeptSections> {
+    fn sections(
+        &self,
+        keeper: &Keeper,
+        shuffle: ShuffleId,
+        files: &[u64],
+        section: usize,
+        skip: u64,
+    ) -> io::Result<KeptSections> {
         let read = |ranges: &[KeptRange]| self.call(Method::POST, keeper, shuffle, "/read", |it| it.json(ranges));
         let start = -(index::entry_from_end(section) as i64);
         let mut ranges: Vec<_> = files.iter().map(|&file| KeptRange { file, start, length: 16 }).collect();
@@ -83,32 +120,44 @@ impl KeeperClient {
         let mut entries = &entries[..];
         for range in &mut ranges {
             // The keeper refuses what lies outside the file.
-            let section = index::locate(i64::MAX as u64, section, |out, _| entries.read_exact(out))?;
+            let section = index::locate(i64::MAX as u64, section, |out, _| entries.read_exact(out));
+            let section = section.map_err(|error| missing(error.to_string()))?;
             (range.start, range.length) = (section.start as i64, section.end - section.start);
         }
         let lengths: Vec<_> = ranges.iter().map(|range| range.length).collect();
+        ranges[0].start += skip as i64;
+        ranges[0].length = ranges[0].length.saturating_sub(skip);
         Ok(KeptSections { lengths: lengths.into_iter(), reader: BufReader::with_capacity(64 << 10, read(&ranges)?) })
     }
 
     fn call(
         &self,
         method: Method,
-        Keeper(url): &Keeper,
+        Keeper { address, key }: &Keeper,
         shuffle: ShuffleId,
         rest: &str,
         complete: impl FnOnce(RequestBuilder) -> RequestBuilder,
     ) -> io::Result<Response> {
-        let failure = |cause: String| io::Error::other(format!("the keeper at {url}: {cause}"));
-        let builder = || Client::builder().no_proxy().tls_certs_only([]).redirect(reqwest::redirect::Policy::none());
-        let http =
-            self.http.get_or_init(|| builder().timeout(STALL_TIMEOUT).connect_timeout(STALL_TIMEOUT / 6).build());
-        let http = http.as_ref().map_err(|error| failure(root_cause(error)))?;
+        let told = |cause: String| format!("the keeper at {address}: {cause}");
+        let failure = |error: &reqwest::Error| io::Error::other(told(root_cause(error)));
+        self.trusted.write().insert(Pin(*key));
+        let http = self.http.get_or_init(|| self.new_http()).as_ref().map_err(failure)?;
         let path = KeptShuffle { app: self.container.app, attempt: self.container.attempt, shuffle: shuffle.0 }.path();
-        let request = http.request(method, format!("{url}{path}{rest}")).bearer_auth(&self.token);
-        let response = complete(request).send().map_err(|error| failure(root_cause(&error)))?;
-        match response.status() {
-            status if status.is_success() => Ok(response),
-            status => Err(failure(response.json().map_or_else(|_| status.to_string(), |body: ErrorBody| body.message))),
+        let request = http.request(method, format!("https://{address}{path}{rest}")).bearer_auth(&self.token);
+        let response = complete(request).send().map_err(|error| failure(&error))?;
+        let status = response.status();
+        if status.is_success() {
+            return Ok(response);
         }
+        let cause = told(response.json().map_or_else(|_| status.to_string(), |body: ErrorBody| body.message));
+        // Only then is the manager away, which the keeper asks about tokens.
+        Err(if status == StatusCode::BAD_GATEWAY { io::Error::other(cause) } else { missing(cause) })
+    }
+
+    fn new_http(&self) -> reqwest::Result<Client> {
+        let trusted = Arc::clone(&self.trusted);
+        let tls = pinned_client_config(None, move |pin| trusted.read().contains(&pin));
+        let builder = Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
+        builder.tls_backend_preconfigured(tls).timeout(STALL_TIMEOUT).connect_timeout(STALL_TIMEOUT / 3).build()
     }
 }

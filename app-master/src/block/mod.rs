@@ -9,6 +9,7 @@ mod kept;
 #[cfg(test)]
 mod properties;
 mod server;
+mod share;
 mod spool;
 mod store;
 #[cfg(test)]
@@ -58,7 +59,18 @@ pub(crate) struct BlockLocation {
 struct FetchRequest {
     blocks: Vec<BlockId>,
     section: usize,
+    /// How much of the first block's section came before an earlier connection broke.
+    skip: u64,
 }
 
-/// Sent per block, in order: the length of the section that follows it, or why there is none.
-type FetchReply = Result<u64, String>;
+/// Comes before the bytes of each section.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+struct Heading {
+    /// What is skipped counts too.
+    length: u64,
+    /// Tells a cached partition from a later one that was computed in its place, which may differ.
+    edition: u64,
+}
+
+/// Sent per block, in order, or else why there is none.
+type FetchReply = Result<Heading, String>;

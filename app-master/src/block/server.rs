@@ -1,26 +1,34 @@
 //! Serves an executor's blocks to the other processes of its application.
 
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 use std::net::TcpListener;
 use std::sync::Arc;
+use std::thread;
 
 use super::chunk::copy_exact;
 use super::{BlockStore, FetchReply, FetchRequest};
-use crate::net::{self, Connection, Credentials, Service};
+use crate::net::{self, Credentials, Served, Service, Socket};
 
-pub(crate) fn serve(listener: TcpListener, credentials: Arc<Credentials>, store: Arc<BlockStore>) -> io::Result<()> {
-    net::serve(listener, credentials, Service::Blocks, move |connection| answer(connection, &store))
+/// Call it inside a runtime, which does the handshakes. Each peer then gets a thread.
+pub(crate) fn serve(listener: TcpListener, credentials: &Credentials, store: Arc<BlockStore>) -> io::Result<()> {
+    net::serve(listener, credentials, Service::Blocks, async move |stream| {
+        let connection = Socket::detach(stream)?;
+        thread::Builder::new().name("stokehold-peer".into()).spawn(move || answer(connection, &store)).map(drop)
+    })
 }
 
-fn answer(Connection { mut reader, mut writer }: Connection, store: &BlockStore) -> io::Result<()> {
+fn answer(connection: Served, store: &BlockStore) -> io::Result<()> {
+    let mut writer = BufWriter::with_capacity(64 << 10, connection);
     loop {
-        let FetchRequest { blocks, section } = net::read_frame(&mut reader)?;
+        let FetchRequest { blocks, section, mut skip } = net::read_frame(writer.get_mut())?;
         for block in blocks {
+            let skip = std::mem::take(&mut skip);
             match store.section(block, section) {
                 Err(error) => net::write_frame(&mut writer, &FetchReply::Err(error.to_string()))?,
-                Ok((mut bytes, len)) => {
-                    net::write_frame(&mut writer, &FetchReply::Ok(len))?;
-                    copy_exact(&mut bytes, len, &mut writer)?;
+                Ok((mut bytes, heading)) => {
+                    net::write_frame(&mut writer, &FetchReply::Ok(heading))?;
+                    copy_exact(&mut bytes, skip.min(heading.length), &mut io::sink())?;
+                    copy_exact(&mut bytes, heading.length.saturating_sub(skip), &mut writer)?;
                 }
             }
         }

@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -20,6 +21,8 @@ const BOOKKEEPING: usize = 128;
 #[derive(Clone)]
 pub(crate) struct Spool {
     id: BlockId,
+    /// No other spool of this process has the same.
+    pub(super) edition: u64,
     size: u64,
     content: Content,
 }
@@ -160,7 +163,11 @@ impl<'a> SpoolWriter<'a> {
             Destination::Memory(pieces) => Content::Memory(Arc::new(pieces)),
             Destination::Disk(file) => Content::Disk(Arc::new(file.into_temp_path())),
         };
-        Ok((Spool { id: self.id, size: self.size, content }, self.fits))
+        static EDITIONS: AtomicU64 = AtomicU64::new(0);
+        Ok((
+            Spool { id: self.id, edition: EDITIONS.fetch_add(1, Ordering::Relaxed), size: self.size, content },
+            self.fits,
+        ))
     }
 
     fn place_encoded(&mut self) -> TaskResult<()> {

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use tempfile::{NamedTempFile, TempDir, TempPath};
 
 use super::cache::Cache;
-use super::{BlockId, index};
+use super::{BlockId, Heading, index};
 use crate::scheduler::{TaskFailure, TaskResult};
 
 /// A block is written to disk once it grows past this.
@@ -48,12 +48,12 @@ impl BlockStore {
         NewBlock { store: self, id, buffer: Vec::new(), file: None, len: 0 }
     }
 
-    /// The bytes of one section, and how many they are.
-    pub(super) fn section(&self, id: BlockId, section: usize) -> io::Result<(Box<dyn BufRead>, u64)> {
+    /// The bytes of one section.
+    pub(super) fn section(&self, id: BlockId, section: usize) -> io::Result<(Box<dyn BufRead>, Heading)> {
         let gone = || io::Error::new(io::ErrorKind::NotFound, "the executor no longer has the block");
         if let BlockId::Cached(cache, partition) = id {
             let block = self.cache.get((cache, partition)).ok_or_else(gone)?;
-            return Ok((block.open()?, block.size()));
+            return Ok((block.open()?, Heading { length: block.size(), edition: block.edition }));
         }
         let (path, size) = match self.state.lock().blocks.get(&id) {
             None => return Err(gone()),
@@ -62,14 +62,17 @@ impl BlockStore {
                 let range =
                     index::locate(bytes.len() as u64, section, |out, at| (&bytes[at as usize..]).read_exact(out))?;
                 let section = bytes.slice(range.start as usize..range.end as usize);
-                return Ok((Box::new(section.reader()), range.end - range.start));
+                return Ok((Box::new(section.reader()), Heading { length: range.end - range.start, edition: 0 }));
             }
         };
         let mut file = File::open(path)?;
         let range = index::locate(size, section, |out, at| file.read_exact_at(out, at))?;
         file.seek(SeekFrom::Start(range.start))?;
         let len = range.end - range.start;
-        Ok((Box::new(io::BufReader::with_capacity(len.min(64 << 10) as usize, file.take(len))), len))
+        Ok((
+            Box::new(io::BufReader::with_capacity(len.min(64 << 10) as usize, file.take(len))),
+            Heading { length: len, edition: 0 },
+        ))
     }
 
     /// A whole map output with its index, and its size. `None` if it has been dropped or its file has gone.

@@ -1,5 +1,7 @@
 use std::fs;
-use std::net::TcpListener;
+use std::io::Read;
+use std::net::{Shutdown, TcpListener, TcpStream};
+use std::time::Duration;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -16,8 +18,8 @@ struct Holder {
     location: BlockLocation,
 }
 
-fn credentials(secret: &str) -> Arc<Credentials> {
-    Arc::new(Credentials::new(secret.as_bytes(), [0; 32]))
+fn remote_client(secret: &str) -> BlockClient {
+    BlockClient::new(None).on_a_cluster(Credentials::new(secret, [0; 32]).into(), Duration::from_secs(60))
 }
 
 impl Holder {
@@ -26,7 +28,9 @@ impl Holder {
         let store = Arc::new(BlockStore::new(scratch.path().into(), memory_budget));
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let address = Some(listener.local_addr().unwrap().to_string().into());
-        serve(listener, credentials("secret"), Arc::clone(&store)).unwrap();
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        runtime.block_on(async { serve(listener, &Credentials::new("secret", [0; 32]), Arc::clone(&store)).unwrap() });
+        std::thread::spawn(move || runtime.block_on(std::future::pending::<()>()));
         Self { scratch, store, location: BlockLocation { executor: ExecutorId(1), address } }
     }
 
@@ -42,11 +46,11 @@ impl Holder {
     /// One that reads the store directly, and one that goes over the network.
     fn clients(&self) -> [BlockClient; 2] {
         let own = (self.location.executor, Arc::clone(&self.store));
-        [BlockClient::new(Some(own), None), BlockClient::new(None, Some(credentials("secret")))]
+        [BlockClient::new(Some(own)), remote_client("secret")]
     }
 
     fn read(&self, client: &BlockClient, blocks: &[BlockId], section: usize) -> Result<Vec<u32>, ReadError> {
-        let mut sections = client.fetch(blocks.iter().map(|&block| (&self.location, block)).collect(), section)?;
+        let mut sections = client.fetch(blocks.iter().map(|&block| (&self.location, block)).collect(), section);
         let mut records = Vec::new();
         loop {
             let before = records.len();
@@ -55,6 +59,23 @@ impl Holder {
                 return Ok(records);
             }
         }
+    }
+
+    /// From now on every connection is dropped after some thousand bytes. `then` follows each.
+    fn behind_a_bad_network(&mut self, mut then: impl FnMut() + Send + 'static) {
+        let (listener, mut rng) = (TcpListener::bind("127.0.0.1:0").unwrap(), fastrand::Rng::with_seed(1));
+        let address = self.location.address.replace(listener.local_addr().unwrap().to_string().into()).unwrap();
+        std::thread::spawn(move || {
+            for caller in listener.incoming().flatten() {
+                let holder = TcpStream::connect(&*address).unwrap();
+                std::thread::scope(|scope| {
+                    scope.spawn(|| std::io::copy(&mut &caller, &mut &holder).and(holder.shutdown(Shutdown::Both)));
+                    _ = std::io::copy(&mut (&holder).take(rng.u64(..150_000)), &mut &caller);
+                    then();
+                    _ = caller.shutdown(Shutdown::Both);
+                });
+            }
+        });
     }
 
     fn files(&self) -> Vec<std::path::PathBuf> {
@@ -78,6 +99,47 @@ fn sections_read_back_in_order_from_memory_and_disk_near_and_far() {
             assert_eq!(holder.read(&client, &[BLOCK, other], 2).unwrap(), [&long[..], &[5]].concat());
         }
     }
+}
+
+fn noise(seed: u64) -> Vec<u32> {
+    let mut rng = fastrand::Rng::with_seed(seed);
+    (0..100_000).map(|_| rng.u32(1 << 31..)).collect()
+}
+
+#[test]
+fn a_fetch_goes_on_where_it_was_however_often_its_connection_is_dropped() {
+    let (mut holder, other) = (Holder::new(0), BlockId::MapOutput(ShuffleId(0), TaskId(2)));
+    holder.write(BLOCK, &[&[1], &noise(1)]);
+    holder.write(other, &[&[], &noise(2)]);
+    holder.behind_a_bad_network(|| ());
+    assert!(holder.read(&remote_client("secret"), &[BLOCK, other], 1).unwrap() == [noise(1), noise(2)].concat());
+}
+
+#[test]
+fn a_fetch_never_goes_on_in_a_cached_partition_that_was_computed_again() {
+    let (mut holder, cache) = (Holder::new(0), CacheId { rdd: crate::ids::RddId(1), version: 1 });
+    let (store, block) = (Arc::clone(&holder.store), BlockId::Cached(cache, 0));
+    let compute = move || {
+        let budget = crate::memory::MemoryBudget::of_machine(Some(64 << 20), 1, Default::default());
+        let mut writer = SpoolWriter::new(&store, &budget, block, crate::StorageLevel::Memory);
+        writer.push(&noise(1)).unwrap();
+        store.cache.discard((cache, 0));
+        let Ok(Lookup::Miss(claim)) = store.cache.look_up((cache, 0), || Ok(())) else { panic!("it is still there") };
+        claim.fulfil(writer.finish().unwrap().0, crate::StorageLevel::Memory);
+    };
+    compute();
+    holder.behind_a_bad_network(compute);
+    let error = holder.read(&remote_client("secret"), &[block], 0).unwrap_err().to_string();
+    assert!(error.contains("replaced while it was read"), "{error}");
+}
+
+#[test]
+fn a_fetch_ends_at_once_when_its_executor_is_written_off() {
+    let (mut holder, client) = (Holder::new(0), Arc::new(remote_client("secret")));
+    holder.write(BLOCK, &[&noise(1)]);
+    let (told, executor) = (Arc::clone(&client), holder.location.executor);
+    holder.behind_a_bad_network(move || told.write_off(executor));
+    assert!(holder.read(&client, &[BLOCK], 0).unwrap_err().to_string().contains("it has gone"));
 }
 
 #[test]
@@ -130,7 +192,7 @@ fn a_removed_block_leaves_no_file_and_cannot_be_fetched() {
 fn another_applications_secret_opens_no_block() {
     let holder = Holder::new(1 << 20);
     holder.write(BLOCK, &[&[1]]);
-    let error = holder.read(&BlockClient::new(None, Some(credentials("other"))), &[BLOCK], 0).unwrap_err();
+    let error = holder.read(&remote_client("other"), &[BLOCK], 0).unwrap_err();
     assert!(error.to_string().contains("secret"), "{error}");
 }
 

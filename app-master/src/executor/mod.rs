@@ -123,6 +123,7 @@ impl Executor {
                     keepers.redirect(executor, keeper);
                 }
             }
+            ToExecutor::Gone(executors) => executors.into_iter().for_each(|gone| self.shared.blocks.write_off(gone)),
             ToExecutor::DropPlan(set) => _ = self.plans.lock().remove(&set),
             ToExecutor::DropBlock(block) => self.shared.store.remove(block..=block),
             ToExecutor::DropShuffle(shuffle) => {

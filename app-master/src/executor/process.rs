@@ -1,22 +1,20 @@
 //! The life of an executor container: register with the driver, obey it, and exit when it has gone.
 
-use std::convert::Infallible;
-use std::io::{self, BufWriter, Write};
-use std::net::{TcpListener, TcpStream};
+use std::io::{self, ErrorKind, Write};
+use std::net::TcpListener;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{process, thread};
 
-use parking_lot::Mutex;
-use serde::Serialize;
-use stokehold_protocol::ContainerEnv;
+use stokehold_protocol::{Backoff, ContainerEnv};
+use tokio::io::AsyncWriteExt;
 
 use super::Executor;
 use crate::backend::{DRIVER_ADDRESS, executor_id};
 use crate::block::{self, BlockClient, BlockLocation, BlockStore, KeeperClient};
 use crate::memory::MemoryBudget;
-use crate::net::{self, Connection, Credentials, Register, Service, ToDriver};
-use crate::settings::ClusterSettings;
+use crate::net::{self, Break, Credentials, Dialled, Link, Register, Service};
+use crate::settings::{ClusterSettings, MISSED_HEARTBEATS};
 
 /// A new container's network may take a moment to reach the driver.
 const CONNECT_PATIENCE: Duration = Duration::from_secs(20);
@@ -24,73 +22,109 @@ const CONNECT_PATIENCE: Duration = Duration::from_secs(20);
 const BLOCK_MEMORY_SHARE: u64 = 8;
 
 pub(crate) fn run(env: &ContainerEnv, settings: ClusterSettings, memory_budget: Option<usize>) -> ! {
-    let Err(error) = serve(env, settings, memory_budget);
-    exit(&error)
+    let work = || {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        exit(runtime.map(|runtime| runtime.block_on(async { exit(serve(env, settings, memory_budget).await) })))
+    };
+    // On a thread of its own, because the caller may be inside a runtime.
+    thread::scope(|scope| {
+        exit(
+            thread::Builder::new()
+                .name("stokehold-executor".into())
+                .spawn_scoped(scope, work)
+                .and_then(|thread| thread.join().map_err(|_| io::Error::other("its main thread panicked"))),
+        )
+    })
 }
 
-/// An executor whose driver has closed the connection has done its job.
-fn exit(error: &io::Error) -> ! {
-    use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
-    if matches!(error.kind(), UnexpectedEof | ConnectionReset | BrokenPipe) {
-        process::exit(0);
-    }
+fn exit(outcome: io::Result<()>) -> ! {
+    let Err(error) = outcome else { process::exit(0) };
     _ = writeln!(io::stderr(), "error: the executor cannot go on: {error}");
     process::exit(1)
 }
 
-fn serve(env: &ContainerEnv, settings: ClusterSettings, memory_budget: Option<usize>) -> io::Result<Infallible> {
+/// Returns once the driver has gone, or has no more use for it.
+async fn serve(env: &ContainerEnv, settings: ClusterSettings, memory_budget: Option<usize>) -> io::Result<()> {
     let credentials = Arc::new(Credentials::of_this_process(&env.secret)?);
     let store = Arc::new(BlockStore::new(env.scratch.clone(), (env.resources.memory.0 / BLOCK_MEMORY_SHARE) as usize));
     let listener = TcpListener::bind((env.bind_ip(), 0))?;
     let address = Some(net::advertised(&env.host, &listener)?.into());
     let location = BlockLocation { executor: executor_id(env.id), address };
-    block::serve(listener, Arc::clone(&credentials), Arc::clone(&store))?;
+    block::serve(listener, &credentials, Arc::clone(&store))?;
 
-    let Connection { mut reader, writer } = connect(&credentials)?;
-    let uplink = Arc::new(Uplink(Mutex::new(writer)));
     let slots = env.resources.cpu.slots() as usize;
-    let mut blocks = BlockClient::new(Some((location.executor, Arc::clone(&store))), Some(credentials));
+    let blocks = BlockClient::new(Some((location.executor, Arc::clone(&store))));
+    let mut blocks = blocks.on_a_cluster(Arc::clone(&credentials), settings.timeout);
     blocks.keepers = Some(KeeperClient::new(env.id, &env.token));
     let budget = MemoryBudget::of_container(env.resources.memory.0 as usize, memory_budget, slots, env.scratch.clone());
-    let reports = Arc::clone(&uplink);
-    let executor =
-        Executor::start(location, slots, store, blocks.into(), budget, move |message| reports.send(&message))?;
+    let (reports, mut link) = Link::new(settings.heartbeat_interval());
+    let executor = Executor::start(location, slots, store, blocks.into(), budget, move |it| _ = reports.send(it))?;
+    // Its files go with its container, and deleting them here would only delay the exit.
+    let executor = std::mem::ManuallyDrop::new(executor);
 
-    uplink.send(&Register { container: env.id.to_string(), node: env.node.to_string(), slots });
-    thread::Builder::new().name("stokehold-heartbeat".into()).spawn(move || {
-        loop {
-            thread::sleep(settings.heartbeat_interval());
-            uplink.send(&ToDriver::Heartbeat);
-        }
-    })?;
-    loop {
-        executor.handle(net::read_frame(&mut reader)?);
-    }
-}
-
-fn connect(credentials: &Credentials) -> io::Result<Connection> {
     let address =
         std::env::var(DRIVER_ADDRESS).map_err(|error| io::Error::other(format!("{DRIVER_ADDRESS}: {error}")))?;
-    let deadline = Instant::now() + CONNECT_PATIENCE;
+    let register = Register { container: env.id.to_string(), node: env.node.to_string(), slots };
+    let driver = Dialler { address, credentials, register, settings };
+    let mut stream = driver.join().await?;
     loop {
-        match net::connect(&address, credentials, Service::Driver) {
-            Ok(connection) => return Ok(connection),
-            Err(error) if error.kind() == io::ErrorKind::PermissionDenied || Instant::now() > deadline => {
-                return Err(io::Error::other(format!("cannot join the driver at {address}: {error}")));
-            }
-            Err(_) => thread::sleep(Duration::from_millis(250)),
+        // Early enough to be back before the driver gives up.
+        match link.carry(stream, MISSED_HEARTBEATS / 3, |message| executor.handle(message)).await {
+            Break::Farewell => return Ok(()),
+            Break::Unsendable(error) => return Err(error),
+            Break::Dropped(error) => tracing::debug!(%error, "dialling the driver again"),
+            Break::Silence => tracing::debug!("dialling the silent driver again"),
         }
+        let Some(next) = driver.rejoin().await else { return Ok(()) };
+        stream = next;
     }
 }
 
-struct Uplink(Mutex<BufWriter<TcpStream>>);
+struct Dialler {
+    address: String,
+    credentials: Arc<Credentials>,
+    register: Register,
+    settings: ClusterSettings,
+}
 
-impl Uplink {
-    /// A message that cannot be sent ends the process, so the driver never waits for a report that was dropped.
-    fn send(&self, message: &impl Serialize) {
-        let mut writer = self.0.lock();
-        if let Err(error) = net::write_frame(&mut *writer, message).and_then(|()| writer.flush()) {
-            exit(&error);
+impl Dialler {
+    async fn dial(&self) -> io::Result<Dialled> {
+        let patience = self.settings.timeout / 3;
+        let (mut stream, mut frame) =
+            (net::dial(&self.address, &self.credentials, Service::Driver, patience).await?, Vec::new());
+        net::write_frame(&mut frame, &self.register)?;
+        stream.write_all(&frame).await.map(|()| stream)
+    }
+
+    async fn join(&self) -> io::Result<Dialled> {
+        let (start, mut backoff) = (Instant::now(), Backoff::default());
+        let patience = CONNECT_PATIENCE.min(self.settings.timeout);
+        loop {
+            match self.dial().await {
+                Err(error) if error.kind() != ErrorKind::PermissionDenied && start.elapsed() < patience => {}
+                Err(error) => {
+                    return Err(io::Error::other(format!("cannot join the driver at {}: {error}", self.address)));
+                }
+                joined => return joined,
+            }
+            backoff.pause().await;
         }
+    }
+
+    /// `None` once the driver's port stays closed, as it does only when its process has ended. A driver that does not
+    /// answer may be paused, and it is for the manager to say whether it is lost.
+    async fn rejoin(&self) -> Option<Dialled> {
+        let (mut closed_since, mut backoff) = (None, Backoff::default());
+        while closed_since.is_none_or(|since: Instant| since.elapsed() < self.settings.heartbeat_interval()) {
+            backoff.pause().await;
+            match self.dial().await.map_err(|error| error.kind()) {
+                Ok(stream) => return Some(stream),
+                Err(ErrorKind::ConnectionRefused | ErrorKind::PermissionDenied) => {
+                    closed_since.get_or_insert_with(Instant::now);
+                }
+                Err(_) => closed_since = None,
+            }
+        }
+        None
     }
 }

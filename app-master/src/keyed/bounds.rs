@@ -15,10 +15,10 @@ use super::input::{Input, for_each_batch};
 use crate::block::BlockWriter;
 use crate::data::Data;
 use crate::memory::heap_size;
-use crate::plan::{Batches, Dependency, Operator, Partition, Partitions, Sink, Site, Stream, TaskContext};
+use crate::plan::{Batches, Dependency, Operator, Partition, Partitions, Sink, Site, Stream, TaskContext, batched};
 use crate::rdd::Rdd;
 use crate::scheduler::TaskResult;
-use crate::shuffle::{Order, ShuffleWriter, Sorter, batched};
+use crate::shuffle::{Order, ShuffleWriter, Sorter};
 
 /// With a hundred keys for each, ranges differ in size by about a tenth.
 const KEYS_PER_RANGE: usize = 100;

@@ -243,8 +243,12 @@ where
         let Fold { zero, create, add, .. } = &self.fold;
         let (mut combiner, mut router) = (Combiner::new(task), self.route.open(task, out)?);
         pairs.for_each(|batch| {
-            let fits = combiner.absorb(batch, |value| create(zero, value), **add);
-            if fits { Ok(()) } else { combiner.drain(|pair| router.push(&pair)) }
+            while !batch.is_empty() {
+                if !combiner.absorb(batch, |value| create(zero, value), **add) {
+                    combiner.drain(|pair| router.push(&pair))?;
+                }
+            }
+            Ok(())
         })?;
         combiner.drain(|pair| router.push(&pair))?;
         router.finish(out)

@@ -9,10 +9,10 @@ use super::input::Input;
 use super::partitioning::Target;
 use crate::data::{Data, Key};
 use crate::memory::{Reservation, heap_size};
-use crate::plan::{Operator, Partition, Site, Stream};
+use crate::plan::{Operator, Partition, Site, Stream, fills_a_batch};
 use crate::rdd::Rdd;
 use crate::scheduler::TaskResult;
-use crate::shuffle::{ByHash, Sorted, fills_a_batch};
+use crate::shuffle::{ByHash, Sorted};
 
 type Cogrouped<K, V, W> = (K, (Vec<V>, Vec<W>));
 
@@ -155,7 +155,9 @@ impl<'g, 'a, K: Key, G: Default> Groups<'g, 'a, K, G> {
     ) -> TaskResult<()> {
         while let Some((key, value)) = pairs.next_at(self.hash)? {
             self.bytes += size_of::<V>() + heap_size(&value);
-            self.reservation.cover_group(self.bytes)?;
+            if !self.reservation.cover_group(self.bytes) {
+                return Err(self.reservation.too_large(&key, self.bytes + pairs.weigh_rest_at(self.hash)?));
+            }
             let group = match self.batch[self.first..].iter().position(|(known, _)| *known == key) {
                 Some(at) => &mut self.batch[self.first + at],
                 None => self.batch.push_mut((key, G::default())),

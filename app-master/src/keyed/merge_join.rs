@@ -12,10 +12,10 @@ use super::input::Input;
 use super::partitioning::Target;
 use crate::data::{Closure, Data, Key};
 use crate::memory::{Reservation, heap_size};
-use crate::plan::{Code, Operator, Partition, Site, Stream};
+use crate::plan::{Code, Operator, Partition, Site, Stream, batched};
 use crate::rdd::Rdd;
 use crate::scheduler::TaskResult;
-use crate::shuffle::{ByHash, Sorted, batched};
+use crate::shuffle::{ByHash, Sorted};
 
 impl<K: Key, V: Data> Rdd<(K, V)> {
     /// `keep` sees each row of the full outer join, and makes a value of those that it wants.
@@ -104,7 +104,10 @@ impl<K: Key, V: Data, W: Data> Rows<'_, K, V, W> {
         let mut bytes = 0;
         while self.left.has_more(hash) && self.right.has_more(hash) {
             // A lone pair from each side is in memory already, however large.
-            self.reservation.cover_group(bytes)?;
+            if !self.reservation.cover_group(bytes) {
+                let rest = self.left.rest.weigh_rest_at(hash)? + self.right.rest.weigh_rest_at(hash)?;
+                return Err(self.reservation.too_large(&self.left.taken[0].pair.0, bytes + rest));
+            }
             self.left.take(hash)?;
             self.right.take(hash)?;
             bytes += self.left.last_weight() + self.right.last_weight();

@@ -11,10 +11,10 @@ use super::partitioning::Target;
 use super::repartition::Deal;
 use super::{Partitioner, Partitioning};
 use crate::data::{Closure, Data, Key};
-use crate::plan::{Code, Operator, Partition, Partitions, Site, Stream};
+use crate::plan::{Code, Operator, Partition, Partitions, Site, Stream, batched};
 use crate::rdd::Rdd;
 use crate::scheduler::TaskResult;
-use crate::shuffle::{ByComparator, Natural, Order, batched};
+use crate::shuffle::{ByComparator, Natural, Order};
 
 impl<T: Data + Ord> Rdd<T> {
     /// Sorts the records across all partitions. Equal records keep their order.

@@ -16,22 +16,28 @@ const FIRST_LEVEL_CACHE: i32 = 0;
 /// Serde shows neither spare capacity, boxes nor skipped fields, and shows a shared value as often as it is held.
 #[inline]
 pub(crate) fn heap_size<T: Serialize>(value: &T) -> usize {
-    walk(value, false)
+    walk(value, false, usize::MAX)
+}
+
+/// Like [`heap_size`], but it may stop looking once it has seen `most` bytes.
+#[inline]
+pub(crate) fn heap_size_up_to<T: Serialize>(value: &T, most: usize) -> usize {
+    walk(value, false, most)
 }
 
 /// Starts loading the strings that `value` owns, for a reader that takes values in another order than they were made.
 #[inline]
 pub(crate) fn prefetch_heap<T: Serialize>(value: &T) {
-    walk(value, true);
+    walk(value, true, usize::MAX);
 }
 
 #[inline]
-fn walk<T: Serialize>(value: &T, prefetches: bool) -> usize {
+fn walk<T: Serialize>(value: &T, prefetches: bool, most: usize) -> usize {
     if !std::mem::needs_drop::<T>() {
         return 0;
     }
     let start = std::ptr::from_ref(value).addr();
-    let mut scale = Scale { own: start..start + size_of::<T>(), inline: 0, heap: 0, prefetches };
+    let mut scale = Scale { own: start..start + size_of::<T>(), inline: 0, heap: 0, prefetches, most };
     // A value that cannot be serialized is reported when it has to travel.
     _ = value.serialize(&mut scale);
     scale.heap + scale.inline.saturating_sub(size_of::<T>())
@@ -50,6 +56,7 @@ struct Scale {
     inline: usize,
     heap: usize,
     prefetches: bool,
+    most: usize,
 }
 
 type Done = Result<(), fmt::Error>;
@@ -77,7 +84,12 @@ impl Scale {
     }
 
     #[inline]
-    fn collection(&mut self, quarters: usize) -> Result<Collection<'_>, fmt::Error> {
+    fn collection(&mut self, length: Option<usize>, quarters: usize) -> Result<Collection<'_>, fmt::Error> {
+        // An element is taken to be a byte at least. A check for each would keep the loop from being optimised away.
+        if let Some(length) = length.filter(|length| length.saturating_add(self.heap) >= self.most) {
+            self.heap += length;
+            return Err(fmt::Error);
+        }
         Ok(Collection { outer: std::mem::take(&mut self.inline), scale: self, quarters })
     }
 
@@ -166,13 +178,13 @@ impl<'a> ser::Serializer for &'a mut Scale {
     }
 
     #[inline]
-    fn serialize_seq(self, _: Option<usize>) -> Result<Collection<'a>, fmt::Error> {
-        self.collection(5)
+    fn serialize_seq(self, length: Option<usize>) -> Result<Collection<'a>, fmt::Error> {
+        self.collection(length, 5)
     }
 
     #[inline]
-    fn serialize_map(self, _: Option<usize>) -> Result<Collection<'a>, fmt::Error> {
-        self.collection(8)
+    fn serialize_map(self, length: Option<usize>) -> Result<Collection<'a>, fmt::Error> {
+        self.collection(length, 8)
     }
 
     #[inline]

@@ -9,7 +9,7 @@ mod spill;
 mod write_behind;
 
 pub(crate) use budget::{CacheLease, MemoryBudget};
-pub(crate) use footprint::{heap_size, prefetch_heap};
+pub(crate) use footprint::{heap_size, heap_size_up_to, prefetch_heap};
 pub(crate) use reservation::{Reservation, TaskMemory};
 pub(crate) use setting::chosen_budget;
 pub(crate) use spill::SpillFile;

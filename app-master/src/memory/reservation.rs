@@ -3,15 +3,18 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
+use serde::Serialize;
 use stokehold_protocol::Memory;
 
 use super::MemoryBudget;
-use crate::scheduler::{TaskFailure, TaskResult};
+use crate::scheduler::TaskFailure;
 
 /// A reservation grows by up to this much more than it was asked for, so that the budget is seldom locked.
 const STEP: usize = 1 << 20;
 /// With less than this, or a sixteenth of a small share, an operator would do little else than spill.
 const WORKABLE: usize = 4 << 20;
+/// How many bytes of a key an error quotes.
+const KEY_SHOWN: usize = 200;
 
 /// What one running task holds.
 pub(crate) struct TaskMemory {
@@ -74,23 +77,35 @@ impl Reservation<'_> {
         }
     }
 
-    /// Covers the values of one key, which cannot be spilled.
+    /// Covers the values of one key, which cannot be spilled. False if they are more than a task may have.
     #[inline]
-    pub fn cover_group(&mut self, bytes: usize) -> TaskResult<()> {
-        if bytes <= self.bytes { Ok(()) } else { self.grow_group(bytes) }
+    #[must_use]
+    pub fn cover_group(&mut self, bytes: usize) -> bool {
+        bytes <= self.bytes || self.grow_group(bytes)
     }
 
-    fn grow_group(&mut self, bytes: usize) -> TaskResult<()> {
+    fn grow_group(&mut self, bytes: usize) -> bool {
         let share = self.task.budget.slot_share();
-        if bytes > share {
-            let share = Memory(share as u64 >> 10 << 10);
-            return Err(TaskFailure::Fatal(format!(
-                "the values of one key do not fit in a task's share of the memory budget ({share}); raise \
-                 --executor-memory or `ContextBuilder::memory_budget`, or aggregate the values instead of keeping them"
-            )));
+        if bytes <= share {
+            self.cover((bytes + bytes.min(STEP)).min(share));
         }
-        self.cover((bytes + bytes.min(STEP)).min(share));
-        Ok(())
+        bytes <= share
+    }
+
+    /// What follows a refusal of [`cover_group`](Self::cover_group), once all of the key's values have been weighed.
+    #[cold]
+    pub fn too_large(&self, key: &impl Serialize, bytes: usize) -> TaskFailure {
+        let key = serde_json::to_string(key).unwrap_or_else(|_| format!("a {}", std::any::type_name_of_val(key)));
+        let shown = &key[..key.floor_char_boundary(KEY_SHOWN)];
+        let rest = if shown.len() < key.len() { "…" } else { "" };
+        let unit = if bytes < 10 << 20 { 1 << 10 } else { 1 << 20 };
+        let size = Memory(bytes.next_multiple_of(unit) as u64);
+        let share = Memory(self.task.budget.slot_share() as u64 >> 10 << 10);
+        TaskFailure::Fatal(format!(
+            "the values of one key, {shown}{rest}, take {size}, and do not fit in a task's share of the memory budget \
+             ({share}); raise --executor-memory or `ContextBuilder::memory_budget`, or aggregate the values instead of \
+             keeping them"
+        ))
     }
 
     pub fn release(&mut self) {

@@ -133,7 +133,7 @@ mod tests {
         [
             codec::encode(&ToExecutor::Launch(task)),
             codec::encode(&ToExecutor::Plan(set, "a plan".into())),
-            codec::encode(&ToExecutor::HandOver(Keeper("http://node".into()), outputs)),
+            codec::encode(&ToExecutor::HandOver(Keeper { address: "node:1".into(), key: [7; 32] }, outputs)),
             codec::encode(&ToDriver::Status(vec![StatusUpdate::unstarted(id)])),
         ]
         .map(Result::unwrap)

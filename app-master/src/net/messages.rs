@@ -7,7 +7,7 @@ use crate::block::{BlockId, Keeper, OutputId};
 use crate::ids::{CacheId, ExecutorId, ShuffleId, TaskId, TaskSetId, VariableId};
 use crate::scheduler::{StatusUpdate, TaskDescription};
 
-/// An executor's first frame.
+/// An executor's first frame on each connection.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Register {
     pub container: String,
@@ -33,6 +33,8 @@ pub(crate) enum ToExecutor {
     HandOver(Keeper, Vec<OutputId>),
     /// That executor has gone, and its map outputs are read from the keeper.
     Moved(ExecutorId, Keeper),
+    /// Those executors have gone, so a fetch from one is not worth repeating.
+    Gone(Vec<ExecutorId>),
     DropPlan(TaskSetId),
     DropBlock(BlockId),
     DropShuffle(ShuffleId),
@@ -44,7 +46,6 @@ pub(crate) enum ToExecutor {
 pub(crate) enum ToDriver {
     Status(Vec<StatusUpdate>),
     HandOver(Keeper, HandOverNews),
-    Heartbeat,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -1,38 +1,35 @@
-//! Connections between the processes of one application. Each starts with a handshake and then carries frames.
+//! Connections between the processes of one application. Each is encrypted, and carries frames.
 
+mod blocking;
+mod credentials;
 mod frame;
-mod handshake;
+mod link;
 mod messages;
+mod sequencer;
+#[cfg(test)]
+mod tests;
 
-use std::io::{self, BufReader, BufWriter};
-use std::net::{Ipv6Addr, TcpListener, TcpStream, ToSocketAddrs};
-use std::sync::Arc;
-use std::thread;
+use std::io;
+use std::net::{Ipv6Addr, TcpListener};
 use std::time::Duration;
 
+use stokehold_protocol::accept_forever;
+use tokio::net::TcpStream;
+use tokio_rustls::{TlsAcceptor, TlsConnector, client, server};
+
+pub(crate) use blocking::{Connection, Served, Socket};
+pub(crate) use credentials::{Credentials, Service};
 pub(crate) use frame::{MAX_PAYLOAD, read_frame, read_frame_async, write_frame};
-pub(crate) use handshake::{Credentials, Service};
+pub(crate) use link::{Break, Link};
 pub(crate) use messages::{HandOverNews, Register, ToDriver, ToExecutor};
+#[cfg(test)]
+pub(crate) use sequencer::{Envelope, Sequencer};
 
-const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(20);
-const BUFFER: usize = 64 << 10;
+/// How many connections to one port may be in their handshake. Each may hold 64 KiB.
+const LOBBY: usize = 128;
 
-/// A connection whose peer has proved the application's secret and executable.
-pub(crate) struct Connection {
-    pub reader: BufReader<TcpStream>,
-    pub writer: BufWriter<TcpStream>,
-}
-
-impl Connection {
-    fn after(mut stream: TcpStream, handshake: impl FnOnce(&mut TcpStream) -> io::Result<()>) -> io::Result<Self> {
-        stream.set_nodelay(true)?;
-        stream.set_read_timeout(Some(HANDSHAKE_TIMEOUT))?;
-        handshake(&mut stream)?;
-        stream.set_read_timeout(None)?;
-        let reader = BufReader::with_capacity(BUFFER, stream.try_clone()?);
-        Ok(Self { reader, writer: BufWriter::with_capacity(BUFFER, stream) })
-    }
-}
+pub(crate) type Accepted = server::TlsStream<TcpStream>;
+pub(crate) type Dialled = client::TlsStream<TcpStream>;
 
 /// The `host:port` at which other containers reach `listener`.
 pub(crate) fn advertised(host: &str, listener: &TcpListener) -> io::Result<String> {
@@ -43,40 +40,37 @@ pub(crate) fn authority(host: &str, port: u16) -> String {
     if host.parse::<Ipv6Addr>().is_ok() { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
 }
 
-pub(crate) fn connect(address: &str, credentials: &Credentials, service: Service) -> io::Result<Connection> {
-    let mut stream = Err(io::Error::other(format!("{address} has no IP address")));
-    for address in address.to_socket_addrs()? {
-        stream = stream.or_else(|_| TcpStream::connect_timeout(&address, HANDSHAKE_TIMEOUT));
-    }
-    Connection::after(stream?, |stream| credentials.greet(stream, service))
+pub(crate) async fn dial(
+    address: &str,
+    credentials: &Credentials,
+    service: Service,
+    patience: Duration,
+) -> io::Result<Dialled> {
+    let (config, name) = credentials.client(service);
+    let connect = async {
+        let socket = TcpStream::connect(address).await?;
+        socket.set_nodelay(true)?;
+        TlsConnector::from(config).connect(name, socket).await.map_err(credentials::explain)
+    };
+    tokio::time::timeout(patience, connect).await.map_err(|_| io::ErrorKind::TimedOut)?
 }
 
-/// Accepts peers for the rest of the process's life, and runs `handle` on a thread for each that proves itself.
-pub(crate) fn serve(
+/// Accepts peers for as long as the current runtime lasts, and calls `handle` for each that proves itself.
+pub(crate) fn serve<F: Future<Output = io::Result<()>> + Send>(
     listener: TcpListener,
-    credentials: Arc<Credentials>,
+    credentials: &Credentials,
     service: Service,
-    handle: impl Fn(Connection) -> io::Result<()> + Send + Sync + 'static,
+    handle: impl FnOnce(Accepted) -> F + Clone + Send + 'static,
 ) -> io::Result<()> {
-    let handle = Arc::new(handle);
-    let accept = move || {
-        let (stream, peer) = listener.accept()?;
-        let (credentials, handle) = (Arc::clone(&credentials), Arc::clone(&handle));
-        thread::Builder::new().name("stokehold-peer".into()).spawn(move || {
-            let connection = Connection::after(stream, |stream| credentials.admit(stream, service));
-            if let Err(error) = connection.and_then(&*handle) {
-                tracing::debug!(%peer, %error, "connection ended");
-            }
-        })
-    };
-    let accept_forever = move || {
-        loop {
-            if let Err(error) = accept() {
-                tracing::warn!(%error, "cannot accept a connection");
-                // Out of descriptors or threads: trying again at once would only spin.
-                thread::sleep(Duration::from_millis(100));
-            }
+    listener.set_nonblocking(true)?;
+    let acceptor = TlsAcceptor::from(credentials.server(service));
+    tokio::spawn(accept_forever(listener.try_into()?, LOBBY, move |socket, pass| {
+        let (handshake, handle) = (acceptor.accept(socket), handle.clone());
+        async move {
+            let stream = handshake.await?;
+            pass.grant();
+            handle(stream).await.inspect_err(|error| tracing::debug!(%error, "connection ended"))
         }
-    };
-    thread::Builder::new().name("stokehold-accept".into()).spawn(accept_forever).map(drop)
+    }));
+    Ok(())
 }

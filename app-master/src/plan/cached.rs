@@ -89,7 +89,7 @@ impl<'a> CachedPartition<'a> {
             unavailable => self.lost(unavailable),
         };
         let blocks = Vec::from_iter((block.size > 0).then_some((&block.location, self.block_id())));
-        let mut sections = self.partition.task.blocks.fetch(blocks, 0).map_err(failure)?;
+        let mut sections = self.partition.task.blocks.fetch(blocks, 0);
         let mut first = Vec::new();
         sections.read_chunk(&mut first).map_err(failure)?;
         Ok(Box::new(move |out: &mut Vec<T>| {

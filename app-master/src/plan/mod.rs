@@ -1,5 +1,6 @@
 //! From a lineage on the driver to running operators on an executor.
 
+mod batch;
 mod cached;
 mod lineage;
 mod operator;
@@ -14,8 +15,11 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
+#[cfg(feature = "parquet")]
+pub(crate) use batch::batch_length;
+pub(crate) use batch::{BATCH, Batch, batched, fill_batch, fills_a_batch};
 pub(crate) use lineage::{Dependency, Node, Partitions, Shuffle, Site, computed_from};
-pub(crate) use operator::{BATCH, LoadedPlan, Operator, Sink, Stream, ship_operator, ship_sink};
+pub(crate) use operator::{LoadedPlan, Operator, Sink, Stream, ship_operator, ship_sink};
 pub(crate) use pipeline::{Pipeline, ShuffleInput};
 pub(crate) use shipping::{Code, Shipped, executable_identity};
 pub(crate) use task::{Batches, Partition, TaskContext};

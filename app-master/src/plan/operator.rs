@@ -13,9 +13,6 @@ use crate::error::Result;
 use crate::ids::VariableId;
 use crate::scheduler::{TaskFailure, TaskResult};
 
-/// Records per batch: enough to hide a dynamic call and a cache miss, few enough to stay in the first-level cache.
-pub(crate) const BATCH: usize = 256;
-
 /// One node of a plan. It holds no parents: it opens them through its [`Partition`].
 pub(crate) trait Operator: Serialize + DeserializeOwned + Send + Sync + 'static {
     type Out: Data;

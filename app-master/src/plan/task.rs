@@ -1,7 +1,6 @@
 //! A running task, and what it gives its operators.
 
 use std::cell::Cell;
-use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use serde::de::DeserializeOwned;
@@ -169,34 +168,41 @@ impl<'a, T> Batches<'a, T> {
     }
 
     pub fn one_by_one(self) -> OneByOne<'a, T> {
-        OneByOne { parent: self, batch: VecDeque::new() }
+        OneByOne { parent: self, batch: Default::default() }
     }
 }
 
 /// A parent's records one at a time, for operators that may stop in the middle of a batch.
 pub(crate) struct OneByOne<'a, T> {
     parent: Batches<'a, T>,
-    batch: VecDeque<T>,
+    batch: std::vec::IntoIter<T>,
 }
 
 impl<T> OneByOne<'_, T> {
     #[inline]
     pub fn next(&mut self) -> TaskResult<Option<T>> {
-        if self.batch.is_empty() {
+        Ok(self.rest()?.next())
+    }
+
+    /// What is left of the current batch, or else the next batch. Empty at the end.
+    #[inline]
+    pub fn rest(&mut self) -> TaskResult<&mut std::vec::IntoIter<T>> {
+        if self.is_between_batches() {
             self.refill()?;
         }
-        Ok(self.batch.pop_front())
+        Ok(&mut self.batch)
     }
 
     pub fn is_between_batches(&self) -> bool {
-        self.batch.is_empty()
+        self.batch.len() == 0
     }
 
     #[cold]
     fn refill(&mut self) -> TaskResult<()> {
-        let mut batch = std::mem::take(&mut self.batch).into();
+        // Collecting a spent iterator gives its allocation back.
+        let mut batch = std::mem::take(&mut self.batch).collect();
         self.parent.pull(&mut batch)?;
-        self.batch = batch.into();
+        self.batch = batch.into_iter();
         Ok(())
     }
 }

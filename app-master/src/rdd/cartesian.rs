@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{Rdd, StorageLevel};
 use crate::block::{BlockId, ChunkError, Replay, Spool, SpoolWriter};
 use crate::data::Data;
-use crate::plan::{BATCH, Operator, Partition, Partitions, Site, Stream};
+use crate::plan::{Batch, Operator, Partition, Partitions, Site, Stream};
 use crate::scheduler::{TaskFailure, TaskResult};
 
 impl<T: Data> Rdd<T> {
@@ -39,10 +39,12 @@ impl<T: Data, U: Data> Operator for Cartesian<T, U> {
         let mut left = partition.parent::<T>(0)?.one_by_one();
         let mut current = left.next()?;
         Ok(move |out: &mut Vec<(T, U)>| {
-            while let Some(record) = current.as_ref().filter(|_| out.len() < BATCH) {
-                let others = right.next_run(BATCH - out.len())?;
-                out.extend(others.iter().map(|other| (record.clone(), other.clone())));
-                if others.is_empty() {
+            let mut batch = Batch::default();
+            while let Some(record) = current.as_ref().filter(|_| !batch.is_full()) {
+                let before = out.len();
+                batch.fill(out, &mut right.rest()?.iter().map(|other| (record.clone(), other.clone())));
+                right.position += out.len() - before;
+                if out.len() == before {
                     current = left.next()?;
                     right.rewind();
                 }
@@ -75,8 +77,8 @@ impl<U: Data> Rewindable<U> {
         Ok(Self { spooled: Some((spool, replay)), batch: Vec::new(), position: 0 })
     }
 
-    /// Up to `most` records, or none at the end.
-    fn next_run(&mut self, most: usize) -> TaskResult<&[U]> {
+    /// Some of the records from `position` on, or none at the end.
+    fn rest(&mut self) -> TaskResult<&[U]> {
         if let Some((_, replay)) = self.spooled.as_mut().filter(|_| self.position == self.batch.len()) {
             self.batch.clear();
             self.position = 0;
@@ -85,9 +87,7 @@ impl<U: Data> Rewindable<U> {
                 ChunkError::Damaged(error) => TaskFailure::Error(format!("cannot read a scratch file: {error}")),
             })?;
         }
-        let start = self.position;
-        self.position = self.batch.len().min(start + most);
-        Ok(&self.batch[start..self.position])
+        Ok(&self.batch[self.position..])
     }
 
     fn rewind(&mut self) {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Call, Rdd};
 use crate::data::{Closure, Data};
-use crate::plan::{BATCH, Code, Operator, Partition, Site, Stream};
+use crate::plan::{Batch, Code, Operator, Partition, Site, Stream, fill_batch};
 use crate::scheduler::{TaskFailure, TaskResult};
 
 impl<T: Data> Rdd<T> {
@@ -136,10 +136,9 @@ impl<W: Data, T: Data, U: Data, F: Fn(&W, T) -> U + Closure> Operator for Map<W,
 
     fn open<'a>(&'a self, partition: Partition<'a>) -> TaskResult<impl Stream<U> + 'a> {
         let Call { value, f, .. } = &self.0;
-        let (mut parent, mut batch) = (partition.parent::<T>(0)?, Vec::new());
+        let mut parent = partition.parent::<T>(0)?.one_by_one();
         Ok(move |out: &mut Vec<U>| {
-            parent.pull(&mut batch)?;
-            out.extend(batch.drain(..).map(|record| f(value, record)));
+            fill_batch(out, &mut parent.rest()?.map(|record| f(value, record)));
             Ok(())
         })
     }
@@ -150,10 +149,15 @@ impl<W: Data, T: Data, U: Data, F: Fn(&W, T) -> TaskResult<U> + Closure> Operato
 
     fn open<'a>(&'a self, partition: Partition<'a>) -> TaskResult<impl Stream<U> + 'a> {
         let Call { value, f, .. } = &self.0;
-        let (mut parent, mut batch) = (partition.parent::<T>(0)?, Vec::new());
+        let mut parent = partition.parent::<T>(0)?.one_by_one();
         Ok(move |out: &mut Vec<U>| {
-            parent.pull(&mut batch)?;
-            batch.drain(..).try_for_each(|record| f(value, record).map(|record| out.push(record)))
+            let mut batch = Batch::default();
+            for record in parent.rest()? {
+                if batch.is_full_with(out.push_mut(f(value, record)?)) {
+                    break;
+                }
+            }
+            Ok(())
         })
     }
 }
@@ -185,14 +189,12 @@ where
         let mut parent = partition.parent::<T>(0)?.one_by_one();
         let mut items: Option<I::IntoIter> = None;
         Ok(move |out: &mut Vec<I::Item>| {
+            let mut batch = Batch::default();
             loop {
-                if let Some(items) = &mut items {
-                    out.extend(items.take(BATCH - out.len()));
-                    if out.len() == BATCH {
-                        return Ok(());
-                    }
+                if items.as_mut().is_some_and(|items| batch.fill(out, items)) {
+                    return Ok(());
                 }
-                // A parent keeps its batches small when its records are large, and so must this.
+                // `take` may need no more, so the parent is not asked to compute ahead.
                 if parent.is_between_batches() && !out.is_empty() {
                     items = None;
                     return Ok(());
@@ -213,11 +215,13 @@ impl<W: Data, T: Data, U: Data, F: Fn(&W, T, &mut Emitter<U>) + Closure> Operato
         let Call { value, f, .. } = &self.0;
         let mut parent = partition.parent::<T>(0)?.one_by_one();
         Ok(move |out: &mut Vec<U>| {
-            let mut emitter = Emitter(std::mem::take(out));
-            while emitter.0.len() < BATCH
+            let (mut emitter, mut batch) = (Emitter(std::mem::take(out)), Batch::default());
+            while !batch.is_full()
                 && let Some(record) = parent.next()?
             {
+                let known = emitter.0.len();
                 f(value, record, &mut emitter);
+                emitter.0[known..].iter().for_each(|record| _ = batch.is_full_with(record));
             }
             *out = emitter.0;
             Ok(())

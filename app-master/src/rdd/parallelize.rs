@@ -10,7 +10,7 @@ use crate::codec;
 use crate::context::Context;
 use crate::data::Data;
 use crate::error::Result;
-use crate::plan::{BATCH, Operator, Partition, Partitions, Site, Stream};
+use crate::plan::{Operator, Partition, Partitions, Site, Stream, fill_batch};
 use crate::scheduler::TaskResult;
 
 impl Context {
@@ -45,7 +45,7 @@ impl<T: Data> Operator for Slices<T> {
     fn open<'a>(&'a self, partition: Partition<'a>) -> TaskResult<impl Stream<T> + 'a> {
         let mut records = partition.split::<Vec<T>>()?.into_iter();
         Ok(move |out: &mut Vec<T>| {
-            out.extend(records.by_ref().take(BATCH));
+            fill_batch(out, &mut records);
             Ok(())
         })
     }

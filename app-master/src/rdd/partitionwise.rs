@@ -8,7 +8,7 @@ use super::call::Call;
 use super::records::{Lender, Records};
 use super::{Rdd, With};
 use crate::data::{Closure, Data};
-use crate::plan::{BATCH, Code, Operator, Partition, Site, Stream};
+use crate::plan::{Code, Operator, Partition, Site, Stream, fill_batch};
 use crate::scheduler::TaskResult;
 
 impl<T: Data> Rdd<T> {
@@ -132,9 +132,6 @@ where
 }
 
 /// Drops the user's iterator as soon as it ends, since it need not be fused and may hold a resource.
-pub(super) fn next_batch<I: Iterator>(items: &mut Option<I>, out: &mut Vec<I::Item>) {
-    out.extend(items.iter_mut().flat_map(|items| items.take(BATCH)));
-    if out.len() < BATCH {
-        *items = None;
-    }
+pub(super) fn next_batch<I: Iterator<Item: Data>>(items: &mut Option<I>, out: &mut Vec<I::Item>) {
+    items.take_if(|items| !fill_batch(out, items));
 }

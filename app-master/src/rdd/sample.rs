@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Rdd;
 use crate::data::Data;
-use crate::plan::{BATCH, Operator, Partition, Site, Stream};
+use crate::plan::{Batch, Operator, Partition, Site, Stream};
 use crate::scheduler::TaskResult;
 
 impl<T: Data> Rdd<T> {
@@ -95,9 +95,10 @@ impl<T: Data> Operator for Poisson<T> {
         let mut gap = move || -(1.0 - random.f64()).ln();
         let (mut record, mut point) = (parent.next()?, gap());
         Ok(move |out: &mut Vec<T>| {
-            while let Some(current) = record.as_ref().filter(|_| out.len() < BATCH) {
+            let mut batch = Batch::default();
+            while let Some(current) = record.as_ref().filter(|_| !batch.is_full()) {
                 if point < self.0.fraction {
-                    out.push(current.clone());
+                    batch.is_full_with(out.push_mut(current.clone()));
                     point += gap();
                 } else {
                     record = parent.next()?;

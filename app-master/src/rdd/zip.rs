@@ -97,19 +97,22 @@ impl<T: Data, U: Data> Operator for Zip<T, U> {
     type Out = (T, U);
 
     fn open<'a>(&'a self, partition: Partition<'a>) -> TaskResult<impl Stream<(T, U)> + 'a> {
-        let (mut left, mut batch) = (partition.parent::<T>(0)?, Vec::new());
+        let mut left = partition.parent::<T>(0)?.one_by_one();
         let mut right = partition.parent::<U>(1)?.one_by_one();
         let uneven = |side| {
             TaskFailure::Fatal(format!("the {side} side's partition has more records; zip needs as many on both sides"))
         };
         Ok(move |out: &mut Vec<(T, U)>| {
-            if !left.pull(&mut batch)? && right.next()?.is_some() {
-                return Err(uneven("right"));
+            match (left.rest()?, right.rest()?) {
+                (left, right) if left.len() == 0 && right.len() > 0 => Err(uneven("right")),
+                (left, right) if left.len() > 0 && right.len() == 0 => Err(uneven("left")),
+                // Two batches that are each bounded make one that is.
+                (left, right) => {
+                    let pairs = left.len().min(right.len());
+                    out.extend(left.take(pairs).zip(right));
+                    Ok(())
+                }
             }
-            for record in batch.drain(..) {
-                out.push((record, right.next()?.ok_or_else(|| uneven("left"))?));
-            }
-            Ok(())
         })
     }
 }

@@ -280,7 +280,8 @@ impl DagScheduler {
         }
         stage.strikes += u32::from(strike.is_some());
         if let Some(last) = strike.filter(|_| stage.strikes == MAX_STRIKES) {
-            let error = stage.failure(format!("it lost its input {MAX_STRIKES} times; the last time: {last}"));
+            let error =
+                stage.failure(format!("it lost its input {MAX_STRIKES} times with no progress; the last time: {last}"));
             return self.fail(set.stage, error);
         }
         self.actions.push(DagAction::Retire(set));

@@ -2,7 +2,7 @@
 
 mod leaving;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::{Arc, Weak};
 use std::time::Instant;
 
@@ -37,11 +37,14 @@ pub(crate) enum Event {
     VariableDropped(VariableId),
     ExecutorAdded(ExecutorId, ExecutorLink),
     StandingChanged(ExecutorId, Standing),
-    /// Its blocks are gone. `ExecutorLost` follows once the cause is known.
-    ExecutorDisconnected(ExecutorId),
+    /// Its connection has broken, or it has made another. Nothing is lost by that.
+    ExecutorReachable(ExecutorId, bool),
     ExecutorLost(ExecutorId, ExecutorLoss),
-    /// No executor will ever come, so every job fails with this message.
-    NoExecutors(String),
+    /// No executor will come, so the running jobs fail, and if that is `for_good` so do all later ones.
+    NoExecutors {
+        cause: String,
+        for_good: bool,
+    },
     FromExecutor(ExecutorId, ToDriver),
     ResultFetched {
         task: TaskId,
@@ -70,6 +73,8 @@ pub(super) struct EventLoop {
     pub dag: DagScheduler,
     pub tasks: TaskScheduler,
     departures: Departures,
+    /// The latest executors to have gone, and what became of them.
+    gone: VecDeque<(ExecutorId, String)>,
     backend: SchedulerBackend,
     /// Is answered by [`Event::ResultFetched`].
     fetch_result: Box<dyn Fn(TaskId, BlockLocation) + Send>,
@@ -89,11 +94,12 @@ impl EventLoop {
         fetch_result: impl Fn(TaskId, BlockLocation) + Send + 'static,
     ) -> Self {
         let (tasks, fetch_result) = (TaskScheduler::new(backend.settings.speculation), Box::new(fetch_result));
-        let (dag, departures, listeners, variables) = Default::default();
+        let (dag, departures, gone, listeners, variables) = Default::default();
         Self {
             dag,
             tasks,
             departures,
+            gone,
             backend,
             fetch_result,
             listeners,
@@ -156,16 +162,18 @@ impl EventLoop {
             }
             Event::ExecutorAdded(executor, link) => {
                 self.departures.moves().for_each(|(gone, keeper)| (link.send)(ToExecutor::Moved(gone, keeper.clone())));
+                (link.send)(ToExecutor::Gone(self.gone.iter().map(|(gone, _)| *gone).collect()));
                 self.backend.add_executor(executor, link, now);
             }
             Event::StandingChanged(executor, standing) => self.standing_changed(executor, standing, now),
-            Event::ExecutorDisconnected(executor) => self.remove_executor(executor),
+            Event::ExecutorReachable(executor, reachable) => self.backend.set_reachable(executor, reachable),
             Event::ExecutorLost(executor, loss) => {
                 tracing::warn!("{}", loss.cause);
                 self.lose_executor(executor, &loss);
             }
-            Event::NoExecutors(cause) => {
-                let error = self.no_executors.insert(Error::Driver(cause)).clone();
+            Event::NoExecutors { cause, for_good } => {
+                let error = Error::Driver(cause);
+                self.no_executors = for_good.then(|| error.clone());
                 self.fail_all_jobs(&error);
             }
             // What an executor said before it was given up on may still be on its way.
@@ -176,7 +184,6 @@ impl EventLoop {
                 updates.into_iter().for_each(|update| self.status_update(executor, update));
             }
             Event::FromExecutor(executor, ToDriver::HandOver(keeper, news)) => self.handed_over(executor, keeper, news),
-            Event::FromExecutor(_, ToDriver::Heartbeat) => {}
             Event::ResultFetched { task, executor, bytes } => {
                 self.backend.send(executor, ToExecutor::DropBlock(BlockId::Result(task)));
                 let excused = self.departures.is_leaving(executor) || self.dag.excused.contains(&executor);
@@ -240,6 +247,9 @@ impl EventLoop {
                 let failure = match failure {
                     TaskFailure::FetchFailed { executor, .. } if wanted && self.has_moved_since(executor, task) => {
                         TaskFailure::Killed
+                    }
+                    TaskFailure::FetchFailed { executor, cause } => {
+                        TaskFailure::FetchFailed { executor, cause: self.fate_of(executor).unwrap_or(cause) }
                     }
                     failure => failure,
                 };

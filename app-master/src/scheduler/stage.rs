@@ -28,8 +28,10 @@ pub(super) struct Stage {
     /// The attempts whose results still count, each with the epoch that it was planned in. All but `live` are zombies.
     pub attempts: BTreeMap<TaskSetId, Epoch>,
     pub live: Option<LiveAttempt>,
-    /// How many attempts have ended because their input was gone.
+    /// How many attempts have ended because their input was gone, since the stage last got further than ever.
     pub strikes: u32,
+    /// The fewest partitions that any attempt has had to compute.
+    fewest_missing: usize,
     next_attempt: u32,
 }
 
@@ -78,7 +80,19 @@ impl ResultStage {
 impl Stage {
     pub fn new(id: StageId, kind: StageKind, rdd: Arc<Node>) -> Self {
         let (distrusted, parents, children, attempts) = Default::default();
-        Self { id, kind, rdd, distrusted, parents, children, attempts, live: None, strikes: 0, next_attempt: 0 }
+        Self {
+            id,
+            kind,
+            rdd,
+            distrusted,
+            parents,
+            children,
+            attempts,
+            live: None,
+            strikes: 0,
+            fewest_missing: usize::MAX,
+            next_attempt: 0,
+        }
     }
 
     /// What an attempt would run now. It reaches back to the nearest shuffles and fully cached RDDs.
@@ -114,7 +128,7 @@ impl Stage {
         outputs: &MapOutputTracker,
         caches: &CacheTracker,
     ) -> Result<TaskSet> {
-        let (kind, sink, origin, partitions) = match &self.kind {
+        let (kind, sink, origin, partitions): (_, _, _, Vec<_>) = match &self.kind {
             StageKind::ShuffleMap(ShuffleMapStage { output: ShuffleInput { shuffle, reducers, .. } }) => (
                 TaskKind::ShuffleMap(ShuffleMapTask { shuffle: shuffle.id, reducers: *reducers }),
                 shuffle.writer.clone()?,
@@ -125,6 +139,9 @@ impl Stage {
                 (TaskKind::Result(ResultTask), round.sink.clone(), Origin::Job(*job), missing.iter().copied().collect())
             }
         };
+        if partitions.len() < self.fewest_missing {
+            (self.fewest_missing, self.strikes) = (partitions.len(), 0);
+        }
         let plan = pipeline.plan(sink, origin, |shuffle| outputs.statuses(shuffle).cloned().collect())?;
         let plan = Arc::new(EncodedPlan { bytes: codec::encode(&plan)?.into(), variables: plan.variables() });
         self.check_size(plan.bytes.len(), "its plan", "broadcast the large values that are passed to `with`")?;

@@ -3,13 +3,13 @@
 use std::cell::Cell;
 use std::mem::needs_drop;
 
+use super::Sorted;
 use super::order::{ByHash, Order};
 use super::sorter::{Entry, Runs};
 use super::table::CombineTable;
-use super::{Sorted, batched};
 use crate::data::{Data, Key};
 use crate::memory::{Reservation, heap_size};
-use crate::plan::{Stream, TaskContext};
+use crate::plan::{Stream, TaskContext, batched, fills_a_batch};
 use crate::scheduler::TaskResult;
 
 /// A table that knows its size.
@@ -34,34 +34,39 @@ impl<'a, K: Key, C: Data> Combiner<'a, K, C> {
         Self { table: CombineTable::new(), reservation: task.memory.reservation(), heap: 0, added: 0, growth: 1 }
     }
 
-    /// Empties `batch` into the table. False means that the table must now be emptied.
+    /// Moves `batch` into the table, or its start if new combiners are large. False means that the table must now be
+    /// emptied.
     pub fn absorb<V: Data>(
         &mut self,
         batch: &mut Vec<(K, V)>,
         create: impl Fn(V) -> C,
         add: impl Fn(C, V) -> C,
     ) -> bool {
-        let (known, added) = (self.table.len(), Cell::new(0));
-        self.table.absorb(batch, create, |combiner, value| {
+        let (mut created, added) = (0, Cell::new(0));
+        let add = |combiner, value| {
             if needs_drop::<C>() {
                 added.set(added.get() + size_of::<V>().max(1) + heap_size(&value));
             }
             add(combiner, value)
+        };
+        self.table.absorb(batch, create, add, |key, combiner| {
+            created += heap_size(key) + heap_size(combiner);
+            needs_drop::<C>() && fills_a_batch(0, created)
         });
-        self.heap += self.weigh(known);
+        self.heap += created;
         self.added += added.get();
 
         let entries = self.table.len() * Self::ENTRY;
         if self.added * self.growth > (entries + self.heap) / 4 {
-            let heap = self.weigh(0);
+            let heap = self.weigh();
             self.growth = heap.saturating_sub(self.heap).div_ceil(self.added).max(1);
             (self.heap, self.added) = (heap, 0);
         }
         self.reservation.try_cover(entries + self.heap + self.added * self.growth)
     }
 
-    fn weigh(&self, first: usize) -> usize {
-        self.table.iter_from(first).map(|(key, combiner)| heap_size(key) + heap_size(combiner)).sum()
+    fn weigh(&self) -> usize {
+        self.table.iter().map(|(key, combiner)| heap_size(key) + heap_size(combiner)).sum()
     }
 
     /// Empties the table, in the order in which its keys first came.
@@ -101,10 +106,12 @@ impl<'a, K: Key, C: Data> Reducer<'a, K, C> {
         create: impl Fn(V) -> C,
         add: impl Fn(C, V) -> C,
     ) -> TaskResult<()> {
-        if self.combiner.absorb(batch, create, add) {
-            return Ok(());
+        while !batch.is_empty() {
+            if !self.combiner.absorb(batch, &create, &add) {
+                self.runs.spill(self.combiner.take_entries(), &mut self.combiner.reservation)?;
+            }
         }
-        self.runs.spill(self.combiner.take_entries(), &mut self.combiner.reservation)
+        Ok(())
     }
 
     pub fn finish(mut self, merge: impl Fn(C, C) -> C + 'a) -> TaskResult<impl Stream<(K, C)> + 'a> {
@@ -134,7 +141,10 @@ impl<K: Key, C: Data> Merged<'_, K, C> {
                     continue;
                 };
                 let merged = merge(self.colliding.remove(at).1, later);
-                self.reservation.cover_group(heap_size(&merged))?;
+                let bytes = heap_size(&merged);
+                if !self.reservation.cover_group(bytes) {
+                    return Err(self.reservation.too_large(&key, bytes + self.sorted.weigh_rest_at(hash)?));
+                }
                 self.colliding.insert(at, (key, merged));
             }
             self.colliding.reverse();

@@ -1,6 +1,5 @@
 //! Moving records from map tasks to reducers. A map task's output is one block with a section per reducer.
 
-mod batch;
 mod combiner;
 mod merge;
 mod order;
@@ -16,7 +15,6 @@ use bytes::Bytes;
 use foldhash::quality::FixedState;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use batch::{batched, fills_a_batch};
 pub(crate) use combiner::{Combiner, Reducer};
 pub(crate) use order::{ByComparator, ByHash, Natural, Order};
 pub(crate) use sorter::{Sorted, Sorter};
@@ -79,7 +77,7 @@ impl<'a> ShuffleReader<'a> {
     ) -> TaskResult<Self> {
         let maps = maps.iter().filter(|map| map.has_records_for(reducer));
         let blocks = maps.map(|map| (&map.location, BlockId::MapOutput(shuffle, map.task))).collect();
-        Ok(Self { task, sections: task.blocks.fetch(blocks, reducer)? })
+        Ok(Self { task, sections: task.blocks.fetch(blocks, reducer) })
     }
 }
 

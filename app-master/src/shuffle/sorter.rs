@@ -151,6 +151,13 @@ impl<K: Data, V: Data, O: Order<K>> Sorted<'_, K, V, O> {
         if self.prefix() == Some(prefix) { self.next() } else { Ok(None) }
     }
 
+    /// Reads all the pairs with this prefix, for an error that must say how large they are.
+    #[cold]
+    pub fn weigh_rest_at(&mut self, prefix: u64) -> TaskResult<usize> {
+        let values = std::iter::from_fn(|| self.next_at(prefix).transpose());
+        values.map(|pair| pair.map(|(_, value)| size_of::<V>() + heap_size(&value))).sum()
+    }
+
     #[cold]
     fn close(&mut self) {
         self.source = Source::Memory(Default::default());

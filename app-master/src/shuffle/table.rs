@@ -41,8 +41,14 @@ impl<K: Hash + Eq, C> CombineTable<K, C> {
         }
     }
 
-    /// Empties `batch` into the table.
-    pub fn absorb<V>(&mut self, batch: &mut Vec<(K, V)>, create: impl Fn(V) -> C, add: impl Fn(C, V) -> C) {
+    /// Moves `batch` into the table. It stops early once `is_enough` has said so of a new combiner.
+    pub fn absorb<V>(
+        &mut self,
+        batch: &mut Vec<(K, V)>,
+        create: impl Fn(V) -> C,
+        add: impl Fn(C, V) -> C,
+        mut is_enough: impl FnMut(&K, &C) -> bool,
+    ) {
         let mut hashes = std::mem::take(&mut self.hashes);
         hashes.clear();
         hashes.extend(batch.iter().map(|(key, _)| {
@@ -54,17 +60,25 @@ impl<K: Hash + Eq, C> CombineTable<K, C> {
 
         hashes[..SLOT_LEAD].iter().for_each(|&hash| self.prefetch_slot(hash));
         hashes[..ENTRY_LEAD].iter().for_each(|&hash| self.prefetch_entry(hash));
-        for (ahead, record) in hashes.array_windows::<{ SLOT_LEAD + 1 }>().zip(batch.drain(..)) {
+        let mut records = batch.drain(..);
+        for (ahead, record) in hashes.array_windows::<{ SLOT_LEAD + 1 }>().zip(&mut records) {
             self.prefetch_slot(ahead[SLOT_LEAD]);
             self.prefetch_entry(ahead[ENTRY_LEAD]);
             match self.find(ahead[0], &record.0) {
                 Ok(combiner) => *combiner = combiner.take().map(|combiner| add(combiner, record.1)),
                 Err(vacant) => {
-                    self.entries.push((record.0, Some(create(record.1))));
+                    let combiner = create(record.1);
+                    let is_last = is_enough(&record.0, &combiner);
+                    self.entries.push((record.0, Some(combiner)));
                     self.slots[vacant] = Slot { hash: ahead[0], entry: self.entries.len() as u32 };
+                    if is_last {
+                        break;
+                    }
                 }
             }
         }
+        let rest: Vec<_> = records.collect();
+        batch.extend(rest);
         self.hashes = hashes;
     }
 
@@ -126,8 +140,8 @@ impl<K: Hash + Eq, C> CombineTable<K, C> {
     }
 
     /// Skips the keys that came before the `first`.
-    pub fn iter_from(&self, first: usize) -> impl Iterator<Item = (&K, &C)> {
-        self.entries[first..].iter().filter_map(|(key, combiner)| Some((key, combiner.as_ref()?)))
+    pub fn iter(&self) -> impl Iterator<Item = (&K, &C)> {
+        self.entries.iter().filter_map(|(key, combiner)| Some((key, combiner.as_ref()?)))
     }
 
     pub fn into_records(self) -> impl Iterator<Item = (K, C)> {
@@ -145,7 +159,12 @@ mod tests {
     fn keys_keep_their_first_order_through_growth() {
         let mut table = CombineTable::new();
         for _ in 0..3 {
-            table.absorb(&mut (0..5000u32).rev().map(|key| (key, 1)).collect(), |one| one, |sum, one| sum + one);
+            table.absorb(
+                &mut (0..5000u32).rev().map(|key| (key, 1)).collect(),
+                |one| one,
+                |sum, one| sum + one,
+                |_, _| false,
+            );
         }
         assert!(table.into_records().eq((0..5000).rev().map(|key| (key, 3))));
     }
@@ -158,7 +177,7 @@ mod tests {
             fn hash<H: Hasher>(&self, _: &mut H) {}
         }
         let mut table = CombineTable::new();
-        table.absorb(&mut (0..600).map(|n| (Colliding(n % 300), n)).collect(), |n| n, |a, b| a + b);
-        assert!(table.iter_from(0).map(|(key, sum)| (key.0, *sum)).eq((0..300).map(|n| (n, 2 * n + 300))));
+        table.absorb(&mut (0..600).map(|n| (Colliding(n % 300), n)).collect(), |n| n, |a, b| a + b, |_, _| false);
+        assert!(table.iter().map(|(key, sum)| (key.0, *sum)).eq((0..300).map(|n| (n, 2 * n + 300))));
     }
 }

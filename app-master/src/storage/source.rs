@@ -7,7 +7,7 @@ use super::{BoxError, input};
 use crate::context::Context;
 use crate::data::Data;
 use crate::error::Error;
-use crate::plan::{BATCH, Operator, Partition, Site, Stream};
+use crate::plan::{Operator, Partition, Site, Stream, batched};
 use crate::rdd::Rdd;
 use crate::scheduler::{TaskFailure, TaskResult};
 
@@ -69,9 +69,7 @@ impl<S: Source> Operator for ReadSource<S> {
 
     fn open<'a>(&'a self, partition: Partition<'a>) -> TaskResult<impl Stream<S::Record> + 'a> {
         let mut records = self.0.read(partition.split()?).map_err(in_task)?.fuse();
-        Ok(move |out: &mut Vec<S::Record>| {
-            records.by_ref().take(BATCH).try_for_each(|record| record.map(|record| out.push(record))).map_err(in_task)
-        })
+        Ok(batched(move || records.next().transpose().map_err(in_task)))
     }
 }
 

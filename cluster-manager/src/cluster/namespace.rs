@@ -139,6 +139,7 @@ impl Cluster {
                 manager_host: None,
                 agent_url: String::new(),
                 keeper_port: None,
+                keeper_key: None,
                 platform: Platform::current(),
                 capacity: Resources::default(),
                 labels: Default::default(),

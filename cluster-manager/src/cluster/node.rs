@@ -5,7 +5,9 @@ use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use stokehold_protocol::{AppId, ContainerId, Exit, ExitCause, NodeName, NodeReport, Platform, Resources, Role, Span};
+use stokehold_protocol::{
+    AppId, ContainerId, Exit, ExitCause, NodeName, NodeReport, Pin, Platform, Resources, Role, Span,
+};
 
 use super::scheduling::{Constraint, Listing};
 use super::{Cluster, Container, Death, Refusal, Taint, Tenancy, Time, Timer};
@@ -21,6 +23,8 @@ pub struct NodeRecord {
     pub manager_host: Option<String>,
     pub agent_url: String,
     pub keeper_port: Option<u16>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub keeper_key: Option<Pin>,
     pub platform: Platform,
     pub capacity: Resources,
     #[serde(default)]
@@ -155,6 +159,7 @@ impl Cluster {
             manager_host: report.manager_host,
             agent_url: report.agent_url,
             keeper_port: report.keeper_port,
+            keeper_key: report.keeper_key,
             platform: report.platform,
             capacity: report.capacity,
             labels: report.labels,

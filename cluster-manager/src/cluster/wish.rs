@@ -69,7 +69,12 @@ impl Cluster {
     fn keepers(&self, executor: &Container) -> Vec<KeeperAddress> {
         let address = |(name, node): (&NodeName, &Node)| {
             let port = node.record.keeper_port.filter(|_| !node.record.lost)?;
-            Some(KeeperAddress { node: name.clone(), host: node.record.host.clone(), port })
+            Some(KeeperAddress {
+                node: name.clone(),
+                host: node.record.host.clone(),
+                port,
+                key: node.record.keeper_key,
+            })
         };
         let own = self.nodes.get_key_value(&executor.node).and_then(address);
         let Some(notice) = &executor.notice else { return own.into_iter().collect() };

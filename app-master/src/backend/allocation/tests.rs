@@ -1,4 +1,4 @@
-use stokehold_protocol::{AppId, Exit, KeeperAddress, Notice, NoticeCause, Resources};
+use stokehold_protocol::{AppId, Exit, Notice, NoticeCause, Pin, Resources};
 
 use super::*;
 
@@ -20,7 +20,7 @@ fn node() -> NodeName {
 
 fn running(index: u32, notice: Option<NoticeCause>) -> Grant {
     let notice = notice.map(|cause| Notice { cause, grace: Span(Duration::from_secs(10)) });
-    let keepers = vec![KeeperAddress { node: node(), host: "::1".into(), port: 7 }];
+    let keepers = vec![KeeperAddress { node: node(), host: "::1".into(), port: 7, key: Some(Pin([1; 32])) }];
     let (id, group, resources, state) =
         (container(index), String::new(), Resources::default(), ContainerState::Running);
     Grant {
@@ -48,11 +48,9 @@ fn the_whole_backlog_is_asked_for_at_once_up_to_the_maximum() {
 }
 
 #[test]
-fn a_broken_connection_waits_for_the_managers_cause_and_is_reported_once() {
-    let (mut allocation, now) = (allocation(), Instant::now());
+fn an_exit_is_reported_once_with_the_managers_cause() {
+    let mut allocation = allocation();
     allocation.register(container(1), node());
-    allocation.disconnected(container(1), now);
-    assert_eq!(allocation.expire(now), []);
     let loss = ExecutorLoss { cause: "executor app-1-1-1 on n1 ended somehow".into(), counts: true };
     assert_eq!(
         allocation.granted(exit(1, ExitCause::OutOfMemory, None), Instant::now()),
@@ -64,11 +62,10 @@ fn a_broken_connection_waits_for_the_managers_cause_and_is_reported_once() {
 }
 
 #[test]
-fn a_broken_connection_with_no_exit_is_released_and_cannot_come_back() {
-    let (mut allocation, now) = (allocation(), Instant::now());
+fn an_executor_that_is_given_up_on_is_released_and_cannot_come_back() {
+    let mut allocation = allocation();
     allocation.register(container(1), node());
-    allocation.disconnected(container(1), now);
-    assert_eq!(allocation.expire(allocation.next_deadline().unwrap()).len(), 1);
+    assert!(allocation.give_up_on(container(1), "was silent").is_some());
     assert_eq!(allocation.wish().release, [container(1)]);
     assert_eq!(allocation.register(container(1), node()), None);
 }
@@ -89,6 +86,21 @@ fn executors_that_keep_exiting_unregistered_end_the_asking() {
     let verdicts = allocation.granted(exit(MAX_NO_SHOWS, ExitCause::Exited, Some(0)), Instant::now());
     assert!(matches!(verdicts[..], [Verdict::NoExecutors(_)]));
     assert_eq!(allocation.wish().groups[0].count, 0);
+    allocation.set_backlog(1);
+    assert_eq!(allocation.wish().groups[0].count, 1, "the next job has its own chance");
+}
+
+#[test]
+fn no_shows_beside_a_healthy_executor_fail_no_job_and_are_tried_again_after_a_rest_on_other_nodes() {
+    let (mut allocation, now) = (allocation(), Instant::now());
+    allocation.set_backlog(16);
+    allocation.register(container(0), "n0".parse().unwrap());
+    for index in 1..=MAX_NO_SHOWS {
+        assert_eq!(allocation.granted(exit(index, ExitCause::Exited, Some(1)), now), []);
+    }
+    assert_eq!(allocation.wish().groups[0].count, 1);
+    assert_eq!(allocation.expire(allocation.next_deadline().unwrap()), None);
+    assert_eq!((allocation.wish().groups[0].count, &allocation.wish().groups[0].avoided_nodes[..]), (8, &[node()][..]));
 }
 
 #[test]
@@ -107,7 +119,10 @@ fn a_notice_is_passed_on_once_and_excuses_whatever_end_follows() {
     let (mut allocation, now) = (allocation(), Instant::now());
     allocation.granted(running(1, None), now);
     let (_, standing) = allocation.register(container(1), node()).unwrap();
-    assert_eq!(standing, Standing { keepers: vec![Keeper("http://[::1]:7".into())], has_notice: false });
+    assert_eq!(
+        standing,
+        Standing { keepers: vec![Keeper { address: "[::1]:7".into(), key: [1; 32] }], has_notice: false }
+    );
     let warned = Verdict::StandingChanged(ExecutorId(1), Standing { has_notice: true, ..standing });
     assert_eq!(allocation.granted(running(1, Some(NoticeCause::Evicted)), now), [warned]);
     assert_eq!(allocation.granted(running(1, Some(NoticeCause::Evicted)), now), []);
@@ -119,6 +134,6 @@ fn a_notice_is_passed_on_once_and_excuses_whatever_end_follows() {
 fn an_executor_that_hangs_before_it_registers_is_replaced() {
     let mut allocation = allocation();
     allocation.granted(running(1, None), Instant::now());
-    assert_eq!(allocation.expire(allocation.next_deadline().unwrap()), []);
+    assert_eq!(allocation.expire(allocation.next_deadline().unwrap()), None);
     assert_eq!((allocation.wish().groups[0].count, &allocation.wish().release[..]), (1, &[container(1)][..]));
 }

@@ -11,6 +11,9 @@ use crate::scheduler::ExecutorLoss;
 use crate::scheduler::dag::DagEvent;
 use crate::scheduler::departures::{Reason, Standing, Step};
 
+/// Of executors that went before these, a fetch learns by waiting.
+const GONE_REMEMBERED: usize = 1024;
+
 impl EventLoop {
     pub(super) fn standing_changed(&mut self, executor: ExecutorId, standing: Standing, now: Instant) {
         if self.backend.has_executor(executor) {
@@ -85,13 +88,18 @@ impl EventLoop {
     }
 
     pub(super) fn lose_executor(&mut self, executor: ExecutorId, loss: &ExecutorLoss) {
-        self.remove_executor(executor);
+        self.remove_executor(executor, loss);
         self.reporter.ledger().executor_lost(executor, loss, jiff::Timestamp::now());
         self.tasks.executor_lost(executor, loss).into_iter().for_each(|event| self.tell_dag(event));
     }
 
-    /// Its tasks are dealt with once it is known whether they are to blame.
-    pub(super) fn remove_executor(&mut self, executor: ExecutorId) {
+    /// The true cause of a failed fetch, if the executor took its outputs with it.
+    pub(super) fn fate_of(&self, executor: ExecutorId) -> Option<String> {
+        let has_moved = self.departures.moves().any(|(moved, _)| moved == executor);
+        self.gone.iter().find(|(gone, _)| *gone == executor && !has_moved).map(|(_, fate)| fate.clone())
+    }
+
+    fn remove_executor(&mut self, executor: ExecutorId, loss: &ExecutorLoss) {
         if !self.backend.remove_executor(executor) {
             return;
         }
@@ -100,6 +108,10 @@ impl EventLoop {
             self.backend.send_to_all(|| ToExecutor::Moved(executor, keeper.clone()));
             self.tell_dag(DagEvent::OutputsKept(executor, keeper, kept));
         }
+        self.backend.send_to_all(|| ToExecutor::Gone(vec![executor]));
+        self.backend.blocks.write_off(executor);
+        self.gone.truncate(GONE_REMEMBERED);
+        self.gone.push_front((executor, loss.cause.clone()));
         self.tell_dag(DagEvent::ExecutorLost { executor, excused });
     }
 }

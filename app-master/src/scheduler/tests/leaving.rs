@@ -162,7 +162,7 @@ fn a_drain_moves_a_hand_over_to_another_node_and_what_is_not_there_in_time_is_lo
     wired.warn(B, 7);
     wired.hand_over(B, to_own_node);
     assert_eq!(wired.asked(B).0, keeper(NodeId(7)));
-    wired.tell(Event::ExecutorDisconnected(B));
+    wired.tell(Event::ExecutorLost(B, ExecutorLoss { cause: "stopped".into(), counts: false }));
     assert_eq!(wired.outputs(B), 0);
 }
 
@@ -170,7 +170,6 @@ fn a_drain_moves_a_hand_over_to_another_node_and_what_is_not_there_in_time_is_lo
 fn scenario_14_kept_outputs_outlive_their_executor_until_a_fetch_from_the_keeper_fails() {
     let (mut wired, _rdd, reducer) = reducing(&[A, B]);
     wired.preempt(B, 2);
-    wired.tell(Event::ExecutorDisconnected(B));
     wired.tell(Event::ExecutorLost(B, ExecutorLoss { cause: "stopped".into(), counts: false }));
     let retry = wired.fail_to_fetch(&reducer, B);
     assert_eq!((retry.1.set, wired.outputs(B)), (reducer.1.set, 1), "it had asked the executor");
@@ -185,4 +184,14 @@ fn scenario_15_a_lost_node_takes_all_the_outputs_that_it_kept() {
     let retry = wired.fail_to_fetch(&reducer, B);
     wired.fail_to_fetch(&retry, B);
     assert_eq!([A, B, C, ExecutorId(12)].map(|executor| wired.outputs(executor)), [1, 0, 1, 0]);
+}
+
+#[test]
+fn an_executor_between_two_connections_keeps_its_outputs_and_gets_no_task() {
+    let (mut wired, _rdd, _) = reducing(&[A, B]);
+    wired.tell(Event::ExecutorReachable(B, false));
+    wired.submit(&source(1));
+    assert_eq!((wired.take().0.len(), wired.outputs(B)), (0, 1));
+    wired.tell(Event::ExecutorReachable(B, true));
+    assert_eq!(wired.take().0[0].0, B);
 }

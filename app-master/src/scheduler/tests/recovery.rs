@@ -254,3 +254,18 @@ fn output_lost_with_a_preempted_executor_costs_no_strike() {
     rig.run::<1>(&[B]);
     rig.assert_all_succeeded();
 }
+
+#[test]
+fn a_stage_that_gets_further_each_time_may_lose_its_input_any_number_of_times() {
+    let mut rig = Rig::default();
+    rig.submit(&shuffled(&source(1), 10));
+    for _ in 0..9 {
+        rig.run::<1>(&[A]);
+        let reducers = rig.offer(&[(B, 2)]);
+        rig.succeed(&reducers[0]);
+        rig.fail_to_fetch(&reducers[1], A);
+    }
+    rig.run::<1>(&[A]);
+    rig.run::<1>(&[B]);
+    rig.assert_all_succeeded();
+}

@@ -25,7 +25,7 @@ pub struct Wired {
 }
 
 pub fn keeper(node: NodeId) -> Keeper {
-    Keeper(node.to_string().into())
+    Keeper { address: format!("n{node}:1").into(), key: [0; 32] }
 }
 
 impl Wired {
@@ -33,7 +33,7 @@ impl Wired {
         let (outbox, sent) = mpsc::channel();
         let (requests, fetches) = (outbox.clone(), outbox.clone());
         let request = move |request| _ = requests.send(Sent::Request(request));
-        let backend = SchedulerBackend::new(BlockClient::new(None, None).into(), limits, settings, request);
+        let backend = SchedulerBackend::new(BlockClient::new(None).into(), limits, settings, request);
         let fetch = move |task, location: BlockLocation| _ = fetches.send(Sent::FetchResult(task, location.executor));
         Self {
             event_loop: EventLoop::new(backend, Events::channel().0, crate::report::Reporter::unheard().into(), fetch),
@@ -54,11 +54,18 @@ impl Wired {
         self.event_loop.dispatch(self.now);
     }
 
-    pub fn add_executor(&mut self, Host { executor, node }: Host, slots: usize) {
+    pub fn add_executor(&mut self, host: Host, slots: usize) {
+        self.link(host, slots);
+        self.tell(Event::StandingChanged(
+            host.executor,
+            Standing { keepers: vec![keeper(host.node)], has_notice: false },
+        ));
+    }
+
+    pub fn link(&mut self, Host { executor, node }: Host, slots: usize) {
         let outbox = self.outbox.clone();
         let send = Box::new(move |message| _ = outbox.send(Sent::To(executor, message)));
         self.tell(Event::ExecutorAdded(executor, ExecutorLink { slots, node, send }));
-        self.tell(Event::StandingChanged(executor, Standing { keepers: vec![keeper(node)], has_notice: false }));
     }
 
     pub fn submit(&mut self, rdd: &Arc<Node>) -> (JobId, mpsc::Receiver<Update>) {
@@ -79,7 +86,7 @@ impl Wired {
         for sent in self.sent.try_iter() {
             match sent {
                 Sent::To(executor, ToExecutor::Launch(task)) => launches.push((executor, task)),
-                Sent::To(_, ToExecutor::Plan(..) | ToExecutor::DropPlan(_)) => {}
+                Sent::To(_, ToExecutor::Plan(..) | ToExecutor::DropPlan(_) | ToExecutor::Gone(_)) => {}
                 other => rest.push(other),
             }
         }

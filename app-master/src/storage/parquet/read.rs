@@ -14,7 +14,7 @@ use bytes::Bytes;
 use parquet::DecodeResult;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::push_decoder::{ParquetPushDecoder, ParquetPushDecoderBuilder};
-use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataPushDecoder};
+use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataPushDecoder, RowGroupMetaData};
 use serde::{Deserialize, Serialize};
 
 use super::columns;
@@ -22,7 +22,7 @@ use super::shape::Shape;
 use crate::context::Context;
 use crate::data::Data;
 use crate::error::Result;
-use crate::plan::{BATCH, Operator, Partition, Site, Stream};
+use crate::plan::{Operator, Partition, Site, Stream, batch_length};
 use crate::rdd::Rdd;
 use crate::scheduler::TaskResult;
 use crate::storage::input::{self, InputFile};
@@ -143,7 +143,9 @@ impl RowReader {
         let (row, mut needed) = (DataType::Struct(metadata.schema().fields().clone()), Vec::new());
         columns::mark_needed(Some(&shape), &row, &mut needed).map_err(misfit::<T>)?;
         let needed = ProjectionMask::leaves(metadata.parquet_schema(), (0..needed.len()).filter(|&leaf| needed[leaf]));
-        let builder = ParquetPushDecoderBuilder::new_with_metadata(metadata).with_batch_size(BATCH);
+        let groups = row_groups.iter().filter_map(|&index| metadata.metadata().row_groups().get(index));
+        let widest = groups.map(|group| row_size(group, &needed)).max().unwrap_or(0);
+        let builder = ParquetPushDecoderBuilder::new_with_metadata(metadata).with_batch_size(batch_length(widest));
         let decoder = builder.with_projection(needed).with_row_groups(row_groups).build().map_err(bad_data)?;
         Ok(Self { file, shape, decoder })
     }
@@ -167,6 +169,14 @@ impl RowReader {
         }
         serde_arrow::from_record_batch(&batch).map_err(misfit::<T>)
     }
+}
+
+/// The average bytes of a row once it is decoded. A dictionary hides repeats, unless the writer has counted them.
+fn row_size(group: &RowGroupMetaData, needed: &ProjectionMask) -> usize {
+    let columns = group.columns().iter().enumerate().filter(|(leaf, _)| needed.leaf_included(*leaf));
+    let sizes =
+        columns.map(|(_, column)| column.unencoded_byte_array_data_bytes().unwrap_or(column.uncompressed_size()));
+    (sizes.fold(0, i64::saturating_add) / group.num_rows().max(1)).max(0) as usize
 }
 
 fn misfit<T>(cause: impl Display) -> io::Error {

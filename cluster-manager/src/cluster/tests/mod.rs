@@ -60,6 +60,7 @@ fn report_of(name: &NodeName, cores: u64) -> NodeReport {
         manager_host: None,
         agent_url: String::new(),
         keeper_port: Some(1),
+        keeper_key: None,
         kept: Vec::new(),
         platform: Platform::current(),
         capacity: Resources::new(Cpu::cores(cores), Memory::mebibytes(1 << 20)),

@@ -1,10 +1,11 @@
 //! A simulated executor. It follows the plans that the driver really sends.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
+use super::network::Line;
 use super::workload::{Records, Shape, source_partition};
-use super::world::Happening;
+use super::world::{Happening, TIMEOUT};
 use super::*;
 use crate::block::{BlockId, CacheNews, Keeper, OutputId};
 use crate::codec;
@@ -19,17 +20,21 @@ pub struct Executor {
     /// Nobody can reach it, and what it says arrives after the driver has given up on it.
     pub cut_off: bool,
     pub sick: bool,
-    pub warned: bool,
-    /// The manager has started another in its place, if one is wanted.
-    pub written_off: bool,
-    /// When the last message to it and from it arrives. A connection keeps its order.
-    pub arrivals: [Duration; 2],
+    pub node: NodeId,
+    /// Once it has notice, the node whose keeper it is to use.
+    pub notice: Option<NodeId>,
+    pub has_started: bool,
+    pub has_joined: bool,
+    /// By the manager.
+    pub is_known_dead: bool,
+    pub line: Line,
     pub outputs: BTreeMap<OutputId, Vec<Records>>,
     pub results: BTreeMap<TaskId, Bytes>,
     pub cache: BTreeMap<(CacheId, usize), Records>,
     pub news: Vec<CacheNews>,
     plans: BTreeMap<TaskSetId, Arc<Plan>>,
     moved: BTreeMap<ExecutorId, Keeper>,
+    gone: BTreeSet<ExecutorId>,
     queue: VecDeque<Task>,
     running: BTreeMap<TaskId, Task>,
     held: Vec<StatusUpdate>,
@@ -42,11 +47,13 @@ struct Task {
     /// It reads its input when it starts, and reports when it ends.
     records: TaskResult<Records>,
     run_time: Duration,
+    /// How long it has been dialling an executor that does not answer.
+    waited: Duration,
 }
 
 impl Executor {
-    pub fn new(slots: usize) -> Self {
-        Self { slots, ..Self::default() }
+    pub fn new(slots: usize, node: NodeId) -> Self {
+        Self { slots, node, ..Self::default() }
     }
 
     pub fn is_reachable(&self) -> bool {
@@ -67,7 +74,8 @@ impl World {
             ToExecutor::Plan(set, bytes) => _ = executor.plans.insert(set, Arc::new(codec::decode(&bytes).unwrap())),
             ToExecutor::Launch(description) => {
                 let (plan, records) = (Arc::clone(&executor.plans[&description.set]), Err(TaskFailure::Killed));
-                executor.queue.push_back(Task { description, plan, killed: false, records, run_time: Duration::ZERO });
+                let (killed, run_time, waited) = Default::default();
+                executor.queue.push_back(Task { description, plan, killed, records, run_time, waited });
             }
             ToExecutor::Kill(task) => {
                 let tasks = executor.queue.iter_mut().chain(executor.running.values_mut());
@@ -79,6 +87,7 @@ impl World {
             }
             ToExecutor::HandOver(keeper, outputs) => self.hand_over_next(id, keeper, outputs),
             ToExecutor::Moved(gone, keeper) => _ = executor.moved.insert(gone, keeper),
+            ToExecutor::Gone(gone) => executor.gone.extend(gone),
             ToExecutor::DropPlan(set) => _ = executor.plans.remove(&set),
             ToExecutor::DropBlock(BlockId::MapOutput(shuffle, task)) => {
                 _ = executor.outputs.remove(&OutputId { shuffle, task })
@@ -97,10 +106,24 @@ impl World {
         {
             let most = self.task_micros * if self.rng.u8(..16) == 0 { 100 } else { 1 };
             task.run_time = Duration::from_micros(self.rng.u64(1..=most));
-            task.records = self.compute(id, &task, task.plan.last_rdd(), task.description.partition);
-            self.after(task.run_time, Happening::TaskEnds(id, task.description.id));
-            self.executor(id).running.insert(task.description.id, task);
+            self.run_task(id, task);
         }
+    }
+
+    fn run_task(&mut self, id: ExecutorId, mut task: Task) {
+        self.unfetched.remove(&task.description.id);
+        task.records = self.compute(id, &task, task.plan.last_rdd(), task.description.partition);
+        let pause = if self.is_dialling(id, &task) { task.waited.max(TIMEOUT / 1024) } else { Duration::ZERO };
+        task.waited += pause;
+        self.after(task.run_time.max(pause), Happening::TaskEnds(id, task.description.id, !pause.is_zero()));
+        self.executor(id).running.insert(task.description.id, task);
+    }
+
+    /// Whether its fetch has failed in a way that it tries again.
+    fn is_dialling(&self, id: ExecutorId, task: &Task) -> bool {
+        let Err(TaskFailure::FetchFailed { executor, .. }) = &task.records else { return false };
+        let has_answer = self.executors[executor].is_reachable() || self.executors[&id].gone.contains(executor);
+        !has_answer && !self.executors[&id].dead && task.waited < TIMEOUT
     }
 
     fn compute(&mut self, id: ExecutorId, task: &Task, rdd: RddId, partition: usize) -> TaskResult<Records> {
@@ -152,8 +175,12 @@ impl World {
         Ok(records)
     }
 
-    pub fn end_task(&mut self, id: ExecutorId, task: TaskId) {
-        let Task { description, killed, records, run_time, .. } = self.executor(id).running.remove(&task).unwrap();
+    pub fn end_task(&mut self, id: ExecutorId, task: TaskId, tries_again: bool) {
+        let ended = self.executor(id).running.remove(&task).unwrap();
+        if tries_again {
+            return self.run_task(id, ended);
+        }
+        let Task { description, killed, records, run_time, .. } = ended;
         let location = BlockLocation { executor: id, address: None };
         let outcome = match records {
             _ if self.executor(id).dead => return,

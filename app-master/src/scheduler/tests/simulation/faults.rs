@@ -1,7 +1,11 @@
 //! What goes wrong.
 
+use stokehold_protocol::ExitCause;
+
 use super::super::wired::keeper;
-use super::world::{GIVE_UP, Happening, NODES};
+use super::manager::NoShow;
+use super::network::Direction;
+use super::world::{Happening, NODES, TIMEOUT};
 use super::*;
 use crate::block::CacheNews;
 
@@ -9,6 +13,9 @@ use crate::block::CacheNews;
 pub enum Fault {
     /// A notice with all the grace that the executor needs.
     Drain,
+    DroppedConnection,
+    /// A proxy answers in the manager's place for a while.
+    ForeignReplies,
     Preemption,
     Eviction,
     FullKeeper,
@@ -18,14 +25,18 @@ pub enum Fault {
     DamagedOutput,
     LostKeeper,
     FlakyTask,
+    NoShows(NoShow),
     SickExecutor,
 }
 
 use Fault::*;
 
 /// In order of harm.
-pub const FAULTS: [Fault; 14] = [
+pub const FAULTS: [Fault; 19] = [
     Drain,
+    DroppedConnection,
+    DroppedConnection,
+    ForeignReplies,
     Preemption,
     Preemption,
     Eviction,
@@ -38,17 +49,26 @@ pub const FAULTS: [Fault; 14] = [
     DamagedOutput,
     LostKeeper,
     FlakyTask,
+    NoShows(NoShow::Hangs),
+    NoShows(NoShow::CannotReachItsDriver),
     SickExecutor,
 ];
+/// How many of those lose nothing at all.
+pub const HARMLESS: usize = 4;
 
 impl World {
     pub fn inject(&mut self, fault: Fault) {
-        let victims = self.executors.iter().filter(|(_, executor)| executor.is_reachable()).map(|(&id, _)| id);
+        if let NoShows(kind) = fault {
+            let count = self.rng.usize(1..7);
+            return self.manager.no_shows.extend(std::iter::repeat_n(kind, count));
+        }
+        let victims = self.executors.iter().filter(|(_, it)| it.has_joined && it.is_reachable()).map(|(&id, _)| id);
         let Some(id) = self.rng.choice(victims.collect::<Vec<_>>()) else { return };
         let (node, pick) = (NodeId(self.rng.u64(..NODES)), self.rng.usize(..1000));
         // How many tries of a task or a stage it may cost. One that costs four may fail a job.
         self.harm += match fault {
-            Drain | Preemption | Eviction | FullKeeper | Cancellation => 0,
+            Drain | DroppedConnection | ForeignReplies | NoShows(_) => 0,
+            Preemption | Eviction | FullKeeper | Cancellation => 0,
             Crash | CutOff | FlakyTask => 1,
             // A keeper's failure is not believed from a task that was planned before the move.
             DamagedOutput | LostKeeper => 2,
@@ -56,15 +76,16 @@ impl World {
         };
         match fault {
             Drain | Preemption => {
-                (self.executor(id).warned, self.executor(id).written_off) = (true, true);
-                let notice = || Event::StandingChanged(id, Standing { keepers: vec![keeper(node)], has_notice: true });
-                let (repeat, grace) = (self.latency(), self.latency() * self.rng.u32(..8));
-                self.after(Duration::ZERO, Happening::AtDriver(notice()));
-                self.after(repeat, Happening::AtDriver(notice()));
+                self.executor(id).notice.get_or_insert(node);
+                self.start_executors();
+                let grace = self.latency() * self.rng.u32(..8);
                 if matches!(fault, Preemption) {
-                    self.after(grace, Happening::Dies(id));
+                    self.after(grace, Happening::Dies(id, ExitCause::Preempted));
                 }
             }
+            DroppedConnection => self.drop_connection(id),
+            ForeignReplies => self.manager.hidden_until = self.now() + TIMEOUT.mul_f64(self.rng.f64() / 4.0),
+            NoShows(_) => unreachable!(),
             Eviction => {
                 let executor = self.executor(id);
                 let evicted = std::mem::take(&mut executor.cache).into_keys();
@@ -77,10 +98,10 @@ impl World {
                     self.after(Duration::ZERO, Happening::AtDriver(Event::JobCancelled(job)));
                 }
             }
-            Crash => self.kill(id),
+            Crash => self.kill(id, ExitCause::Exited),
             CutOff => {
                 self.executor(id).cut_off = true;
-                self.after(GIVE_UP, Happening::ReportedLost(id));
+                self.after(TIMEOUT, Happening::GivenUp(id));
             }
             DamagedOutput => {
                 let outputs = &mut self.executor(id).outputs;
@@ -94,15 +115,16 @@ impl World {
         }
     }
 
-    /// The broken connection and the manager's report come in either order, and the report may come twice.
-    pub fn kill(&mut self, id: ExecutorId) {
-        if !std::mem::replace(&mut self.executor(id).dead, true) {
-            let noticed = self.arrival(id, 1);
-            self.at(noticed, Happening::AtDriver(Event::ExecutorDisconnected(id)));
-            for _ in 0..self.rng.u8(1..=2) {
-                let reported = self.latency() * self.rng.u32(1..10);
-                self.after(reported, Happening::ReportedLost(id));
-            }
+    /// The broken connection and the manager's report come in either order.
+    pub fn kill(&mut self, id: ExecutorId, cause: ExitCause) {
+        if std::mem::replace(&mut self.executor(id).dead, true) {
+            return;
+        }
+        let (noticed, reported) = (self.arrival(id, Direction::Up), self.latency() * self.rng.u32(1..4));
+        self.after(reported, Happening::ExitNoted(id, cause));
+        if self.executors[&id].has_joined {
+            self.at(noticed, Happening::AtDriver(Event::ExecutorReachable(id, false)));
+            self.at(noticed + TIMEOUT, Happening::GivenUp(id));
         }
     }
 }

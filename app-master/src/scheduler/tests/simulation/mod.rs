@@ -1,9 +1,11 @@
-//! The real event loop against a simulated cluster, where messages are late, lost or repeated and anything may fail.
+//! The real event loop, allocation and links against a simulated cluster, where messages are late, lost or repeated and anything may fail.
 //!
 //! A seed fixes a whole run. `SEEDS=7..8 cargo test -p stokehold simulation` replays one, and a wider range tries more.
 
 mod executor;
 mod faults;
+mod manager;
+mod network;
 mod workload;
 mod world;
 

@@ -1,42 +1,58 @@
-//! The clock, the network, the manager and the user, and what must hold among them.
+//! The clock and the user, and what must hold.
 
 use std::collections::BTreeSet;
 use std::sync::mpsc;
 
 use fastrand::Rng;
+use stokehold_protocol::{ExecutorGroup, ExitCause, Grant, Wish};
 
 use super::super::wired::{Sent, Wired};
 use super::executor::Executor;
-use super::faults::{FAULTS, Fault};
+use super::faults::{FAULTS, Fault, HARMLESS};
+use super::manager::{Manager, container};
+use super::network::Direction;
 use super::workload::{Records, Workload};
 use super::*;
+use crate::backend::allocation::Allocation;
 use crate::backend::{Limits, Request};
 use crate::block::{Keeper, OutputId, ReadError};
 use crate::ids::{RddId, ShuffleId};
-use crate::net::{ToDriver, ToExecutor};
+use crate::net::ToDriver;
 use crate::scheduler::job_waiter::Update;
 use crate::settings::ClusterSettings;
 use crate::{StorageLevel, codec};
 
 pub const NODES: u64 = 3;
-/// How long the driver takes to give up on a silent executor.
-pub const GIVE_UP: Duration = Duration::from_secs(2);
+/// How long an executor may be silent.
+pub const TIMEOUT: Duration = Duration::from_secs(2);
 const MAX_STEPS: u64 = 100_000;
 
 pub enum Happening {
     AtDriver(Event),
-    AtExecutor(ExecutorId, ToExecutor),
-    TaskEnds(ExecutorId, TaskId),
+    Frame {
+        id: ExecutorId,
+        connection: u32,
+        direction: Direction,
+        bytes: Vec<u8>,
+    },
+    /// Or with `true`, it tries its fetch again.
+    TaskEnds(ExecutorId, TaskId, bool),
     HandOverGoesOn(ExecutorId, Keeper, Vec<OutputId>),
-    Joins,
-    Dies(ExecutorId),
-    ReportedLost(ExecutorId),
+    WishArrives(Wish),
+    ReplyArrives(u64, Option<Grant>),
+    Starts(ExecutorId),
+    Dials(ExecutorId),
+    Dies(ExecutorId, ExitCause),
+    ExitNoted(ExecutorId, ExitCause),
+    GivenUp(ExecutorId),
     JobStarts,
 }
 
 pub struct World {
     pub rng: Rng,
     pub driver: Wired,
+    pub allocation: Allocation,
+    pub manager: Manager,
     pub workload: Workload,
     pub executors: BTreeMap<ExecutorId, Executor>,
     pub kept: BTreeMap<(Keeper, OutputId), Vec<Records>>,
@@ -52,11 +68,10 @@ pub struct World {
     pub mapped: BTreeSet<(ShuffleId, usize)>,
     /// The output that each task with a fetch failure had asked for.
     pub unfetched: BTreeMap<TaskId, (ExecutorId, OutputId)>,
-    limits: Limits,
+    pub limits: Limits,
     /// Each strikes after that many steps.
     faults: BTreeMap<u64, Fault>,
     jobs_left: usize,
-    joining: usize,
     start: Instant,
     agenda: BTreeMap<(Duration, u64), Happening>,
     scheduled: u64,
@@ -66,22 +81,24 @@ impl World {
     pub fn new(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
         let limits = Limits { min: rng.u32(..3), max: Some(rng.u32(2..6)), slots_per_executor: rng.usize(1..3) };
-        let kinds = &FAULTS[..rng.choice([1, 6, 13, 13, 13, 14]).unwrap()];
+        let kinds = &FAULTS[..rng.choice([HARMLESS, 9, 16, 18, 18, 19]).unwrap()];
         let faults = (0..rng.u8(..12)).map(|_| (rng.u64(5..250), *rng.choice(kinds).unwrap())).collect();
         let idle_timeout = Duration::from_millis(rng.choice([20, 200, 10_000]).unwrap());
         let settings =
-            ClusterSettings { speculation: kinds.len() > 1 && rng.bool(), idle_timeout, ..Default::default() };
+            ClusterSettings { speculation: kinds.len() > HARMLESS && rng.bool(), idle_timeout, timeout: TIMEOUT };
         let (mut driver, workload) = (Wired::new(limits, settings), Workload::new(&mut rng));
-        for rdd in workload.rdds.iter().filter(|_| kinds.len() > 1 && rng.u8(..4) == 0) {
+        for rdd in workload.rdds.iter().filter(|_| kinds.len() > HARMLESS && rng.u8(..4) == 0) {
             driver.tell(Event::Persisted(rdd.id, Arc::downgrade(rdd), StorageLevel::Memory));
         }
         let (executors, kept, jobs, cancelled, mapped, unfetched, agenda) = Default::default();
-        let (next_task_fails, next_upload_fails, blind_digests, harm, joining, scheduled) = Default::default();
+        let (next_task_fails, next_upload_fails, blind_digests, harm, manager, scheduled) = Default::default();
         let (task_micros, jobs_left) = (rng.choice([200, 5_000, 50_000]).unwrap(), rng.usize(1..5));
-        let (is_calm, start) = (kinds.len() == 1, driver.now);
+        let (is_calm, start) = (kinds.len() == HARMLESS, driver.now);
         Self {
             rng,
             driver,
+            allocation: Allocation::new(limits, ExecutorGroup::default(), settings.start_timeout()),
+            manager,
             workload,
             executors,
             kept,
@@ -98,7 +115,6 @@ impl World {
             limits,
             faults,
             jobs_left,
-            joining,
             start,
             agenda,
             scheduled,
@@ -109,7 +125,7 @@ impl World {
         self.executors.get_mut(&id).unwrap()
     }
 
-    fn now(&self) -> Duration {
+    pub fn now(&self) -> Duration {
         self.driver.now - self.start
     }
 
@@ -125,19 +141,6 @@ impl World {
     pub fn latency(&mut self) -> Duration {
         let most = if self.rng.u8(..20) == 0 { 200_000 } else { 1000 };
         Duration::from_micros(self.rng.u64(1..most))
-    }
-
-    /// When a message arrives that is sent now to (0) or from (1) the executor.
-    pub fn arrival(&mut self, id: ExecutorId, direction: usize) -> Duration {
-        let earliest = self.now() + self.latency() + if self.executors[&id].cut_off { GIVE_UP } else { Duration::ZERO };
-        let last = &mut self.executor(id).arrivals[direction];
-        *last = earliest.max(*last);
-        *last
-    }
-
-    pub fn send_to_driver(&mut self, id: ExecutorId, message: ToDriver) {
-        let arrival = self.arrival(id, 1);
-        self.at(arrival, Happening::AtDriver(Event::FromExecutor(id, message)));
     }
 
     /// Returns how many things happened, and how long that took.
@@ -170,9 +173,10 @@ impl World {
             if let Some(fault) = self.faults.remove(&step) {
                 self.inject(fault);
             }
-            let mut deadline = self.driver.event_loop.next_deadline().map(|deadline| deadline - self.start);
+            let mut deadline = self.driver.event_loop.next_deadline();
             // The driver would look at an executor with a cache for ever, so the user moves on.
             deadline.take_if(|_| self.agenda.is_empty() && self.jobs.is_empty() && self.has_caches());
+            let deadline = deadline.into_iter().chain(self.allocation.next_deadline()).min().map(|it| it - self.start);
             match self.agenda.first_key_value().map(|(&(time, _), _)| time) {
                 Some(time) if deadline.is_none_or(|deadline| time <= deadline) => {
                     self.driver.now = self.driver.now.max(self.start + time);
@@ -180,13 +184,17 @@ impl World {
                     self.happen(happening);
                 }
                 _ => match deadline {
-                    Some(deadline) => self.driver.wait(deadline.saturating_sub(self.now())),
+                    Some(deadline) => {
+                        self.driver.wait(deadline.saturating_sub(self.now()));
+                        let verdict = self.allocation.expire(self.driver.now);
+                        self.announce(verdict);
+                    }
                     None => return,
                 },
             }
             self.carry_out_what_was_sent();
             self.check_finished_jobs();
-            self.grant_executors();
+            self.ask_if_needed();
         }
         panic!(
             "the run does not end, with {} jobs and {} tasks",
@@ -202,21 +210,20 @@ impl World {
     fn happen(&mut self, happening: Happening) {
         match happening {
             Happening::AtDriver(event) => self.tell_driver(event),
-            Happening::AtExecutor(id, message) => self.receive(id, message),
-            Happening::TaskEnds(id, task) => self.end_task(id, task),
-            Happening::HandOverGoesOn(id, keeper, outputs) => self.hand_over_next(id, keeper, outputs),
-            Happening::Joins => {
-                let host =
-                    Host { executor: ExecutorId(self.executors.len() as u64), node: NodeId(self.rng.u64(..NODES)) };
-                self.joining -= 1;
-                self.executors.insert(host.executor, Executor::new(self.limits.slots_per_executor));
-                self.driver.add_executor(host, self.limits.slots_per_executor);
+            Happening::Frame { id, connection, direction, bytes } => {
+                self.frame_arrives(id, connection, direction, &bytes)
             }
-            Happening::Dies(id) => self.kill(id),
-            Happening::ReportedLost(id) => {
-                self.executor(id).written_off = true;
-                let counts = !self.executor(id).warned;
-                self.driver.tell(Event::ExecutorLost(id, ExecutorLoss { cause: "lost".into(), counts }));
+            Happening::TaskEnds(id, task, tries_again) => self.end_task(id, task, tries_again),
+            Happening::HandOverGoesOn(id, keeper, outputs) => self.hand_over_next(id, keeper, outputs),
+            Happening::WishArrives(wish) => self.hear_wish(wish),
+            Happening::ReplyArrives(sequence, grant) => self.hear_reply(sequence, grant),
+            Happening::Starts(id) => self.start_program(id),
+            Happening::Dials(id) => self.dial(id),
+            Happening::Dies(id, cause) => self.kill(id, cause),
+            Happening::ExitNoted(id, cause) => self.note_exit(id, cause),
+            Happening::GivenUp(id) => {
+                let verdict = self.allocation.give_up_on(container(id), "was silent");
+                self.announce(verdict);
             }
             Happening::JobStarts => {
                 let rdd = self.workload.pick(&mut self.rng);
@@ -227,7 +234,7 @@ impl World {
     }
 
     /// A failure to fetch an output that the driver has already written off must cost no other output.
-    fn tell_driver(&mut self, event: Event) {
+    pub fn tell_driver(&mut self, event: Event) {
         let listed = |world: &Self, source| world.driver.event_loop.dag.outputs.outputs_of(source).collect::<Vec<_>>();
         let old_news = match &event {
             Event::FromExecutor(_, ToDriver::Status(updates)) if updates.len() == 1 => {
@@ -239,22 +246,23 @@ impl World {
         self.driver.tell(event);
         self.carry_out_what_was_sent();
         if let Some((source, _, before)) = old_news.filter(|(_, output, before)| !before.contains(output)) {
-            assert!(listed(self, source) == before || self.executors[&source].dead, "old news cost newer outputs");
+            assert!(listed(self, source) == before || !self.is_in_use(source), "old news cost newer outputs");
         }
+    }
+
+    fn is_in_use(&self, id: ExecutorId) -> bool {
+        !self.executors[&id].dead && !self.allocation.wish().release.contains(&container(id))
     }
 
     fn carry_out_what_was_sent(&mut self) {
         while let Ok(sent) = self.driver.sent.try_recv() {
             match sent {
-                Sent::To(id, message) => {
-                    let arrival = self.arrival(id, 0);
-                    self.at(arrival, Happening::AtExecutor(id, message));
-                }
+                Sent::To(id, message) => self.send_to_executor(id, message),
                 Sent::Request(Request::Release(id)) => {
-                    (self.executor(id).warned, self.executor(id).written_off) = (true, true);
-                    self.kill(id);
+                    self.allocation.set_backlog(self.driver.event_loop.tasks.backlog());
+                    self.allocation.release(container(id));
                 }
-                Sent::Request(Request::AvoidNodes(_)) => {}
+                Sent::Request(Request::AvoidNodes(nodes)) => self.allocation.avoid(&nodes),
                 Sent::Request(Request::DeleteKept(keeper, shuffle)) => {
                     self.kept.retain(|(at, output), _| (at, output.shuffle) != (&keeper, shuffle));
                 }
@@ -266,15 +274,6 @@ impl World {
                     self.after(delay, Happening::AtDriver(Event::ResultFetched { task, executor, bytes }));
                 }
             }
-        }
-    }
-
-    fn grant_executors(&mut self) {
-        let wanted = self.limits.executors_for(self.driver.event_loop.tasks.backlog()) as usize;
-        for _ in self.executors.values().filter(|executor| !executor.written_off).count() + self.joining..wanted {
-            let delay = self.latency() * 10;
-            self.joining += 1;
-            self.after(delay, Happening::Joins);
         }
     }
 
@@ -298,6 +297,8 @@ impl World {
                     assert!(records == self.workload.records[&rdd], "job {job} returned wrong records");
                 }
                 Err(Error::Cancelled) => assert!(self.cancelled.contains(&job)),
+                // It was checked when it was announced.
+                Err(error) if error.to_string().contains("without registering") => {}
                 Err(error) => assert!(self.harm >= 4, "job {job} failed without cause: {error}"),
             }
             self.jobs.remove(&job);

@@ -1,0 +1,109 @@
+//! How many records make a batch: it is bounded by count and by bytes, and each record is weighed as it comes.
+
+use std::mem::needs_drop;
+
+use serde::Serialize;
+
+use super::Stream;
+use crate::data::Data;
+use crate::memory::heap_size_up_to;
+use crate::scheduler::TaskResult;
+
+/// Enough to hide a dynamic call and a cache miss, few enough to stay in the first-level cache.
+pub(crate) const BATCH: usize = 256;
+const BATCH_BYTES: usize = 256 << 10;
+
+#[inline]
+pub(crate) fn fills_a_batch(records: usize, bytes: usize) -> bool {
+    records >= BATCH || bytes >= BATCH_BYTES
+}
+
+/// How many records of about that size make a batch, for a decoder that must be told beforehand.
+#[cfg(feature = "parquet")]
+pub(crate) fn batch_length(record_size: usize) -> usize {
+    (BATCH_BYTES / record_size.max(1)).clamp(1, BATCH)
+}
+
+/// The size of a batch that is being filled.
+#[derive(Default)]
+pub(crate) struct Batch {
+    records: usize,
+    bytes: usize,
+}
+
+impl Batch {
+    /// Counts a record in. True if it is the last that the batch should get.
+    #[inline]
+    pub fn is_full_with<T: Serialize>(&mut self, record: &T) -> bool {
+        self.records += 1;
+        self.bytes += size_of::<T>() + heap_size_up_to(record, BATCH_BYTES);
+        self.is_full()
+    }
+
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        fills_a_batch(self.records, self.bytes)
+    }
+
+    /// Moves records to `out` until the batch is full, and takes none beyond that. False if they ended first.
+    #[inline]
+    pub fn fill<T: Serialize>(&mut self, out: &mut Vec<T>, records: &mut impl Iterator<Item = T>) -> bool {
+        if needs_drop::<T>() {
+            while !self.is_full()
+                && let Some(record) = records.next()
+            {
+                self.is_full_with(&record);
+                out.push(record);
+            }
+        } else {
+            // They own nothing, so their number says it all, and the loop can be vectorised.
+            let (room, before) = (BATCH_BYTES.saturating_sub(self.bytes).div_ceil(size_of::<T>().max(1)), out.len());
+            out.extend(records.take(room.min(BATCH.saturating_sub(self.records))));
+            self.records += out.len() - before;
+            self.bytes += (out.len() - before) * size_of::<T>();
+        }
+        self.is_full()
+    }
+}
+
+/// [`Batch::fill`] for a new batch.
+#[inline]
+pub(crate) fn fill_batch<T: Serialize>(out: &mut Vec<T>, records: &mut impl Iterator<Item = T>) -> bool {
+    Batch::default().fill(out, records)
+}
+
+/// `next` must keep returning `None` after its end.
+pub(crate) fn batched<T: Data>(mut next: impl FnMut() -> TaskResult<Option<T>>) -> impl Stream<T> {
+    move |out: &mut Vec<T>| {
+        let mut batch = Batch::default();
+        while !batch.is_full()
+            && let Some(record) = next()?
+        {
+            batch.is_full_with(&record);
+            out.push(record);
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn lengths<T: Serialize>(mut records: impl Iterator<Item = T>) -> Vec<usize> {
+        let next = || {
+            let mut out = Vec::new();
+            fill_batch(&mut out, &mut records);
+            Some(out.len()).filter(|&length| length > 0)
+        };
+        std::iter::from_fn(next).collect()
+    }
+
+    #[test]
+    fn a_batch_ends_at_its_count_or_with_the_record_that_passes_its_bytes() {
+        assert_eq!(lengths(0..600), [256, 256, 88]);
+        assert_eq!(lengths(std::iter::repeat_n((), 257)), [256, 1]);
+        assert_eq!(lengths(std::iter::repeat_n([[0u64; 32]; 32], 70)), [32, 32, 6]);
+        assert_eq!(lengths((0..304).map(|n| vec![0u8; if n < 300 { 1 } else { 1 << 20 }])), [256, 45, 1, 1, 1]);
+    }
+}
