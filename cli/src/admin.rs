@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use anyhow::Context;
 use stokehold_manager::Config;
-use stokehold_protocol::{NodeState, TokenRequest};
+use stokehold_protocol::{NodeState, Token, TokenRequest};
 
 use crate::args::{DrainArgs, TokenCommand};
-use crate::connection::Connection;
+use crate::connection::{Connection, patiently};
 use crate::document;
 use crate::inspect::{all_nodes, cells, moment, show, table};
 
@@ -20,7 +20,7 @@ pub fn check(path: &Path) -> anyhow::Result<()> {
 
 pub async fn drain(args: DrainArgs) -> anyhow::Result<()> {
     let client = args.connection.client()?;
-    let (mut node, mut told) = (client.drain(&args.node, !args.undo).await?, 0);
+    let (mut node, mut told) = (patiently(|| client.drain(&args.node, !args.undo)).await?, 0);
     while !args.undo && !args.no_wait && node.containers > 0 && node.state != NodeState::Ready {
         if std::mem::replace(&mut told, node.containers) != node.containers {
             notice!("containers left on {}: {told}", node.name);
@@ -38,7 +38,7 @@ pub async fn backup(path: &Path, connection: Connection) -> anyhow::Result<()> {
     let copy = async {
         anyhow::ensure!(!path.exists(), "it exists");
         let mut file = tempfile::NamedTempFile::new_in(std::path::absolute(path)?.parent().unwrap_or(path))?;
-        let mut archive = client.backup().await?;
+        let mut archive = patiently(|| client.backup()).await?;
         while let Some(piece) = archive.next_piece().await? {
             file.write_all(&piece)?;
         }
@@ -54,11 +54,13 @@ pub async fn token(command: TokenCommand) -> anyhow::Result<()> {
             let token = connection.client()?.create_token(&TokenRequest { name, role, queues: queue }).await?;
             Ok(writeln!(std::io::stdout(), "{}", token.secret.unwrap_or_default())?)
         }
-        TokenCommand::List { connection, format } => show(&format, &connection.client()?.tokens().await?, |tokens| {
-            let rows =
-                tokens.items.iter().map(|t| cells(&[&t.name, &t.role, &t.queues.join(", "), &moment(t.created_at)]));
-            table(&["NAME", "ROLE", "QUEUES", "CREATED"], rows)
-        }),
+        TokenCommand::List { connection, format } => {
+            let client = connection.client()?;
+            show(&format, &patiently(|| client.tokens()).await?, |tokens| {
+                let row = |t: &Token| cells(&[&t.name, &t.role, &t.queues.join(", "), &moment(t.created_at)]);
+                table(&["NAME", "ROLE", "QUEUES", "CREATED"], tokens.items.iter().map(row))
+            })
+        }
         TokenCommand::Revoke { name, connection } => Ok(connection.client()?.revoke_token(&name).await?),
     }
 }

@@ -196,12 +196,18 @@ pub struct SubmitArgs {
     /// Each executor's memory limit, or for Spark its heap [default: 1Gi]
     #[arg(long, value_name = "Q")]
     pub executor_memory: Option<Memory>,
+    /// Each executor's limit on disk, for its files and its scratch folder [default: none]
+    #[arg(long, value_name = "Q")]
+    pub executor_disk: Option<Memory>,
     /// The driver's CPU [default: 250m]
     #[arg(long, value_name = "Q")]
     pub driver_cpu: Option<Cpu>,
     /// The driver's memory limit [default: 512Mi], or for Spark its heap [default: 1Gi]
     #[arg(long, value_name = "Q")]
     pub driver_memory: Option<Memory>,
+    /// The driver's limit on disk [default: none]
+    #[arg(long, value_name = "Q")]
+    pub driver_disk: Option<Memory>,
     /// How to start the program: native, jar or spark [default: by its name]
     #[arg(long, value_parser = runtime)]
     pub runtime: Option<Runtime>,
@@ -217,6 +223,9 @@ pub struct SubmitArgs {
     /// How often a driver that fails is run [default: 1]
     #[arg(long, value_name = "N")]
     pub max_attempts: Option<u32>,
+    /// Run the driver again if its node falls silent, although it may still be running there
+    #[arg(long)]
+    pub rerun_if_lost: bool,
     /// How long it may run once admitted, such as 90s or 2h
     #[arg(long, value_name = "TIME")]
     pub timeout: Option<Span>,
@@ -305,6 +314,9 @@ pub struct Room {
     /// A node's memory [default: all of this machine]
     #[arg(long, value_name = "Q")]
     pub memory: Option<Memory>,
+    /// The disk that a node's containers may book [default: nine tenths of the one that holds its data]
+    #[arg(long, value_name = "Q")]
+    pub disk: Option<Memory>,
     /// A further resource of a node, such as nvidia.com/gpu=2
     #[arg(long, value_name = "NAME=N", value_parser = extended)]
     pub extended: Vec<(String, u64)>,

@@ -3,12 +3,11 @@
 use std::convert::Infallible;
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::Context;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use stokehold_agent::{Agent, lifeline_closed, machine_capacity};
-use stokehold_manager::{Config, Manager, Reloader, Tls};
+use stokehold_manager::{Config, Manager, Reloader, Tls, WatchedFiles};
 use stokehold_protocol::{Resources, Spec};
 use tracing_subscriber::EnvFilter;
 
@@ -26,7 +25,7 @@ pub async fn manager(args: ManagerArgs) -> anyhow::Result<()> {
     // Most of a connection's buffers is never touched, and huge pages would make all of it resident.
     #[cfg(target_os = "linux")]
     let _ = nix::sys::prctl::set_thp_disable(true);
-    let read = args.config.as_ref().and_then(|path| std::fs::read(path).ok());
+    let watched = WatchedFiles::new(&args.config);
     let config: Config = args.config.as_deref().map(document::read).transpose()?.unwrap_or_default();
     let (data, token) = (args.data.map_or_else(|| default_data("manager"), Ok)?, token_from_environment());
     let token_source = if token.is_some() { "STOKE_TOKEN".into() } else { data.join("token") };
@@ -36,7 +35,7 @@ pub async fn manager(args: ManagerArgs) -> anyhow::Result<()> {
     let manager = Manager::open(stokehold_manager::Options { listen, data, token, metrics_token, config, tls }).await?;
     tracing::info!("listening on {scheme}://{}; the admin token is in {}", manager.address(), token_source.display());
     let reloader = manager.reloader();
-    let reloads = async { Some(reload(&args.config?, read, reloader).await) };
+    let reloads = async { Some(reload(&args.config?, watched, reloader).await) };
     tokio::select! {
         failure = manager.serve() => failure,
         Some(never) = reloads => match never {},
@@ -44,17 +43,11 @@ pub async fn manager(args: ManagerArgs) -> anyhow::Result<()> {
     }
 }
 
-/// Offers the settings file whenever it has changed and then stood still, for ever. It is polled, because Kubernetes
-/// and editors replace a file rather than write to it.
-async fn reload(path: &Path, mut offered: Option<Vec<u8>>, reloader: Reloader) -> Infallible {
-    let mut seen = offered.clone();
+/// Offers the settings file whenever it has changed.
+async fn reload(path: &Path, mut watched: WatchedFiles, reloader: Reloader) -> Infallible {
     loop {
-        tokio::time::sleep(Duration::from_millis(500)).await;
-        let before = std::mem::replace(&mut seen, tokio::fs::read(path).await.ok());
-        if seen == before && seen != offered {
-            offered = before;
-            reloader.offer(document::read(path));
-        }
+        watched.changed().await;
+        reloader.offer(document::read(path));
     }
 }
 
@@ -68,13 +61,18 @@ pub async fn agent(args: AgentArgs) -> anyhow::Result<()> {
     };
     let machine = machine_capacity();
     let (cpu, memory) = (args.room.cpu.unwrap_or(machine.cpu), args.room.memory.unwrap_or(machine.memory));
-    let capacity = Resources { cpu, memory, extended: args.room.extended.into_iter().collect() };
+    let capacity = Resources {
+        cpu,
+        memory,
+        disk: args.room.disk.unwrap_or_default(),
+        extended: args.room.extended.into_iter().collect(),
+    };
     Spec::validate_resources("node", &capacity)?;
     let options = stokehold_agent::Options {
         manager: args.connection.client()?,
         data: args.data.map_or_else(|| default_data(&format!("agent-{name}")), Ok)?,
         name: name.clone(),
-        capacity: capacity.clone(),
+        capacity,
         labels: args.label.into_iter().collect(),
         advertise: args.advertise,
         user: args.user,
@@ -89,7 +87,7 @@ pub async fn agent(args: AgentArgs) -> anyhow::Result<()> {
 
     let work = async {
         agent.join().await?;
-        tracing::info!("joined as {name}, with {capacity}");
+        tracing::info!("joined as {name}, with {}", agent.capacity());
         if lifeline {
             // The owner has several agents, and passes the notice on once.
             println!("{}", notice.unwrap_or_default());

@@ -9,13 +9,14 @@ use serde::Serialize;
 use stokehold_protocol::{Application, Client, Node, Page, Span, Usage};
 
 use crate::args::{AppArgs, Format, ListArgs};
-use crate::connection::Connection;
+use crate::connection::{Connection, patiently};
 
 /// How much of a name or a reason a row of a list shows.
 const CELL_CHARS: usize = 100;
 
 pub async fn status(args: AppArgs, format: Format) -> anyhow::Result<()> {
-    let app = args.connection.client()?.application(args.id, None).await?;
+    let client = args.connection.client()?;
+    let app = patiently(|| client.application(args.id, None)).await?;
     show(&format, &app, |app| {
         let facts = [
             ("Id", Some(app.id.to_string())),
@@ -30,6 +31,10 @@ pub async fn status(args: AppArgs, format: Format) -> anyhow::Result<()> {
             ("Run time", run_time(app)),
             ("Booked", (app.booked != Default::default()).then(|| app.booked.to_string())),
             ("Usage", app.started_at.map(|_| usage(app.usage))),
+            (
+                "Not listed",
+                (app.unlisted_containers > 0).then(|| format!("{} ended executors", app.unlisted_containers)),
+            ),
         ];
         let facts = table(&[], facts.into_iter().filter_map(|(label, value)| Some(vec![format!("{label}:"), value?])));
         let containers = app.containers.iter().map(|c| {
@@ -47,9 +52,11 @@ pub async fn list(args: ListArgs) -> anyhow::Result<()> {
     let (client, limit) = (args.connection.client()?, args.limit as usize);
     let state = args.state.map(|state| state.to_string());
     let filters = [("state", state), ("queue", args.queue), ("owner", args.owner), ("search", args.search)];
-    let mut apps = client.applications(&filters, None, limit.min(1000)).await?;
+    let mut apps = patiently(|| client.applications(&filters, None, limit.min(1000))).await?;
     while apps.next.is_some() && apps.items.len() < limit {
-        let more = client.applications(&filters, apps.next.as_deref(), (limit - apps.items.len()).min(1000)).await?;
+        let more =
+            patiently(|| client.applications(&filters, apps.next.as_deref(), (limit - apps.items.len()).min(1000)))
+                .await?;
         append(&mut apps, more);
     }
     if apps.next.is_some() {
@@ -66,9 +73,9 @@ pub async fn list(args: ListArgs) -> anyhow::Result<()> {
 }
 
 pub async fn all_nodes(client: &Client) -> anyhow::Result<Page<Node>> {
-    let mut nodes = client.nodes(None).await?;
+    let mut nodes = patiently(|| client.nodes(None)).await?;
     while nodes.next.is_some() {
-        let more = client.nodes(nodes.next.as_deref()).await?;
+        let more = patiently(|| client.nodes(nodes.next.as_deref())).await?;
         append(&mut nodes, more);
     }
     Ok(nodes)
@@ -85,7 +92,9 @@ pub async fn nodes(connection: Connection, format: Format) -> anyhow::Result<()>
             let extended =
                 node.capacity.extended.iter().map(|(name, count)| format!("{}/{count} {name}", booked(name)));
             let note = node.reason.as_deref().or(unenforced).map(str::to_owned);
-            let note = note.into_iter().chain(extended).collect::<Vec<_>>().join("; ");
+            let disk =
+                (!node.booked.disk.is_zero()).then(|| format!("{}/{} disk", node.booked.disk, node.capacity.disk));
+            let note = note.into_iter().chain(disk).chain(extended).collect::<Vec<_>>().join("; ");
             let (name, state) = (&node.name, &node.state);
             cells(&[name, state, &node.address, &node.platform, &cpu, &memory, &node.containers, &heard, &note])
         });
@@ -95,10 +104,10 @@ pub async fn nodes(connection: Connection, format: Format) -> anyhow::Result<()>
 
 pub async fn queues(connection: Connection, format: Format) -> anyhow::Result<()> {
     let client = connection.client()?;
-    if let Some(error) = client.session().await?.settings_error {
+    if let Some(error) = patiently(|| client.session()).await?.settings_error {
         notice!("the manager refused its changed settings, and goes by the earlier ones: {}", printable(&error));
     }
-    show(&format, &client.queues().await?, |queues| {
+    show(&format, &patiently(|| client.queues()).await?, |queues| {
         let rows = queues.items.iter().map(|q| {
             let running = q.max_running.map_or(q.running.to_string(), |most| format!("{}/{most}", q.running));
             let (share, hours) = (format!("{:.0}%", q.share * 100.0), format!("{:.1}", q.usage.core_seconds / 3600.0));

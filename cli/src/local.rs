@@ -117,6 +117,7 @@ fn start_agent(args: &LocalArgs, name: &str, data: &Path, url: &str, token: &str
     let memory = args.room.memory.unwrap_or(machine.memory);
     Tethered::spawn("agent", |command| {
         command.args(["--name", name, "--url", url, "--cpu", &cpu.to_string(), "--memory", &memory.to_string()]);
+        command.args(args.room.disk.map(|disk| format!("--disk={disk}")));
         command.args(args.room.extended.iter().map(|(name, count)| format!("--extended={name}={count}")));
         command.arg("--data").arg(data.join("nodes").join(name)).env("STOKE_TOKEN", token);
         command.arg("--manager-artifacts").arg(data.join("artifacts"));

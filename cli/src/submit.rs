@@ -129,12 +129,15 @@ fn override_spec(spec: &mut Spec, args: &SubmitArgs) -> anyhow::Result<()> {
     set(&mut spec.priority, &args.priority);
     set(&mut spec.executor.cpu, &args.executor_cpu);
     set(&mut spec.executor.memory, &args.executor_memory);
+    set(&mut spec.executor.disk, &args.executor_disk);
+    set(&mut spec.driver.disk, &args.driver_disk);
     set(&mut spec.driver.cpu, &args.driver_cpu);
     set(&mut spec.driver.memory, &args.driver_memory);
     set(&mut spec.runtime, &args.runtime);
     set(&mut spec.main_class, &args.main_class);
     set(&mut spec.image, &args.image);
     set(&mut spec.max_attempts, &args.max_attempts);
+    set(&mut spec.rerun_if_lost, &args.rerun_if_lost.then_some(true));
     set(&mut spec.timeout, &args.timeout);
     spec.executors = args.executors.unwrap_or(spec.executors);
     spec.conf.extend(args.conf.iter().cloned());

@@ -23,6 +23,8 @@ pub fn start(runtime: Runtime, spec: &mut Spec) -> anyhow::Result<(Tethered, Str
     let cluster = Tethered::spawn("local", |command| {
         command.args(["--listen", "127.0.0.1:0", "--nodes", &NODES.to_string()]).env("STOKE_TOKEN", &token);
         command.args(["--cpu", &node.cpu.to_string(), "--memory", &node.memory.to_string()]);
+        // There is nobody to keep disk for. Limits still hold.
+        command.args(["--disk", "1Pi"]);
         command.args(node.extended.iter().map(|(name, count)| format!("--extended={name}={count}")));
         command.arg("--workdir").arg(folder);
     })?;

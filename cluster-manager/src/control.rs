@@ -1,15 +1,19 @@
 //! The one loop that owns the state machine and the store.
 //!
 //! Each turn applies every waiting event, schedules once and commits once. Only then does it launch, answer and
-//! serve reads, so nothing that anybody has seen can be lost in a crash.
+//! serve reads, so nothing that anybody has seen can be lost in a crash. Reads get a slice of each turn, so they never
+//! hold up a heartbeat or a time-out.
+//!
+//! If a commit fails for want of space, the loop stands still, and only serves reads, until that commit succeeds.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Context;
 use stokehold_protocol::{AppId, ContainerId};
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 
 use crate::cluster::{Action, App, Cluster, Effects, Rules, Time};
 use crate::launcher::Launcher;
@@ -19,6 +23,8 @@ use crate::telemetry::Telemetry;
 
 /// The most requests in one turn, so that a flood cannot hold back a commit.
 const BATCH: usize = 1024;
+/// How long one turn goes on starting reads. A read that may take longer is made in several parts.
+pub const READ_SLICE: Duration = Duration::from_millis(10);
 
 /// Something whose changes can be waited for.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -49,15 +55,31 @@ impl State {
 #[error("the manager is stopping")]
 pub struct Stopped;
 
+/// Why an event was not applied.
+#[derive(Debug, thiserror::Error)]
+pub enum Unchanged {
+    #[error(transparent)]
+    Stopped(#[from] Stopped),
+    #[error("the manager cannot write to its store ({0}); it goes on by itself once its disk has space")]
+    Unwritable(String),
+}
+
 type Answer = Box<dyn FnOnce(&State) + Send>;
 /// Changes the state, and returns what to do once that is stored.
-type Request = Box<dyn FnOnce(&mut State) -> Answer + Send>;
+type Change = Box<dyn FnOnce(&mut State) -> Answer + Send>;
+
+enum Request {
+    Change(Change),
+    Read(Answer),
+}
 
 /// A handle on the loop.
 #[derive(Clone)]
 pub struct Control {
     requests: mpsc::Sender<Request>,
     signals: Signals<Topic>,
+    /// Why the store cannot be written, while that is so.
+    trouble: watch::Receiver<Option<String>>,
 }
 
 /// The loop's thread.
@@ -80,21 +102,40 @@ impl Control {
         }
         let (requests, inbox) = mpsc::channel();
         let signals = Signals::default();
+        let (trouble, troubles) = watch::channel(None);
         let mut turns = Loop {
             state: State { cluster, store, now, telemetry: Telemetry::default() },
             launcher,
             signals: signals.clone(),
+            inbox,
+            changes: VecDeque::new(),
+            reads: VecDeque::new(),
+            trouble,
+            clock,
+            tick,
         };
         // The launcher must know what should be running before any agent asks it.
-        turns.turn(Vec::new())?;
+        turns.turn()?;
         turns.state.store.take_into_use()?;
         let (done, running) = oneshot::channel();
-        std::thread::Builder::new().name("control".into()).spawn(move || done.send(turns.run(&inbox, &clock, tick)))?;
-        Ok((Self { requests, signals }, Running(running)))
+        std::thread::Builder::new().name("control".into()).spawn(move || done.send(turns.run()))?;
+        Ok((Self { requests, signals, trouble: troubles }, Running(running)))
     }
 
     /// Applies an event, and returns when its effects are stored.
     pub async fn change<T: Send + 'static>(
+        &self,
+        event: impl FnOnce(&mut State) -> T + Send + 'static,
+    ) -> Result<T, Unchanged> {
+        let trouble = self.trouble.borrow().clone();
+        match trouble {
+            Some(cause) => Err(Unchanged::Unwritable(cause)),
+            None => Ok(self.insist(event).await?),
+        }
+    }
+
+    /// The same for news that nobody would bring again. It waits while the store cannot be written.
+    pub async fn insist<T: Send + 'static>(
         &self,
         event: impl FnOnce(&mut State) -> T + Send + 'static,
     ) -> Result<T, Stopped> {
@@ -103,23 +144,22 @@ impl Control {
             let value = event(state);
             Box::new(move |_| drop(reply.send(value)))
         };
-        self.requests.send(Box::new(request)).map_err(|_| Stopped)?;
+        self.requests.send(Request::Change(Box::new(request))).map_err(|_| Stopped)?;
         answer.await.map_err(|_| Stopped)
     }
 
     /// Applies an event, after those told before it, without waiting.
     pub fn tell(&self, event: impl FnOnce(&mut State) + Send + 'static) {
-        drop(self.requests.send(Box::new(|state| {
+        drop(self.requests.send(Request::Change(Box::new(|state| {
             event(state);
             Box::new(|_| ())
-        })));
+        }))));
     }
 
     /// Looks at the state as it is stored.
     pub async fn read<T: Send + 'static>(&self, look: impl FnOnce(&State) -> T + Send + 'static) -> Result<T, Stopped> {
         let (reply, answer) = oneshot::channel();
-        let request = move |_: &mut State| -> Answer { Box::new(move |state| drop(reply.send(look(state)))) };
-        self.requests.send(Box::new(request)).map_err(|_| Stopped)?;
+        self.requests.send(Request::Read(Box::new(move |state| drop(reply.send(look(state)))))).map_err(|_| Stopped)?;
         answer.await.map_err(|_| Stopped)
     }
 
@@ -166,37 +206,87 @@ struct Loop {
     state: State,
     launcher: Arc<dyn Launcher>,
     signals: Signals<Topic>,
+    inbox: mpsc::Receiver<Request>,
+    changes: VecDeque<Change>,
+    reads: VecDeque<Answer>,
+    trouble: watch::Sender<Option<String>>,
+    clock: Clock,
+    /// It wakes at least this often, so that a longer gap can only be a pause of the manager itself.
+    tick: Duration,
 }
 
 impl Loop {
-    /// Wakes at least once a `tick`, so that a longer gap can only be a pause of the manager itself.
-    fn run(&mut self, inbox: &mpsc::Receiver<Request>, clock: &Clock, tick: Duration) -> anyhow::Result<()> {
+    fn run(&mut self) -> anyhow::Result<()> {
         loop {
-            let wait = self.state.cluster.next_deadline().map_or(tick, |due| due.since(clock.now()).min(tick));
-            let first = match inbox.recv_timeout(wait) {
-                Err(RecvTimeoutError::Disconnected) => return Ok(()),
-                received => received.ok(),
-            };
-            let now = clock.now();
-            if now.since(self.state.now) > tick * 2 {
-                self.state.cluster.grant_full_expiry(now);
+            let due = self.state.cluster.next_deadline().map_or(self.tick, |due| due.since(self.clock.now()));
+            self.receive(if self.changes.is_empty() { due.min(self.tick) } else { Duration::ZERO })?;
+            let now = self.clock.now();
+            let gap = now.since(std::mem::replace(&mut self.state.now, now));
+            if gap > self.tick * 2 {
+                self.state.cluster.allow_for_pause(gap, now);
             }
-            self.state.now = now;
-            self.turn(first.into_iter().chain(inbox.try_iter()).take(BATCH).collect())?;
+            self.turn()?;
+            self.serve_reads();
         }
     }
 
-    fn turn(&mut self, requests: Vec<Request>) -> anyhow::Result<()> {
-        let answers: Vec<Answer> = requests.into_iter().map(|request| request(&mut self.state)).collect();
-        let State { cluster, store, now, telemetry } = &mut self.state;
+    /// Takes all that has come. If there is nothing to read, it waits that long for something.
+    fn receive(&mut self, wait: Duration) -> Result<(), Stopped> {
+        let first = match self.inbox.recv_timeout(if self.reads.is_empty() { wait } else { Duration::ZERO }) {
+            Err(RecvTimeoutError::Disconnected) => return Err(Stopped),
+            received => received.ok(),
+        };
+        for request in first.into_iter().chain(self.inbox.try_iter()) {
+            match request {
+                Request::Change(change) => self.changes.push_back(change),
+                Request::Read(read) => self.reads.push_back(read),
+            }
+        }
+        Ok(())
+    }
+
+    fn serve_reads(&mut self) {
+        let start = Instant::now();
+        while let Some(read) = self.reads.pop_front_if(|_| start.elapsed() < READ_SLICE) {
+            read(&self.state);
+        }
+    }
+
+    fn turn(&mut self) -> anyhow::Result<()> {
+        let changes = self.changes.drain(..self.changes.len().min(BATCH));
+        let answers: Vec<Answer> = changes.map(|change| change(&mut self.state)).collect();
         let started = Instant::now();
-        let effects = cluster.advance(*now);
+        let effects = self.state.cluster.advance(self.state.now);
         let deciding = started.elapsed();
-        // Memory is now ahead of the disk. If that cannot be mended, the only safe course is a restart from the disk.
-        store.save(cluster, &effects).context("cannot write to the store")?;
+        self.save(&effects)?;
+        let State { cluster, now, telemetry, .. } = &mut self.state;
         telemetry.observe(cluster, &effects, deciding, started.elapsed() - deciding, *now);
         self.carry_out(effects);
         answers.into_iter().for_each(|answer| answer(&self.state));
+        Ok(())
+    }
+
+    /// Memory is ahead of the disk until this returns. If that cannot be mended, the only safe course is a restart.
+    fn save(&mut self, effects: &Effects) -> anyhow::Result<()> {
+        loop {
+            let error = match self.state.store.save(&self.state.cluster, effects) {
+                Ok(()) => break,
+                Err(error) if error.may_pass() => error.to_string(),
+                Err(error) => return Err(error).context("cannot write to the store"),
+            };
+            if self.trouble.send_replace(Some(error.clone())).is_none() {
+                tracing::error!("{}", Unchanged::Unwritable(error));
+            }
+            let since = Instant::now();
+            while let Some(wait) = self.tick.checked_sub(since.elapsed()) {
+                self.receive(wait)?;
+                self.serve_reads();
+            }
+        }
+        if self.trouble.borrow().is_some() {
+            self.trouble.send_replace(None);
+            tracing::info!("the store can be written again");
+        }
         Ok(())
     }
 
@@ -224,5 +314,45 @@ impl Loop {
             cluster.forget_if_ended(id);
             self.signals.notify(&Topic::App(id));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    struct Nowhere;
+
+    impl Launcher for Nowhere {
+        fn launch(&self, _: &App, _: &crate::cluster::Container) {}
+        fn remove(&self, _: ContainerId, _: &stokehold_protocol::NodeName) {}
+    }
+
+    #[tokio::test]
+    async fn slow_reads_do_not_put_off_a_time_out() {
+        let folder = tempfile::tempdir().unwrap();
+        let rules = Rules { heartbeat: Duration::from_secs(2), ..crate::Config::default().rules().unwrap() };
+        let store = Store::open(&folder.path().join("store")).unwrap();
+        let (control, _running) = Control::start(store, rules, Arc::new(Nowhere)).unwrap();
+        let report = json!({
+            "identity": "", "host": "", "agentUrl": "", "platform": stokehold_protocol::Platform::current(),
+            "capacity": {"cpu": 1, "memory": "1Gi"}, "limitsEnforced": true, "containers": [], "ended": [], "wait": false,
+        });
+        let (name, report) = ("node".parse().unwrap(), serde_json::from_value(report).unwrap());
+        control.change(move |state| state.cluster.report_node(&name, report, state.now)).await.unwrap().unwrap();
+        let slow_read = || {
+            control.read(|state| {
+                std::thread::sleep(Duration::from_millis(50));
+                state.cluster.nodes().all(|(_, node)| node.record.lost)
+            })
+        };
+        for _ in 0..10 {
+            if futures_util::future::try_join_all((0..30).map(|_| slow_read())).await.unwrap().contains(&true) {
+                return;
+            }
+        }
+        panic!("the silent node was never lost");
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 
-use stokehold_protocol::{ContainerId, FileSpec, Jvm, LaunchSpec, OsText, Runtime, Spec};
+use stokehold_protocol::{ContainerId, FileSpec, Jvm, LaunchSpec, OsText, RERUN_IF_LOST, Runtime, Spec};
 
 use crate::Services;
 use crate::cluster::{Cluster, Refusal};
@@ -24,6 +24,9 @@ pub fn build(services: &Services, cluster: &Cluster, id: ContainerId) -> Result<
     let mut env = spec.env.clone();
     if !spec.conf.is_empty() && spec.runtime != Some(Runtime::Spark) {
         env.insert("STOKE_CONF".to_owned(), serde_json::json!(spec.conf).to_string().into());
+    }
+    if spec.rerun_if_lost == Some(true) {
+        env.insert(RERUN_IF_LOST.to_owned(), "true".into());
     }
     env.extend(container.group.iter().flat_map(|group| group.env.clone()));
 

@@ -26,13 +26,14 @@ mod submission;
 mod telemetry;
 mod tls;
 mod tokens;
+mod watched_files;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Context;
-use axum::serve::ListenerExt;
+use stokehold_protocol::server::{self, Encryption};
 use stokehold_protocol::{ArtifactFolder, DataFolder};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
@@ -47,6 +48,7 @@ use logs::Logs;
 use store::Store;
 pub use tls::Tls;
 use tokens::Tokens;
+pub use watched_files::WatchedFiles;
 
 pub struct Options {
     /// An address and port, or a host name and port.
@@ -188,21 +190,16 @@ impl Manager {
 
     /// Answers requests until the store fails. Dropping the future is as safe as any crash.
     pub async fn serve(self) -> anyhow::Result<()> {
-        let listener = self.listener.tap_io(|connection| drop(connection.set_nodelay(true)));
         let control = self.services.control.clone();
         let pods = async { Some(self.kubernetes?.run(control).await) };
-        // A plain `Router` would build its routes again for each connection.
-        let router = api::router(self.services.clone()).into_make_service();
-        let answer = async {
-            match self.tls {
-                Some(certificate) => axum::serve(tls::TlsListener::new(listener, certificate), router).await,
-                None => axum::serve(listener, router).await,
-            }
-        };
+        let encryption = self.tls.as_ref().map_or(Encryption::None, |tls| Encryption::Required(tls.config.subscribe()));
+        let answer = server::serve(self.listener, api::router(self.services.clone()), encryption);
+        let renewals = async { Some(self.tls?.keep_renewed().await) };
         tokio::select! {
             never = retention::run(self.services) => never,
             Some(Ok(())) = pods => Err(anyhow::anyhow!("the watches on Kubernetes ended")),
-            served = answer => Ok(served?),
+            never = answer => match never {},
+            Some(never) = renewals => match never {},
             failure = self.control_loop.failure() => Err(failure),
         }
     }

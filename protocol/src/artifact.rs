@@ -1,7 +1,7 @@
 //! A folder of files named by their content, as the manager and each agent keep one.
 
 use std::collections::HashSet;
-use std::io;
+use std::io::{self, BufRead};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
@@ -42,6 +42,18 @@ impl ArtifactFolder {
     pub fn touch(&self, id: Digest) -> bool {
         let _dating = self.dating.lock().unwrap_or_else(PoisonError::into_inner);
         std::fs::File::open(self.path(id)).and_then(|file| file.set_modified(SystemTime::now())).is_ok()
+    }
+
+    /// Reads a whole file, to say whether it still has the content that names it.
+    pub fn is_intact(&self, id: Digest) -> io::Result<bool> {
+        let (mut file, mut hasher) =
+            (io::BufReader::with_capacity(1 << 20, std::fs::File::open(self.path(id))?), Hasher::default());
+        while let piece @ [_, ..] = file.fill_buf()? {
+            let length = piece.len();
+            hasher.update(piece);
+            file.consume(length);
+        }
+        Ok(hasher.finish() == id)
     }
 
     /// Removes the files that have gone unused for `age`, and the longest unused ones beyond `size`.

@@ -1,7 +1,6 @@
 //! The typed HTTP client of the manager's API.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -70,7 +69,8 @@ pub struct Client {
     http: reqwest::Client,
     url: String,
     token: String,
-    marks_replies: Arc<AtomicBool>,
+    /// Whether the server marks its replies, once one of them has shown that.
+    marks_replies: Arc<Mutex<Option<bool>>>,
 }
 
 impl Client {
@@ -262,9 +262,11 @@ impl Client {
     /// A body of the right shape is proof enough of who sent it.
     async fn read<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, ClientError> {
         let response = self.succeed(request).await?;
-        let status = response.status();
+        let (status, is_marked) = (response.status(), response.headers().contains_key(crate::PROTOCOL_HEADER));
         let body = response.bytes().await.map_err(|error| self.unreachable(&error))?;
-        serde_json::from_slice(&body).map_err(|error| self.foreign(status, &error.to_string()))
+        let read = serde_json::from_slice(&body).map_err(|error| self.foreign(status, &error.to_string()))?;
+        *self.marks_replies() = Some(is_marked);
+        Ok(read)
     }
 
     /// For a reply whose body could be anybody's.
@@ -285,7 +287,10 @@ impl Client {
         let refused = |message| ClientError::Refused { status: status.as_u16(), message };
         match () {
             () if status.is_success() => Ok(response),
-            () if !is_genuine => Err(self.foreign(status, NO_HEADER)),
+            () if !is_genuine => {
+                let said = response.json::<ErrorBody>().await.map(|body| format!(", and says: {}", body.message));
+                Err(self.foreign(status, &format!("{NO_HEADER}{}", said.unwrap_or_default())))
+            }
             () if has_no_body => Err(refused(format!("{} answered {status}", self.url))),
             () => Err(response
                 .json::<ErrorBody>()
@@ -294,14 +299,20 @@ impl Client {
         }
     }
 
-    /// Agents and the first release's manager do not mark their replies. So the mark is demanded once it has been seen,
-    /// and until then only a web page is taken for somebody else's.
+    /// The first release marks no replies. A refusal can end a program, so an unmarked one counts only from a server that
+    /// has shown itself to be of that kind.
     fn is_genuine(&self, response: &Response) -> bool {
-        let is_marked = response.headers().contains_key(crate::PROTOCOL_HEADER);
         let is_page =
             response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"));
-        let was_marked = self.marks_replies.fetch_or(is_marked, Ordering::Relaxed);
-        is_marked || !was_marked && !is_page
+        let mut marks_replies = self.marks_replies();
+        if response.headers().contains_key(crate::PROTOCOL_HEADER) {
+            return *marks_replies.insert(true);
+        }
+        !is_page && marks_replies.map_or(response.status().is_success(), |marks| !marks)
+    }
+
+    fn marks_replies(&self) -> MutexGuard<'_, Option<bool>> {
+        self.marks_replies.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn unreachable(&self, error: &reqwest::Error) -> ClientError {

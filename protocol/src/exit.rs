@@ -13,6 +13,8 @@ pub enum ExitCause {
     Exited,
     /// The kernel killed it at its memory limit.
     OutOfMemory,
+    /// It was killed because its files passed its disk limit.
+    OutOfDisk,
     /// The program could not be started.
     StartFailed,
     /// Its node could not get it ready, so the program never ran.
@@ -67,6 +69,16 @@ impl Exit {
     /// A kill at the memory limit, with the remedy.
     pub fn out_of_memory(role: Role, limit: Memory) -> Self {
         Self::new(ExitCause::OutOfMemory, format!("was killed for memory (limit {limit}); raise --{role}-memory"))
+    }
+
+    /// A kill at the disk limit, with the remedy.
+    pub fn out_of_disk(role: Role, limit: Memory) -> Self {
+        Self::new(ExitCause::OutOfDisk, format!("was killed for disk (limit {limit}); raise --{role}-disk"))
+    }
+
+    /// Whether it was killed at one of its own limits.
+    pub fn passed_a_limit(&self) -> bool {
+        matches!(self.cause, ExitCause::OutOfMemory | ExitCause::OutOfDisk)
     }
 
     pub fn is_success(&self) -> bool {

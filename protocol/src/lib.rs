@@ -39,6 +39,8 @@ mod backoff;
 mod client;
 mod data_folder;
 mod digest;
+#[cfg(feature = "server")]
+mod disk;
 mod download;
 mod environment;
 mod exit;
@@ -54,6 +56,8 @@ mod pod;
 pub mod progress;
 mod quantity;
 mod resources;
+#[cfg(feature = "server")]
+pub mod server;
 pub mod spark;
 mod spec;
 mod status;
@@ -67,6 +71,8 @@ pub use backoff::Backoff;
 pub use client::{Client, ClientError, LogQuery, root_cause};
 pub use data_folder::{DataFolder, random_token, read_token};
 pub use digest::Digest;
+#[cfg(feature = "server")]
+pub use disk::DiskSpace;
 pub use download::{Download, END_HEADER, end_mark};
 pub use environment::ContainerEnv;
 pub use exit::{Exit, ExitCause};
@@ -86,7 +92,8 @@ pub use status::{
     QueueOrder, Role,
 };
 pub use supervision::{
-    Attachment, BOOTSTRAP_TOKEN, Claim, Heartbeat, Instruction, Jvm, LOG_CUT, LaunchSpec, LogLength, Stream,
+    Attachment, BOOTSTRAP_TOKEN, Claim, Heartbeat, Instruction, Jvm, LOG_CUT, LaunchSpec, LogLength, RERUN_IF_LOST,
+    Stream,
 };
 pub use text::OsText;
 pub use token::{Session, Token, TokenRequest, TokenRole};
@@ -97,8 +104,8 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// The generation of the wire. It rises only when a caller needs something that an earlier manager cannot serve.
 pub const PROTOCOL: u32 = 1;
-/// The header in which every request carries [`PROTOCOL`]. The manager's replies have it too, which tells them from a
-/// proxy's.
+/// The header in which every request carries [`PROTOCOL`]. The replies of the manager and of agents have it too, which
+/// tells them from a proxy's.
 pub const PROTOCOL_HEADER: &str = "stokehold-protocol";
 
 /// Text that is not a valid id, digest or quantity. The message says what a valid one looks like.

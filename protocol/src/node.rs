@@ -34,6 +34,9 @@ pub struct NodeReport {
     #[serde(default)]
     pub labels: BTreeMap<String, String>,
     pub limits_enforced: bool,
+    /// Whether its disk is so full that it should get nothing new.
+    #[serde(default)]
+    pub short_of_disk: bool,
     /// The containers that it has started and has not been told to remove.
     pub containers: Vec<ContainerId>,
     /// Those among them whose supervisor has ended, and whose processes are gone.

@@ -57,13 +57,17 @@ impl FromStr for Cpu {
 
 text_on_the_wire!(Cpu, "250m");
 
-/// An amount of memory, in bytes.
+/// An amount of memory or of disk, in bytes.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Memory(pub u64);
 
 impl Memory {
     pub const fn mebibytes(count: u64) -> Self {
         Self(count << 20)
+    }
+
+    pub fn is_zero(&self) -> bool {
+        self.0 == 0
     }
 }
 

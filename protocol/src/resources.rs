@@ -1,4 +1,4 @@
-//! CPU, memory and extended resources together, and bounds on them.
+//! CPU, memory, disk and extended resources together, and bounds on them.
 
 use std::borrow::Borrow;
 use std::collections::BTreeMap;
@@ -18,6 +18,9 @@ pub type Extended = BTreeMap<String, u64>;
 pub struct Resources {
     pub cpu: Cpu,
     pub memory: Memory,
+    /// A container with none has no limit on its files.
+    #[serde(default, skip_serializing_if = "Memory::is_zero")]
+    pub disk: Memory,
     /// Counts by names such as `nvidia.com/gpu`.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[cfg_attr(feature = "utoipa", schema(value_type = BTreeMap<String, u64>))]
@@ -26,7 +29,7 @@ pub struct Resources {
 
 impl Resources {
     pub fn new(cpu: Cpu, memory: Memory) -> Self {
-        Self { cpu, memory, extended: Extended::new() }
+        Self { cpu, memory, ..Self::default() }
     }
 
     pub fn is_zero(&self) -> bool {
@@ -65,7 +68,9 @@ impl Resources {
     /// Each of these amounts, beside the other's amount of the same resource.
     fn against(&self, other: &Self) -> impl Iterator<Item = (u64, u64)> {
         let extended = self.extended.iter().map(|(name, count)| (*count, other.count(name)));
-        [(self.cpu.0, other.cpu.0), (self.memory.0, other.memory.0)].into_iter().chain(extended)
+        [(self.cpu.0, other.cpu.0), (self.memory.0, other.memory.0), (self.disk.0, other.disk.0)]
+            .into_iter()
+            .chain(extended)
     }
 
     fn count(&self, name: &str) -> u64 {
@@ -75,6 +80,7 @@ impl Resources {
     fn combine(&mut self, other: &Self, combine: impl Fn(u64, u64) -> u64) {
         self.cpu.0 = combine(self.cpu.0, other.cpu.0);
         self.memory.0 = combine(self.memory.0, other.memory.0);
+        self.disk.0 = combine(self.disk.0, other.disk.0);
         for (name, count) in &other.extended {
             match combine(self.count(name), *count) {
                 0 => self.extended.remove(name),
@@ -122,7 +128,7 @@ impl<R: Borrow<Resources>> std::iter::Sum<R> for Resources {
 
 impl fmt::Display for Resources {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        Bound { cpu: Some(self.cpu), memory: Some(self.memory), extended: self.extended.clone() }.fmt(f)
+        list(f, Some(self.cpu), Some(self.memory), Some(self.disk).filter(|disk| !disk.is_zero()), &self.extended)
     }
 }
 
@@ -159,7 +165,7 @@ impl Bound {
     /// The stated amounts, with zero for the rest.
     pub fn stated(&self) -> Resources {
         let (cpu, memory) = (self.cpu.unwrap_or_default(), self.memory.unwrap_or_default());
-        Resources { cpu, memory, extended: self.extended.clone() }
+        Resources { extended: self.extended.clone(), ..Resources::new(cpu, memory) }
     }
 
     fn against(&self, amount: &Resources) -> impl Iterator<Item = (u64, u64)> {
@@ -170,12 +176,26 @@ impl Bound {
 
 impl fmt::Display for Bound {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let own = [self.cpu.map(|cpu| format!("{cpu} CPU")), self.memory.map(|memory| format!("{memory} memory"))];
-        let extended = self.extended.iter().map(|(name, count)| format!("{count} {name}"));
-        match own.into_iter().flatten().chain(extended).collect::<Vec<_>>().as_slice() {
-            [most @ .., last] if !most.is_empty() => write!(f, "{} and {last}", most.join(", ")),
-            all => f.write_str(&all.concat()),
-        }
+        list(f, self.cpu, self.memory, None, &self.extended)
+    }
+}
+
+fn list(
+    f: &mut fmt::Formatter,
+    cpu: Option<Cpu>,
+    memory: Option<Memory>,
+    disk: Option<Memory>,
+    extended: &Extended,
+) -> fmt::Result {
+    let own = [
+        cpu.map(|it| format!("{it} CPU")),
+        memory.map(|it| format!("{it} memory")),
+        disk.map(|it| format!("{it} disk")),
+    ];
+    let extended = extended.iter().map(|(name, count)| format!("{count} {name}"));
+    match own.into_iter().flatten().chain(extended).collect::<Vec<_>>().as_slice() {
+        [most @ .., last] if !most.is_empty() => write!(f, "{} and {last}", most.join(", ")),
+        all => f.write_str(&all.concat()),
     }
 }
 

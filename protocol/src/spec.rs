@@ -45,6 +45,9 @@ pub struct Spec {
     pub executor: ContainerSpec,
     pub executors: ExecutorRange,
     pub max_attempts: Option<u32>,
+    /// Whether a driver that has only fallen silent is run again, although it may still be running.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rerun_if_lost: Option<bool>,
     /// How long the application may run, counted from its admission.
     pub timeout: Option<Span>,
 }
@@ -66,6 +69,9 @@ pub enum Runtime {
 pub struct ContainerSpec {
     pub cpu: Option<Cpu>,
     pub memory: Option<Memory>,
+    /// How much its files and its scratch folder may take. By default there is no limit, and nothing is booked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub disk: Option<Memory>,
     /// Counts by names such as `nvidia.com/gpu`.
     #[cfg_attr(feature = "utoipa", schema(value_type = BTreeMap<String, u64>))]
     pub extended: Extended,
@@ -80,12 +86,12 @@ pub struct ContainerSpec {
 
 impl ContainerSpec {
     /// As a sum, it drops counts of zero, which switch a default off.
-    fn extended_only(&self) -> Resources {
-        Resources { extended: self.extended.clone(), ..Resources::default() }
+    fn extras(&self) -> Resources {
+        Resources { disk: self.disk.unwrap_or_default(), extended: self.extended.clone(), ..Resources::default() }
     }
 
     fn resources(&self, cpu: Cpu, memory: Memory) -> Resources {
-        Resources::new(self.cpu.unwrap_or(cpu), self.memory.unwrap_or(memory)) + self.extended_only()
+        Resources::new(self.cpu.unwrap_or(cpu), self.memory.unwrap_or(memory)) + self.extras()
     }
 }
 
@@ -286,6 +292,8 @@ impl Spec {
             let problem = format!("{name:?} is not a name with a domain, such as nvidia.com/gpu");
             return Err(SpecError::new(format!("{field}.extended"), problem));
         }
+        let problem = format!("{} bytes is below the minimum of 1Mi; give a unit, as in 10Gi", size.disk.0);
+        require(size.disk.is_zero() || size.disk >= Memory::mebibytes(1), &format!("{field}.disk"), &problem)?;
         require(size.cpu > Cpu(0), &format!("{field}.cpu"), "must be at least 1m")?;
         let problem = format!("{} bytes is below the minimum of 4Mi; give a unit, as in 512Mi", size.memory.0);
         require(size.memory >= Memory::mebibytes(4), &format!("{field}.memory"), &problem)

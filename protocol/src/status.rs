@@ -120,8 +120,11 @@ pub struct Application {
     pub started_at: Option<Timestamp>,
     #[cfg_attr(feature = "utoipa", schema(value_type = Option<String>, format = DateTime))]
     pub ended_at: Option<Timestamp>,
-    /// Every container that it has had, in the order of their placement.
+    /// In the order of their placement. Of the executors that have ended, only 500 stay listed.
     pub containers: Vec<Container>,
+    /// How many are no longer listed.
+    #[serde(default)]
+    pub unlisted_containers: u32,
     /// Changes whenever anything above does; give it as `seen` to wait for the next change.
     pub version: String,
     /// What it has held so far.

@@ -9,6 +9,8 @@ use crate::{ContainerId, Digest, FileUrl, Memory, NodeName, OsText, Resources, R
 
 /// The variable that holds a supervisor's one-time token. It is not a flag, because anybody can read a command line.
 pub const BOOTSTRAP_TOKEN: &str = "STOKE_BOOTSTRAP_TOKEN";
+/// The variable that is set for a driver that may be replaced while it still runs.
+pub const RERUN_IF_LOST: &str = "STOKE_RERUN_IF_LOST";
 /// How a log ends that has passed the manager's limit.
 pub const LOG_CUT: &[u8] = b"\n[stokehold: the rest of this log was dropped, because it is longer than maxLogSize]\n";
 

@@ -48,6 +48,8 @@ pub struct Cluster {
     pub agents: Vec<Process>,
     pub manager: Process,
     pub folder: TempDir,
+    /// The URL that new agents are given, if it is not the manager's own.
+    pub proxy: Option<String>,
 }
 
 impl Deref for Cluster {
@@ -65,10 +67,15 @@ impl Cluster {
     }
 
     pub fn with_config(config: &str) -> Self {
-        let folder = TempDir::new().unwrap();
+        Self::in_folder(TempDir::new().unwrap(), config)
+    }
+
+    /// The data folders in it are `manager`, `one` and `two`.
+    pub fn in_folder(folder: TempDir, config: &str) -> Self {
         fs::write(folder.path().join("config.yaml"), config).unwrap();
         let (manager, url) = start_manager(&folder, "127.0.0.1:0");
-        let mut cluster = Self { api: Api { url, token: TOKEN.into() }, agents: Vec::new(), manager, folder };
+        let mut cluster =
+            Self { api: Api { url, token: TOKEN.into() }, agents: Vec::new(), manager, folder, proxy: None };
         // In turn, because of equal nodes the one that joined first is chosen.
         for name in ["one", "two"] {
             cluster.agents.push(cluster.start_agent(name));
@@ -80,6 +87,7 @@ impl Cluster {
     pub fn start_agent(&self, name: &str) -> Process {
         let mut agent = self.stoke(&["agent", "--name", name, "--cpu", "2", "--memory", "4Gi", "--data"]);
         agent.arg(self.path(name)).env("AWS_SECRET_ACCESS_KEY", "of-the-agent");
+        agent.envs(self.proxy.iter().map(|url| ("STOKE_URL", url)));
         Process::spawn(agent.stderr(File::create(self.path(&format!("{name}.log"))).unwrap()))
     }
 

@@ -1,20 +1,26 @@
 //! The manager, its agents and the `stoke` command, as real processes.
 //!
-//! The tests in `privileged` need root, cgroups, `ip` and `curl`: `cargo test --test cluster -- --ignored`.
+//! Some tests need root, cgroups, `ip`, `curl` and `nginx`: `cargo test --test cluster -- --ignored`.
 
 #![cfg(test)]
 
 mod access;
+#[cfg(target_os = "linux")]
+mod capture;
 mod chaos;
 mod cleanup;
 mod elastic;
 mod faults;
+mod full_disks;
 mod harness;
+mod isolation;
 mod mistakes;
+mod neighbours;
 mod privileged;
 mod programs;
 mod proxies;
 mod released;
+mod reruns;
 mod runtimes;
 mod sharing;
 #[path = "../support/mod.rs"]

@@ -111,6 +111,19 @@ fn replies_that_are_not_the_managers_end_no_program_and_cut_no_log() {
 }
 
 #[test]
+fn a_reply_that_looks_like_a_refusal_is_silence_also_if_it_is_the_first() {
+    let cluster = Cluster::start();
+    let (proxy, said) = (Proxy::before(&cluster), cluster.path("said"));
+    proxy.state.lock().unwrap().answer = Some(["403 Forbidden", "application/json", r#"{"message": "Forbidden"}"#]);
+    let mut nodes = Process::spawn(cluster.stoke(&["nodes", "--url", &proxy.url]).stderr(File::create(&said).unwrap()));
+    eventually("it to say so", || {
+        fs::read_to_string(&said).unwrap().contains("Forbidden); still trying").then_some(())
+    });
+    proxy.state.lock().unwrap().answer = None;
+    assert_eq!(nodes.exit_code(), Some(0));
+}
+
+#[test]
 fn a_log_or_a_backup_that_was_cut_never_passes_for_whole() {
     let cluster = Cluster::start();
     let id = cluster.submit_script(&[], "seq 20000");

@@ -17,11 +17,16 @@ fn assert_refused(output: Output, message: &str) {
 }
 
 fn run_script(script: &str) -> Output {
+    run_script_with(&["--executors", "1"], script)
+}
+
+/// `$HERE` is a folder that its containers share.
+fn run_script_with(options: &[&str], script: &str) -> Output {
     let folder = TempDir::new().unwrap();
     let path = folder.path().join("start.sh");
     fs::write(&path, format!("#!/bin/sh\n{script}\n")).unwrap();
     fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
-    stoke(&["run", "--executors", "1"]).arg(path).output().unwrap()
+    stoke(&["run", "--env", &format!("HERE={}", folder.path().display())]).args(options).arg(path).output().unwrap()
 }
 
 #[test]
@@ -110,6 +115,32 @@ fn a_job_in_an_application_with_no_executors_is_an_error() {
 fn executors_that_never_reach_the_context_fail_the_job() {
     let output = run_script(&format!("[ $STOKE_ROLE = executor ] || exec '{STOKE}' example tasks 1 1"));
     assert_refused(output, "exited without registering");
+}
+
+#[test]
+fn a_healthy_executor_keeps_its_application_alive_beside_ones_that_hang() {
+    if let Some(folder) = std::env::var_os(crate::FOLDER).map(std::path::PathBuf::from) {
+        let numbers = stokehold::Context::new().unwrap().parallelize(0..10, 5);
+        crate::wait_until("the hung executors to be stopped", || crate::calls(&folder, "stopped") >= 4);
+        return assert_eq!(numbers.count().unwrap(), 10);
+    }
+    let options = ["--executors", "5", "--executor-cpu", "100m", "--conf", "stokehold.executor.timeout=3s"];
+    let (test, program) = (std::thread::current().name().unwrap().to_owned(), std::env::current_exe().unwrap());
+    let script = format!(
+        "[ $STOKE_ROLE = driver ] || mkdir $HERE/healthy && {}=$HERE exec {program:?} --exact {test}
+         trap 'echo >> $HERE/stopped; exit' TERM; sleep 600 & wait",
+        crate::FOLDER,
+    );
+    assert!(succeeded(run_script_with(&options, &script)).contains("1 passed"));
+}
+
+#[test]
+fn executors_that_cannot_reach_their_driver_fail_the_job_with_that_cause() {
+    // Its port is bound, so that nobody else gets it, and never answers.
+    let nobody = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let script = format!("STOKE_DRIVER_ADDRESS={} exec '{STOKE}' example tasks 1 1", nobody.local_addr().unwrap());
+    let options = ["--executors", "4", "--executor-cpu", "100m", "--conf", "stokehold.executor.timeout=3s"];
+    assert_refused(run_script_with(&options, &script), "cannot join the driver at 127.0.0.1");
 }
 
 #[test]

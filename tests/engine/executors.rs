@@ -1,7 +1,7 @@
 //! Executors that are busy, frozen, slow or broken, and who may connect to them.
 
 use std::io::{Read, Write};
-use std::net::{SocketAddr, TcpStream};
+use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{env, fs, process};
@@ -21,6 +21,8 @@ on_both_backends! {
 on_the_cluster! {
     an_executor_that_cannot_write_its_scratch_files_is_replaced,
     the_driver_and_the_executors_tell_a_stranger_nothing,
+    silent_connections_are_shed,
+    dropped_connections_cost_no_task_and_no_executor,
 }
 
 on_the_cluster! {
@@ -74,8 +76,8 @@ fn an_executor_that_cannot_write_its_scratch_files_is_replaced(ctx: &Context, fo
     wait_until("the broken executor to go", || !is_alive(broken));
 }
 
-/// Every other descriptor fails to give an address, or has a peer.
-fn own_listeners() -> Vec<SocketAddr> {
+/// Copies of this process's descriptors, of which only sockets answer a socket's calls.
+fn own_sockets() -> impl Iterator<Item = TcpStream> {
     use std::os::fd::BorrowedFd;
     let descriptors =
         fs::read_dir("/dev/fd").unwrap().filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
@@ -83,23 +85,65 @@ fn own_listeners() -> Vec<SocketAddr> {
     // SAFETY: the descriptor is only duplicated, which fails harmlessly if it has been closed since.
     let copies =
         descriptors.into_iter().filter_map(|fd| unsafe { BorrowedFd::borrow_raw(fd) }.try_clone_to_owned().ok());
-    let sockets = copies.map(TcpStream::from).filter(|socket| socket.peer_addr().is_err());
+    copies.map(TcpStream::from)
+}
+
+fn own_listeners() -> Vec<SocketAddr> {
+    let sockets = own_sockets().filter(|socket| socket.peer_addr().is_err());
     sockets.filter_map(|socket| socket.local_addr().ok()).filter(|address| address.port() != 0).collect()
 }
 
+fn drop_own_connections() {
+    own_sockets().filter(|socket| socket.peer_addr().is_ok()).for_each(|socket| _ = socket.shutdown(Shutdown::Both));
+}
+
 fn the_driver_and_the_executors_tell_a_stranger_nothing(ctx: &Context, folder: &Path) {
+    const TLS_ALERT: u8 = 21;
     let shuffled = on_each_executor(ctx, folder).flat_map(|()| own_listeners()).repartition(2);
     let ports = [shuffled.collect().unwrap(), own_listeners()].concat();
     assert_eq!(ports.len(), 3);
-    let wrong_proof = [&b"stoke\0\0\x01"[..], &[7; 16 + 64]].concat();
     for port in ports {
-        for (greeting, nonce) in [(&b"GET / HT"[..], 0), (&wrong_proof, 16)] {
+        for greeting in [&b"GET / HTTP/1.1\r\n\r\n"[..], b"\x16\x03\x01\0\x04\x01\0\0\0"] {
             let (mut stream, mut answer) = (TcpStream::connect(port).unwrap(), Vec::new());
             stream.write_all(greeting).unwrap();
-            assert_eq!(stream.read_to_end(&mut answer).unwrap(), nonce);
+            stream.read_to_end(&mut answer).unwrap();
+            assert!(matches!(answer[..], [TLS_ALERT, _, _, _, _, _, _]), "{answer:?}");
         }
     }
     assert_eq!(shuffled.count().unwrap(), 2);
+}
+
+fn silent_connections_are_shed(ctx: &Context, folder: &Path) {
+    let executor = on_each_executor(ctx, folder).flat_map(|()| own_listeners()).first().unwrap().unwrap();
+    for port in [executor, own_listeners()[0]] {
+        let crowd: Vec<_> = (0..300).map(|_| TcpStream::connect(port).unwrap()).collect();
+        // Well before any time-out would close it.
+        crowd[0].set_read_timeout(Some(Duration::from_secs(15))).unwrap();
+        assert_eq!((&crowd[0]).read(&mut [0]).unwrap(), 0);
+        assert_eq!(ctx.parallelize(0..100, 4).repartition(3).count().unwrap(), 100);
+    }
+}
+
+fn dropped_connections_cost_no_task_and_no_executor(ctx: &Context, folder: &Path) {
+    let maps = on_each_executor(ctx, folder).with(folder.to_owned()).flat_map(|folder, ()| {
+        count_call(folder, "map");
+        (0..400_000).map(crate::scatter)
+    });
+    let shuffled = maps.repartition(4).with(folder.to_owned()).map_partitions(|folder, numbers| {
+        count_call(&folder, "reduce");
+        numbers.enumerate().map(|(at, n)| {
+            if at % 50_000 == 0 {
+                drop_own_connections();
+            }
+            n % 1000
+        })
+    });
+    let expected = 2 * (0..400_000).map(|n| crate::scatter(n) % 1000).sum::<u64>();
+    for _ in 0..3 {
+        assert_eq!(shuffled.sum().unwrap(), expected);
+        drop_own_connections();
+    }
+    assert_eq!([calls(folder, "map"), calls(folder, "reduce")], [2, 3 * 4]);
 }
 
 fn a_busy_executor_is_not_taken_for_dead(ctx: &Context, folder: &Path) {

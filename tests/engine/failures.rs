@@ -18,6 +18,8 @@ on_the_cluster! {
     an_executor_killed_while_reducing_has_its_map_output_recomputed,
     random_keys_lose_and_double_no_record_when_an_executor_is_killed,
     a_task_that_kills_every_executor_fails_with_the_cause,
+    a_stage_that_keeps_losing_its_input_names_what_became_of_the_executor,
+    a_file_that_an_executor_cannot_see_is_named_with_the_node,
 }
 
 fn a_task_that_fails_three_times_still_succeeds(ctx: &Context, folder: &Path) {
@@ -100,4 +102,34 @@ fn random_keys_lose_and_double_no_record_when_an_executor_is_killed(ctx: &Contex
 fn a_task_that_kills_every_executor_fails_with_the_cause(ctx: &Context, _: &Path) {
     let outcome = ctx.parallelize([()], 1).map(|()| -> u8 { process::exit(7) }).count();
     assert_fails(outcome, &["failed 4 times", "executor app-", "code 7"]);
+}
+
+/// Each reducer that gets going ends the other executor, whose map output it has yet to read.
+fn a_stage_that_keeps_losing_its_input_names_what_became_of_the_executor(ctx: &Context, folder: &Path) {
+    let mappers = ctx.parallelize([(), ()], 2).with(folder.to_owned()).map(|folder, ()| {
+        fs::write(folder.join(format!("mapper-{}", process::id())), "").unwrap();
+        crate::wait_until("another mapper", || fs::read_dir(folder).unwrap().count() >= 2);
+    });
+    let killer = ctx.parallelize([()], 1).with(folder.to_owned()).map(|folder, ()| {
+        for file in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+            let pid = file.to_str().unwrap().rsplit('-').next().unwrap().to_owned();
+            if pid != process::id().to_string() {
+                fs::remove_file(&file).unwrap();
+                Command::new("sh")
+                    .args(["-c", &format!("kill -9 {pid}; while kill -0 {pid}; do :; done")])
+                    .output()
+                    .unwrap();
+            }
+        }
+    });
+    let outcome = killer.union(&mappers.repartition(1)).coalesce(1).count();
+    assert_fails(outcome, &["stage ", "lost its input 4 times", "executor app-", "was killed by signal 9"]);
+}
+
+fn a_file_that_an_executor_cannot_see_is_named_with_the_node(ctx: &Context, folder: &Path) {
+    fs::write(folder.join("input"), "steam").unwrap();
+    let lines = ctx.text_file(folder.join("input"));
+    lines.num_partitions().unwrap();
+    fs::remove_file(folder.join("input")).unwrap();
+    assert_fails(lines.count(), &["input: No such file", "this executor's node, local-"]);
 }

@@ -5,7 +5,9 @@ use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{BufRead, BufReader, BufWriter, Write};
 use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
+use serde::{Deserialize, Serialize};
 use stokehold::{Context, Rdd};
 use tempfile::TempDir;
 
@@ -76,7 +78,61 @@ fn a_group_that_cannot_fit_fails_at_once_with_the_limits_name(ctx: &Context, _: 
     ];
     for (operator, outcome) in outcomes {
         let site = format!("failed in {operator} at {}", file!());
-        assert_fails(outcome, &[&site, "values of one key", "memory budget (", "Ki)", "--executor-memory"]);
+        assert_fails(
+            outcome,
+            &[
+                &site,
+                "values of one key, 0, take ",
+                "Ki, and do not fit",
+                "memory budget (",
+                "Ki)",
+                "--executor-memory",
+            ],
+        );
+    }
+}
+
+/// Counts how many of its kind are alive in this process.
+#[derive(Serialize, Deserialize)]
+struct Counted(Vec<u8>);
+
+static ALIVE: AtomicUsize = AtomicUsize::new(0);
+static MOST_ALIVE: AtomicUsize = AtomicUsize::new(0);
+
+impl Counted {
+    /// Only the later ones are large.
+    fn new(number: u32) -> Self {
+        let is_large = number >= 1000;
+        MOST_ALIVE.fetch_max(ALIVE.fetch_add(is_large.into(), Ordering::Relaxed), Ordering::Relaxed);
+        Self(vec![0; usize::from(is_large) << 18])
+    }
+}
+
+impl Clone for Counted {
+    fn clone(&self) -> Self {
+        Self::new(self.0.len() as u32)
+    }
+}
+
+impl Drop for Counted {
+    fn drop(&mut self) {
+        ALIVE.fetch_sub(usize::from(!self.0.is_empty()), Ordering::Relaxed);
+    }
+}
+
+#[test]
+fn few_large_records_are_held_at_once_also_when_they_come_late() {
+    let numbers = Context::builder().local().threads(1).build().unwrap().parallelize(0..1100, 1);
+    let ways = [
+        numbers.map(Counted::new),
+        numbers.try_map(|n| Ok::<_, String>(Counted::new(n))),
+        numbers.flat_map(|n| [Counted::new(n)]),
+        numbers.map_partitions(|numbers| numbers.map(Counted::new)),
+        numbers.map(|n| (n, n)).map_values(Counted::new).values(),
+    ];
+    for (way, records) in ways.iter().enumerate() {
+        assert_eq!(records.count().unwrap(), 1100);
+        assert!(MOST_ALIVE.swap(0, Ordering::Relaxed) < 4, "way {way}");
     }
 }
 

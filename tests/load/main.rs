@@ -35,6 +35,7 @@ fn node(number: usize, cores: u64) -> (NodeName, NodeReport) {
         capacity: Resources::new(Cpu::cores(cores), Memory::mebibytes(cores << 12)),
         labels: BTreeMap::new(),
         limits_enforced: true,
+        short_of_disk: false,
         containers: Vec::new(),
         ended: Vec::new(),
         leaving: false,

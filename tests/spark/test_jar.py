@@ -23,5 +23,12 @@ def test_a_jar_gets_its_class_properties_arguments_and_a_heap_that_fits(cluster:
     assert "give --main-class" in cluster.stoke("run", jar).stderr
 
 
+def test_a_jar_gets_text_whole_where_there_is_no_locale(cluster: Cluster, tmp_path: Path) -> None:
+    jar = build_jar(JOBS / "Heap.java", tmp_path, "--main-class", "Heap")
+    unset = ["--env=LC_ALL=", "--env=LC_CTYPE=", "--env=LANG="]
+    done = cluster.stoke("run", jar, "--executors", "0", *unset, "--conf", "greeting=Grüezi", "--", "Zürich")
+    assert output_of(done).splitlines()[1:] == ["Grüezi", "Zürich"]
+
+
 def test_a_spark_job_that_was_submitted_as_a_jar_is_told_so(cluster: Cluster, remainders: Path) -> None:
     assert "--runtime spark" in cluster.ended(cluster.submit(remainders), "failed")["reason"].splitlines()[0]

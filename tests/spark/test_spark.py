@@ -132,7 +132,8 @@ def test_files_settings_python_dependencies_and_the_event_log_on_a_throw_away_cl
     done = run(STOKE, "run", *options, JOBS / "dependencies.py", cwd=tmp_path)
 
     seen = ["a module", "a package", "coal", "ash", "yes", "red", "NAME = 'a package'"]
-    expected = {"spark.authenticate": "true", "spark.note": note, "spark.executor.memory": "600m"}
+    secure = {"spark.authenticate": "true", "spark.network.crypto.enabled": "true"}
+    expected = {**secure, "spark.note": note, "spark.executor.memory": "600m"}
     assert json.loads(output_of(done)) == {
         "driver": seen,
         "executor": [*seen, "/extra:/given", True],

@@ -1,11 +1,13 @@
 //! What the black-box suites share: the REST API as JSON, commands' outcomes, and waiting on conditions.
 
 use std::fs;
+use std::net::{SocketAddr, TcpStream};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::time::{Duration, Instant};
 
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use serde_json::Value;
 
 pub const STOKE: &str = env!("CARGO_BIN_EXE_stoke");
@@ -171,4 +173,12 @@ impl Api {
             assert!(node["booked"]["cpu"] == "0" && node["containers"] == 0, "{node:#}");
         }
     }
+}
+
+/// Opens connections that say nothing, and keeps them open.
+#[allow(dead_code, reason = "not every suite has strangers")]
+pub fn crowd(address: SocketAddr, count: usize) -> Vec<TcpStream> {
+    let (_, most) = getrlimit(Resource::RLIMIT_NOFILE).unwrap();
+    setrlimit(Resource::RLIMIT_NOFILE, most.min(10_000), most).unwrap();
+    (0..count).map(|_| TcpStream::connect_timeout(&address, Duration::from_secs(30)).unwrap()).collect()
 }

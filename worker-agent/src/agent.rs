@@ -7,10 +7,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use stokehold_protocol::server::{self, Encryption};
 use stokehold_protocol::{
-    Backoff, Client, ClientError, ContainerId, DataFolder, Exit, ExitCause, NodeName, NodeOrders, NodeReport, Platform,
-    Resources, SupervisorEnd,
+    Backoff, Client, ClientError, ContainerId, DataFolder, DiskSpace, Exit, ExitCause, Memory, NodeName, NodeOrders,
+    NodeReport, Platform, Resources, SupervisorEnd,
 };
+use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -23,10 +25,14 @@ use crate::machine::Route;
 use crate::systemd::ContainersUnit;
 use crate::{cache, process_tree};
 
+/// With this much available, or a twentieth of a small disk, a node takes containers.
+const ENOUGH_DISK: Memory = Memory(1 << 30);
+
 pub struct Options {
     pub manager: Client,
     pub name: NodeName,
     pub data: PathBuf,
+    /// With no disk stated, it offers nine tenths of the one that holds `data`.
     pub capacity: Resources,
     pub labels: BTreeMap<String, String>,
     /// Where other nodes reach this one; by default, the address from which it reaches the manager.
@@ -77,9 +83,12 @@ pub struct Agent {
 
 impl Agent {
     /// Takes the data folder, starts the artifact cache and the shuffle keeper, and adopts the containers of an earlier run.
-    pub async fn open(options: Options) -> anyhow::Result<Self> {
+    pub async fn open(mut options: Options) -> anyhow::Result<Self> {
         process_tree::hide_secrets();
         let data = DataFolder::lock(&options.data)?;
+        if options.capacity.disk.is_zero() {
+            options.capacity.disk = Memory::mebibytes((DiskSpace::at(data.path())?.total.0 / 10 * 9) >> 20);
+        }
         let identity = data.token("identity")?;
         // The containers of an agent with a lifeline are meant to end with it.
         let unit =
@@ -109,9 +118,10 @@ impl Agent {
         } else if nix::unistd::Uid::effective().is_root() {
             tracing::warn!("programs will run as root; give --user to run them as somebody else");
         }
-        let nearby = options.manager_artifacts.clone();
-        let url =
-            cache::start((Ipv4Addr::LOCALHOST, 0).into(), &options.manager, &data, nearby, axum::Router::new()).await?;
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.context("cannot start the artifact cache")?;
+        let url = format!("http://{}", listener.local_addr()?);
+        let cache = cache::router(&options.manager, &data, options.manager_artifacts.clone())?;
+        tokio::spawn(server::serve(listener, cache, Encryption::None));
         let keeper = Keeper::open(&options.manager, &data, &options.keeper)?;
         let keeper_port = keeper.listen(options.keeper_ip(), &data).await.context("cannot start the shuffle keeper")?;
 
@@ -138,6 +148,10 @@ impl Agent {
         Ok(agent)
     }
 
+    pub fn capacity(&self) -> &Resources {
+        &self.options.capacity
+    }
+
     /// Why memory limits and CPU shares do not take effect here, if they do not.
     pub fn unenforced(&self) -> Option<&str> {
         self.unenforced.as_deref()
@@ -150,11 +164,16 @@ impl Agent {
 
     /// Keeps the node as the manager wants it, for ever.
     pub async fn serve(&mut self) {
+        let (mut backoff, mut told) = (Backoff::default(), None);
         loop {
-            if let Err(refusal) = self.exchange(true).await {
-                tracing::error!("the manager refuses this agent: {refusal}");
-                tokio::time::sleep(Duration::from_secs(10)).await;
+            let refusal = self.exchange(true).await.err().map(|refusal| refusal.to_string());
+            if let Some(refusal) = &refusal {
+                if told.as_ref() != Some(refusal) {
+                    tracing::error!("the manager refuses this agent: {refusal}");
+                }
+                backoff.pause().await;
             }
+            told = refusal;
         }
     }
 
@@ -207,12 +226,13 @@ impl Agent {
             manager_host: Some(route.manager.to_string()),
             agent_url: self.url.clone(),
             keeper_port: Some(self.keeper_port),
-            keeper_key: None,
+            keeper_key: Some(self.keeper.pin()),
             kept: self.keeper.applications(),
             platform: Platform::current(),
             capacity: self.options.capacity.clone(),
             labels: self.options.labels.clone(),
             limits_enforced: self.unenforced.is_none(),
+            short_of_disk: DiskSpace::at(&self.site.containers).is_ok_and(|disk| disk.is_short_of(ENOUGH_DISK)),
             containers: self.containers.keys().copied().collect(),
             ended: ends.collect(),
             leaving: self.leaving,

@@ -3,23 +3,20 @@
 //! The cache has no rights of its own: it shows the manager each caller's token, and serves only what that may read.
 
 use std::collections::{HashMap, HashSet};
-use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use anyhow::Context;
 use axum::Router;
 use axum::body::Body;
 use axum::extract::{Path, State};
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::StatusCode;
 use axum::routing::get;
 use stokehold_protocol::{ArtifactFolder, Client, DataFolder, Digest, Memory};
-use tokio::net::TcpListener;
 use tokio::task::spawn_blocking;
 use tokio_util::io::ReaderStream;
 
-use crate::http::{self, Failure, bearer_token};
+use crate::http::{Bearer, Failure};
 
 const MAX_AGE: Duration = Duration::from_secs(7 * 86_400);
 const MAX_SIZE: Memory = Memory(4 << 30);
@@ -30,38 +27,38 @@ struct Cache {
     /// The manager's own artifacts, if it is on this machine.
     nearby: Option<PathBuf>,
     downloads: Mutex<HashMap<Digest, Weak<tokio::sync::Mutex<()>>>>,
+    /// Each file's time of change when it was last known to be intact.
+    vouched: Mutex<HashMap<Digest, SystemTime>>,
 }
 
 pub fn folder(data: &DataFolder) -> PathBuf {
     data.path().join("artifacts")
 }
 
-/// Starts serving, beside the `other` routes, and returns the URL.
-pub async fn start(
-    address: SocketAddr,
-    manager: &Client,
-    data: &DataFolder,
-    nearby: Option<PathBuf>,
-    other: Router,
-) -> anyhow::Result<String> {
-    let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
-    let url = format!("http://{}", listener.local_addr()?);
-    let folder = ArtifactFolder::open(&folder(data))?;
-    let cache = Arc::new(Cache { manager: manager.clone(), folder, nearby, downloads: Mutex::default() });
+pub fn router(manager: &Client, data: &DataFolder, nearby: Option<PathBuf>) -> std::io::Result<Router> {
+    let (folder, (downloads, vouched)) = (ArtifactFolder::open(&folder(data))?, Default::default());
+    let cache = Arc::new(Cache { manager: manager.clone(), folder, nearby, downloads, vouched });
     let router = Router::new().route("/api/v1/artifacts/{id}", get(serve)).route("/healthz", get(async || "ok\n"));
-    http::serve(listener, router.with_state(cache).merge(other));
-    Ok(url)
+    Ok(router.with_state(cache))
 }
 
-async fn serve(State(cache): State<Arc<Cache>>, Path(id): Path<Digest>, headers: HeaderMap) -> Result<Body, Failure> {
-    let manager = cache.manager.with_token(bearer_token(&headers)?);
+async fn serve(
+    State(cache): State<Arc<Cache>>,
+    Path(id): Path<Digest>,
+    Bearer(token, pass): Bearer,
+) -> Result<Body, Failure> {
+    let manager = cache.manager.with_token(&token);
     manager.check_artifact(id).await?;
+    pass.grant();
     {
         let turn = cache.download_turn(id);
         let _only_one = turn.lock().await;
-        if !cache.folder.touch(id) && !cache.link(id) {
+        if !cache.has_intact(id).await? {
             cache.download(&manager, id).await?;
         }
+        cache.folder.touch(id);
+        let changed = cache.folder.path(id).metadata()?.modified()?;
+        cache.vouched.lock().unwrap_or_else(PoisonError::into_inner).insert(id, changed);
     }
     let file = tokio::fs::File::open(cache.folder.path(id)).await?;
     Ok(Body::from_stream(ReaderStream::with_capacity(file, 1 << 20)))
@@ -74,6 +71,18 @@ impl Cache {
         let turn = downloads.get(&id).and_then(Weak::upgrade).unwrap_or_default();
         downloads.insert(id, Arc::downgrade(&turn));
         turn
+    }
+
+    /// Programs run from the cached file itself, so one may have written to it. Then it is hashed again.
+    async fn has_intact(&self, id: Digest) -> std::io::Result<bool> {
+        let vouched = self.vouched.lock().unwrap_or_else(PoisonError::into_inner).remove(&id);
+        let Ok(file) = self.folder.path(id).metadata() else { return Ok(vouched.is_none() && self.link(id)) };
+        let folder = self.folder.clone();
+        if vouched == Some(file.modified()?) || spawn_blocking(move || folder.is_intact(id)).await?.unwrap_or(false) {
+            return Ok(true);
+        }
+        tracing::warn!(artifact = %id, "a cached artifact was altered, and is fetched again");
+        std::fs::remove_file(self.folder.path(id)).map(|()| false)
     }
 
     /// The manager has hashed and synced its file, so a second name for it needs neither.

@@ -1,22 +1,24 @@
 //! What the agent's two services, the artifact cache and the shuffle keeper, have in common.
 
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::Json;
+use axum::extract::FromRequestParts;
+use axum::http::request::Parts;
+use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use axum::serve::ListenerExt;
-use axum::{Json, Router};
-use stokehold_protocol::{ClientError, ErrorBody};
-use tokio::net::TcpListener;
+use stokehold_protocol::{ClientError, ErrorBody, Pass};
 
-/// Serves for the rest of the process's life.
-pub fn serve(listener: TcpListener, router: Router) {
-    tokio::spawn(
-        axum::serve(listener.tap_io(|socket| drop(socket.set_nodelay(true))), router.into_make_service()).into_future(),
-    );
-}
+/// A caller's token, and the pass to grant once the manager has vouched for it.
+pub struct Bearer(pub String, pub Pass);
 
-pub fn bearer_token(headers: &HeaderMap) -> Result<&str, Failure> {
-    let token = headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
-    token.ok_or(Failure(StatusCode::UNAUTHORIZED, "a token is needed".into()))
+impl<S: Sync> FromRequestParts<S> for Bearer {
+    type Rejection = Failure;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self, Failure> {
+        let token =
+            parts.headers.get(header::AUTHORIZATION).and_then(|value| value.to_str().ok()?.strip_prefix("Bearer "));
+        let token = token.ok_or(Failure(StatusCode::UNAUTHORIZED, "a token is needed".into()))?;
+        Ok(Self(token.to_owned(), parts.extensions.get().cloned().unwrap_or_default()))
+    }
 }
 
 /// A 5xx status asks a supervisor to try again; any other is final.

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use stokehold_protocol::{Backoff, Client, DataFolder, NodeName, NodeReport, Platform, read_token};
+use tokio::net::TcpListener;
 
 use crate::cache;
 use crate::keeper::{self, Keeper};
@@ -36,8 +37,10 @@ pub struct Options {
 pub async fn run(options: Options) -> anyhow::Result<()> {
     let (data, manager) = (DataFolder::lock(&options.data)?, Client::new(&options.url, "")?);
     let keeper = Keeper::open(&manager, &data, &options.keeper)?;
-    let agent_url =
-        cache::start(SocketAddr::new(options.ip, options.port), &manager, &data, None, keeper.router()).await?;
+    let address = SocketAddr::new(options.ip, options.port);
+    let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
+    let agent_url = format!("http://{}", listener.local_addr()?);
+    keeper.serve(listener, cache::router(&manager, &data, None)?);
     let mut report = NodeReport {
         // Kubernetes vouches for the name, and the next pod on this node must be able to take it over at once.
         identity: "kubernetes".to_owned(),
@@ -45,12 +48,14 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         manager_host: None,
         agent_url,
         keeper_port: Some(options.port),
-        keeper_key: None,
+        keeper_key: Some(keeper.pin()),
         kept: Vec::new(),
         platform: Platform::current(),
         capacity: Default::default(),
         labels: Default::default(),
         limits_enforced: true,
+        // The kubelet watches the disk, and taints the node.
+        short_of_disk: false,
         containers: Vec::new(),
         ended: Vec::new(),
         leaving: false,

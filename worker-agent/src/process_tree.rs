@@ -87,3 +87,21 @@ fn kill_where(details: ProcessRefreshKind, matches: impl Fn(&Process) -> bool) -
     let found = system.processes().values().filter(|process| matches(process));
     found.map(|process| process.pid().as_u32() as i32).inspect(|pid| kill_process(*pid)).collect()
 }
+
+/// The living processes below this one.
+#[cfg(target_os = "linux")]
+pub fn descendants() -> Vec<procfs::process::Process> {
+    use procfs::process::Process;
+
+    let children = |parent: &Process| {
+        let threads = parent.tasks().into_iter().flatten().flatten();
+        let pids = threads.flat_map(|thread| thread.children().unwrap_or_default());
+        Vec::from_iter(pids.filter_map(|pid| Process::new(pid as i32).ok()))
+    };
+    let (mut unseen, mut all) = (Process::myself().map(|own| children(&own)).unwrap_or_default(), Vec::new());
+    while let Some(process) = unseen.pop() {
+        unseen.extend(children(&process));
+        all.push(process);
+    }
+    all
+}

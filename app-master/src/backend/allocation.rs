@@ -237,7 +237,7 @@ impl Allocation {
                 return Some(Verdict::Lost(executor_id(*id), loss));
             }
             // The manager itself limits executors whose program never runs.
-            None | Some(State::Awaited { .. }) if matches!(exit.cause, ExitCause::Exited | ExitCause::OutOfMemory) => {
+            None | Some(State::Awaited { .. }) if exit.cause == ExitCause::Exited || exit.passed_a_limit() => {
                 self.no_show(node, format!("{id} on {node}, which {end}"));
             }
             _ => {}

@@ -64,13 +64,10 @@ pub(crate) fn serve<F: Future<Output = io::Result<()>> + Send>(
 ) -> io::Result<()> {
     listener.set_nonblocking(true)?;
     let acceptor = TlsAcceptor::from(credentials.server(service));
-    tokio::spawn(accept_forever(listener.try_into()?, LOBBY, move |socket, pass| {
-        let (handshake, handle) = (acceptor.accept(socket), handle.clone());
-        async move {
-            let stream = handshake.await?;
-            pass.grant();
-            handle(stream).await.inspect_err(|error| tracing::debug!(%error, "connection ended"))
-        }
+    tokio::spawn(accept_forever(listener.try_into()?, LOBBY, move |socket, pass| async move {
+        let stream = acceptor.accept(socket).await?;
+        pass.grant();
+        handle(stream).await.inspect_err(|error| tracing::debug!(%error, "connection ended"))
     }));
     Ok(())
 }

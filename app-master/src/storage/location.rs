@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
+use stokehold_protocol::ContainerEnv;
 
 use super::file_system::{self, Entry, FileSystem, Origin};
 use crate::error::Error;
@@ -77,7 +78,7 @@ impl Location {
 
     pub fn read_failure(&self, cause: io::Error) -> TaskFailure {
         if cause.kind() == io::ErrorKind::NotFound && self.origin == Origin::Local {
-            let advice = "the driver saw it, so it was removed, or this executor's node does not share it";
+            let advice = format!("the driver saw it, so it was removed, or {} does not share it", this_node());
             return TaskFailure::Error(self.unreadable(format_args!("{cause}; {advice}")).to_string());
         }
         task_failure(cause.kind(), self.unreadable(cause))
@@ -85,11 +86,16 @@ impl Location {
 
     pub fn write_failure(&self, cause: io::Error) -> TaskFailure {
         if cause.kind() == io::ErrorKind::NotFound {
-            let advice = "the output folder was removed or taken over, or this executor's node does not share it";
+            let advice = format!("the output folder was removed or taken over, or {} does not share it", this_node());
             return TaskFailure::Error(self.unwritable(format_args!("{cause}; {advice}")).to_string());
         }
         task_failure(cause.kind(), self.unwritable(cause))
     }
+}
+
+fn this_node() -> String {
+    let node = ContainerEnv::current().ok().flatten().map(|env| format!(", {},", env.node));
+    format!("this executor's node{}", node.unwrap_or_default())
 }
 
 fn task_failure(kind: io::ErrorKind, error: Error) -> TaskFailure {

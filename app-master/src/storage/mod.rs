@@ -17,6 +17,7 @@ mod binary_records;
 mod checkpoint;
 mod commit;
 mod compression;
+mod fence;
 mod file_system;
 mod input;
 mod lines;

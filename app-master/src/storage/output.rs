@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Compression;
 use super::commit::{Destination, OutputCommitter, StagedPart};
+use super::fence::confirm_attempt;
 use super::location::Location;
 use crate::block::BlockWriter;
 use crate::data::Data;
@@ -79,10 +80,13 @@ pub(super) fn save<F: Format>(rdd: &Rdd<F::Record>, site: Site, output: &Output,
     let folder = Location::parse(&output.folder).map_err(|error| Error::output(&output.folder, error))?;
     let driver = stokehold_protocol::ContainerEnv::current().ok().flatten().map(|env| env.id);
     let begin = |files| OutputCommitter::begin(files, folder.clone(), &format.extension(), output.overwrite, driver);
-    let committer = folder.file_system().and_then(begin).map_err(|error| folder.unwritable(error))?;
+    let committer = confirm_attempt()
+        .and_then(|()| folder.file_system())
+        .and_then(begin)
+        .map_err(|error| folder.unwritable(error))?;
     let sink = WritePart { destination: committer.destination.clone(), format };
     let winners: Vec<Vec<StagedPart>> = rdd.context.run_job(rdd, site, sink)?;
-    committer.commit(&winners.concat()).map_err(|error| folder.unwritable(error))?;
+    confirm_attempt().and_then(|()| committer.commit(&winners.concat())).map_err(|error| folder.unwritable(error))?;
     Ok(folder)
 }
 

@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use serde::{Deserialize, Serialize};
 
 use super::BoxError;
+use super::fence::confirm_attempt;
 use super::source::{in_task, on_driver};
 use crate::block::BlockWriter;
 use crate::data::Data;
@@ -100,8 +101,12 @@ impl<T: Data> Rdd<T> {
     pub fn save<S: Sink<T>>(&self, mut sink: S) -> Result<()> {
         let site = Site::caller("save");
         self.num_partitions()?;
+        let confirm = || confirm_attempt().map_err(|error| on_driver(site)(error.into()));
+        confirm()?;
         sink.begin().map_err(on_driver(site))?;
         let staged = self.context.run_job(self, site, Stage { sink: sink.clone(), records: PhantomData });
+        // Not even `abort` is safe for a driver that has been replaced.
+        confirm()?;
         let outcome = staged.and_then(|staged: Vec<Vec<S::Staged>>| {
             sink.commit(staged.into_iter().flatten().collect()).map_err(on_driver(site))
         });

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::extract::{FromRequestParts, Path};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, header};
-use stokehold_protocol::{AppId, ContainerId, NodeName, Token, TokenRole};
+use stokehold_protocol::{AppId, ContainerId, NodeName, Pass, Token, TokenRole};
 
 use super::Shared;
 use super::error::{ApiError, ApiResult};
@@ -17,8 +17,13 @@ impl FromRequestParts<Shared> for Caller {
 
     async fn from_request_parts(parts: &mut Parts, services: &Shared) -> ApiResult<Self> {
         let refusal = || ApiError::new(StatusCode::UNAUTHORIZED, "the token is not one that this manager accepts");
-        services.tokens.identify(bearer_token(&parts.headers)?).ok_or_else(refusal)
+        services.tokens.identify(bearer_token(&parts.headers)?).ok_or_else(refusal).inspect(|_| grant_pass(parts))
     }
+}
+
+/// A connection that has carried a good token is not shed.
+fn grant_pass(parts: &Parts) {
+    parts.extensions.get().into_iter().for_each(Pass::grant);
 }
 
 pub fn bearer_token(headers: &HeaderMap) -> ApiResult<&str> {
@@ -43,7 +48,10 @@ impl FromRequestParts<Shared> for AgentOf {
             return if is_allowed { Ok(Self(node)) } else { Err(caller.forbidden()) };
         };
         match accounts.vouch_for(&node, bearer_token(&parts.headers)?).await {
-            Ok(true) => Ok(Self(node)),
+            Ok(true) => {
+                grant_pass(parts);
+                Ok(Self(node))
+            }
             Ok(false) => {
                 Err(ApiError::new(StatusCode::FORBIDDEN, "on Kubernetes, only the chart's own agents can join"))
             }

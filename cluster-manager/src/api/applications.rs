@@ -1,5 +1,7 @@
 //! Showing and cancelling applications, and their drivers' wishes.
 
+use std::time::Instant;
+
 use axum::Json;
 use axum::extract::{Path, Query, State};
 use serde::Deserialize;
@@ -47,11 +49,21 @@ pub async fn find(
     after: Option<AppId>,
     limit: u32,
 ) -> ApiResult<Page<Application>> {
-    let look = move |state: &control::State| -> ApiResult<Vec<Application>> {
-        let ids = state.store.list(user.confined_to(), &filter, after, limit + 1)?;
-        ids.into_iter().map(|id| shown(state, id)).collect()
-    };
-    Ok(page(services.control.read(look).await??, limit, |app| app.id.to_string()))
+    let look = move |state: &control::State| state.store.list(user.confined_to(), &filter, after, limit + 1);
+    let Page { items: ids, next } = page(services.control.read(look).await??, limit, AppId::to_string);
+    // A few at a time, because nothing else happens in the control loop meanwhile.
+    let (mut ids, mut items) = (ids.into_iter(), Vec::new());
+    while ids.len() > 0 {
+        let some = move |state: &control::State| -> ApiResult<_> {
+            let start = Instant::now();
+            while let Some(id) = (start.elapsed() < control::READ_SLICE).then(|| ids.next()).flatten() {
+                items.extend(state.with_app(id, |app| state.cluster.show_app(app, state.now))?);
+            }
+            Ok((ids, items))
+        };
+        (ids, items) = services.control.read(some).await??;
+    }
+    Ok(Page { items, next })
 }
 
 #[derive(Deserialize, IntoParams)]

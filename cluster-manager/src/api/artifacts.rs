@@ -13,9 +13,9 @@ use futures_util::{Stream, StreamExt};
 use stokehold_protocol::{Artifact, Digest, ErrorBody, Memory, Received, TokenRole};
 use tokio_util::io::ReaderStream;
 
-use super::Shared;
 use super::access::User;
 use super::error::{ApiError, ApiResult};
+use super::{Shared, headroom};
 use crate::Services;
 use crate::tokens::Caller;
 
@@ -73,12 +73,14 @@ pub async fn receive<E: Error + 'static>(
     mut pieces: impl Stream<Item = Result<Bytes, E>> + Unpin,
 ) -> ApiResult<Received> {
     let limit = services.config().max_artifact_size;
+    headroom::check(services)?;
     let mut incoming = services.artifacts.receive()?;
     while let Some(piece) = tokio::time::timeout(STALL, pieces.next()).await.map_err(|stall| cut_off(&stall))? {
         let piece = piece.map_err(|error| cut_off(&error))?;
         if incoming.size() + piece.len() as u64 > limit.0 {
             return Err(too_large(limit));
         }
+        headroom::check(services)?;
         incoming.write(&piece).await?;
     }
     Ok(incoming.finish().await?)

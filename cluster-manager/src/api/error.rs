@@ -1,12 +1,14 @@
 //! Errors as the API shows them: JSON with a message.
 
+use std::io::ErrorKind;
+
 use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use stokehold_protocol::{AppId, ErrorBody, SpecError};
 
 use crate::cluster::Refusal;
-use crate::control::Stopped;
+use crate::control::{Stopped, Unchanged};
 use crate::store::StoreError;
 
 pub type ApiResult<T> = Result<T, ApiError>;
@@ -30,7 +32,8 @@ impl ApiError {
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        if self.status.is_server_error() {
+        // A full disk refuses a great many calls, and is logged once.
+        if self.status.is_server_error() && self.status != StatusCode::INSUFFICIENT_STORAGE {
             tracing::error!("{self}");
         }
         let mut response = (self.status, Json(self.body)).into_response();
@@ -67,16 +70,30 @@ impl From<Stopped> for ApiError {
     }
 }
 
+impl From<Unchanged> for ApiError {
+    fn from(error: Unchanged) -> Self {
+        match error {
+            Unchanged::Stopped(stopped) => stopped.into(),
+            Unchanged::Unwritable(_) => Self::new(StatusCode::INSUFFICIENT_STORAGE, error),
+        }
+    }
+}
+
 impl From<StoreError> for ApiError {
     fn from(error: StoreError) -> Self {
-        Self::new(StatusCode::INTERNAL_SERVER_ERROR, format!("the manager cannot read its store: {error}"))
+        Self::new(status_if(error.may_pass()), format!("the manager cannot use its store: {error}"))
     }
 }
 
 impl From<std::io::Error> for ApiError {
     fn from(error: std::io::Error) -> Self {
-        Self::new(StatusCode::INTERNAL_SERVER_ERROR, format!("the manager cannot use its data folder: {error}"))
+        let is_full = matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded);
+        Self::new(status_if(is_full), format!("the manager cannot use its data folder: {error}"))
     }
+}
+
+fn status_if(disk_is_full: bool) -> StatusCode {
+    if disk_is_full { StatusCode::INSUFFICIENT_STORAGE } else { StatusCode::INTERNAL_SERVER_ERROR }
 }
 
 /// Gives axum's own refusals (an unknown route, a bad path, query or body) the same shape as ours.

@@ -41,6 +41,10 @@ pub async fn report_history(
         return Err(caller.forbidden());
     }
     check(&report)?;
+    if report.tasks.iter().any(|task| task.state == WorkState::Succeeded) {
+        services.control.tell(move |state| state.cluster.note_progress(id));
+    }
+    super::headroom::check(&services)?;
     services.histories.record(driver, report).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -11,7 +11,7 @@ use stokehold_protocol::{AppId, ContainerId, ErrorBody, LogLength, LogQuery, Rol
 
 use super::access::must_live;
 use super::error::{ApiError, ApiResult};
-use super::{Shared, streams};
+use super::{Shared, headroom, streams};
 use crate::cluster::App;
 use crate::control::Topic;
 use crate::signals::Listener;
@@ -38,6 +38,7 @@ pub async fn append(
 ) -> ApiResult<Json<LogLength>> {
     caller.must_be(Caller::Container(id))?;
     must_live(id, &services).await?;
+    headroom::check(&services)?;
     Ok(Json(LogLength {
         length: services.logs.append(id, stream, offset, piece, services.config().max_log_size).await?,
     }))
@@ -115,6 +116,7 @@ impl Reader {
 
 fn source(app: &App, wanted: Option<ContainerId>) -> ApiResult<Source> {
     let container = match wanted {
+        Some(id) if app.has_unlisted(id) => return Ok(Source { container: wanted, complete: true }),
         Some(id) => Some(app.container(id).ok_or_else(|| {
             ApiError::new(StatusCode::NOT_FOUND, format!("container: {} has no container {id}", app.id))
         })?),

@@ -8,6 +8,7 @@ mod containers;
 mod drivers;
 mod error;
 mod events;
+mod headroom;
 mod history;
 mod livy;
 mod logs;

@@ -13,7 +13,7 @@ use stokehold_protocol::{AppId, Application, ErrorBody, ProgramFormat, Received,
 use super::access::User;
 use super::artifacts::{check_stated_length, cut_off, receive};
 use super::error::{ApiError, ApiResult};
-use super::{Shared, applications};
+use super::{Shared, applications, headroom};
 use crate::cluster::Submission;
 use crate::{Services, control, spark_adapter, submission};
 
@@ -56,6 +56,7 @@ pub async fn accept(
     upload: Option<Received>,
     key: Option<String>,
 ) -> ApiResult<Application> {
+    headroom::check(services)?;
     let problem =
         "no program was given; send it as the part `file` (curl -F file=@program) or name an artifact or a url";
     let format =

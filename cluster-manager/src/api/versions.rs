@@ -1,4 +1,4 @@
-//! Marking each reply with the protocol, and telling a caller that is newer than this manager so, with both versions.
+//! Telling a caller that is newer than this manager so, with both versions.
 
 use axum::extract::Request;
 use axum::http::{StatusCode, header};
@@ -9,12 +9,6 @@ use stokehold_protocol::{ErrorBody, PROTOCOL, PROTOCOL_HEADER, VERSION};
 use super::error::ApiError;
 
 pub async fn check(request: Request, next: Next) -> Response {
-    let mut response = answer(request, next).await;
-    response.headers_mut().insert(PROTOCOL_HEADER, PROTOCOL.into());
-    response
-}
-
-async fn answer(request: Request, next: Next) -> Response {
     let theirs = text(&request, header::USER_AGENT.as_str()).and_then(|agent| agent.strip_prefix("stokehold/"));
     let theirs = theirs.map(str::to_owned);
     let protocol = text(&request, PROTOCOL_HEADER).and_then(|text| text.parse::<u32>().ok());

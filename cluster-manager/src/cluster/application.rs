@@ -5,11 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use stokehold_protocol::{AppId, AppState, ContainerId, ExecutorGroup, NodeName, Platform, Resources, Role, Spec};
+use stokehold_protocol::{
+    AppId, AppState, ContainerId, ExecutorGroup, ExitCause, NodeName, Platform, Resources, Role, Spec,
+};
 
 use super::binding::Unpinned;
 use super::scheduling::Seat;
 use super::{Container, DEFAULT_QUEUE, Load, Meter, Padding, Time};
+
+/// How many executors that have ended stay in an application's record.
+pub const ENDED_LISTED: usize = 500;
 
 /// What was asked for, which never changes.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -268,11 +273,47 @@ impl App {
     /// What the program gets in an executor of a group, or else in the driver.
     pub fn program_size(&self, group: Option<&ExecutorGroup>) -> Resources {
         let Some(group) = group else { return self.spec().driver_resources() };
-        group.resources.as_ref().map_or_else(|| self.spec().executor_resources(), |size| size.times(1))
+        let stated = self.spec().executor_resources();
+        match &group.resources {
+            Some(size) if size.disk.is_zero() => Resources { disk: stated.disk, ..size.times(1) },
+            size => size.as_ref().map_or(stated, |size| size.times(1)),
+        }
     }
 
     pub(super) fn next_container_id(&self) -> ContainerId {
-        ContainerId { app: self.id, attempt: self.record.attempt, index: self.containers.len() as u32 }
+        ContainerId { app: self.id, attempt: self.record.attempt, index: self.placed() }
+    }
+
+    /// How many containers it has had. The latest always stays listed.
+    fn placed(&self) -> u32 {
+        self.containers.last_key_value().map_or(0, |(index, _)| index + 1)
+    }
+
+    pub fn unlisted(&self) -> u32 {
+        self.placed() - self.containers.len() as u32
+    }
+
+    /// Whether that may be one of the executors that have been pruned.
+    pub fn has_unlisted(&self, id: ContainerId) -> bool {
+        id.app == self.id && id.index < self.placed() && !self.containers.contains_key(&id.index)
+    }
+
+    /// Forgets the oldest executors that have ended, beyond [`ENDED_LISTED`], and returns them. Those that failed go
+    /// last, and none goes that its driver has yet to hear of or that has just `changed`.
+    pub(super) fn prune(&mut self, changed: &BTreeSet<ContainerId>) -> Vec<ContainerId> {
+        if self.containers.len() - self.live.len() <= ENDED_LISTED {
+            return Vec::new();
+        }
+        let ended = self.containers().filter(|it| it.role() == Role::Executor);
+        let ended = ended.filter_map(|it| Some((it.exit.as_ref()?, it.id)));
+        let mut ended: Vec<_> =
+            ended.map(|(exit, id)| (!exit.is_success() && exit.cause != ExitCause::Stopped, id)).collect();
+        let surplus = ended.len().saturating_sub(ENDED_LISTED);
+        ended.retain(|(_, id)| {
+            !changed.contains(id) && !self.record.unacknowledged.contains(&id.index) && id.index + 1 < self.placed()
+        });
+        ended.sort_by_key(|(has_failed, _)| *has_failed);
+        ended.iter().take(surplus).filter_map(|(_, id)| Some(self.containers.remove(&id.index)?.id)).collect()
     }
 
     pub(super) fn add(&mut self, container: Container) {
@@ -284,12 +325,12 @@ impl App {
     }
 
     pub(super) fn container_mut(&mut self, id: ContainerId) -> &mut Container {
-        self.containers.get_mut(&id.index).expect("containers stay listed")
+        self.containers.get_mut(&id.index).expect("only containers that have ended are pruned")
     }
 
     /// Changes a live container in a way that bears on the sums.
     pub(super) fn retally(&mut self, id: ContainerId, change: impl FnOnce(&mut Container)) -> &Container {
-        let container = self.containers.get_mut(&id.index).expect("containers stay listed");
+        let container = self.containers.get_mut(&id.index).expect("only containers that have ended are pruned");
         self.tally.count(container, false);
         change(container);
         match container.exit {

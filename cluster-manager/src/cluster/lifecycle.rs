@@ -11,6 +11,10 @@ use super::{App, AppRecord, Cluster, Container, DEFAULT_QUEUE, Death, Refusal, S
 const MAX_FAILED_ROUNDS: u32 = 8;
 /// An executor that has run this long shows that executors can start.
 const PROVEN_AFTER: Duration = Duration::from_secs(10);
+/// The same for one that then exits by itself, as it does when it has given up on reaching its driver.
+const PROVEN_DESPITE_EXIT_AFTER: Duration = Duration::from_secs(300);
+/// How often a driver that is lost runs with `rerunIfLost`, unless `maxAttempts` is stated.
+const ATTEMPTS_IF_LOST: u32 = 3;
 
 impl Cluster {
     /// Whether [`Cluster::submit`] would accept this.
@@ -82,7 +86,9 @@ impl Cluster {
         let reason = explain("the driver", exit);
         let app = &self.apps[&id];
         let never_ran = !app.is_external() && app.container(driver).is_some_and(Container::was_failed_by_its_node);
-        let attempts_left = app.record.attempt - app.record.excused < app.spec().max_attempts.unwrap_or(1);
+        let reruns_lost = app.spec().rerun_if_lost == Some(true) && exit.cause == ExitCause::Lost && !app.is_external();
+        let most = app.spec().max_attempts.unwrap_or(if reruns_lost { ATTEMPTS_IF_LOST } else { 1 });
+        let attempts_left = !never_ran && app.record.attempt - app.record.excused < most;
         if exit.cause == ExitCause::Preempted && death == Death::Confirmed && !app.is_external() {
             // The next run gets a number of its own, by which it takes over this one's output.
             let has_run = u32::from(app.container(driver).is_some_and(Container::is_claimed));
@@ -91,9 +97,12 @@ impl Cluster {
             self.retry(id, reason, now);
         } else if never_ran && self.count_failure(driver, now) < MAX_FAILED_ROUNDS {
             self.retry(id, reason, now);
-        } else if !never_ran && attempts_left && death == Death::Confirmed {
+        } else if attempts_left && (death == Death::Confirmed || reruns_lost) {
             self.app_mut(id).record.attempt += 1;
             self.retry(id, format!("attempt {} failed: {reason}", driver.attempt), now);
+        } else if attempts_left && !self.apps[&id].is_external() {
+            let reason = format!("{reason}; it may still run, so it is run again only with rerunIfLost");
+            self.conclude(id, AppState::Failed, Some(reason), now);
         } else {
             self.conclude(id, AppState::Failed, Some(reason), now);
         }
@@ -103,18 +112,33 @@ impl Cluster {
         let id = executor.app;
         let app = self.app_mut(id);
         app.record.unacknowledged.insert(executor.index);
+        let started_at = app.container(executor).and_then(|ended| ended.started_at);
+        let lived = started_at.map_or(Duration::ZERO, |start| now.since(start));
         if exit.is_success() || matches!(exit.cause, ExitCause::Stopped | ExitCause::Preempted) {
+            if started_at.is_some() {
+                self.note_progress(id);
+            }
             return;
         }
         let reason = explain(&format!("executor {executor}"), exit);
         app.record.setback = Some(reason.clone());
-        if app.container(executor).is_some_and(|ended| ended.has_run_for(PROVEN_AFTER, now)) {
+        let gave_up = exit.cause == ExitCause::Exited && exit.code.is_some() && lived < PROVEN_DESPITE_EXIT_AFTER;
+        if lived >= PROVEN_AFTER && !gave_up {
             app.record.streak.rounds = 0;
         }
-        let others_work = app.live_executors().any(|other| other.has_run_for(PROVEN_AFTER, now));
+        // Another that is only as old may be about to give up too.
+        let proof = if gave_up { PROVEN_AFTER.max(lived * 2) } else { PROVEN_AFTER };
+        let others_work = app.live_executors().any(|other| other.has_run_for(proof, now));
         if self.count_failure(executor, now) >= MAX_FAILED_ROUNDS && !others_work {
             let reason = format!("its executors failed {MAX_FAILED_ROUNDS} times in a row; last, {reason}");
             self.conclude(id, AppState::Failed, Some(reason), now);
+        }
+    }
+
+    /// An executor has done its job or a task has succeeded, so the failures so far were not in a row with later ones.
+    pub fn note_progress(&mut self, id: AppId) {
+        if self.app(id).is_some_and(|app| app.record.streak.rounds > 0) {
+            self.app_mut(id).record.streak.rounds = 0;
         }
     }
 

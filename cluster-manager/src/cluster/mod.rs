@@ -99,7 +99,7 @@ pub enum Action {
 /// What a batch of events led to.
 #[derive(Debug, Default)]
 pub struct Effects {
-    /// The records to store.
+    /// The records to store, or to delete if they are no more.
     pub apps: BTreeSet<AppId>,
     pub containers: BTreeSet<ContainerId>,
     pub nodes: BTreeSet<NodeName>,
@@ -222,6 +222,15 @@ impl Cluster {
         }
     }
 
+    /// The manager has not listened for that long. A brief pause is only added to each expiry period, so that no run of
+    /// them can keep a dead container alive.
+    pub fn allow_for_pause(&mut self, pause: Duration, now: Time) {
+        if pause >= self.rules.heartbeat / 2 {
+            return self.grant_full_expiry(now);
+        }
+        self.timers.postpone(pause, |timer| matches!(timer, Timer::NodeSilent(_) | Timer::ContainerSilent(_)));
+    }
+
     /// Ends a batch of events.
     pub fn advance(&mut self, now: Time) -> Effects {
         let mut reviewing = false;
@@ -245,6 +254,10 @@ impl Cluster {
             self.plan_review(now);
         }
         self.post_all(now);
+        for id in &self.effects.apps {
+            let unlisted = self.apps.get_mut(id).map(|app| app.prune(&self.effects.containers));
+            self.effects.containers.extend(unlisted.into_iter().flatten());
+        }
         std::mem::take(&mut self.effects)
     }
 

@@ -8,6 +8,8 @@ use super::{App, Cluster, Node, NodeRecord, Padding, Quota, Tenancy, Time};
 
 /// What the node that stands for the whole namespace has of a resource that nothing bounds.
 const BOUNDLESS: (Cpu, Memory) = (Cpu::cores(100_000), Memory(400 << 40));
+/// A quota on disk bounds the root queue, which is enough.
+const BOUNDLESS_DISK: Memory = Memory(4000 << 40);
 
 /// It is never stored, since the watches bring it anew after a restart.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -119,7 +121,7 @@ impl Cluster {
     }
 
     /// Of an amount of the namespace's room, the resources that are bounded.
-    pub(super) fn bounded_part(&self, Resources { cpu, memory, extended }: Resources) -> Bound {
+    pub(super) fn bounded_part(&self, Resources { cpu, memory, extended, .. }: Resources) -> Bound {
         let whole = &self.pools.capacity;
         Bound {
             cpu: (whole.cpu != BOUNDLESS.0).then_some(cpu),
@@ -130,7 +132,7 @@ impl Cluster {
 
     fn offer_whole_namespace(&mut self, capacity: Bound, now: Time) {
         let (cpu, memory) = (capacity.cpu.unwrap_or(BOUNDLESS.0), capacity.memory.unwrap_or(BOUNDLESS.1));
-        let capacity = Resources::new(cpu, memory).each_max(&capacity.stated());
+        let capacity = Resources { disk: BOUNDLESS_DISK, ..Resources::new(cpu, memory).each_max(&capacity.stated()) };
         let name: NodeName = WHOLE_NAMESPACE.parse().expect("it is a valid name");
         if !self.nodes.contains_key(&name) {
             let record = NodeRecord {
@@ -144,6 +146,7 @@ impl Cluster {
                 capacity: Resources::default(),
                 labels: Default::default(),
                 limits_enforced: true,
+                short_of_disk: false,
                 lost: false,
                 draining: false,
             };

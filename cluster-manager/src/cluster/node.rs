@@ -30,6 +30,8 @@ pub struct NodeRecord {
     #[serde(default)]
     pub labels: BTreeMap<String, String>,
     pub limits_enforced: bool,
+    #[serde(default)]
+    pub short_of_disk: bool,
     pub lost: bool,
     pub draining: bool,
 }
@@ -58,6 +60,7 @@ pub enum Objection<'a> {
     NotReady,
     Cordoned,
     Draining,
+    ShortOfDisk,
     Platform(&'a Platform),
     Label(&'a str, &'a str),
     Taint(&'a Taint),
@@ -70,6 +73,7 @@ impl fmt::Display for Objection<'_> {
             Self::NotReady => write!(f, "is not ready"),
             Self::Cordoned => write!(f, "is cordoned"),
             Self::Draining => write!(f, "is draining"),
+            Self::ShortOfDisk => write!(f, "is short of disk"),
             Self::Platform(platform) => write!(f, "runs {platform}"),
             Self::Label(name, value) => write!(f, "lacks the label {name}={value}"),
             Self::Taint(taint) => write!(f, "has the taint {taint}"),
@@ -99,6 +103,7 @@ impl Node {
             Some(Tenancy { ready: false, .. }) => Some(Objection::NotReady),
             _ if self.record.lost => Some(Objection::Silent),
             _ if self.record.draining => Some(Objection::Draining),
+            _ if self.record.short_of_disk => Some(Objection::ShortOfDisk),
             Some(Tenancy { cordoned: true, .. }) => Some(Objection::Cordoned),
             _ => None,
         }
@@ -164,6 +169,7 @@ impl Cluster {
             capacity: report.capacity,
             labels: report.labels,
             limits_enforced: report.limits_enforced,
+            short_of_disk: report.short_of_disk,
             lost: false,
             draining: known.is_some_and(|node| node.record.draining),
         };

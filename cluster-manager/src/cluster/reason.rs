@@ -132,6 +132,7 @@ impl Cluster {
             );
         }
         let free: Resources = self.rooms(lot.pool, Room::Free).map(|(_, room)| room).sum();
+        let free = beside(free, &size.size);
         let absent = lot.size.extended.keys().filter(|name| !free.extended.contains_key(*name));
         let absent: String = absent.map(|name| format!(", and no {name}")).collect();
         let have = match self.rules.namespace_only {
@@ -188,7 +189,7 @@ impl Cluster {
                 .rooms(lots.first().map_or(app.pool(Role::Driver), |lot| lot.pool), Room::Whole)
                 .map(|(_, room)| room)
                 .sum();
-            let needs = needs(app.spec(), &app.record.padding);
+            let (needs, whole) = (needs(app.spec(), &app.record.padding), beside(whole, &app.minimum().size));
             format!(
                 "waiting for more nodes: it needs {needs}, which cannot be placed even on the idle cluster of {whole}"
             )
@@ -202,7 +203,8 @@ impl Cluster {
         let Some((node, largest)) = self.rooms(*pool, Room::Whole).max_by_key(nearness) else {
             return format!("waiting for a node that will have {who}: {}", self.objections(*pool));
         };
-        let others = node.tenancy.as_ref().map(|t| format!(" beside other pods' {}", t.others)).unwrap_or_default();
+        let others = node.tenancy.as_ref().map(|t| format!(" beside other pods' {}", beside(t.others.clone(), size)));
+        let (largest, others) = (beside(largest, size), others.unwrap_or_default());
         format!("waiting for a larger node: {who} needs {size}, and the largest node has {largest}{others}")
     }
 
@@ -252,6 +254,11 @@ impl Cluster {
             None => app.live_executors().next().filter(|_| !working).and_then(told),
         }
     }
+}
+
+/// Room as it is shown beside a `need`: without its disk, unless that needs some.
+fn beside(room: Resources, need: &Resources) -> Resources {
+    if need.disk.is_zero() { Resources { disk: need.disk, ..room } } else { room }
 }
 
 /// Says that `size`, which is `what` an application needs, does not fit in a quota beside what is `booked`.

@@ -72,7 +72,7 @@ impl Cluster {
     pub fn end_container(&mut self, id: ContainerId, mut exit: Exit, death: Death, now: Time) {
         let Ok(container) = self.live_container(id) else { return };
         match (&container.notice, &container.stop) {
-            _ if exit.cause == ExitCause::OutOfMemory => {}
+            _ if exit.passed_a_limit() => {}
             // Its report was only slower than the news of its pod's deletion.
             (Some(_), _) if container.role() == Role::Driver && exit.unprompted => {}
             // It may hand over and leave before either its release or the kubelet's signal arrives.

@@ -54,6 +54,11 @@ impl<K: Ord + Clone> Timers<K> {
         }
     }
 
+    pub fn postpone(&mut self, by: Duration, which: impl Fn(&K) -> bool) {
+        let moved: Vec<_> = self.by_time.iter().filter(|(_, key)| which(key)).cloned().collect();
+        moved.into_iter().for_each(|(deadline, key)| self.set(key, deadline + by));
+    }
+
     pub fn is_set(&self, key: &K) -> bool {
         self.by_key.contains_key(key)
     }

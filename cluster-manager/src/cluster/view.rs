@@ -36,6 +36,7 @@ impl Cluster {
             started_at: record.started_at.map(Time::timestamp),
             ended_at: record.ended_at.map(Time::timestamp),
             containers: app.containers().map(|container| self.show_container(container)).collect(),
+            unlisted_containers: app.unlisted(),
             version: String::new(),
             usage: wire::Usage::default(),
         };
@@ -78,7 +79,7 @@ impl Cluster {
             name: name.clone(),
             state: match node.closure() {
                 None => NodeState::Ready,
-                Some(Objection::Cordoned) => NodeState::Cordoned,
+                Some(Objection::Cordoned | Objection::ShortOfDisk) => NodeState::Cordoned,
                 Some(Objection::Draining) => NodeState::Draining,
                 Some(_) => NodeState::Lost,
             },

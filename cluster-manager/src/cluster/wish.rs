@@ -25,7 +25,8 @@ impl Cluster {
         if !app.is_active() || wish.sequence < app.record.wish_sequence {
             return Ok(());
         }
-        let is_own = |executor: &ContainerId| app.container(*executor).is_some_and(|c| c.role() == Role::Executor);
+        let is_own =
+            |id: &ContainerId| app.has_unlisted(*id) || app.container(*id).is_some_and(|c| c.role() == Role::Executor);
         if let Some(stranger) = wish.release.iter().find(|executor| !is_own(executor)) {
             return Err(SpecError::new("release", format!("{stranger} is not an executor of {id}")).into());
         }
@@ -68,7 +69,7 @@ impl Cluster {
     /// Its own node's keeper; and when it has notice, another node's, which goes first if its own node may go too.
     fn keepers(&self, executor: &Container) -> Vec<KeeperAddress> {
         let address = |(name, node): (&NodeName, &Node)| {
-            let port = node.record.keeper_port.filter(|_| !node.record.lost)?;
+            let port = node.record.keeper_port.filter(|_| !node.record.lost && !node.record.short_of_disk)?;
             Some(KeeperAddress {
                 node: name.clone(),
                 host: node.record.host.clone(),

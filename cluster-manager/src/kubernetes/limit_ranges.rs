@@ -48,6 +48,9 @@ impl Demands {
     pub fn resources(&self, size: &Resources) -> Value {
         let size = size.clone().each_max(&self.least);
         let mut limits = json!({"memory": size.memory.0.to_string()});
+        if !size.disk.is_zero() {
+            limits[requests::DISK] = size.disk.0.to_string().into();
+        }
         for (name, count) in &size.extended {
             limits[name] = count.to_string().into();
         }

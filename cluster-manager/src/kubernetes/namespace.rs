@@ -94,7 +94,7 @@ pub async fn follow(
         demands
             .send_if_modified(|old| old.as_mut().is_some_and(|old| std::mem::replace(old, wanted.clone()) != wanted));
         if told.replace(namespace.clone()).as_ref() != Some(&namespace) {
-            control.change(move |state| state.cluster.observe_namespace(namespace, state.now)).await?;
+            control.insist(move |state| state.cluster.observe_namespace(namespace, state.now)).await?;
         }
         demands.send_if_modified(|old| old.replace(wanted).is_none());
     }
@@ -210,7 +210,7 @@ fn capacity(stated: &Bound, quotas: &[Quota]) -> Bound {
     let mut capacity = stated.clone();
     for quota in quotas {
         let amount = match &quota.measure {
-            None => continue,
+            None | Some(Measure::Disk) => continue,
             Some(Measure::Cpu) => &mut capacity.cpu.get_or_insert(Cpu(u64::MAX)).0,
             Some(Measure::Memory) => &mut capacity.memory.get_or_insert(Memory(u64::MAX)).0,
             Some(Measure::Extended(name)) => capacity.extended.entry(name.clone()).or_insert(u64::MAX),

@@ -97,12 +97,15 @@ pub fn items<'a>(quota: &ResourceQuota, sample: &Pod, pods: impl Iterator<Item =
     let weight = Weight::of(sample, None);
     let Some(spec) = sample.spec.as_ref().filter(|_| weight.is_covered_by(quota)) else { return Vec::new() };
     let [requested, limited] = [Side::Requests, Side::Limits].map(|side| requests::beside(spec, MAIN, side));
-    let smallest = Load::one(&(marks::main_size(sample) + requests::resources(&requested)));
+    // Any disk that the sample has is a LimitRange's default, which is not booked.
+    let main = Resources { disk: Default::default(), ..marks::main_size(sample) };
+    let smallest = Load::one(&(main + requests::resources(&requested)));
     let read = |(item, hard): (String, u64)| {
         let resource = item.trim_start_matches("requests.").trim_start_matches("limits.");
         let measure = match resource {
             "cpu" => Some(Measure::Cpu),
             "memory" => Some(Measure::Memory),
+            requests::DISK => Some(Measure::Disk),
             _ if item.starts_with("requests.") && resource.contains('/') => {
                 Some(Measure::Extended(resource.to_owned()))
             }
@@ -163,6 +166,7 @@ mod tests {
             "cpu 1200 1100",
             "limits.cpu 1400 1300",
             "pods 1 1",
+            "requests.ephemeral-storage 3072 0",
             "requests.ephemeral-storage 1024 1024",
         ];
         assert_eq!(read(json!({"hard": hard}), &pods), expected);

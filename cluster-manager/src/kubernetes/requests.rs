@@ -6,6 +6,8 @@ use k8s_openapi::api::core::v1::{Container, PodSpec, ResourceRequirements};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use stokehold_protocol::{Cpu, Memory, Resources};
 
+pub const DISK: &str = "ephemeral-storage";
+
 pub type Quantities = BTreeMap<String, Quantity>;
 /// By the resource's name: CPU in thousandths, and all else in wholes.
 pub type Amounts = BTreeMap<String, u64>;
@@ -34,7 +36,7 @@ pub fn resources(amounts: &Amounts) -> Resources {
     let of = |name: &str| amounts.get(name).copied().unwrap_or(0);
     let extended = amounts.iter().filter(|(name, count)| name.contains('/') && **count > 0);
     let extended = extended.map(|(name, count)| (name.clone(), *count)).collect();
-    Resources { cpu: Cpu(of("cpu")), memory: Memory(of("memory")), extended }
+    Resources { cpu: Cpu(of("cpu")), memory: Memory(of("memory")), disk: Memory(of(DISK)), extended }
 }
 
 #[derive(Clone, Copy)]

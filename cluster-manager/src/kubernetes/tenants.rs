@@ -40,7 +40,7 @@ pub async fn follow(client: Client, release: String, control: Control) -> Result
                 }
                 changed.into_iter().for_each(|(name, tenancy)| state.cluster.observe_node(&name, tenancy, state.now));
             };
-            control.change(tell).await?;
+            control.insist(tell).await?;
         }
     }
     Ok(())

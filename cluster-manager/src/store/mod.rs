@@ -6,7 +6,7 @@ mod search;
 use std::path::Path;
 
 use anyhow::Context;
-use rusqlite::{Connection, OptionalExtension, Params, params};
+use rusqlite::{Connection, ErrorCode, OptionalExtension, Params, params};
 use serde::de::DeserializeOwned;
 use serde_json::to_string as json;
 use stokehold_protocol::{AppId, Token, random_token};
@@ -28,6 +28,14 @@ pub enum StoreError {
     Record(#[from] serde_json::Error),
     #[error("it has format {found}, but this stoke knows formats up to {known}; run a later version")]
     Newer { found: usize, known: usize },
+}
+
+impl StoreError {
+    /// Whether the disk is full or failing, so that the same write may succeed later.
+    pub fn may_pass(&self) -> bool {
+        let Self::Sqlite(error) = self else { return false };
+        matches!(error.sqlite_error_code(), Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure))
+    }
 }
 
 pub struct Store {
@@ -84,9 +92,16 @@ impl Store {
                 execute("INSERT INTO submissions VALUES (?, ?)", params![id, json(&*app.submission)?])?;
             }
         }
-        for container in effects.containers.iter().filter_map(|id| cluster.container(*id)) {
-            let values = params![key(container.id.app), container.id.index, json(container)?];
-            execute("INSERT OR REPLACE INTO containers VALUES (?, ?, ?)", values)?;
+        for &id in &effects.containers {
+            match cluster.container(id) {
+                Some(container) => execute(
+                    "INSERT OR REPLACE INTO containers VALUES (?, ?, ?)",
+                    params![key(id.app), id.index, json(container)?],
+                ),
+                None => {
+                    execute("DELETE FROM containers WHERE app = ? AND position = ?", params![key(id.app), id.index])
+                }
+            }?;
         }
         for queue in effects.queues.iter().map(|id| cluster.queue(*id)) {
             execute("INSERT OR REPLACE INTO queues VALUES (?, ?)", params![queue.name, json(&queue.meter)?])?;

@@ -21,5 +21,6 @@ def look_in_executor(_: int) -> list[object]:
 
 spark = SparkContext()
 executor = spark.parallelize([0], 1).map(look_in_executor).first()
-settings = {name: spark.getConf().get(name) for name in ("spark.authenticate", "spark.note", "spark.executor.memory")}
+names = ("spark.authenticate", "spark.network.crypto.enabled", "spark.note", "spark.executor.memory")
+settings = {name: spark.getConf().get(name) for name in names}
 print(json.dumps({"driver": look(), "executor": executor, "settings": settings}))

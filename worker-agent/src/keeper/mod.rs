@@ -18,13 +18,14 @@ use axum::routing::{delete, post, put};
 use axum::{Json, Router};
 use futures_util::{TryStreamExt, stream};
 use serde::Deserialize;
-use stokehold_protocol::{AppId, Client, DataFolder, KeptRange, KeptShuffle, Memory};
+use stokehold_protocol::server::{self, Encryption};
+use stokehold_protocol::{AppId, Client, DataFolder, KeptRange, KeptShuffle, Memory, Pin, PinnedKey};
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpListener;
 
 use self::access::Access;
 use self::files::Files;
-use crate::http::{self, Failure, bearer_token};
+use crate::http::{Bearer, Failure};
 
 /// About a million ranges.
 const MAX_READ_REQUEST: usize = 64 << 20;
@@ -41,6 +42,8 @@ pub struct Options {
 pub struct Keeper {
     access: Arc<Access>,
     files: Arc<Files>,
+    /// It lasts as long as the files do. Drivers learn its pin from the manager.
+    key: PinnedKey,
 }
 
 impl Keeper {
@@ -49,6 +52,7 @@ impl Keeper {
         Ok(Self {
             access: Access::new(manager.clone()).into(),
             files: Files::open(data.path().join("kept"), options.shuffle_limit)?.into(),
+            key: PinnedKey::derive(&data.token("keeper-secret")?, "keeper"),
         })
     }
 
@@ -61,12 +65,25 @@ impl Keeper {
             Err(_) => TcpListener::bind((ip, 0)).await?,
         };
         let port = listener.local_addr()?.port();
-        fs::write(record, port.to_string())?;
-        http::serve(listener, self.router());
+        if earlier != Some(port) {
+            fs::write(record, port.to_string())?;
+        }
+        self.serve(listener, Router::new());
         Ok(port)
     }
 
-    pub fn router(&self) -> Router {
+    /// Serves for the rest of the process's life, beside the `other` routes. Programs of the first release, and
+    /// supervisors that fetch artifacts, speak plain HTTP.
+    pub fn serve(&self, listener: TcpListener, other: Router) {
+        let encryption = Encryption::Offered(self.key.server_config(None).into());
+        tokio::spawn(server::serve(listener, self.router().merge(other), encryption));
+    }
+
+    pub fn pin(&self) -> Pin {
+        self.key.pin()
+    }
+
+    fn router(&self) -> Router {
         let route = |rest| format!("{}{rest}", KeptShuffle::ROUTE);
         Router::new()
             .route(&route(""), delete(remove))
@@ -98,7 +115,10 @@ impl FromRequestParts<Keeper> for Own {
     async fn from_request_parts(parts: &mut Parts, keeper: &Keeper) -> Result<Self, Failure> {
         let path = Path::<KeptShuffle>::from_request_parts(parts, keeper).await;
         let Path(shuffle) = path.map_err(|refusal| Failure(refusal.status(), refusal.body_text()))?;
-        keeper.access.check(bearer_token(&parts.headers)?, shuffle.app).await.map(|()| Self(shuffle))
+        let Bearer(token, pass) = Bearer::from_request_parts(parts, keeper).await?;
+        keeper.access.check(&token, shuffle.app).await?;
+        pass.grant();
+        Ok(Self(shuffle))
     }
 }
 

@@ -17,14 +17,15 @@ use bytes::Bytes;
 use futures_util::{Stream, TryStreamExt};
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Setting};
 use object_store::{ClientConfigKey, ObjectStoreExt};
-use stokehold_protocol::{BOOTSTRAP_TOKEN, FileUrl, LaunchSpec, Scheme, root_cause};
+use stokehold_protocol::{BOOTSTRAP_TOKEN, Backoff, FileUrl, LaunchSpec, Scheme, root_cause};
 
 use crate::account::Account;
 
 /// A URL may be signed, and anybody can read a command line.
 const URL: &str = "STOKE_DOWNLOAD_URL";
 const SILENCE: Duration = Duration::from_secs(60);
-const HTTP_TRIES: u32 = 4;
+/// About ten seconds of them.
+const HTTP_TRIES: u32 = 16;
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
@@ -69,7 +70,10 @@ pub async fn run(Options { url }: Options) -> anyhow::Result<()> {
     match url.scheme() {
         Scheme::S3 => from_s3(&url).await,
         Scheme::Hdfs => {
-            let client = hdfs_native::ClientBuilder::new().with_url(format!("hdfs://{}", url.authority())).build()?;
+            let at =
+                |port| hdfs_native::ClientBuilder::new().with_url(format!("hdfs://{}{port}", url.authority())).build();
+            // A name with no port is a name service, or else a host with the usual port.
+            let client = at("").or_else(|error| at(":8020").map_err(|_| error))?;
             let file = client.read(url.path()).await?;
             save(file.read_range_stream(0, file.file_length())).await
         }
@@ -94,6 +98,7 @@ async fn from_s3(url: &FileUrl) -> anyhow::Result<()> {
 
 async fn from_http(url: &FileUrl) -> anyhow::Result<()> {
     let client = reqwest::Client::builder().connect_timeout(Duration::from_secs(10)).read_timeout(SILENCE).build()?;
+    let mut backoff = Backoff::default();
     for tries in 1.. {
         let attempt = async {
             let response = client.get(url.to_string()).send().await?.error_for_status()?;
@@ -104,7 +109,7 @@ async fn from_http(url: &FileUrl) -> anyhow::Result<()> {
         if tries == HTTP_TRIES || error.status().is_some_and(|status| status.is_client_error()) {
             bail!("{}", root_cause(&error));
         }
-        tokio::time::sleep(Duration::from_millis(250 << tries)).await;
+        backoff.pause().await;
     }
     Ok(())
 }

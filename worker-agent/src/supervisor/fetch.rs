@@ -61,10 +61,11 @@ async fn download(
     Ok(())
 }
 
-/// Linux lets nobody write to a binary that is running, so all of a node's containers can run one file, and share its pages.
+/// Linux lets nobody write to a binary that is running, so all of a node's containers can run one file, and share its
+/// pages. The agent notices if one is written to between runs.
 fn share(cached: &Path, path: &Path) -> bool {
     cfg!(target_os = "linux")
+        && std::fs::set_permissions(cached, Permissions::from_mode(0o500)).is_ok()
         && matches!(ProgramFormat::of_file(cached), Ok(ProgramFormat::Binary(_)))
-        && std::fs::set_permissions(cached, Permissions::from_mode(0o700)).is_ok()
         && std::fs::hard_link(cached, path).is_ok()
 }

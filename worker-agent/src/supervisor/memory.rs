@@ -21,19 +21,10 @@ impl PeakMemory {
 
 #[cfg(target_os = "linux")]
 fn living() -> u64 {
-    use procfs::process::Process;
-
-    let children = |parent: &Process| {
-        let threads = parent.tasks().into_iter().flatten().flatten();
-        Vec::from_iter(threads.flat_map(|thread| thread.children().unwrap_or_default()))
-    };
-    let (mut unseen, mut sum, mut peak) = (Process::myself().map(|own| children(&own)).unwrap_or_default(), 0, 0);
-    while let Some(pid) = unseen.pop() {
-        if let Ok((status, process)) = Process::new(pid as i32).and_then(|process| Ok((process.status()?, process))) {
-            (sum, peak) = (sum + status.rssanon.unwrap_or(0), peak.max(status.vmhwm.unwrap_or(0)));
-            unseen.extend(children(&process));
-        }
-    }
+    let statuses = crate::process_tree::descendants().into_iter().filter_map(|process| process.status().ok());
+    let (sum, peak) = statuses.fold((0, 0), |(sum, peak): (u64, u64), status| {
+        (sum + status.rssanon.unwrap_or(0), peak.max(status.vmhwm.unwrap_or(0)))
+    });
     sum.max(peak) * 1024
 }
 

@@ -2,6 +2,7 @@
 //!
 //! It needs only the manager, and waits for one that is away. Its agent matters only until the files are fetched.
 
+mod disk;
 pub mod download;
 mod eviction;
 mod fetch;

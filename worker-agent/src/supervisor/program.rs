@@ -10,14 +10,14 @@ use anyhow::Context;
 use nix::libc;
 use nix::sys::signal::{Signal, killpg};
 use nix::unistd::Pid;
-use stokehold_protocol::{BOOTSTRAP_TOKEN, ContainerEnv, Exit, ExitCause, LaunchSpec, Memory, Role, Span};
+use stokehold_protocol::{BOOTSTRAP_TOKEN, ContainerEnv, Exit, ExitCause, LaunchSpec, Resources, Role, Span};
 use tokio::net::unix::pipe::Receiver;
 use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
 use super::output::Pipes;
 use super::runtime::{Invocation, Site};
-use super::{Options, scratch_folder};
+use super::{Options, disk, scratch_folder};
 use crate::account::Account;
 use crate::{cgroup, process_tree};
 
@@ -26,7 +26,8 @@ pub struct Program {
     pid: u32,
     cgroups: Vec<PathBuf>,
     role: Role,
-    limit: Memory,
+    folder: PathBuf,
+    limits: Resources,
     grace: Span,
 }
 
@@ -64,8 +65,8 @@ impl Program {
             .spawn()
             .map_err(|error| explain(&path, error, options.pod_ip.is_some()))?
             .id();
-        let (role, limit, grace) = (spec.role, spec.resources.memory, spec.grace);
-        Ok((Self { pid, cgroups: options.limited_by(), role, limit, grace }, pipes))
+        let (role, folder, limits, grace) = (spec.role, options.folder.clone(), spec.resources.clone(), spec.grace);
+        Ok((Self { pid, cgroups: options.limited_by(), role, folder, limits, grace }, pipes))
     }
 
     pub fn pid(&self) -> u32 {
@@ -83,13 +84,24 @@ impl Program {
             process_tree::kill_process(pid as i32);
             std::future::pending().await
         };
+        let mut is_over_disk = false;
+        let watch_disk = async {
+            disk::exceeded(&self.folder, self.limits.disk).await;
+            is_over_disk = true;
+            process_tree::kill_process(pid as i32);
+            std::future::pending().await
+        };
         let status = tokio::select! {
             status = spawn_blocking(move || process_tree::reap_until(pid)) => status,
             never = escalate => never,
+            never = watch_disk => never,
         };
         signal(Signal::SIGKILL);
         drop(spawn_blocking(process_tree::end_children).await);
         match status {
+            Ok(Ok(status)) if is_over_disk && !status.success() => {
+                Exit { signal: status.signal(), ..Exit::out_of_disk(self.role, self.limits.disk) }
+            }
             Ok(Ok(status)) => self.exit(status),
             _ => Exit::new(ExitCause::Lost, "was lost: its supervisor could not wait for it"),
         }
@@ -99,9 +111,9 @@ impl Program {
         let starved = !status.success() && self.cgroups.iter().any(|folder| cgroup::memory_kills(folder) > 0);
         let exit = match (starved, status.signal().or(status.code().map(|code| code - 128))) {
             (false, _) => Exit::new(ExitCause::Exited, describe(status)),
-            (true, Some(libc::SIGKILL)) => Exit::out_of_memory(self.role, self.limit),
+            (true, Some(libc::SIGKILL)) => Exit::out_of_memory(self.role, self.limits.memory),
             (true, _) => {
-                let kill = Exit::out_of_memory(self.role, self.limit);
+                let kill = Exit::out_of_memory(self.role, self.limits.memory);
                 Exit { message: format!("{}, and one of its processes {}", describe(status), kill.message), ..kill }
             }
         };

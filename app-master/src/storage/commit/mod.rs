@@ -28,6 +28,8 @@ pub(super) const SUCCESS: &str = "_SUCCESS";
 pub(super) const INCOMPLETE: &str = "_INCOMPLETE";
 /// Starts the id of a job that made its folder, and so owns all that is in it.
 const FIRST: &str = "first";
+/// Takes the place of a claim, so that the staging folder still exists where folders are only prefixes.
+const OUSTED: &str = "ousted";
 
 /// All that a task knows of its job's output.
 #[derive(Clone, Serialize, Deserialize)]
@@ -120,8 +122,9 @@ impl OutputCommitter {
 
     /// `winners` has the accepted attempt of each partition, in order.
     pub fn commit(mut self, winners: &[StagedPart]) -> io::Result<()> {
-        if if_found(self.files.entry(&self.destination.staging().join(CLAIM)))?.is_none() {
-            return Err(io::Error::other("it was removed, or another job has begun to overwrite it"));
+        let ousted = || io::Error::other("it was removed, or another job has begun to overwrite it");
+        if !self.holds_claim()? {
+            return Err(ousted());
         }
         let mut old = if self.replaces { self.names_in(self.destination.folder.path())? } else { Vec::new() };
         let markers: Vec<_> =
@@ -135,6 +138,10 @@ impl OutputCommitter {
             if left.is_empty() { self.seal() } else { Ok(()) }
         });
         if let Err(error) = outcome {
+            // Whatever has the names of its parts may be the other job's by now.
+            if self.holds_claim().is_ok_and(|holds| !holds) {
+                return Err(ousted());
+            }
             return Err(match self.undo(published, &markers) {
                 Ok(()) => error,
                 Err(next) => {
@@ -158,6 +165,10 @@ impl OutputCommitter {
         replaced.map_err(|error| io::Error::other(format!("all new parts are there, but old ones may be too: {error}")))
     }
 
+    fn holds_claim(&self) -> io::Result<bool> {
+        Ok(if_found(self.files.entry(&self.destination.staging().join(CLAIM)))?.is_some())
+    }
+
     fn retire(&self, old: &[OsString]) -> io::Result<()> {
         self.files.touch(&self.path(INCOMPLETE))?;
         self.files.remove_all(&self.path(SUCCESS))?;
@@ -175,9 +186,10 @@ impl OutputCommitter {
         .map(drop)
     }
 
+    /// In this order, so that the folder never has neither marker.
     fn seal(&self) -> io::Result<()> {
-        self.files.remove_all(&self.path(INCOMPLETE))?;
-        self.files.touch(&self.path(SUCCESS))
+        self.files.touch(&self.path(SUCCESS))?;
+        self.files.remove_all(&self.path(INCOMPLETE))
     }
 
     /// A request that failed may have taken effect, so this assumes nothing about how far the commit got.
@@ -192,13 +204,21 @@ impl OutputCommitter {
             self.files.rename(&self.aside().join(&name), &self.path(&name))?;
         }
         _ = self.files.remove_if_empty(&self.aside());
-        if !had(INCOMPLETE) {
-            self.files.remove_all(&self.path(INCOMPLETE))?;
+        if had(SUCCESS) {
+            self.files.touch(&self.path(SUCCESS))?;
         }
-        if had(SUCCESS) { self.files.touch(&self.path(SUCCESS)) } else { Ok(()) }
+        if had(INCOMPLETE) { Ok(()) } else { self.files.remove_all(&self.path(INCOMPLETE)) }
     }
 
     fn discard_staging(&self) {
+        if !self.files.can_rename() && self.holds_claim().unwrap_or(false) {
+            let Destination { folder, suffix, .. } = &self.destination;
+            let is_own = |name: &str| {
+                let number = name.strip_prefix("part-").and_then(|name| name.strip_suffix(suffix));
+                number.is_some_and(|number| number.parse::<u64>().is_ok())
+            };
+            self.warn(self.files.abandon_unpublished(folder.path(), &is_own));
+        }
         self.warn(self.files.discard(&self.destination.staging()));
         _ = self.files.remove_if_empty(&self.path(STAGING));
     }
@@ -234,18 +254,24 @@ impl Drop for OutputCommitter {
     }
 }
 
-/// Removes a folder that holds nothing but what a dead driver of the same application had staged, or had begun to publish.
+/// Removes a folder that holds nothing but what an earlier driver of the same application had staged, or had begun to publish.
 fn clear_earlier_attempt(files: &dyn FileSystem, folder: &Path, driver: ContainerId) -> io::Result<()> {
     let staging = folder.join(STAGING);
     let (Ok(contents), Ok(jobs)) = (files.list(folder), files.list(&staging)) else { return Ok(()) };
-    let is_sealed = contents.iter().any(|(name, _)| name == SUCCESS);
+    let has = |marker: &str| contents.iter().any(|(name, _)| name == marker);
+    let is_sealed = has(SUCCESS) && !has(INCOMPLETE);
     let owns_all = |job: &OsString| {
         let Some((owner, id)) = job.to_str().and_then(|job| job.rsplit_once('-')) else { return false };
         owner.parse::<ContainerId>().is_ok_and(|owner| owner.app == driver.app && owner.attempt < driver.attempt)
             && (contents.len() == 1 || id.starts_with(FIRST) && !is_sealed)
     };
     if !jobs.is_empty() && jobs.iter().all(|(job, _)| owns_all(job)) {
-        // The markers go last, in case this driver dies too.
+        // The claims go first, in case that driver still lives. The other markers go last, in case this one dies too.
+        for (job, _) in &jobs {
+            files.touch(&staging.join(job).join(OUSTED))?;
+            files.remove_all(&staging.join(job).join(CLAIM))?;
+        }
+        files.remove_all(&folder.join(SUCCESS))?;
         let parts = contents.iter().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"part-"));
         parallel::try_map(&Vec::from_iter(parts), |(name, _)| files.remove_all(&folder.join(name)))?;
         files.remove_all(&folder.join(INCOMPLETE))?;

@@ -15,6 +15,8 @@ struct Faulty {
     failing: Range<usize>,
     /// Only the reply is lost.
     takes_effect: bool,
+    /// Happens just before the first of those calls.
+    meanwhile: Option<Box<dyn Fn() + Send + Sync>>,
     can_rename: bool,
 }
 
@@ -23,6 +25,7 @@ impl Faulty {
         if !self.failing.contains(&self.calls.fetch_add(1, Ordering::Relaxed)) {
             return call(&*self.local);
         }
+        self.meanwhile.iter().for_each(|meanwhile| meanwhile());
         if self.takes_effect {
             _ = call(&*self.local);
         }
@@ -112,7 +115,7 @@ fn at_every_step(over_old: bool, faults: usize, check: impl Fn(&Path, io::Result
             }
             let before = contents(folder.path());
             let (local, failing) = (folder.file_system().unwrap(), first..first + faults);
-            let files = Arc::new(Faulty { local, calls: 0.into(), failing, takes_effect, can_rename });
+            let files = Arc::new(Faulty { local, calls: 0.into(), failing, takes_effect, meanwhile: None, can_rename });
             let committer = OutputCommitter::begin(files.clone(), folder.clone(), "", over_old, None);
             let outcome = committer.and_then(|committer| save(committer, &NEW));
             if outcome.is_ok() {
@@ -199,17 +202,49 @@ fn a_first_write_is_unreadable_until_it_is_whole_and_the_next_attempt_takes_it_o
         let root = tempfile::tempdir().unwrap();
         let folder = Location::parse(&root.path().join("out")).unwrap();
         let local = folder.file_system().unwrap();
-        let dying =
-            Faulty { local: local.clone(), calls: 0.into(), failing: first..1000, takes_effect, can_rename: true };
+        let dying = Faulty {
+            local: local.clone(),
+            calls: 0.into(),
+            failing: first..1000,
+            takes_effect,
+            meanwhile: None,
+            can_rename: true,
+        };
         let begin_as =
             |files, driver: &str| OutputCommitter::begin(files, folder.clone(), "", false, driver.parse().ok());
         let Ok(committer) = begin_as(Arc::new(dying), "app-1-1-0") else { continue };
         assert_eq!(as_a_reader_sees(folder.path()), None);
         drop(save(committer, &OLD));
         assert!(as_a_reader_sees(folder.path()).is_none_or(|parts| parts == OLD), "step {first}");
-        if !folder.path().join(SUCCESS).exists() {
+        let has = |name: &str| folder.path().join(name).exists();
+        assert!(!has("part-00000") || has(SUCCESS) || has(INCOMPLETE), "step {first} leaves neither marker");
+        if as_a_reader_sees(folder.path()).is_none() {
             save(begin_as(local, "app-1-2-3").unwrap(), &NEW).unwrap();
             assert_eq!(as_a_reader_sees(folder.path()).unwrap(), NEW, "step {first}");
+        }
+    }
+}
+
+#[test]
+fn a_driver_that_wakes_after_its_successor_has_committed_undoes_nothing() {
+    for step in 0..30 {
+        let root = tempfile::tempdir().unwrap();
+        let folder = Location::parse(&root.path().join("out")).unwrap();
+        let begin_as = |files, at: &Location, driver: &str| {
+            OutputCommitter::begin(files, at.clone(), "", false, driver.parse().ok())
+        };
+        let (local, at, took_over) = (folder.file_system().unwrap(), folder.clone(), Arc::new(AtomicUsize::new(0)));
+        let count = Arc::clone(&took_over);
+        let successor = move || {
+            let saved = begin_as(at.file_system().unwrap(), &at, "app-1-2-3").and_then(|heir| save(heir, &NEW));
+            count.fetch_add(saved.is_ok().into(), Ordering::Relaxed);
+        };
+        let (failing, meanwhile) = (step..step + 1, Some(Box::new(successor) as _));
+        let old = Faulty { local, calls: 0.into(), failing, takes_effect: false, meanwhile, can_rename: true };
+        let outcome = begin_as(Arc::new(old), &folder, "app-1-1-0").and_then(|old| save(old, &OLD[..1]));
+        if took_over.load(Ordering::Relaxed) > 0 {
+            assert!(outcome.is_err());
+            assert_eq!(as_a_reader_sees(folder.path()).unwrap(), NEW, "step {step}");
         }
     }
 }

@@ -49,6 +49,11 @@ pub(super) trait FileSystem: Send + Sync {
         self.remove_all(staging)
     }
 
+    /// Drops whatever is still staged for the files of `folder` that `is_own` names, though no staging folder notes it.
+    fn abandon_unpublished(&self, _folder: &Path, _is_own: &dyn Fn(&str) -> bool) -> io::Result<()> {
+        Ok(())
+    }
+
     fn can_rename(&self) -> bool {
         true
     }

@@ -3,7 +3,7 @@
 //! A `pass` goes through the `queue`s in fair order and asks `placement` for nodes, which it finds in the `index` of a
 //! `pool`. The `books` keep every sum current, so that no step looks at more than one path of the tree and a few nodes.
 //! What cannot be placed puts a `hold` on the room that it waits for. Once a second, those who still wait are
-//! reviewed for `preemption` and for a `stall`, and their `demand` is shown to node autoscalers.
+//! reviewed for `preemption`, a `stall` and `starvation`, and their `demand` is shown to node autoscalers.
 
 mod books;
 mod demand;
@@ -17,9 +17,10 @@ mod preemption;
 mod queue;
 mod quota;
 mod stall;
+mod starvation;
 mod victims;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -93,6 +94,8 @@ pub struct Agenda {
     /// Rises whenever what could fit on an idle cluster may have changed.
     epoch: u64,
     stalled_since: Option<(AppId, Time)>,
+    /// Those that could not have one executor even alone, and since when.
+    starved: BTreeMap<AppId, Time>,
     placeholders: Vec<Placeholder>,
 }
 
@@ -150,7 +153,7 @@ pub struct Seat {
 }
 
 impl Seat {
-    fn waited(&self, now: Time) -> Duration {
+    pub fn waited(&self, now: Time) -> Duration {
         self.waiting.map_or(Duration::ZERO, |(_, since)| now.since(since))
     }
 }

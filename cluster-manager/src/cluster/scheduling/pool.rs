@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use stokehold_protocol::{AppId, Extended, NodeName, Platform, Resources, Role, Toleration};
+use stokehold_protocol::{AppId, Cpu, Memory, NodeName, Platform, Resources, Role, Toleration};
 
 use super::index::Index;
 use super::{Placement, Room};
@@ -14,14 +14,15 @@ pub struct Constraint {
     pub platform: Option<Platform>,
     pub selector: BTreeMap<String, String>,
     pub tolerations: Vec<Toleration>,
-    pub extended: Extended,
+    /// All of a container's size that the index does not know of.
+    pub extras: Resources,
 }
 
 impl Constraint {
     fn of(app: &App, role: Role, size: Resources) -> Self {
         let (wishes, platform) = (app.spec().of(role), app.submission.platform.clone());
         let (selector, tolerations) = (wishes.node_selector.clone(), wishes.tolerations.clone());
-        Self { platform, selector, tolerations, extended: size.extended }
+        Self { platform, selector, tolerations, extras: Resources { cpu: Cpu(0), memory: Memory(0), ..size } }
     }
 }
 
@@ -30,14 +31,14 @@ pub struct PoolId(u64);
 
 struct Pool {
     constraint: Constraint,
-    /// One for each [`Room`]. A node is in it only while that room has the extended resources.
+    /// One for each [`Room`]. A node is in it only while that room has the disk and the extended resources.
     indexes: [Index; 2],
 }
 
 impl Pool {
     fn list(&mut self, name: &NodeName, listing: &Listing, room: usize) {
         let room_left = &listing.rooms[room];
-        if self.constraint.extended.iter().all(|(name, count)| room_left.extended.get(name) >= Some(count)) {
+        if room_left.holds(&self.constraint.extras) {
             self.indexes[room].insert(listing.number, name, room_left);
         }
     }

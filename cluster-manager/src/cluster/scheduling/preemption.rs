@@ -43,6 +43,7 @@ impl Cluster {
         let waits = !self.agenda.unserved.is_empty() || !self.agenda.promised.is_empty();
         if !waits {
             self.agenda.stalled_since = None;
+            self.agenda.starved.clear();
         } else if !self.timers.is_set(&Timer::Review) {
             self.timers.set(Timer::Review, now + REVIEW_EVERY);
         }
@@ -51,6 +52,7 @@ impl Cluster {
     /// Follows a pass, whose order it goes by.
     pub(in crate::cluster) fn review(&mut self, now: Time) {
         self.break_stall(now);
+        self.end_the_starved(now);
         self.post_all(now);
         let Some(preemption) = self.rules.preemption else { return };
         let is_due = |app: &&crate::cluster::App| {

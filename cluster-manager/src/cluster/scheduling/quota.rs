@@ -26,6 +26,7 @@ pub struct Quota {
 pub enum Measure {
     Cpu,
     Memory,
+    Disk,
     Extended(String),
 }
 
@@ -40,6 +41,7 @@ impl Quota {
             None => 0,
             Some(Measure::Cpu) => size.cpu.0,
             Some(Measure::Memory) => size.memory.0,
+            Some(Measure::Disk) => size.disk.0,
             Some(Measure::Extended(name)) => size.extended.get(name).copied().unwrap_or(0),
         };
         measured.saturating_add(self.per_pod.saturating_mul(*containers))

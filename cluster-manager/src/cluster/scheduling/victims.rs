@@ -20,6 +20,8 @@ pub struct Victim {
     pub queue: QueueId,
     pub node: NodeName,
     pub size: Resources,
+    /// Once it is taken: what its application had been waiting for, and since when.
+    waiting: Option<(Need, Time)>,
 }
 
 /// An application for which room is being found.
@@ -47,8 +49,14 @@ impl Cluster {
         let (capacity, mut all) = (&self.pools.capacity, Vec::new());
         for app in self.apps.values().filter(|app| app.is_active()) {
             let (queue, mut held) = (app.seat.queue, app.size(Role::Driver));
-            let victim =
-                |executor, node: &NodeName, size| Victim { app: app.id, executor, queue, node: node.clone(), size };
+            let victim = |executor, node: &NodeName, size| Victim {
+                app: app.id,
+                executor,
+                queue,
+                node: node.clone(),
+                size,
+                waiting: None,
+            };
             let executors = app.live_executors().filter(|executor| !executor.is_leaving());
             let executors =
                 executors.map(|executor| victim(Some(executor.id), &executor.node, executor.resources.clone()));
@@ -140,22 +148,28 @@ impl Cluster {
 
     /// Takes a victim on the books alone.
     pub(super) fn take(&mut self, victim: &Victim, now: Time) -> Victim {
+        let waiting = self.apps[&victim.app].seat.waiting;
         match victim.executor {
             Some(id) => self.retally(id, |executor| executor.notice = Some(Notice::default())),
             None => self.unreserve(victim.app, &victim.node),
         }
         self.post(victim.app, now);
-        victim.clone()
+        Victim { waiting, ..victim.clone() }
     }
 
     /// Undoes [`Cluster::take`].
     pub(super) fn spare(&mut self, victims: Vec<Victim>, now: Time) {
-        for victim in victims {
+        for victim in victims.into_iter().rev() {
             match victim.executor {
                 Some(id) => self.retally(id, |executor| executor.notice = None),
                 None => self.reserve(victim.app, victim.node),
             }
             self.post(victim.app, now);
+            if let Some((waiting, before)) = self.seat_mut(victim.app).waiting.as_mut().zip(victim.waiting)
+                && waiting.0 == before.0
+            {
+                *waiting = before;
+            }
         }
     }
 }

@@ -101,3 +101,115 @@ fn an_eviction_is_named_although_the_executor_leaves_by_itself() {
     world.end(executor, 0);
     world.assert_is(id, AppState::Running, "was lost: evicted");
 }
+
+#[test]
+fn a_silent_driver_is_rerun_on_request_and_the_old_attempt_is_refused() {
+    let mut world = World::of(&[2, 2]);
+    let id = world.run(r#""rerunIfLost": true, "executors": {"max": 0}"#, 0);
+    let old = world.container(world.driver(id)).unwrap().clone();
+    world.wait_hearing(30, |node| *node != old.node);
+    world.start(world.driver(id));
+    assert_eq!((world.state(id), world.driver(id).attempt), (Running, 2));
+    assert_eq!(world.step(|cluster, now| cluster.heartbeat(old.id, None, now)), Err(Refusal::Ended(old.id)));
+    world.end(old.id, 0);
+    assert_eq!(world.state(id), Running);
+    world.end(world.driver(id), 1);
+    world.assert_is(id, Failed, "exited with code 1");
+}
+
+#[test]
+fn start_failures_with_healthy_executors_between_them_are_not_in_a_row() {
+    let mut world = World::of(&[2]);
+    let id = world.run("", 1);
+    for _ in 0..20 {
+        world.end(world.executors(id)[0], 7);
+        world.cooperate(1);
+        let groups = world.apps[&id].record.groups.clone();
+        world.send(id, Wish { groups, release: world.executors(id), ..Wish::default() });
+        world.cooperate(2);
+    }
+    assert_eq!(world.state(id), Running);
+}
+
+#[test]
+fn executors_that_each_give_up_after_a_while_end_their_application_unless_it_makes_progress() {
+    for (makes_progress, state) in [(false, Failed), (true, Running)] {
+        let mut world = World::of(&[3]);
+        let id = world.run("", 2);
+        for _ in 0..20 {
+            world.cooperate(20);
+            world.executors(id).into_iter().take(1).for_each(|oldest| world.end(oldest, 1));
+            if makes_progress {
+                world.step(|cluster, _| cluster.note_progress(id));
+            }
+        }
+        world.assert_is(id, state, "exited with code 1");
+    }
+}
+
+#[test]
+fn brief_pauses_of_the_manager_do_not_keep_a_dead_driver_alive() {
+    let mut world = World::of(&[2]);
+    let id = world.run("", 0);
+    for _ in 0..7 {
+        world.now = world.now + Duration::from_secs(5);
+        world.step(|cluster, now| cluster.allow_for_pause(Duration::from_secs(5), now));
+        assert_eq!(world.state(id) == Running, world.now < Time(65_000));
+        world.wait_hearing(5, |_| false);
+    }
+    world.assert_is(id, Failed, "no heartbeat");
+}
+
+#[test]
+fn an_application_that_no_node_can_give_an_executor_ends_at_the_stall_timeout() {
+    let mut world = World::with(&[1, 4], r#""placement": "pack""#);
+    let id = world.run(r#""executor": {"cpu": 4}"#, 1);
+    world.wait_hearing(30 + 119, |name| *name == node(0));
+    assert_eq!(world.container(world.driver(id)).unwrap().stop, None);
+    world.wait_hearing(3, |name| *name == node(0));
+    world.end(world.driver(id), 143);
+    world.assert_is(
+        id,
+        Failed,
+        "no executor for 2m (stallTimeout), waiting for a larger node: an executor needs 4 CPU",
+    );
+}
+
+#[test]
+fn a_long_lived_applications_record_stays_bounded_and_keeps_its_failures() {
+    let mut world = World::of(&[101]);
+    let id = world.run("", 100);
+    let (failed, released) = (world.executors(id)[0], world.executors(id)[1]);
+    world.end(failed, 7);
+    for _ in 0..9 {
+        let (groups, release) = (world.apps[&id].record.groups.clone(), world.executors(id));
+        let acknowledge = world.apps[&id].unacknowledged().map(|ended| ended.id).collect();
+        world.send(id, Wish { groups, release, acknowledge, ..Wish::default() });
+        world.cooperate(1);
+    }
+    world.restart();
+    let shown = world.show_app(&world.apps[&id], world.now);
+    let ended = shown.containers.iter().filter(|container| container.ended_at.is_some()).count();
+    assert_eq!((ended, shown.unlisted_containers), (application::ENDED_LISTED, 401));
+    assert!(world.container(failed).is_some() && world.container(released).is_none());
+    world.send(id, Wish { release: vec![released], ..Wish::default() });
+    assert_eq!(world.apps[&id].next_container_id().index, 1002);
+}
+
+#[test]
+fn disk_is_booked_and_a_node_that_is_short_of_it_takes_nothing() {
+    let mut world = World::of(&[]);
+    let report = |world: &mut World, short_of_disk| {
+        let report = NodeReport { short_of_disk, ..report_of(&node(0), 8) };
+        let capacity = Resources { disk: Memory(10 << 30), ..report.capacity.clone() };
+        world.step(|cluster, now| cluster.report_node(&node(0), NodeReport { capacity, ..report }, now)).unwrap();
+    };
+    report(&mut world, true);
+    let id = world.submit(r#""executor": {"disk": "4Gi"}"#);
+    world.assert_is(id, AppState::Queued, "n0 is short of disk");
+    report(&mut world, false);
+    world.start(world.driver(id));
+    world.want(id, 5);
+    assert_eq!(world.executors(id).len(), 2);
+    world.assert_is(id, Running, "and 2Gi disk free");
+}

@@ -66,6 +66,7 @@ fn report_of(name: &NodeName, cores: u64) -> NodeReport {
         capacity: Resources::new(Cpu::cores(cores), Memory::mebibytes(1 << 20)),
         labels: BTreeMap::new(),
         limits_enforced: true,
+        short_of_disk: false,
         containers: Vec::new(),
         ended: Vec::new(),
         leaving: false,
@@ -96,7 +97,9 @@ impl World {
             self.stored_apps.entry(app.id).or_insert_with(new).1 = app.record.clone();
         }
         for id in effects.containers {
-            self.stored_apps.get_mut(&id.app).unwrap().2.insert(id, self.cluster.container(id).unwrap().clone());
+            let stored = &mut self.stored_apps.get_mut(&id.app).unwrap().2;
+            stored.remove(&id);
+            stored.extend(self.cluster.container(id).map(|container| (id, container.clone())));
         }
         for name in effects.nodes {
             match self.cluster.node(&name) {

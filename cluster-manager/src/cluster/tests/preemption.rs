@@ -178,3 +178,14 @@ fn a_guarantee_neither_shelters_nor_wins_an_extended_resource_that_it_omits() {
         assert_eq!(world.state(ids[1]), if settings == gpus { Running } else { Queued });
     }
 }
+
+#[test]
+fn a_trial_that_is_undone_leaves_its_victims_wait_as_it_was() {
+    let settings =
+        r#""queues": {"a": {}, "b": {"guarantee": {"cpu": 8}}}, "preemption": {"enabled": true, "after": 5}"#;
+    let mut world = World::with(&[4], settings);
+    let victim = world.run(r#""queue": "a", "executor": {"cpu": 2}"#, 3);
+    world.submit(r#""queue": "b", "driver": {"cpu": 2}, "executor": {"cpu": 2}"#);
+    world.wait(20);
+    assert_eq!((world.preempted(), world.apps[&victim].seat.waited(world.now)), (0, Duration::from_secs(20)));
+}

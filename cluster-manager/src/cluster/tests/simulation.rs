@@ -1,12 +1,14 @@
 //! Random clusters, with supervisors and drivers that talk to the state machine over a bad network.
 //!
-//! Messages are lost, late and repeated; nodes crash or are cut off; the manager crashes and stays away. `World` checks
+//! Messages are lost, late and repeated; connections drop; a proxy answers in the manager's place; nodes crash, fill
+//! their disks or are cut off; executors hang or cannot reach their driver; the manager crashes or pauses. `World` checks
 //! the books after each turn. Here: no program runs twice, every result is the true one, and everything ends.
 //! `SEEDS=1000` runs that many, and `SEEDS=17..18` replays one.
 
 use std::ops::Range;
 
 use fastrand::Rng;
+use stokehold_protocol::ClientError;
 
 use super::*;
 
@@ -33,7 +35,7 @@ fn whatever_is_lost_no_program_runs_twice_and_every_application_ends_with_its_tr
     }
     for seed in seeds(100) {
         let _named = NameOnFailure(seed);
-        Simulation { has_quotas: seed % 2 == 1, ..Simulation::new(seed) }.run();
+        Simulation { has_quotas: seed % 2 == 1, mischief: Some(Rng::with_seed(!seed)), ..Simulation::new(seed) }.run();
     }
 }
 
@@ -44,7 +46,8 @@ fn a_guarantee_does_not_take_back_what_was_given_up_to_end_a_stall() {
 
 #[derive(Clone)]
 enum Message {
-    Node,
+    /// With whether it is short of disk.
+    Node(bool),
     /// The number is the supervisor's, of which a container may have several.
     Claim(ContainerId, usize),
     Heartbeat(ContainerId, usize),
@@ -57,6 +60,8 @@ enum Stage {
     Claiming,
     /// With the work that a driver has left.
     Running(u32),
+    /// An executor that does no work, with the ticks until it exits, if it ever does.
+    Sick(Option<u32>),
     Reporting(i32),
     Gone,
 }
@@ -74,6 +79,12 @@ struct Simulation {
     cores: Vec<u64>,
     cut_off_until: [u64; NODES],
     manager_away_until: u64,
+    /// Chance for the faults that are short of a crash. A run with none has only crashes and a bad network.
+    mischief: Option<Rng>,
+    proxy_answers_until: u64,
+    disk_full_until: [u64; NODES],
+    /// How the next executors to start are sick.
+    sicknesses: Vec<Option<u32>>,
     /// Whether its namespace gets quotas and sidecars, which change.
     has_quotas: bool,
     namespace: Namespace,
@@ -96,6 +107,10 @@ impl Simulation {
             cores,
             cut_off_until: [0; NODES],
             manager_away_until: 0,
+            mischief: None,
+            proxy_answers_until: 0,
+            disk_full_until: [0; NODES],
+            sicknesses: Vec::new(),
             has_quotas: false,
             namespace: Namespace::default(),
             supervisors,
@@ -108,6 +123,7 @@ impl Simulation {
         while self.tick < STORMY_TICKS || self.world.apps().any(|app| !self.is_settled(app)) {
             if self.tick < STORMY_TICKS {
                 self.disturb();
+                self.do_mischief();
             }
             self.act();
             self.deliver();
@@ -128,12 +144,13 @@ impl Simulation {
     /// Whether it has ended, or cannot fit what is left of the cluster even alone.
     fn is_settled(&self, app: &App) -> bool {
         let is_calm = self.tick > STORMY_TICKS + 30;
-        let is_stranded = |app: &App| app.shortfall() > 0 && !self.world.fits_alone(app);
+        let is_stranded =
+            |app: &App| app.shortfall() > 0 && !self.world.fits_alone(app) && app.live_executors().next().is_some();
         app.state().is_final()
             || is_calm && app.is_queued() && !self.world.could_ever_admit(app)
             || is_calm && is_stranded(app)
             // What a stranded application holds is as good as lost too.
-            || is_calm && app.is_queued() && self.world.apps().any(is_stranded)
+            || is_calm && (app.is_queued() || app.shortfall() > 0) && self.world.apps().any(is_stranded)
     }
 
     fn is_driver(&self, id: ContainerId) -> bool {
@@ -170,8 +187,9 @@ impl Simulation {
                 let (queue, cpu, min) = (["a.x", "a.y", "b"][rng.usize(..3)], rng.u8(1..4), rng.u8(..4));
                 let (priority, attempts) = (rng.u8(..2), rng.u8(1..3));
                 let executors = format!(r#""executor": {{"cpu": {cpu}}}, "executors": {{"min": {min}}}"#);
-                let fields =
-                    format!(r#""queue": "{queue}", "priority": {priority}, "maxAttempts": {attempts}, {executors}"#);
+                let rerun = self.mischief.as_mut().is_some_and(Rng::bool);
+                let attempts = format!(r#""maxAttempts": {attempts}, "rerunIfLost": {rerun}"#);
+                let fields = format!(r#""queue": "{queue}", "priority": {priority}, {attempts}, {executors}"#);
                 // It may be over its queue's cap.
                 drop(self.world.try_submit(&fields));
             }
@@ -188,6 +206,23 @@ impl Simulation {
         }
     }
 
+    fn do_mischief(&mut self) {
+        let Some(rng) = &mut self.mischief else { return };
+        let number = rng.usize(..NODES);
+        match rng.u8(..24) {
+            0 => self.proxy_answers_until = self.tick + rng.u64(1..6),
+            1 => self.network.retain(|(_, from, _)| *from != number),
+            2 => self.sicknesses.extend(std::iter::repeat_n(rng.bool().then(|| rng.u32(1..8)), rng.usize(1..12))),
+            3 => self.disk_full_until[number] = self.tick + rng.u64(1..15),
+            4 if self.tick > self.manager_away_until => {
+                let pause = Duration::from_secs(rng.u64(2..30));
+                self.world.now = self.world.now + pause;
+                self.world.step(|cluster, now| cluster.allow_for_pause(pause, now));
+            }
+            _ => {}
+        }
+    }
+
     /// Every agent, supervisor and driver does what it would do in one tick.
     fn act(&mut self) {
         for action in std::mem::take(&mut self.world.actions) {
@@ -198,7 +233,7 @@ impl Simulation {
                 }
             }
         }
-        (0..NODES).for_each(|node| self.send(node, Message::Node));
+        (0..NODES).for_each(|node| self.send(node, Message::Node(self.tick < self.disk_full_until[node])));
         for at in 0..self.supervisors.len() {
             let Supervisor { id, node, stage } = self.supervisors[at];
             match stage {
@@ -208,6 +243,11 @@ impl Simulation {
                     if self.is_driver(id) {
                         self.drive(at, work);
                     }
+                }
+                Stage::Sick(Some(0)) => self.supervisors[at].stage = Stage::Reporting(1),
+                Stage::Sick(left) => {
+                    self.supervisors[at].stage = Stage::Sick(left.map(|left| left - 1));
+                    self.send(node, Message::Heartbeat(id, at));
                 }
                 Stage::Reporting(code) => self.send(node, Message::Exit(id, at, code)),
                 Stage::Gone => {}
@@ -220,7 +260,10 @@ impl Simulation {
         let Supervisor { id, node, .. } = self.supervisors[at];
         let Ok(grant) = self.world.grant(id) else { return };
         let least = self.world.apps[&id.app].spec().executors.reserved();
+        let stage_of = |id| self.supervisors.iter().find(|own| own.id == id && matches!(own.stage, Stage::Sick(_)));
+        let sick: BTreeMap<_, _> = grant.executors.iter().filter_map(|e| Some((e.id, stage_of(e.id)?.stage))).collect();
         let working = grant.executors.iter().filter(|e| e.state == stokehold_protocol::ContainerState::Running);
+        let working = working.filter(|executor| !sick.contains_key(&executor.id));
         if work == 0 {
             let code = i32::from(self.rng.u8(..8) == 0);
             self.runs.insert(id, Some(code));
@@ -228,7 +271,9 @@ impl Simulation {
         } else if working.count() >= least as usize {
             self.supervisors[at].stage = Stage::Running(work - 1);
         }
-        let release = grant.executors.iter().filter(|e| e.notice.is_some() && self.rng.bool()).map(|e| e.id).collect();
+        let is_unwanted = |id, notice: bool| notice || sick.get(&id) == Some(&Stage::Sick(None));
+        let release = grant.executors.iter().filter(|e| is_unwanted(e.id, e.notice.is_some()) && self.rng.bool());
+        let release = release.map(|executor| executor.id).collect();
         let (count, command) = (least + id.app.0 as u32 % 3 * 2, Some(vec!["work".to_owned().into()]));
         let groups = vec![ExecutorGroup { count, command, ..ExecutorGroup::default() }];
         let acknowledge = grant.exits.iter().map(|exit| exit.id).collect();
@@ -273,16 +318,25 @@ impl Simulation {
         if self.tick.is_multiple_of(8) {
             self.world.check_views();
         }
-        for (at, next) in replies {
+        for (at, mut next) in replies {
+            if let Some(rng) = self.mischief.as_mut().filter(|_| self.tick < self.proxy_answers_until) {
+                let status = rng.choice([200, 302, 401, 403, 404, 408, 410]).unwrap();
+                if (ClientError::Foreign { status, message: String::new() }).is_transient() {
+                    continue;
+                }
+                next = Stage::Gone;
+                assert!(self.world.live_container(self.supervisors[at].id).is_err(), "a proxy ended a program");
+            }
             let (is_lost, Supervisor { id, stage, .. }) = (self.is_unlucky(), &self.supervisors[at]);
             let (id, stage) = (*id, *stage);
             self.supervisors[at].stage = match (stage, next) {
                 _ if is_lost => stage,
                 (Stage::Claiming, Stage::Running(_)) => {
                     self.start_program(id);
-                    Stage::Running(self.rng.u32(1..8))
+                    let sickness = if self.is_driver(id) { None } else { self.sicknesses.pop() };
+                    sickness.map_or(Stage::Running(self.rng.u32(1..8)), Stage::Sick)
                 }
-                (Stage::Running(_), Stage::Reporting(_)) | (_, Stage::Gone) => next,
+                (Stage::Running(_) | Stage::Sick(_), Stage::Reporting(_)) | (_, Stage::Gone) => next,
                 _ => stage,
             };
         }
@@ -293,14 +347,22 @@ impl Simulation {
         let is_rival = |other: &Supervisor| {
             other.id.app == id.app && matches!(other.stage, Stage::Running(_)) && self.is_driver(other.id)
         };
-        assert!(!self.is_driver(id) || !self.supervisors.iter().any(is_rival), "{} has two drivers", id.app);
+        // With `rerunIfLost` the old driver may run on, but the manager no longer listens to it.
+        let reruns = self.world.apps[&id.app].spec().rerun_if_lost == Some(true);
+        let is_fenced = |one| reruns && self.world.live_container(one).is_err();
+        let mut rivals =
+            self.supervisors.iter().filter(|other| is_rival(other) && !is_fenced(other.id) && !is_fenced(id));
+        assert!(!self.is_driver(id) || rivals.next().is_none(), "{} has two drivers", id.app);
     }
 }
 
 /// Applies a message, and says what its reply tells which supervisor to do.
 fn hear(cluster: &mut Cluster, from: usize, cores: u64, message: &Message, now: Time) -> Option<(usize, Stage)> {
     match *message {
-        Message::Node => cluster.report_node(&node(from), report_of(&node(from), cores), now).ok().and(None),
+        Message::Node(short_of_disk) => {
+            let report = NodeReport { short_of_disk, ..report_of(&node(from), cores) };
+            cluster.report_node(&node(from), report, now).ok().and(None)
+        }
         Message::Claim(id, at) => {
             Some((at, cluster.claim(id, at.to_string(), now).map_or(Stage::Gone, |()| Stage::Running(0))))
         }

@@ -33,12 +33,22 @@ impl Site<'_> {
             false => OsString::from(word),
         });
         let words = words.collect();
-        match &self.spec.jvm {
-            Some(jvm) if jvm.runtime == Runtime::Jar => jar::invocation(self, jvm, words),
-            Some(jvm) if self.spec.role == Role::Driver => spark::invocation(self, jvm, words),
-            Some(_) => Ok(Invocation { words, env: user::name(self)? }),
-            None => Ok(Invocation { words, env: Vec::new() }),
-        }
+        let mut invocation = match &self.spec.jvm {
+            Some(jvm) if jvm.runtime == Runtime::Jar => jar::invocation(self, jvm, words)?,
+            Some(jvm) if self.spec.role == Role::Driver => spark::invocation(self, jvm, words)?,
+            Some(_) => Invocation { words, env: user::name(self)? },
+            None => return Ok(Invocation { words, env: Vec::new() }),
+        };
+        invocation.env.extend(self.utf8_locale());
+        Ok(invocation)
+    }
+
+    /// A JVM reads its arguments, its variables and the names of files in the locale's encoding, which by default is
+    /// ASCII. A locale that names any other is somebody's choice.
+    fn utf8_locale(&self) -> Option<(&'static str, OsString)> {
+        let deciding = ["LC_ALL", "LC_CTYPE", "LANG"].into_iter().find_map(|name| Some((name, self.variable(name)?)));
+        let (name, locale) = deciding.unwrap_or(("LANG", "C".into()));
+        (locale == "C" || locale == "POSIX").then(|| (name, "C.UTF-8".into()))
     }
 
     /// Adds a failed program's last words to its exit.

@@ -77,6 +77,11 @@ fn spark_submit(site: &Site) -> anyhow::Result<PathBuf> {
 fn settings(site: &Site, given: &Conf) -> anyhow::Result<Conf> {
     let mut conf = given.clone();
     let mut defaults = vec![("spark.authenticate", "true"), ("spark.authenticate.secret", &site.env.secret)];
+    let is_on = |name: &str| given.get(name).is_some_and(|value| value.trim().eq_ignore_ascii_case("true"));
+    if !is_on("spark.ssl.rpc.enabled") && !is_on("spark.authenticate.enableSaslEncryption") {
+        // The first version of the key exchange is Spark's default only for the sake of old shuffle services.
+        defaults.extend([("spark.network.crypto.enabled", "true"), ("spark.network.crypto.authEngineVersion", "2")]);
+    }
     if !site.in_pod {
         // Drivers share the node's ports.
         defaults.push(("spark.ui.port", "0"));

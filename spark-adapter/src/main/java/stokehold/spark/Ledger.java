@@ -93,7 +93,7 @@ final class Ledger {
         JsonNode exit = ended.get("exit");
         int code = exit.hasNonNull("signal") ? 128 + exit.get("signal").asInt() : exit.path("code").asInt(-1);
         boolean causedByApp = switch (exit.get("cause").asText()) {
-            case "outOfMemory", "startFailed" -> true;
+            case "outOfMemory", "outOfDisk", "startFailed" -> true;
             // A JVM turns SIGTERM into the code 143.
             case "exited" -> code == 128 + 9 || code == 128 + 15 ? ++kills > FORGIVEN_KILLS : code != 0;
             default -> false;

@@ -3,30 +3,36 @@
 //! S3 cannot rename, so a staged file is a multipart upload to its final key, which publishing completes. An upload's
 //! id is kept in an object at the staged name, so that the driver can abort those of attempts that lost or died.
 
+mod listings;
+#[cfg(test)]
+mod tests;
+mod upload;
+
 use std::error::Error;
 use std::ffi::OsString;
-use std::io::{self, BufRead, Write};
+use std::io::{self, BufRead};
 use std::ops::Range;
 use std::path::Path;
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey as Setting};
+use object_store::client::{HttpRequest, HttpRequestBody};
 use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::multipart::{MultipartStore, PartId};
 use object_store::path::Path as Key;
-use object_store::{ClientConfigKey, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutPayloadMut};
-use tokio::task::JoinHandle;
+use object_store::signer::{SignedUrlOptions, Signer};
+use object_store::{ClientConfigKey, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt};
 
-use super::remote::{RUNTIME, RangeReader, wait};
+use self::listings::{Connector, ODD, Uploads};
+use self::upload::{Receipt, Upload};
+use super::remote::{RangeReader, wait};
 use super::{CLAIM, Entry, FileSystem, StagedFile, Version, changed, if_found};
 use crate::codec;
 use crate::storage::parallel;
 
-/// The size of an upload's first thousand parts. S3 allows ten thousand, so each further thousand grows by as much.
-const PART: usize = 8 << 20;
-
-pub(super) struct S3(AmazonS3);
+pub(super) struct S3(AmazonS3, Connector);
 
 impl S3 {
     pub fn new(bucket: &str) -> io::Result<Self> {
@@ -44,7 +50,12 @@ impl S3 {
                 builder = builder.with_config(Setting::Client(key), value);
             }
         }
-        builder.build().map(Self).map_err(explain)
+        Self::built_by(builder)
+    }
+
+    fn built_by(builder: AmazonS3Builder) -> io::Result<Self> {
+        let connector = Connector::default();
+        Ok(Self(builder.with_http_connector(connector.clone()).build().map_err(explain)?, connector))
     }
 
     fn keys_under(&self, folder: &Key) -> io::Result<Vec<Key>> {
@@ -52,16 +63,34 @@ impl S3 {
     }
 
     /// A page may be empty although more follow, as over many deleted versions.
-    fn has_keys_under(&self, folder: &Key) -> io::Result<bool> {
+    fn has_keys_under(&self, folder: &Key, counts: impl Fn(&Key) -> bool) -> io::Result<bool> {
         let (prefix, mut options) =
             (format!("{folder}/"), PaginatedListOptions { max_keys: Some(1), ..Default::default() });
         loop {
             let page = call(self.0.list_paginated(Some(&prefix), options))?;
-            if !page.result.objects.is_empty() || page.page_token.is_none() {
-                return Ok(!page.result.objects.is_empty());
+            let has_keys = page.result.objects.iter().any(|object| counts(&object.location));
+            if has_keys || page.page_token.is_none() {
+                return Ok(has_keys);
             }
             options = PaginatedListOptions { page_token: page.page_token, ..Default::default() };
         }
+    }
+
+    /// object_store cannot list them, but it can sign the request.
+    fn uploads(&self, prefix: &str, after: Option<&(String, String)>) -> io::Result<Uploads> {
+        let after = after.into_iter().flat_map(|(key, id)| [("key-marker", key.as_str()), ("upload-id-marker", id)]);
+        let options =
+            SignedUrlOptions::new().with_query([("uploads", ""), ("prefix", prefix)].into_iter().chain(after));
+        let url = call(self.0.signed_url_opts(reqwest::Method::GET, &Key::ROOT, Duration::from_secs(600), &options))?;
+        let mut request = HttpRequest::new(HttpRequestBody::empty());
+        *request.uri_mut() = url.as_str().parse().map_err(io::Error::other)?;
+        let http = self.1.0.lock().clone().expect("the store has connected");
+        let response = wait(http.execute(request)).map_err(io::Error::other)?;
+        if !response.status().is_success() {
+            return Err(io::Error::other(format!("listing unfinished uploads gave {}", response.status())));
+        }
+        let page = wait(response.into_body().bytes()).map_err(io::Error::other)?;
+        Uploads::parse(&String::from_utf8_lossy(&page)).map_err(io::Error::other)
     }
 
     /// Aborts the upload that is noted at `staged`, and removes the note.
@@ -83,23 +112,27 @@ impl FileSystem for S3 {
         match if_found(call(self.0.head(&key)))? {
             Some(object) if object.size > 0 => Ok(file(object)),
             // Some tools mark a folder with an empty object.
-            _ if self.has_keys_under(&key)? => Ok(Entry::Folder),
+            _ if self.has_keys_under(&key, |_| true)? => Ok(Entry::Folder),
             Some(object) => Ok(file(object)),
             None => Err(io::Error::new(io::ErrorKind::NotFound, "no such object or folder")),
         }
     }
 
     fn list(&self, folder: &Path) -> io::Result<Vec<(OsString, Entry)>> {
-        let folder = key(folder)?;
-        let listing = call(self.0.list_with_delimiter(Some(&folder)))?;
-        let files = listing.objects.into_iter().map(|object| (object.location.clone(), file(object)));
+        let listing = call(self.0.list_with_delimiter(Some(&key(folder)?)))?;
+        let files = listing.objects.into_iter().filter(|object| !is_marker(&object.location));
+        let files = files.map(|object| (object.location.clone(), file(object)));
         // Stores with real folders, such as SeaweedFS, go on listing one for a while after its last key is deleted.
-        let folders = parallel::try_map(&listing.common_prefixes, |prefix| {
-            self.has_keys_under(prefix).map(|has_keys| has_keys.then(|| (prefix.clone(), Entry::Folder)))
+        let folders = parallel::try_map(&listing.common_prefixes, |prefix| -> io::Result<_> {
+            let has_keys =
+                check_name(prefix.as_ref()).is_err() || self.has_keys_under(prefix, |key| !is_marker(key))?;
+            Ok(has_keys.then(|| (prefix.clone(), Entry::Folder)))
         })?;
-        let entries = files.chain(folders.into_iter().flatten());
-        let inside = entries.filter(|(key, _)| *key != folder);
-        Ok(inside.map(|(key, entry)| (key.filename().unwrap_or_default().into(), entry)).collect())
+        let named = |(key, entry): (Key, Entry)| {
+            let entry = check_name(key.as_ref()).map_or_else(|odd| Entry::Other(odd.to_string()), |()| entry);
+            (key.filename().unwrap_or_default().into(), entry)
+        };
+        Ok(files.chain(folders.into_iter().flatten()).map(named).collect())
     }
 
     fn read(&self, file: &Path, version: &Version, range: Range<u64>) -> io::Result<Box<dyn BufRead>> {
@@ -128,15 +161,36 @@ impl FileSystem for S3 {
             _ = call(self.0.delete(&staged));
             return Err(error);
         }
-        let (store, filling) = (self.0.clone(), PutPayloadMut::new());
-        Ok(Box::new(Upload { store, target, id, filling, sending: None, sent: Vec::new() }))
+        Ok(Box::new(Upload::new(self.0.clone(), target, id)))
     }
 
     fn publish(&self, staged: &Path, target: &Path, receipt: &Bytes) -> io::Result<()> {
-        let (id, parts): (String, Vec<String>) = codec::decode(receipt).map_err(io::Error::other)?;
+        let Receipt { id, parts, size } = codec::decode(receipt).map_err(io::Error::other)?;
         let parts = parts.into_iter().map(|content_id| PartId { content_id }).collect();
-        call(self.0.complete_multipart(&key(target)?, &id, parts))?;
-        call(self.0.delete(&key(staged)?))
+        let (staged, target) = (key(staged)?, key(target)?);
+        if let Err(error) = call(self.0.complete_multipart(&target, &id, parts)) {
+            // The reply may have been lost, and the repeat refused. Whoever aborts the upload removes its note.
+            let is_there = call(self.0.head(&target)).is_ok_and(|object| object.size == size);
+            if !is_there || call(self.0.head(&staged)).is_err() {
+                return Err(error);
+            }
+        }
+        call(self.0.delete(&staged))
+    }
+
+    /// An upload has no note if the reply to its start was lost.
+    fn abandon_unpublished(&self, folder: &Path, is_own: &dyn Fn(&str) -> bool) -> io::Result<()> {
+        let (folder, mut last) = (format!("{}/", key(folder)?), None);
+        loop {
+            let Uploads { mut open, is_truncated } = self.uploads(&folder, last.as_ref())?;
+            for (target, id) in open.iter().filter(|(target, _)| target.strip_prefix(&folder).is_some_and(is_own)) {
+                if_found(call(self.0.abort_multipart(&key(target.as_ref())?, id)))?;
+            }
+            last = open.pop().filter(|_| is_truncated);
+            if last.is_none() {
+                return Ok(());
+            }
+        }
     }
 
     fn discard(&self, staging: &Path) -> io::Result<()> {
@@ -154,7 +208,10 @@ impl FileSystem for S3 {
 
     fn remove_all(&self, path: &Path) -> io::Result<()> {
         let key = key(path)?;
-        let keys = self.keys_under(&key)?.into_iter().chain([key]);
+        let mut keys = self.keys_under(&key)?;
+        keys.retain(|key| !is_marker(key));
+        keys.iter().try_for_each(|key| check_name(key.as_ref()))?;
+        let keys = keys.into_iter().chain([key]);
         call(self.0.delete_stream(stream::iter(keys.map(Ok)).boxed()).try_for_each(async |_| Ok(())))
     }
 
@@ -163,63 +220,20 @@ impl FileSystem for S3 {
     }
 }
 
-/// Sends one part while the task fills the next.
-struct Upload {
-    store: AmazonS3,
-    target: Key,
-    id: String,
-    filling: PutPayloadMut,
-    sending: Option<JoinHandle<object_store::Result<PartId>>>,
-    sent: Vec<String>,
-}
-
-impl Upload {
-    fn send_part(&mut self) -> io::Result<()> {
-        self.settle()?;
-        let (store, target, id) = (self.store.clone(), self.target.clone(), self.id.clone());
-        let (index, part) = (self.sent.len(), std::mem::take(&mut self.filling).freeze());
-        self.sending = Some(RUNTIME.spawn(async move { store.put_part(&target, &id, index, part).await }));
-        Ok(())
-    }
-
-    fn settle(&mut self) -> io::Result<()> {
-        if let Some(sending) = self.sending.take() {
-            self.sent.push(wait(sending)?.map_err(explain)?.content_id);
-        }
-        Ok(())
-    }
-
-    fn room(&self) -> usize {
-        let index = self.sent.len() + usize::from(self.sending.is_some());
-        PART * (1 + index / 1000) - self.filling.content_length()
-    }
-}
-
-impl Write for Upload {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if self.room() == 0 {
-            self.send_part()?;
-        }
-        let len = bytes.len().min(self.room());
-        self.filling.push(Bytes::copy_from_slice(&bytes[..len]));
-        Ok(len)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-impl StagedFile for Upload {
-    fn finish(mut self: Box<Self>) -> io::Result<Bytes> {
-        self.send_part()?;
-        self.settle()?;
-        Ok(codec::encode(&(self.id, self.sent)).map_err(io::Error::other)?.into())
-    }
-}
-
 fn key(path: &Path) -> io::Result<Key> {
-    Key::parse(path.to_string_lossy()).map_err(io::Error::other)
+    let path = path.to_string_lossy();
+    check_name(&path).and_then(|()| Key::parse(path).map_err(io::Error::other))
+}
+
+fn check_name(key: &str) -> io::Result<()> {
+    let refusal =
+        || io::Error::other(format!("the key {} is not a path; rename it with another tool", key.replace(ODD, "")));
+    if key.contains(ODD) { Err(refusal()) } else { Ok(()) }
+}
+
+/// Consoles make an empty object whose key ends in a slash, to show an empty folder.
+fn is_marker(key: &Key) -> bool {
+    key.filename() == Some(ODD)
 }
 
 fn file(object: ObjectMeta) -> Entry {
@@ -244,39 +258,5 @@ fn explain(error: object_store::Error) -> io::Error {
             io::Error::other(format!("access is denied; check the AWS_* variables of this process: {message}"))
         }
         _ => io::Error::other(message),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use std::io::BufReader;
-    use std::net::TcpListener;
-
-    use super::*;
-
-    #[test]
-    fn a_folder_exists_although_the_first_page_of_its_listing_is_empty() {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let store = AmazonS3Builder::new().with_endpoint(format!("http://{}", listener.local_addr().unwrap()));
-        let store = store.with_bucket_name("bucket").with_allow_http(true).with_skip_signature(true);
-        std::thread::spawn(move || {
-            for mut socket in listener.incoming().flatten() {
-                let head = Vec::from_iter(
-                    BufReader::new(&socket).lines().map(Result::unwrap).take_while(|line| !line.is_empty()),
-                );
-                let page = match head[0].contains("continuation-token=more") {
-                    true => {
-                        "<Contents><Key>a/1</Key><Size>1</Size><LastModified>2026-01-01T00:00:00Z</LastModified></Contents>"
-                    }
-                    false => "<IsTruncated>true</IsTruncated><NextContinuationToken>more</NextContinuationToken>",
-                };
-                let status = if head[0].starts_with("HEAD") { "404 Not Found" } else { "200 OK" };
-                _ = write!(
-                    socket,
-                    "HTTP/1.1 {status}\r\nConnection: close\r\n\r\n<ListBucketResult>{page}</ListBucketResult>"
-                );
-            }
-        });
-        assert!(matches!(S3(store.build().unwrap()).entry("/a".as_ref()), Ok(Entry::Folder)));
     }
 }

@@ -1,6 +1,10 @@
 //! Jobs whose executors, agents and manager are killed and frozen at random must give what a quiet run gives.
+//! With root, a second test adds what [`harsh`] does.
 //!
 //! `CHAOS_RUNS=100` runs that many, and `CHAOS_RUNS=17..18` one of them. `CHAOS_LINES` sets the size of the input.
+
+#[cfg(target_os = "linux")]
+mod harsh;
 
 use std::fmt::Write;
 use std::fs;
@@ -22,18 +26,25 @@ const JOBS: [&str; 3] = [
 ];
 /// A fourth loss of one task would rightly fail its job.
 const FAULTS: u32 = 3;
+const CONFIG: &str = "heartbeatTimeout: 8s";
 
 #[test]
 fn a_job_is_exact_whatever_is_killed_or_frozen() {
+    run_all(&mut Cluster::with_config(CONFIG), &[], &mut disturb);
+}
+
+/// Does one thing to the cluster while an application runs.
+type Fault<'a> = &'a mut dyn FnMut(&mut Cluster, &str, &mut Rng);
+
+fn run_all(cluster: &mut Cluster, options: &[&str], fault: Fault) {
     let setting = |name: &str, default: &str| std::env::var(name).unwrap_or_else(|_| default.to_owned());
     let (runs, lines) = (setting("CHAOS_RUNS", "3"), setting("CHAOS_LINES", "60000").parse().unwrap());
     let (from, to) = runs.split_once("..").unwrap_or(("0", &runs));
-    let mut cluster = Cluster::with_config("heartbeatTimeout: 8s");
     write_input(&cluster.path("input"), lines);
-    let quiet = JOBS.map(|job| run(&mut cluster, job, None));
+    let quiet = JOBS.map(|job| run(cluster, job, options, None));
     for seed in from.parse::<u64>().unwrap()..to.parse().unwrap() {
         let at = seed as usize % JOBS.len();
-        let (output, _) = run(&mut cluster, JOBS[at], Some((Rng::with_seed(seed), quiet[at].1)));
+        let (output, _) = run(cluster, JOBS[at], options, Some((Rng::with_seed(seed), quiet[at].1, fault)));
         assert_eq!(output.len(), quiet[at].0.len(), "run {seed}");
         for (line, expected) in output.iter().zip(&quiet[at].0) {
             let rank =
@@ -59,17 +70,22 @@ fn write_input(folder: &Path, lines: usize) {
 }
 
 /// Returns all that the job printed and wrote, and how long its executors worked. Faults fall within such a time.
-fn run(cluster: &mut Cluster, job: &str, chaos: Option<(Rng, Duration)>) -> (Vec<String>, Duration) {
+fn run(
+    cluster: &mut Cluster,
+    job: &str,
+    options: &[&str],
+    chaos: Option<(Rng, Duration, Fault)>,
+) -> (Vec<String>, Duration) {
     let (here, out) = (cluster.folder.path().to_owned(), cluster.path("out"));
     let program = script(&here, &format!("HERE={here:?} OUT={out:?}; exec {STOKE} example {job}"));
-    let id =
-        cluster.submit(&["--executors", "3", "--conf", "stokehold.executor.timeout=8s", program.to_str().unwrap()]);
+    let common = ["--executors", "3", "--conf", "stokehold.executor.timeout=8s", program.to_str().unwrap()];
+    let id = cluster.submit(&[options, &common].concat());
     cluster.app_when(&id, |app| !app.running("executor").is_empty());
     let start = Instant::now();
-    if let Some((mut rng, time)) = chaos {
+    if let Some((mut rng, time, fault)) = chaos {
         for _ in 0..FAULTS {
             std::thread::sleep(time.mul_f64(rng.f64() / f64::from(FAULTS + 1)));
-            disturb(cluster, &id, &mut rng);
+            fault(cluster, &id, &mut rng);
         }
     }
     let app = cluster.ended(&id, "succeeded");

@@ -1,0 +1,22 @@
+//! The last of the disk is kept for the store, so that what runs can still be cancelled, end and be removed.
+
+use axum::http::StatusCode;
+use stokehold_protocol::{DiskSpace, Memory};
+
+use super::error::{ApiError, ApiResult};
+use crate::Services;
+
+const HEADROOM: Memory = Memory::mebibytes(64);
+
+/// For whatever adds to the data folder: submissions, uploads, logs and histories.
+pub fn check(services: &Services) -> ApiResult<()> {
+    let disk = DiskSpace::at(&services.data)?;
+    if !disk.is_short_of(HEADROOM) {
+        return Ok(());
+    }
+    let message = format!(
+        "the manager's disk is full, with {} left, so it takes nothing new; free some space or lower `retention`",
+        Memory(disk.available.0 >> 10 << 10)
+    );
+    Err(ApiError::new(StatusCode::INSUFFICIENT_STORAGE, message))
+}
