@@ -38,8 +38,8 @@ impl Connection {
     }
 }
 
-/// Repeats a call for as long as a manager may take to restart, and says so. A full queue, a full disk and a proxy's
-/// limit on sizes do not pass that soon.
+/// Repeats a call for as long as a manager may take to restart, and says so. A full queue, a full disk, a proxy's
+/// limit on sizes and an untrusted certificate do not pass that soon.
 pub async fn patiently<T, F>(call: impl FnMut() -> F) -> Result<T, ClientError>
 where
     F: Future<Output = Result<T, ClientError>>,
@@ -50,8 +50,11 @@ where
             notice!("{error}; still trying, for up to {}", Span(PATIENCE));
             Instant::now()
         };
-        let is_final =
-            matches!(error, ClientError::Refused { status: 429 | 507, .. } | ClientError::Foreign { status: 413, .. });
+        let is_final = match error {
+            ClientError::Refused { status: 429 | 507, .. } | ClientError::Foreign { status: 413, .. } => true,
+            ClientError::Unreachable { cause, .. } => cause.starts_with("invalid peer certificate"),
+            _ => false,
+        };
         !is_final && since.get_or_insert_with(first).elapsed() < PATIENCE
     };
     Backoff::as_long_as(call, goes_on).await

@@ -114,7 +114,7 @@ fn the_driver_and_the_executors_tell_a_stranger_nothing(ctx: &Context, folder: &
 }
 
 fn silent_connections_are_shed(ctx: &Context, folder: &Path) {
-    let executor = on_each_executor(ctx, folder).flat_map(|()| own_listeners()).first().unwrap().unwrap();
+    let executor = on_each_executor(ctx, folder).flat_map(|()| own_listeners()).collect().unwrap()[0];
     for port in [executor, own_listeners()[0]] {
         let crowd: Vec<_> = (0..300).map(|_| TcpStream::connect(port).unwrap()).collect();
         // Well before any time-out would close it.

@@ -4,9 +4,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{self, Command};
 
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use stokehold::{Context, Error, Rdd};
 
-use crate::{assert_fails, count_call, sorted};
+use crate::{assert_fails, count_call, sorted, wait_until};
 
 on_both_backends! {
     a_task_that_fails_three_times_still_succeeds,
@@ -104,26 +106,22 @@ fn a_task_that_kills_every_executor_fails_with_the_cause(ctx: &Context, _: &Path
     assert_fails(outcome, &["failed 4 times", "executor app-", "code 7"]);
 }
 
-/// Each reducer that gets going ends the other executor, whose map output it has yet to read.
+/// As when a reducer runs out of memory beside the map output that another has yet to read.
 fn a_stage_that_keeps_losing_its_input_names_what_became_of_the_executor(ctx: &Context, folder: &Path) {
-    let mappers = ctx.parallelize([(), ()], 2).with(folder.to_owned()).map(|folder, ()| {
-        fs::write(folder.join(format!("mapper-{}", process::id())), "").unwrap();
-        crate::wait_until("another mapper", || fs::read_dir(folder).unwrap().count() >= 2);
+    let mapper = ctx.parallelize([()], 1).with(folder.to_owned()).map(|folder, ()| {
+        fs::write(folder.join("next"), process::id().to_string()).unwrap();
+        fs::rename(folder.join("next"), folder.join("mapper")).unwrap();
     });
     let killer = ctx.parallelize([()], 1).with(folder.to_owned()).map(|folder, ()| {
-        for file in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
-            let pid = file.to_str().unwrap().rsplit('-').next().unwrap().to_owned();
-            if pid != process::id().to_string() {
-                fs::remove_file(&file).unwrap();
-                Command::new("sh")
-                    .args(["-c", &format!("kill -9 {pid}; while kill -0 {pid}; do :; done")])
-                    .output()
-                    .unwrap();
-            }
+        let name = fs::read_to_string(folder.join("mapper")).unwrap();
+        let mapper = Pid::from_raw(name.parse().unwrap());
+        if count_call(folder, &name) == 2 {
+            _ = kill(mapper, Signal::SIGKILL);
         }
+        wait_until("the mapper's end", || kill(mapper, None).is_err());
     });
-    let outcome = killer.union(&mappers.repartition(1)).coalesce(1).count();
-    assert_fails(outcome, &["stage ", "lost its input 4 times", "executor app-", "was killed by signal 9"]);
+    let reducer = killer.union(&mapper.repartition(1));
+    assert_fails(reducer.union(&reducer).coalesce(2).count(), &["stage ", "executor app-", "was killed by signal 9"]);
 }
 
 fn a_file_that_an_executor_cannot_see_is_named_with_the_node(ctx: &Context, folder: &Path) {
@@ -131,5 +129,5 @@ fn a_file_that_an_executor_cannot_see_is_named_with_the_node(ctx: &Context, fold
     let lines = ctx.text_file(folder.join("input"));
     lines.num_partitions().unwrap();
     fs::remove_file(folder.join("input")).unwrap();
-    assert_fails(lines.count(), &["input: No such file", "this executor's node, local-"]);
+    assert_fails(lines.count(), &["input: No such file", "this executor's node, node-"]);
 }

@@ -48,7 +48,7 @@ fn bad_input_is_one_error_that_names_it(ctx: &Context, folder: &Path) {
     fs::write(&path, "a\n").unwrap();
     assert_fails(lines.count(), &[path.to_str().unwrap(), "shrunk"]);
     fs::remove_file(&path).unwrap();
-    assert_fails(lines.count(), &[path.to_str().unwrap(), "node does not share it"]);
+    assert_fails(lines.count(), &[path.to_str().unwrap(), "this executor's node", "does not share it"]);
 }
 
 fn output_holds_each_partition_once_despite_retries(ctx: &Context, folder: &Path) {

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::release::{ENDLESS, Release, pod_of};
+use crate::release::{ENDLESS, Release, UNTIL_TOLD, pod_of};
 use crate::support::{App, assert_mentions, eventually};
 
 #[test]
@@ -44,6 +44,21 @@ fn a_pod_that_cannot_start_says_why_and_ends_by_a_deadline() {
     release.explained(&id, &["waiting for a higher quota", "the ResourceQuota tight has 0 of 1 left"]);
     release.kubectl(&["delete", "quota", "tight"]);
     release.ended(&id, "succeeded");
+    release.assert_nothing_left();
+}
+
+#[test]
+fn disk_is_ephemeral_storage_and_a_driver_that_passes_it_is_ended() {
+    let release = Release::install(json!({}));
+    let fill = format!("{UNTIL_TOLD}; head -c 400M /dev/zero >$STOKE_SCRATCH/full; sleep 1000");
+    let id = release.submit_script(json!({"driver": {"disk": "300Mi"}}), &fill);
+    let app = release.app_when(&id, |app| app.state() == "running");
+    let pod = release.get(&["pod", pod_of(app.containers("driver")[0])]);
+    for side in ["requests", "limits"] {
+        assert_eq!(pod["spec"]["containers"][0]["resources"][side]["ephemeral-storage"], (300 << 20).to_string());
+    }
+    release.tell(app.containers("driver")[0]);
+    assert_mentions(release.ended(&id, "failed").reason(), &["300Mi", "--driver-disk"]);
     release.assert_nothing_left();
 }
 

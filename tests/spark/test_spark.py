@@ -164,5 +164,10 @@ def test_stages_and_the_address_of_sparks_ui_are_reported(cluster: Cluster, rema
     assert totals["metrics"]["shuffleReadBytes"] == totals["metrics"]["shuffleWrittenBytes"] > 0
 
 
+def test_a_job_may_turn_authentication_off(cluster: Cluster, remainders: Path) -> None:
+    options = ["--executors", "1", "--conf", "spark.authenticate=false"]
+    assert output_of(cluster.stoke("run", *SPARK, *options, remainders)) == REMAINDERS
+
+
 def test_with_no_executors_the_driver_runs_the_tasks(cluster: Cluster, remainders: Path) -> None:
     assert output_of(cluster.stoke("run", *SPARK, "--executors", "0", remainders)) == REMAINDERS

@@ -25,7 +25,6 @@ use crate::control::{Control, Stopped};
 const CALLS_AT_ONCE: usize = 32;
 /// How long a create waits for the deletions that free its room.
 const MAKING_ROOM: Duration = Duration::from_millis(500);
-const CREATE_PAUSE: Duration = Duration::from_secs(1);
 
 pub enum Order {
     Launch(Arc<Submission>, Box<Container>),
@@ -201,6 +200,7 @@ impl Calls {
 
     async fn create(self: Arc<Self>, id: ContainerId, pod: Pod) {
         drop(tokio::time::timeout(MAKING_ROOM, self.deleting.subscribe().wait_for(HashSet::is_empty)).await);
+        let mut backoff = Backoff::default();
         loop {
             let turn = self.turns.acquire().await;
             match call(self.pods.create(&PostParams::default(), &pod)).await {
@@ -210,7 +210,7 @@ impl Calls {
                 Err(error) => self.report(id, Some(diagnosis::of_refusal(&error))),
             }
             drop(turn);
-            tokio::time::sleep(CREATE_PAUSE).await;
+            backoff.pause().await;
         }
     }
 

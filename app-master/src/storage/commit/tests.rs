@@ -150,7 +150,14 @@ fn a_driver_that_stops_at_any_step_loses_nothing_misleads_no_reader_and_can_be_r
         assert!(holds(&OLD) || holds(&NEW));
         match as_a_reader_sees(folder) {
             Some(parts) => assert!(parts == OLD || parts == NEW, "{parts:?}"),
-            None => assert!(!folder.join(SUCCESS).exists() || holds(&OLD)),
+            // Other tools trust this marker alone.
+            None if folder.join(SUCCESS).exists() => {
+                let is_part = |path: &Path| path.parent() == Some(folder) && path.to_string_lossy().contains("/part-");
+                let parts =
+                    Vec::from_iter(contents(folder).into_iter().filter(|(path, _)| is_part(path)).map(|file| file.1));
+                assert!(parts == OLD || parts == NEW, "{parts:?}");
+            }
+            None => {}
         }
         save(begin(folder, true).unwrap(), &["again"]).unwrap();
         assert_eq!(Vec::from_iter(contents(folder).into_values()), ["", "again"]);

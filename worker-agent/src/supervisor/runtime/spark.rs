@@ -77,8 +77,11 @@ fn spark_submit(site: &Site) -> anyhow::Result<PathBuf> {
 fn settings(site: &Site, given: &Conf) -> anyhow::Result<Conf> {
     let mut conf = given.clone();
     let mut defaults = vec![("spark.authenticate", "true"), ("spark.authenticate.secret", &site.env.secret)];
-    let is_on = |name: &str| given.get(name).is_some_and(|value| value.trim().eq_ignore_ascii_case("true"));
-    if !is_on("spark.ssl.rpc.enabled") && !is_on("spark.authenticate.enableSaslEncryption") {
+    let is = |name: &str, word: &str| given.get(name).is_some_and(|value| value.trim().eq_ignore_ascii_case(word));
+    let has_other_encryption =
+        is("spark.ssl.rpc.enabled", "true") || is("spark.authenticate.enableSaslEncryption", "true");
+    // Spark refuses to encrypt without authentication.
+    if !has_other_encryption && !is("spark.authenticate", "false") {
         // The first version of the key exchange is Spark's default only for the sake of old shuffle services.
         defaults.extend([("spark.network.crypto.enabled", "true"), ("spark.network.crypto.authEngineVersion", "2")]);
     }

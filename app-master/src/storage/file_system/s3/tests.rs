@@ -67,7 +67,7 @@ fn markers_are_not_listed_and_a_key_that_is_no_path_spoils_only_itself() {
         _ => page(&["a/", "a/R&amp;D"], &["a//", "a/deep/", "a/empty/"], ""),
     });
     let listed = store.list("/a".as_ref()).unwrap();
-    let [(name, Entry::File(_)), (_, Entry::Other(odd)), (deep, Entry::Folder)] = &listed[..] else {
+    let [(name, Entry::File(_)), (deep, Entry::Folder), (_, Entry::Other(odd))] = &listed[..] else {
         panic!("{listed:?}")
     };
     assert_eq!([name, deep], ["R&D", "deep"]);
@@ -80,7 +80,9 @@ fn a_part_is_published_although_the_reply_to_that_was_lost() {
     for (stored, is_published) in [("12345", true), ("123", false)] {
         let mut is_first = true;
         let (store, _) = scripted(move |request| match request.split(' ').next()? {
-            "POST" if request.contains("?delete") => Some((200, "<DeleteResult/>".into())),
+            "POST" if request.contains("?delete") => {
+                Some((200, "<DeleteResult><Deleted><Key>a/note</Key></Deleted></DeleteResult>".into()))
+            }
             "POST" if std::mem::take(&mut is_first) => None,
             "POST" => Some((404, "<Error><Code>NoSuchUpload</Code></Error>".into())),
             _ => Some((200, stored.into())),

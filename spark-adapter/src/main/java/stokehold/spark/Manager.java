@@ -17,6 +17,7 @@ import java.security.cert.Certificate;
 import java.security.cert.CertificateFactory;
 import java.time.Duration;
 import java.util.concurrent.ThreadLocalRandom;
+import java.util.concurrent.atomic.AtomicReference;
 import javax.net.ssl.SSLContext;
 import javax.net.ssl.TrustManagerFactory;
 import org.slf4j.Logger;
@@ -29,11 +30,11 @@ final class Manager {
     /** Well above the 5 s for which the manager holds a long poll. */
     private static final Duration TIMEOUT = Duration.ofSeconds(15);
     private static final HttpClient HTTP = client(System.getenv("STOKE_CA_FILE"));
-    /** The first release's manager does not, so the mark is demanded once it has been seen. */
-    private static volatile boolean marksReplies;
 
     private final String url;
     private final String token;
+    /** Whether the manager marks its replies, once one has shown that. The first release's does not. */
+    private final AtomicReference<Boolean> marksReplies;
 
     /** An answer that asking again would not change. */
     static final class Refusal extends IOException {
@@ -52,6 +53,11 @@ final class Manager {
     }
 
     Manager(String url, String token) {
+        this(url, token, new AtomicReference<>());
+    }
+
+    private Manager(String url, String token, AtomicReference<Boolean> marksReplies) {
+        this.marksReplies = marksReplies;
         this.url = url.replaceAll("/+$", "");
         this.token = token;
     }
@@ -80,7 +86,7 @@ final class Manager {
     }
 
     Manager withToken(String other) {
-        return new Manager(url, other);
+        return new Manager(url, other, marksReplies);
     }
 
     /** Tries once. */
@@ -127,10 +133,12 @@ final class Manager {
         }
         int status = response.statusCode();
         String type = response.headers().firstValue("Content-Type").orElse("");
-        boolean marked = response.headers().firstValue("Stokehold-Protocol").isPresent();
-        if (marked) {
-            marksReplies = true;
-        } else if (marksReplies || status != 204 && !type.startsWith("application/json")) {
+        if (response.headers().firstValue("Stokehold-Protocol").isPresent()) {
+            marksReplies.set(true);
+        } else if (status < 300 && type.startsWith("application/json")) {
+            marksReplies.compareAndSet(null, false);
+        }
+        if (!isGenuine(response, type)) {
             throw new IOException(url + " answered " + status + ", but not as a Stokehold manager does");
         }
         if (status < 300) {
@@ -141,5 +149,12 @@ final class Manager {
             message = JSON.readTree(response.body()).path("message").asText(message);
         }
         throw status >= 500 || status == 408 || status == 429 ? new IOException(message) : new Refusal(status, message);
+    }
+
+    /** A refusal can end the job, so an unmarked one counts only from a manager that has shown itself to mark none. */
+    private boolean isGenuine(HttpResponse<?> response, String type) {
+        boolean plausible = response.statusCode() == 204 || type.startsWith("application/json");
+        return response.headers().firstValue("Stokehold-Protocol").isPresent()
+            || plausible && Boolean.FALSE.equals(marksReplies.get());
     }
 }
