@@ -277,3 +277,22 @@ impl Supervisor<'_> {
         start.await.map_err(|error| Exit::new(ExitCause::StartFailed, format!("could not start: {error:#}")))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_noted_exit_is_whole_from_the_moment_when_it_exists() {
+        for _ in 0..200 {
+            let folder = tempfile::tempdir().unwrap();
+            std::thread::scope(|scope| {
+                scope.spawn(|| note_exit(folder.path(), &Exit::new(ExitCause::Exited, "exited")).unwrap());
+                while !folder.path().join(EXIT_FILE).exists() {
+                    std::thread::yield_now();
+                }
+                assert!(noted_exit(folder.path()).is_some());
+            });
+        }
+    }
+}
