@@ -4,7 +4,8 @@
 //! serve reads, so nothing that anybody has seen can be lost in a crash. Reads get a slice of each turn, so they never
 //! hold up a heartbeat or a time-out.
 //!
-//! If a commit fails for want of space, the loop stands still, and only serves reads, until that commit succeeds.
+//! If a commit fails for want of space, the loop stands still until that commit succeeds, and only serves reads of what
+//! was stored before it.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -268,26 +269,32 @@ impl Loop {
 
     /// Memory is ahead of the disk until this returns. If that cannot be mended, the only safe course is a restart.
     fn save(&mut self, effects: &Effects) -> anyhow::Result<()> {
-        loop {
-            let error = match self.state.store.save(&self.state.cluster, effects) {
-                Ok(()) => break,
-                Err(error) if error.may_pass() => error.to_string(),
-                Err(error) => return Err(error).context("cannot write to the store"),
-            };
-            if self.trouble.send_replace(Some(error.clone())).is_none() {
-                tracing::error!("{}", Unchanged::Unwritable(error));
-            }
+        let Some(trouble) = self.try_saving(None, effects)? else { return Ok(()) };
+        tracing::error!("{}", Unchanged::Unwritable(trouble));
+        let snapshot = self.state.store.snapshot().context("cannot read the store")?;
+        let stored = self.state.cluster.rolled_back(snapshot, self.state.now);
+        let ahead = std::mem::replace(&mut self.state.cluster, stored);
+        while self.try_saving(Some(&ahead), effects)?.is_some() {
             let since = Instant::now();
             while let Some(wait) = self.tick.checked_sub(since.elapsed()) {
                 self.receive(wait)?;
                 self.serve_reads();
             }
         }
-        if self.trouble.borrow().is_some() {
-            self.trouble.send_replace(None);
-            tracing::info!("the store can be written again");
-        }
+        self.state.cluster = ahead;
+        tracing::info!("the store can be written again");
         Ok(())
+    }
+
+    /// Returns and publishes the trouble, if it is one that may pass. `ahead` stands in for the state's own cluster.
+    fn try_saving(&mut self, ahead: Option<&Cluster>, effects: &Effects) -> anyhow::Result<Option<String>> {
+        let trouble = match self.state.store.save(ahead.unwrap_or(&self.state.cluster), effects) {
+            Ok(()) => None,
+            Err(error) if error.may_pass() => Some(error.to_string()),
+            Err(error) => return Err(error).context("cannot write to the store"),
+        };
+        self.trouble.send_replace(trouble.clone());
+        Ok(trouble)
     }
 
     fn carry_out(&mut self, effects: Effects) {

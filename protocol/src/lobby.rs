@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use socket2::SockRef;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::AbortHandle;
 use tokio::time::{Instant, sleep, sleep_until};
@@ -19,6 +20,9 @@ const PATIENCE: Duration = Duration::from_secs(20);
 const PATIENCE_WHEN_FULL: Duration = Duration::from_secs(1);
 /// The same for a peer that has sent nothing.
 const PATIENCE_WITH_SILENCE: Duration = Duration::from_millis(20);
+
+/// How many newcomers may wait in the kernel's queue. With the usual 128, a crowd would keep real peers out of it.
+const BACKLOG: i32 = 4096;
 
 /// Lets one connection out of the lobby.
 #[derive(Debug, Clone, Default)]
@@ -59,6 +63,7 @@ pub async fn accept_forever<F: Future<Output: Send> + Send>(
     room: usize,
     serve: impl FnOnce(TcpStream, Pass) -> F + Clone + Send + 'static,
 ) -> Infallible {
+    _ = SockRef::from(&listener).listen(BACKLOG);
     let (mut lobby, mut is_starved) = (Vec::<Guest>::new(), false);
     loop {
         lobby.retain(|guest| !guest.pass.0.is_granted.load(Ordering::Relaxed) && !guest.task.is_finished());

@@ -10,6 +10,7 @@ use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use nix::sys::resource::{Resource, getrlimit};
 use rustls::ServerConfig;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
@@ -18,8 +19,8 @@ use tokio_rustls::TlsAcceptor;
 
 use crate::{PROTOCOL, PROTOCOL_HEADER, Pass, accept_forever};
 
-/// A quarter of the descriptors that a process usually may have.
-const LOBBY: usize = 256;
+/// The lobby takes a quarter of the descriptors that the process may have, up to this.
+const LARGEST_LOBBY: u64 = 1024;
 /// How long a connection may go without a request. Clients and proxies give up theirs sooner, so they close first.
 const IDLE: Duration = Duration::from_secs(120);
 /// How every TLS connection starts, and no HTTP request.
@@ -39,7 +40,8 @@ pub enum Encryption {
 pub async fn serve(listener: TcpListener, router: Router, encryption: Encryption) -> Infallible {
     // Otherwise its routes would be built again for each request.
     let router = router.with_state(());
-    accept_forever(listener, LOBBY, move |socket, pass| welcome(socket, pass, router, encryption)).await
+    let room = getrlimit(Resource::RLIMIT_NOFILE).map_or(LARGEST_LOBBY, |(most, _)| LARGEST_LOBBY.min(most / 4));
+    accept_forever(listener, room as usize, move |socket, pass| welcome(socket, pass, router, encryption)).await
 }
 
 async fn welcome(socket: TcpStream, pass: Pass, router: Router, encryption: Encryption) -> io::Result<()> {

@@ -35,6 +35,7 @@ fn a_manager_with_a_full_disk_refuses_writes_serves_reads_and_recovers_by_itself
         assert_eq!(status, 507, "{refusal}");
         let is_ready = |node: &serde_json::Value| node["state"] == "ready";
         assert!(cluster.items("nodes").iter().all(is_ready) && cluster.app(&talking).state() == "running");
+        assert_eq!(cluster.app(&silent).running("driver").len(), 1, "its end is not stored, so it is not shown");
 
         disk.free();
         [&silent, &talking].iter().for_each(|id| drop(cluster.ended(id, "succeeded")));

@@ -1,6 +1,7 @@
 //! What one tenant, or a stranger, cannot do to another.
 
 use std::fs::{self, File};
+use std::io::Write;
 use std::process::Command;
 
 use crate::harness::{Cluster, Process, TOKEN, listening_on};
@@ -22,6 +23,8 @@ fn silent_connections_stop_neither_a_manager_nor_an_agent() {
 
     let keeper = format!("127.0.0.1:{}", fs::read_to_string(folder.path().join("agent/keeper-port")).unwrap());
     let _crowds = [api.url.trim_start_matches("http://"), &keeper].map(|port| crowd(port.parse().unwrap(), 1200));
+    let stammerers = crowd(api.url.trim_start_matches("http://").parse().unwrap(), 600);
+    stammerers.iter().for_each(|mut socket| _ = socket.write(b"G"));
     let job = crate::support::script(folder.path(), "echo served");
     let id = api.submit(&["--executors", "0", job.to_str().unwrap()]);
     api.ended(&id, "succeeded");

@@ -15,6 +15,7 @@ use crate::scheduler::{Event, ExecutorLoss, Standing};
 
 /// How many executors in a row may exit or hang without registering before the driver stops asking for a while.
 pub(crate) const MAX_NO_SHOWS: u32 = 4;
+const ADVICE: &str = "The program must reach `Context::new` in every executor, and be able to reach the driver";
 
 #[derive(Clone, Copy)]
 pub(crate) struct Limits {
@@ -187,7 +188,7 @@ impl Allocation {
         }
         let late = self.awaited().filter(|(_, until, _)| *until <= now);
         for (id, node) in late.map(|(id, _, node)| (id, node.clone())).collect::<Vec<_>>() {
-            self.no_show(&node, format!("{id} on {node}, which ran for {}", Span(self.start_timeout)));
+            self.no_show(&node, format!("{id} on {node}, which ran for {}. {ADVICE}", Span(self.start_timeout)));
             self.release(id);
         }
         self.restate();
@@ -238,7 +239,8 @@ impl Allocation {
             }
             // The manager itself limits executors whose program never runs.
             None | Some(State::Awaited { .. }) if exit.cause == ExitCause::Exited || exit.passed_a_limit() => {
-                self.no_show(node, format!("{id} on {node}, which {end}"));
+                let advice = if exit.passed_a_limit() { String::new() } else { format!("\n{ADVICE}") };
+                self.no_show(node, format!("{id} on {node}, which {end}{advice}"));
             }
             _ => {}
         }
@@ -257,10 +259,7 @@ impl Allocation {
         if *count < MAX_NO_SHOWS || resting_until.is_some() || self.standings.keys().any(is_on_its_way) {
             return None;
         }
-        let cause = format!(
-            "{count} executors in a row hung or exited without registering: the program must reach `Context::new` in \
-             every executor, and be able to reach the driver. The last was {last}"
-        );
+        let cause = format!("{count} executors in a row hung or exited without registering. The last was {last}");
         tracing::warn!("{cause}");
         self.no_shows.resting_until = Some(now + self.start_timeout);
         (self.registered() == 0).then_some(Verdict::NoExecutors(cause))

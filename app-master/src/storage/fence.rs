@@ -1,7 +1,7 @@
 //! Keeping a driver that has been replaced away from its successor's output.
 //!
 //! With `rerunIfLost` the manager may start another attempt while this one is only cut off from it. A heartbeat that the
-//! manager accepts is its promise not to do that for a whole `heartbeatTimeout`.
+//! manager accepts shows that it has not, and silence cannot make it do so for a whole `heartbeatTimeout`.
 
 use std::io;
 

@@ -199,6 +199,19 @@ impl Cluster {
         cluster
     }
 
+    /// The cluster as it is stored, with what this one knows of Kubernetes' nodes. It is only for looking at.
+    pub fn rolled_back(&self, snapshot: Snapshot, now: Time) -> Self {
+        let mut stored = Self::restore(self.rules.clone(), snapshot, now);
+        for (name, node) in &self.nodes {
+            if let Some(same) = stored.nodes.get_mut(name) {
+                (same.tenancy, same.last_heard) = (node.tenancy.clone(), node.last_heard);
+                stored.node_changed(name);
+            }
+        }
+        stored.post_all(now);
+        stored
+    }
+
     /// Takes new settings. Nothing that runs is stopped for them, except by preemption.
     pub fn reconfigure(&mut self, rules: Rules) {
         self.queues.configure(&rules.queues);

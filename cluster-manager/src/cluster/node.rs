@@ -110,17 +110,27 @@ impl Node {
     }
 
     pub fn objection<'a>(&'a self, wishes: &'a Constraint) -> Option<Objection<'a>> {
+        self.closure().or_else(|| self.mismatch(wishes))
+    }
+
+    /// Whether it is closed only for the time being, and would suit once it opens. Such nodes are tainted too.
+    pub fn would_suit_later(&self, wishes: &Constraint) -> bool {
+        matches!(self.closure(), Some(Objection::Draining | Objection::Cordoned | Objection::ShortOfDisk))
+            && matches!(self.mismatch(wishes), None | Some(Objection::Taint(_)))
+    }
+
+    fn mismatch<'a>(&'a self, wishes: &'a Constraint) -> Option<Objection<'a>> {
         // There the pod itself carries the wishes.
         if self.is_whole_namespace() {
-            return self.closure();
+            return None;
         }
         let labels = self.tenancy.as_ref().map_or(&self.record.labels, |tenancy| &tenancy.labels);
         let foreign = wishes.platform.as_ref().is_some_and(|own| *own != self.record.platform);
         let lacking = wishes.selector.iter().find(|(name, value)| labels.get(*name) != Some(value));
         let mut taints = self.tenancy.iter().flat_map(|tenancy| &tenancy.taints);
         let taint = taints.find(|taint| !wishes.tolerations.iter().any(|toleration| taint.yields_to(toleration)));
-        self.closure()
-            .or(foreign.then_some(Objection::Platform(&self.record.platform)))
+        foreign
+            .then_some(Objection::Platform(&self.record.platform))
             .or(lacking.map(|(name, value)| Objection::Label(name, value)))
             .or(taint.map(Objection::Taint))
     }

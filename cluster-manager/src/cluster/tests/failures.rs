@@ -176,6 +176,27 @@ fn an_application_that_no_node_can_give_an_executor_ends_at_the_stall_timeout() 
 }
 
 #[test]
+fn a_node_that_is_drained_or_that_an_autoscaler_may_bring_is_waited_for() {
+    let start = || {
+        let mut world = World::with(&[1, 4], r#""placement": "pack""#);
+        (world.run(r#""executor": {"cpu": 4}"#, 1), world)
+    };
+    let (id, mut world) = start();
+    world.step(|cluster, now| cluster.drain(&node(1), true, now));
+    world.cooperate(1000);
+    world.assert_is(id, Running, "waiting for");
+    assert_eq!((world.executors(id).len(), world.apps[&id].driver().unwrap().stop.clone()), (0, None));
+
+    let (id, mut world) = start();
+    world.cluster.reconfigure(Rules { placeholders: 10, ..world.cluster.rules.clone() });
+    world.wait_hearing(30 + 899, |name| *name == node(0));
+    assert_eq!(world.container(world.driver(id)).unwrap().stop, None);
+    world.wait_hearing(3, |name| *name == node(0));
+    world.end(world.driver(id), 143);
+    world.assert_is(id, Failed, "no executor for 15m");
+}
+
+#[test]
 fn a_long_lived_applications_record_stays_bounded_and_keeps_its_failures() {
     let mut world = World::of(&[101]);
     let id = world.run("", 100);

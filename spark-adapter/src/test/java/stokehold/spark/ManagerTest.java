@@ -37,6 +37,10 @@ class ManagerTest {
         return new Manager("http://127.0.0.1:" + server.getAddress().getPort(), "token");
     }
 
+    private static int ask(Manager manager) throws Exception {
+        return manager.callUntilAnswered("GET", "session", null).asInt();
+    }
+
     @AfterEach
     void stop() {
         server.stop(0);
@@ -51,14 +55,14 @@ class ManagerTest {
             new Reply(200, JSON, false, "2"),
             new Reply(404, JSON, false, "{}"),
             new Reply(410, JSON, true, "{}"));
-        assertEquals(1, manager.callUntilAnswered("GET", "session", null).asInt());
-        assertTrue(assertThrows(Manager.Refusal.class, () -> manager.callUntilAnswered("GET", "session", null)).isGone());
+        assertEquals(1, ask(manager));
+        assertTrue(assertThrows(Manager.Refusal.class, () -> ask(manager)).isGone());
     }
 
     @Test
     void aManagerOfTheFirstReleaseIsBelievedOnceItHasAnswered() throws Exception {
         Manager manager = answering(new Reply(200, JSON, false, "1"), new Reply(410, JSON, false, "{}"));
-        assertEquals(1, manager.callUntilAnswered("GET", "session", null).asInt());
-        assertTrue(assertThrows(Manager.Refusal.class, () -> manager.callUntilAnswered("GET", "session", null)).isGone());
+        assertEquals(1, ask(manager));
+        assertTrue(assertThrows(Manager.Refusal.class, () -> ask(manager)).isGone());
     }
 }
