@@ -19,7 +19,8 @@ pub(crate) fn heap_size<T: Serialize>(value: &T) -> usize {
     walk(value, false, usize::MAX)
 }
 
-/// Like [`heap_size`], but it may stop looking once it has seen `most` bytes.
+/// Like [`heap_size`], but quick enough for every record: it takes a string for its length, wherever that lies, and it
+/// may stop looking once it has seen `most` bytes.
 #[inline]
 pub(crate) fn heap_size_up_to<T: Serialize>(value: &T, most: usize) -> usize {
     walk(value, false, most)
@@ -70,6 +71,10 @@ impl Scale {
 
     #[inline]
     fn buffer(&mut self, bytes: &[u8]) -> Done {
+        if self.most != usize::MAX {
+            self.heap += bytes.len();
+            return Ok(());
+        }
         if self.own.contains(&bytes.as_ptr().addr()) {
             return self.field(bytes.len());
         }

@@ -25,24 +25,37 @@ pub(crate) fn batch_length(record_size: usize) -> usize {
 }
 
 /// The size of a batch that is being filled.
-#[derive(Default)]
 pub(crate) struct Batch {
-    records: usize,
+    /// How many more records it may get.
+    room: usize,
     bytes: usize,
 }
 
+impl Default for Batch {
+    #[inline]
+    fn default() -> Self {
+        Self { room: BATCH, bytes: 0 }
+    }
+}
+
 impl Batch {
+    /// One that is made of a parent's batch, record for record. A count of its own would only cut small ends off.
+    #[inline]
+    pub fn one_for_one() -> Self {
+        Self { room: usize::MAX, bytes: 0 }
+    }
+
     /// Counts a record in. True if it is the last that the batch should get.
     #[inline]
     pub fn is_full_with<T: Serialize>(&mut self, record: &T) -> bool {
-        self.records += 1;
+        self.room = self.room.saturating_sub(1);
         self.bytes += size_of::<T>() + heap_size_up_to(record, BATCH_BYTES);
         self.is_full()
     }
 
     #[inline]
     pub fn is_full(&self) -> bool {
-        fills_a_batch(self.records, self.bytes)
+        self.room == 0 || self.bytes >= BATCH_BYTES
     }
 
     /// Moves records to `out` until the batch is full, and takes none beyond that. False if they ended first.
@@ -52,14 +65,13 @@ impl Batch {
             while !self.is_full()
                 && let Some(record) = records.next()
             {
-                self.is_full_with(&record);
-                out.push(record);
+                self.is_full_with(out.push_mut(record));
             }
         } else {
             // They own nothing, so their number says it all, and the loop can be vectorised.
             let (room, before) = (BATCH_BYTES.saturating_sub(self.bytes).div_ceil(size_of::<T>().max(1)), out.len());
-            out.extend(records.take(room.min(BATCH.saturating_sub(self.records))));
-            self.records += out.len() - before;
+            out.extend(records.take(room.min(self.room)));
+            self.room -= out.len() - before;
             self.bytes += (out.len() - before) * size_of::<T>();
         }
         self.is_full()
@@ -79,8 +91,7 @@ pub(crate) fn batched<T: Data>(mut next: impl FnMut() -> TaskResult<Option<T>>) 
         while !batch.is_full()
             && let Some(record) = next()?
         {
-            batch.is_full_with(&record);
-            out.push(record);
+            batch.is_full_with(out.push_mut(record));
         }
         Ok(())
     }

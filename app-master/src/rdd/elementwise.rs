@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Call, Rdd};
 use crate::data::{Closure, Data};
-use crate::plan::{Batch, Code, Operator, Partition, Site, Stream, fill_batch};
+use crate::plan::{Batch, Code, Operator, Partition, Site, Stream};
 use crate::scheduler::{TaskFailure, TaskResult};
 
 impl<T: Data> Rdd<T> {
@@ -138,7 +138,7 @@ impl<W: Data, T: Data, U: Data, F: Fn(&W, T) -> U + Closure> Operator for Map<W,
         let Call { value, f, .. } = &self.0;
         let mut parent = partition.parent::<T>(0)?.one_by_one();
         Ok(move |out: &mut Vec<U>| {
-            fill_batch(out, &mut parent.rest()?.map(|record| f(value, record)));
+            Batch::one_for_one().fill(out, &mut parent.rest()?.map(|record| f(value, record)));
             Ok(())
         })
     }
@@ -151,7 +151,7 @@ impl<W: Data, T: Data, U: Data, F: Fn(&W, T) -> TaskResult<U> + Closure> Operato
         let Call { value, f, .. } = &self.0;
         let mut parent = partition.parent::<T>(0)?.one_by_one();
         Ok(move |out: &mut Vec<U>| {
-            let mut batch = Batch::default();
+            let mut batch = Batch::one_for_one();
             for record in parent.rest()? {
                 if batch.is_full_with(out.push_mut(f(value, record)?)) {
                     break;
