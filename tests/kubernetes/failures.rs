@@ -50,7 +50,7 @@ fn a_pod_that_cannot_start_says_why_and_ends_by_a_deadline() {
 #[test]
 fn disk_is_ephemeral_storage_and_a_driver_that_passes_it_is_ended() {
     let release = Release::install(json!({}));
-    let fill = format!("{UNTIL_TOLD}; head -c 400M /dev/zero >$STOKE_SCRATCH/full; sleep 1000");
+    let fill = format!("{UNTIL_TOLD}; head -c 400000000 /dev/zero >$STOKE_SCRATCH/full; sleep 1000");
     let id = release.submit_script(json!({"driver": {"disk": "300Mi"}}), &fill);
     let app = release.app_when(&id, |app| app.state() == "running");
     let pod = release.get(&["pod", pod_of(app.containers("driver")[0])]);
@@ -59,6 +59,11 @@ fn disk_is_ephemeral_storage_and_a_driver_that_passes_it_is_ended() {
     }
     release.tell(app.containers("driver")[0]);
     assert_mentions(release.ended(&id, "failed").reason(), &["300Mi", "--driver-disk"]);
+
+    // Outside the container's folder, only the kubelet sees it.
+    let fill = "head -c 400000000 /dev/zero >/tmp/full || exit; sleep 1000";
+    let id = release.submit_script(json!({"driver": {"disk": "300Mi"}}), fill);
+    assert_mentions(release.ended(&id, "failed").reason(), &["300Mi", "--driver-disk", "Kubernetes also counts"]);
     release.assert_nothing_left();
 }
 

@@ -125,6 +125,13 @@ fn end(pod: &Pod, role: Role) -> Option<Exit> {
     if main.is_some_and(|end| end.reason.as_deref() == Some("OOMKilled")) {
         return Some(memory_kill());
     }
+    if status.reason.as_deref() == Some("Evicted") && status.message.as_deref().is_some_and(blames_disk_limit) {
+        let kill = Exit::out_of_disk(role, marks::main_size(pod).disk);
+        return Some(Exit {
+            message: format!("{} (Kubernetes also counts what it writes to its image)", kill.message),
+            ..kill
+        });
+    }
     if is_drained(pod) {
         return Some(Exit::new(ExitCause::Preempted, format!("was preempted because its pod {}", disruption(pod))));
     }
@@ -154,6 +161,12 @@ fn end(pod: &Pod, role: Role) -> Option<Exit> {
             Exit::new(ExitCause::StartFailed, format!("could not start: the container {name} ended with {code}{said}"))
         }
     })
+}
+
+/// Only the kubelet's wording tells a pod that passed its own limit from a node that is short of disk.
+fn blames_disk_limit(message: &str) -> bool {
+    message.contains("Pod ephemeral local storage usage exceeds")
+        || message.contains(&format!("Container {MAIN} exceeded its local ephemeral storage limit"))
 }
 
 /// Whether it was evicted as `kubectl drain` and node autoscalers do it.
