@@ -113,10 +113,13 @@ impl Node {
         self.closure().or_else(|| self.mismatch(wishes))
     }
 
-    /// Whether it is closed only for the time being, and would suit once it opens. Such nodes are tainted too.
-    pub fn would_suit_later(&self, wishes: &Constraint) -> bool {
-        matches!(self.closure(), Some(Objection::Draining | Objection::Cordoned | Objection::ShortOfDisk))
+    /// Whether it is closed for upkeep, which may include a reboot, and would suit once it opens. Such nodes are
+    /// tainted too.
+    pub fn would_suit_later(&self, wishes: &Constraint, size: &Resources) -> bool {
+        let is_cordoned = self.tenancy.as_ref().is_some_and(|tenancy| tenancy.cordoned);
+        (self.record.draining || self.record.short_of_disk || is_cordoned)
             && matches!(self.mismatch(wishes), None | Some(Objection::Taint(_)))
+            && self.capacity().holds(size)
     }
 
     fn mismatch<'a>(&'a self, wishes: &'a Constraint) -> Option<Objection<'a>> {

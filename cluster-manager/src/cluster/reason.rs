@@ -205,7 +205,10 @@ impl Cluster {
         };
         let others = node.tenancy.as_ref().map(|t| format!(" beside other pods' {}", beside(t.others.clone(), size)));
         let (largest, others) = (beside(largest, size), others.unwrap_or_default());
-        format!("waiting for a larger node: {who} needs {size}, and the largest node has {largest}{others}")
+        let closed = self.nodes.iter().find(|(_, node)| node.would_suit_later(self.pools.constraint(*pool), size));
+        let closed = closed.and_then(|(name, node)| Some(format!("; {name} would do, but {}", node.closure()?)));
+        let closed = closed.unwrap_or_default();
+        format!("waiting for a larger node: {who} needs {size}, and the largest node has {largest}{others}{closed}")
     }
 
     /// Each objection once, with the first node that makes it.

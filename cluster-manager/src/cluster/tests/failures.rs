@@ -176,7 +176,7 @@ fn an_application_that_no_node_can_give_an_executor_ends_at_the_stall_timeout() 
 }
 
 #[test]
-fn a_node_that_is_drained_or_that_an_autoscaler_may_bring_is_waited_for() {
+fn a_node_that_is_drained_or_that_an_autoscaler_may_bring_is_waited_for_until_a_later_deadline() {
     let start = || {
         let mut world = World::with(&[1, 4], r#""placement": "pack""#);
         (world.run(r#""executor": {"cpu": 4}"#, 1), world)
@@ -184,8 +184,14 @@ fn a_node_that_is_drained_or_that_an_autoscaler_may_bring_is_waited_for() {
     let (id, mut world) = start();
     world.step(|cluster, now| cluster.drain(&node(1), true, now));
     world.cooperate(1000);
-    world.assert_is(id, Running, "waiting for");
+    world.assert_is(id, Running, &format!("{} would do, but is draining", node(1)));
     assert_eq!((world.executors(id).len(), world.apps[&id].driver().unwrap().stop.clone()), (0, None));
+    // It is switched off, as for a reboot, and never comes back.
+    world.wait_hearing(700, |name| *name == node(0));
+    assert_eq!(world.container(world.driver(id)).unwrap().stop, None);
+    world.wait_hearing(120, |name| *name == node(0));
+    world.end(world.driver(id), 143);
+    world.assert_is(id, Failed, "no executor for 30m");
 
     let (id, mut world) = start();
     world.cluster.reconfigure(Rules { placeholders: 10, ..world.cluster.rules.clone() });
