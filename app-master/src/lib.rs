@@ -55,6 +55,8 @@ pub use data::{Closure, Data, Json, Key};
 pub use error::{Error, Result};
 pub use keyed::api::*;
 pub use rdd::{Emitter, LocalIterator, Rdd, Records, StorageLevel, With};
+#[doc(hidden)]
+pub use report::Progress;
 pub use scheduler::JobGroup;
 pub use shared::{Accumulate, Accumulator, Broadcast};
 pub use text::Text;

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use anyhow::Context;
-use stokehold_protocol::{Backoff, Client, ClientError, Span, read_token};
+use stokehold_folders::read_token;
+use stokehold_protocol::{Backoff, Client, ClientError, Span};
 
 /// Long enough for Kubernetes to start the manager on another node.
 const PATIENCE: Duration = Duration::from_secs(90);

@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use stokehold_protocol::progress::Progress;
+use stokehold::Progress;
 use stokehold_protocol::{AppId, Client};
 
 /// There is one terminal, and everything that writes to it must first take the bars off.

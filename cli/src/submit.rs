@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
+use stokehold_folders::program_format;
 use stokehold_protocol::{
     AppId, Client, ClientError, Digest, FileSpec, FileUrl, OsText, ProgramFormat, Runtime, Spec, WHOLE_NAMESPACE,
     random_token,
@@ -49,7 +50,7 @@ impl Package {
             Some(path) => {
                 spec.url = None;
                 spec.file_name.get_or_insert(name_of_file(&path)?);
-                let format = ProgramFormat::of_file(&path).with_context(|| cannot_read(&path))?;
+                let format = program_format(&path).with_context(|| cannot_read(&path))?;
                 Some((path, format))
             }
             None => None,

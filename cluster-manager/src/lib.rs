@@ -33,8 +33,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Context;
+use stokehold_folders::{ArtifactFolder, DataFolder};
 use stokehold_protocol::server::{self, Encryption};
-use stokehold_protocol::{ArtifactFolder, DataFolder};
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 

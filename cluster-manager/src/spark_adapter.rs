@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use stokehold_protocol::{ArtifactFolder, FileSpec, SpecError, spark};
+use stokehold_folders::ArtifactFolder;
+use stokehold_protocol::{FileSpec, SpecError, spark};
 
 const VARIABLE: &str = "STOKE_SPARK_ADAPTER";
 

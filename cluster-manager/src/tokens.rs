@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, PoisonError, RwLock};
 
 use aws_lc_rs::{digest, hmac};
-use stokehold_protocol::{ContainerId, DataFolder, Token, TokenRole, random_token, read_token};
+use stokehold_folders::{DataFolder, read_token};
+use stokehold_protocol::{ContainerId, Token, TokenRole, random_token};
 use subtle::ConstantTimeEq;
 
 /// The name of the token that the manager starts with.

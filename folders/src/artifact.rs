@@ -6,11 +6,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
 
+use stokehold_protocol::{Artifact, Digest, Hasher, Memory};
 use tempfile::{NamedTempFile, TempPath};
 use tokio::io::{AsyncWriteExt, BufWriter};
-
-use crate::digest::Hasher;
-use crate::{Artifact, Digest, Memory};
 
 /// Whoever has just uploaded a file, or found it, can count on it for this long.
 const FRESH: Duration = Duration::from_secs(600);

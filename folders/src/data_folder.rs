@@ -5,6 +5,8 @@ use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
+use stokehold_protocol::random_token;
+
 /// A folder that one process holds at a time.
 #[derive(Debug)]
 pub struct DataFolder {
@@ -50,11 +52,4 @@ pub fn read_token(path: &Path) -> io::Result<String> {
     let text = std::fs::read_to_string(path).map_err(|error| fault(&error))?;
     let token = text.trim_start_matches('\u{feff}').trim();
     if token.is_empty() { Err(fault(&"the file is empty")) } else { Ok(token.to_owned()) }
-}
-
-/// 192 random bits from the operating system, as hex digits.
-pub fn random_token() -> String {
-    let mut bytes = [0; 24];
-    getrandom::fill(&mut bytes).expect("the operating system has a source of randomness");
-    hex::encode(bytes)
 }

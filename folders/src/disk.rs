@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use crate::Memory;
+use stokehold_protocol::Memory;
 
 #[derive(Debug, Clone, Copy)]
 pub struct DiskSpace {

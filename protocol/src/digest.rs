@@ -1,9 +1,7 @@
-//! The content address of an artifact.
+//! SHA-256 sums: the content address of an artifact, and the pin of a key.
 
 use std::fmt;
 use std::str::FromStr;
-
-use aws_lc_rs::digest::{Context, SHA256};
 
 use crate::ParseError;
 
@@ -35,23 +33,22 @@ impl FromStr for Digest {
 
 text_on_the_wire!(Digest, "sha256:e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855");
 
-/// Computes a [`Digest`] piece by piece.
-pub(crate) struct Hasher(Context);
+/// The SHA-256 of a public key, written as 64 hex digits. It is no secret.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Pin(pub [u8; 32]);
 
-impl Default for Hasher {
-    fn default() -> Self {
-        Self(Context::new(&SHA256))
+impl fmt::Display for Pin {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&hex::encode(self.0))
     }
 }
 
-impl Hasher {
-    pub fn update(&mut self, bytes: &[u8]) {
-        self.0.update(bytes);
-    }
+impl FromStr for Pin {
+    type Err = ParseError;
 
-    pub fn finish(self) -> Digest {
-        let mut bytes = [0; 32];
-        bytes.copy_from_slice(self.0.finish().as_ref());
-        Digest(bytes)
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        hex::FromHex::from_hex(text).map(Self).map_err(|_| ParseError::new(text, "a key's pin (64 hex digits)"))
     }
 }
+
+text_on_the_wire!(Pin, "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855");

@@ -3,8 +3,7 @@
 use bytes::{Bytes, BytesMut};
 use reqwest::Response;
 
-use crate::digest::Hasher;
-use crate::{ClientError, Digest, root_cause};
+use crate::{ClientError, Digest, Hasher, root_cause};
 
 /// A request with this header asks for [`end_mark`] of its value after a log or a backup that is whole. The reply
 /// repeats the header if the mark will come.

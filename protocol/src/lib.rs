@@ -34,13 +34,14 @@ macro_rules! text_on_the_wire {
     };
 }
 
-mod artifact;
+#[cfg(feature = "client")]
 mod backoff;
+#[cfg(feature = "client")]
 mod client;
-mod data_folder;
+#[cfg(feature = "crypto")]
+mod crypto;
 mod digest;
-#[cfg(feature = "server")]
-mod disk;
+#[cfg(feature = "client")]
 mod download;
 mod environment;
 mod exit;
@@ -48,12 +49,13 @@ mod file_url;
 pub mod history;
 mod id;
 mod keeper;
+#[cfg(feature = "lobby")]
 mod lobby;
 mod node;
+#[cfg(feature = "crypto")]
 mod pinned;
 mod platform;
 mod pod;
-pub mod progress;
 mod quantity;
 mod resources;
 #[cfg(feature = "server")]
@@ -66,22 +68,25 @@ mod text;
 mod token;
 mod wish;
 
-pub use artifact::{ArtifactFolder, Incoming, Received};
+#[cfg(feature = "client")]
 pub use backoff::Backoff;
+#[cfg(feature = "client")]
 pub use client::{Client, ClientError, LogQuery, root_cause};
-pub use data_folder::{DataFolder, random_token, read_token};
-pub use digest::Digest;
-#[cfg(feature = "server")]
-pub use disk::DiskSpace;
+#[cfg(feature = "crypto")]
+pub use crypto::{Hasher, random_token};
+pub use digest::{Digest, Pin};
+#[cfg(feature = "client")]
 pub use download::{Download, END_HEADER, end_mark};
 pub use environment::ContainerEnv;
 pub use exit::{Exit, ExitCause};
 pub use file_url::{FileUrl, Scheme};
 pub use id::{AppId, ContainerId, NodeName};
 pub use keeper::{KeptRange, KeptShuffle};
+#[cfg(feature = "lobby")]
 pub use lobby::{Pass, accept_forever};
 pub use node::{LaunchOrder, NodeOrders, NodeReport, SupervisorEnd, WHOLE_NAMESPACE};
-pub use pinned::{Pin, PinnedKey, pinned_client_config};
+#[cfg(feature = "crypto")]
+pub use pinned::{PinnedKey, pinned_client_config};
 pub use platform::{Platform, ProgramFormat};
 pub use pod::{POD_FOLDER, SecretEnv, TaintEffect, Toleration, TolerationOperator, Volume};
 pub use quantity::{Cpu, Memory, Span};

@@ -3,7 +3,6 @@
 //! Processes that share a secret derive the same keys from it, so there is nothing to issue, distribute or renew.
 
 use std::fmt;
-use std::str::FromStr;
 use std::sync::{Arc, LazyLock};
 
 use aws_lc_rs::hmac;
@@ -22,18 +21,13 @@ use rustls::{
     SignatureScheme,
 };
 
-use crate::ParseError;
-use crate::digest::Hasher;
+use crate::{Hasher, Pin};
 
 /// AES-128 comes first because it is the fastest, and shuffles are large.
 static PROVIDER: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| {
     let cipher_suites = vec![cipher_suite::TLS13_AES_128_GCM_SHA256, cipher_suite::TLS13_CHACHA20_POLY1305_SHA256];
     Arc::new(CryptoProvider { cipher_suites, ..default_provider() })
 });
-
-/// The SHA-256 of a public key, written as 64 hex digits. It is no secret.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Pin(pub [u8; 32]);
 
 impl Pin {
     fn of(public_key: &[u8]) -> Self {
@@ -42,22 +36,6 @@ impl Pin {
         Self(hasher.finish().0)
     }
 }
-
-impl fmt::Display for Pin {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(&hex::encode(self.0))
-    }
-}
-
-impl FromStr for Pin {
-    type Err = ParseError;
-
-    fn from_str(text: &str) -> Result<Self, ParseError> {
-        hex::FromHex::from_hex(text).map(Self).map_err(|_| ParseError::new(text, "a key's pin (64 hex digits)"))
-    }
-}
-
-text_on_the_wire!(Pin, "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855");
 
 /// An Ed25519 key pair.
 #[derive(Clone)]

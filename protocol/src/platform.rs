@@ -2,9 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
@@ -61,70 +58,4 @@ pub enum ProgramFormat {
     Unseen,
     /// Nothing that a kernel would start; the text says why, to follow the file's name.
     Unrunnable(&'static str),
-}
-
-impl ProgramFormat {
-    /// How much of a file is looked at.
-    const HEAD: usize = 256;
-
-    pub fn of_file(path: &Path) -> io::Result<Self> {
-        let mut head = Vec::new();
-        File::open(path)?.take(Self::HEAD as u64).read_to_end(&mut head)?;
-        Ok(Self::of(&head))
-    }
-
-    fn of(head: &[u8]) -> Self {
-        let first_line = head.split(|byte| *byte == b'\n').next().unwrap_or_default();
-        match head {
-            [0x7f, b'E', b'L', b'F', ..] if head.len() >= 20 => Self::Binary(Platform::new("linux", &elf_arch(head))),
-            [0xcf, 0xfa, 0xed, 0xfe, 0x07, ..] => Self::Binary(Platform::new("macos", "x86_64")),
-            [0xcf, 0xfa, 0xed, 0xfe, 0x0c, ..] => Self::Binary(Platform::new("macos", "aarch64")),
-            [0xca, 0xfe, 0xba, 0xbe, ..] => Self::Portable,
-            [b'#', b'!', ..] if first_line.ends_with(b"\r") => {
-                Self::Unrunnable("has Windows line ends (CRLF), which break its #! line; save it with LF")
-            }
-            [b'#', b'!', ..] => Self::Portable,
-            [0xef, 0xbb, 0xbf, ..] | [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
-                Self::Unrunnable("starts with a byte-order mark, which hides its #! line; save it as plain UTF-8")
-            }
-            [b'M', b'Z', ..] => Self::Unrunnable("is a Windows program; build it for Linux"),
-            [b'P', b'K', ..] => Self::Unrunnable("is an archive; if it is a jar, set runtime to jar"),
-            [] => Self::Unrunnable("is empty"),
-            _ => Self::Unrunnable("is neither a binary nor a script whose first line starts with #!"),
-        }
-    }
-}
-
-fn elf_arch(header: &[u8]) -> String {
-    let (big_endian, bytes) = (header[5] == 2, [header[18], header[19]]);
-    match if big_endian { u16::from_be_bytes(bytes) } else { u16::from_le_bytes(bytes) } {
-        3 => "x86".into(),
-        21 => "powerpc64".into(),
-        22 => "s390x".into(),
-        40 => "arm".into(),
-        62 => "x86_64".into(),
-        183 => "aarch64".into(),
-        243 => "riscv64".into(),
-        258 => "loongarch64".into(),
-        other => format!("machine-{other}"),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn this_binary_is_for_this_platform() {
-        let format = ProgramFormat::of_file(&std::env::current_exe().unwrap()).unwrap();
-        assert_eq!(format, ProgramFormat::Binary(Platform::current()));
-    }
-
-    #[test]
-    fn a_script_saved_on_windows_is_explained() {
-        assert_eq!(ProgramFormat::of(b"#!/bin/sh\necho\r\n"), ProgramFormat::Portable);
-        for (script, word) in [(&b"#!/bin/sh\r\n"[..], "CRLF"), (b"\xef\xbb\xbf#!/bin/sh\n", "byte-order mark")] {
-            assert!(matches!(ProgramFormat::of(script), ProgramFormat::Unrunnable(why) if why.contains(word)));
-        }
-    }
 }

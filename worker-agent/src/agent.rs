@@ -7,10 +7,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use stokehold_folders::{DataFolder, DiskSpace};
 use stokehold_protocol::server::{self, Encryption};
 use stokehold_protocol::{
-    Backoff, Client, ClientError, ContainerId, DataFolder, DiskSpace, Exit, ExitCause, Memory, NodeName, NodeOrders,
-    NodeReport, Platform, Resources, SupervisorEnd,
+    Backoff, Client, ClientError, ContainerId, Exit, ExitCause, Memory, NodeName, NodeOrders, NodeReport, Platform,
+    Resources, SupervisorEnd,
 };
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;

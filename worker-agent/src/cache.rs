@@ -12,7 +12,8 @@ use axum::body::Body;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::routing::get;
-use stokehold_protocol::{ArtifactFolder, Client, DataFolder, Digest, Memory};
+use stokehold_folders::{ArtifactFolder, DataFolder};
+use stokehold_protocol::{Client, Digest, Memory};
 use tokio::task::spawn_blocking;
 use tokio_util::io::ReaderStream;
 

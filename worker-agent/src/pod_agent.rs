@@ -4,7 +4,8 @@ use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 
 use anyhow::Context;
-use stokehold_protocol::{Backoff, Client, DataFolder, NodeName, NodeReport, Platform, read_token};
+use stokehold_folders::{DataFolder, read_token};
+use stokehold_protocol::{Backoff, Client, NodeName, NodeReport, Platform};
 use tokio::net::TcpListener;
 
 use crate::cache;

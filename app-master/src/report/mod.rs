@@ -5,6 +5,8 @@
 mod ledger;
 pub(crate) mod meter;
 mod outbox;
+mod progress;
+pub use progress::Progress;
 mod sample;
 mod sender;
 mod task_rows;
@@ -15,7 +17,6 @@ use std::io;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
-use stokehold_protocol::progress::Progress;
 use stokehold_protocol::{AppId, ContainerEnv, ContainerId};
 
 pub(crate) use ledger::{Ledger, StageNews};

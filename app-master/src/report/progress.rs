@@ -7,8 +7,7 @@ use std::io::{IsTerminal, Write};
 use std::time::{Duration, Instant};
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
-
-use crate::history::{Counts, Stage};
+use stokehold_protocol::history::{Counts, Stage};
 
 /// Work that is over sooner than this shows nothing.
 const FIRST_BAR: Duration = Duration::from_millis(200);

@@ -10,7 +10,8 @@ use axum::extract::{Path, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::IntoResponse;
 use futures_util::{Stream, StreamExt};
-use stokehold_protocol::{Artifact, Digest, ErrorBody, Memory, Received, TokenRole};
+use stokehold_folders::Received;
+use stokehold_protocol::{Artifact, Digest, ErrorBody, Memory, TokenRole};
 use tokio_util::io::ReaderStream;
 
 use super::access::User;

@@ -1,7 +1,8 @@
 //! The last of the disk is kept for the store, so that what runs can still be cancelled, end and be removed.
 
 use axum::http::StatusCode;
-use stokehold_protocol::{DiskSpace, Memory};
+use stokehold_folders::DiskSpace;
+use stokehold_protocol::Memory;
 
 use super::error::{ApiError, ApiResult};
 use crate::Services;

@@ -8,7 +8,8 @@ use axum::extract::{DefaultBodyLimit, FromRequest, Multipart, Request, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::IntoResponse;
 use futures_util::{Stream, StreamExt};
-use stokehold_protocol::{AppId, Application, ErrorBody, ProgramFormat, Received, Runtime, Spec, SpecError, Token};
+use stokehold_folders::{Received, program_format};
+use stokehold_protocol::{AppId, Application, ErrorBody, ProgramFormat, Runtime, Spec, SpecError, Token};
 
 use super::access::User;
 use super::artifacts::{check_stated_length, cut_off, receive};
@@ -88,8 +89,8 @@ pub fn program_format(services: &Services, spec: &Spec, upload: Option<&Received
         return Err(SpecError::new(field, format!("there is no artifact {id}; upload it first")).into());
     }
     Ok(match (upload, spec.artifact) {
-        (Some(upload), _) => Some(ProgramFormat::of_file(&upload.path)?),
-        (None, Some(artifact)) => Some(ProgramFormat::of_file(&services.artifacts.path(artifact))?),
+        (Some(upload), _) => Some(program_format(&upload.path)?),
+        (None, Some(artifact)) => Some(program_format(&services.artifacts.path(artifact))?),
         (None, None) => spec.url.as_ref().map(|_| ProgramFormat::Unseen),
     })
 }

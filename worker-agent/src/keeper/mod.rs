@@ -18,8 +18,9 @@ use axum::routing::{delete, post, put};
 use axum::{Json, Router};
 use futures_util::{TryStreamExt, stream};
 use serde::Deserialize;
+use stokehold_folders::DataFolder;
 use stokehold_protocol::server::{self, Encryption};
-use stokehold_protocol::{AppId, Client, DataFolder, KeptRange, KeptShuffle, Memory, Pin, PinnedKey};
+use stokehold_protocol::{AppId, Client, KeptRange, KeptShuffle, Memory, Pin, PinnedKey};
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpListener;
 

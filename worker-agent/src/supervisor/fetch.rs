@@ -5,6 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::Context;
+use stokehold_folders::program_format;
 use stokehold_protocol::{Backoff, Client, ClientError, Digest, LaunchSpec, ProgramFormat};
 use tokio::io::{AsyncWriteExt, BufWriter};
 
@@ -66,6 +67,6 @@ async fn download(
 fn share(cached: &Path, path: &Path) -> bool {
     cfg!(target_os = "linux")
         && std::fs::set_permissions(cached, Permissions::from_mode(0o500)).is_ok()
-        && matches!(ProgramFormat::of_file(cached), Ok(ProgramFormat::Binary(_)))
+        && matches!(program_format(cached), Ok(ProgramFormat::Binary(_)))
         && std::fs::hard_link(cached, path).is_ok()
 }

@@ -5,7 +5,8 @@ use std::io::Read;
 
 use serde::Deserialize;
 use serde_json::Value;
-use stokehold_protocol::{ArtifactFolder, Digest, FileSpec, FileUrl, Runtime, Spec, SpecError, spark};
+use stokehold_folders::ArtifactFolder;
+use stokehold_protocol::{Digest, FileSpec, FileUrl, Runtime, Spec, SpecError, spark};
 use utoipa::ToSchema;
 
 /// Clients send null for what they leave out, and numbers and text for each other.
