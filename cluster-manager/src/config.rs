@@ -1,16 +1,22 @@
 //! The manager's settings file.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::ensure;
+use anyhow::{anyhow, ensure};
 use serde::Deserialize;
+use stokehold_manager_core::{DEFAULT_QUEUE, Placement, QueueConfig, Rules};
 use stokehold_protocol::{Memory, Span, Spec};
 
-use crate::cluster::{self, DEFAULT_QUEUE, Placement, Rules};
 use crate::kubernetes;
-use crate::queues::QueueConfig;
-use crate::retention::Retention;
+
+/// The settings that are in force.
+pub struct Settings {
+    pub config: Arc<Config>,
+    /// Why the latest change was refused.
+    pub error: Option<String>,
+}
 
 #[derive(Debug, Clone, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -47,6 +53,26 @@ pub(crate) struct Preemption {
     enabled: bool,
     /// How long an application waits before room is taken back for it.
     after: Span,
+}
+
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Retention {
+    /// How long a finished application is kept, and an artifact after its last use.
+    pub age: Span,
+    /// How many finished applications are kept.
+    pub applications: usize,
+    /// How much all logs and histories may take.
+    pub logs: Memory,
+    /// How much all artifacts may take.
+    pub artifacts: Memory,
+}
+
+impl Default for Retention {
+    fn default() -> Self {
+        let (age, logs, artifacts) = (Duration::from_secs(30 * 86_400), Memory(8 << 30), Memory(8 << 30));
+        Self { age: Span(age), applications: 10_000, logs, artifacts }
+    }
 }
 
 const fn seconds(count: u64) -> Span {
@@ -95,9 +121,9 @@ impl Config {
             ensure!(size.0 >= 1024, "{field}: must be at least 1Ki; give a unit, as in 512Mi");
         }
         ensure!(self.max_queued > 0, "maxQueued: must be at least 1");
-        self.defaults.validate().map_err(|error| anyhow::anyhow!("defaults.{error}"))?;
+        self.defaults.validate().map_err(|error| anyhow!("defaults.{error}"))?;
         let root = self.root();
-        let queues = root.policies()?;
+        let queues = root.policies().map_err(anyhow::Error::msg)?;
         if let Some(name) = &self.defaults.queue {
             let is_open = queues.get(name).is_some_and(|queue| queue.open);
             ensure!(is_open, "defaults.queue: there is no queue {name:?} that takes applications");
@@ -115,7 +141,7 @@ impl Config {
             queues,
             max_queued: self.max_queued,
             placement: self.placement,
-            preemption: self.preemption.enabled.then_some(cluster::Preemption { after: self.preemption.after.0 }),
+            preempt_after: self.preemption.enabled.then_some(self.preemption.after.0),
             notice: self.notice_grace.0,
             stall: self.stall_timeout.0,
             placeholders: self.kubernetes.as_ref().and_then(|k| k.placeholders.as_ref()).map_or(0, |p| p.max),

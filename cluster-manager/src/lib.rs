@@ -1,26 +1,19 @@
 //! Stokehold's cluster manager: it decides who gets CPU and memory on which node.
 //!
-//! `cluster` decides and `control` is the one loop that stores and carries out its decisions. `api` turns
-//! requests into events for that loop, and `launcher` starts and removes containers.
+//! The crate `stokehold-manager-core` decides. `control` is the one loop that has its decisions kept in the `store` and
+//! carried out by a `launcher`. `api` and `kubernetes` turn requests and news into commands for that loop. A new route is
+//! a handler in `api`, and a line in its `router`.
 //!
 //! This crate is a part of `stoke`, and its Rust API may change in any release. Programs use `stokehold`.
 
 mod api;
-/// Public only for the benchmark.
-#[doc(hidden)]
-pub mod cluster;
 mod config;
 mod control;
-mod history;
 mod kubernetes;
-mod launch_spec;
 mod launcher;
-mod logs;
-mod queues;
 mod retention;
 mod signals;
 mod spark_adapter;
-mod sqlite;
 mod store;
 mod submission;
 mod telemetry;
@@ -33,21 +26,20 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Context;
-use stokehold_folders::{ArtifactFolder, DataFolder};
+use stokehold_folders::DataFolder;
 use stokehold_protocol::server::{self, Encryption};
 use tokio::net::TcpListener;
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
 
-use api::Sessions;
+use api::{Services, Sessions};
 pub use config::Config;
-use control::Control;
-use history::Histories;
-use kubernetes::{AgentAccounts, Kubernetes};
+use config::Settings;
+use control::Command;
+use kubernetes::Kubernetes;
 use launcher::AgentLauncher;
-use logs::Logs;
 use store::Store;
 pub use tls::Tls;
-use tokens::Tokens;
+use tokens::{NamedTokens, Tokens};
 pub use watched_files::WatchedFiles;
 
 pub struct Options {
@@ -62,33 +54,6 @@ pub struct Options {
     pub tls: Option<Tls>,
 }
 
-/// What the request handlers share.
-struct Services {
-    settings: watch::Sender<Settings>,
-    control: Control,
-    tokens: Tokens,
-    sessions: Sessions,
-    artifacts: ArtifactFolder,
-    logs: Logs,
-    histories: Histories,
-    agents: Arc<AgentLauncher>,
-    agent_accounts: Option<AgentAccounts>,
-    address: SocketAddr,
-    data: PathBuf,
-}
-
-struct Settings {
-    config: Arc<Config>,
-    /// Why the latest change was refused.
-    error: Option<String>,
-}
-
-impl Services {
-    fn config(&self) -> Arc<Config> {
-        self.settings.borrow().config.clone()
-    }
-}
-
 /// Changes the settings of a manager that runs.
 pub struct Reloader(Arc<Services>);
 
@@ -99,7 +64,7 @@ impl Reloader {
         let config = read.map(|config| Config { kubernetes: services.config().kubernetes.clone(), ..config });
         match config.and_then(|config| Ok((config.rules()?, config))) {
             Ok((rules, config)) => {
-                services.control.tell(move |state| state.cluster.reconfigure(rules));
+                services.control.tell(Command::Reconfigure(rules));
                 services.settings.send_replace(Settings { config: config.into(), error: None });
                 tracing::info!("took the new settings");
             }
@@ -116,7 +81,8 @@ pub struct Manager {
     listener: TcpListener,
     tls: Option<tls::Certificate>,
     services: Arc<Services>,
-    control_loop: control::Running,
+    store: Store,
+    control_loop: oneshot::Receiver<anyhow::Result<()>>,
     kubernetes: Option<Kubernetes>,
     _data: DataFolder,
 }
@@ -129,16 +95,14 @@ impl Manager {
         let listener = TcpListener::bind(&listen).await;
         let listener = listener.with_context(|| format!("cannot listen on {listen} (choose another with --listen)"))?;
         let data = DataFolder::lock(&data)?;
-        let store = Store::open(&data.path().join(store::FILE))?;
+        let store = store::folder::open(data.path())?;
         let is_generated = token.is_none();
         let admin = tokens::admin_secret(&data, token).context("cannot keep the admin token")?;
         let metrics_secret = config.kubernetes.as_ref().and_then(|settings| settings.metrics_secret.as_ref());
         let new_metrics = metrics_secret.filter(|_| metrics_token.is_none()).map(|name| (name, tokens::new_secret()));
         let metrics = metrics_token.or(new_metrics.as_ref().map(|(_, token)| token.clone()));
-        let tokens = Tokens::new(admin, metrics, &store.signing_key()?)?;
-        let sessions = Sessions::new(&store.signing_key()?);
-        store.tokens()?.into_iter().for_each(|(hash, token)| tokens.admit(hash, token));
-        let artifacts = ArtifactFolder::open(&data.path().join("artifacts")).context("cannot open the artifacts")?;
+        let signing_key = store.records.0.signing_key()?;
+        let tokens = Tokens::new(admin, metrics, &signing_key)?;
         let agents = Arc::new(AgentLauncher::new(tokens.clone()));
         let mut kubernetes = None;
         if let Some(settings) = config.kubernetes.clone() {
@@ -152,23 +116,27 @@ impl Manager {
         }
         let launcher = kubernetes.as_ref().map_or_else(|| agents.clone() as _, Kubernetes::launcher);
         let agent_accounts = kubernetes.as_ref().map(Kubernetes::agent_accounts);
-        let (control, control_loop) = Control::start(store, rules, launcher)?;
-        let (logs, address) = (Logs::new(data.path().join("logs")), listener.local_addr()?);
+        let (telemetry, address) = (telemetry::Telemetry::default(), listener.local_addr()?);
+        let (control, control_loop) = control::start(store.records.clone(), rules, launcher, telemetry.clone())?;
         let settings = watch::Sender::new(Settings { config: config.into(), error: None });
         let services = Arc::new(Services {
             data: data.path().to_owned(),
             settings,
             control,
+            named_tokens: NamedTokens::load(tokens.clone(), store.records.clone())?,
             tokens,
-            sessions,
-            artifacts,
-            logs,
-            histories: Histories::new(data.path().join("logs")),
+            sessions: Sessions::new(&signing_key),
+            telemetry,
+            artifacts: store.artifacts.clone(),
+            logs: store.logs.clone(),
+            log_growth: Default::default(),
+            histories: store.histories.clone(),
+            backups: store.backups.clone(),
             agents,
             agent_accounts,
             address,
         });
-        Ok(Self { listener, tls, services, control_loop, kubernetes, _data: data })
+        Ok(Self { listener, tls, services, store, control_loop, kubernetes, _data: data })
     }
 
     pub fn address(&self) -> SocketAddr {
@@ -191,16 +159,17 @@ impl Manager {
     /// Answers requests until the store fails. Dropping the future is as safe as any crash.
     pub async fn serve(self) -> anyhow::Result<()> {
         let control = self.services.control.clone();
+        let retention = retention::run(control.clone(), self.store, self.services.settings.subscribe());
         let pods = async { Some(self.kubernetes?.run(control).await) };
         let encryption = self.tls.as_ref().map_or(Encryption::None, |tls| Encryption::Required(tls.config.subscribe()));
         let answer = server::serve(self.listener, api::router(self.services.clone()), encryption);
         let renewals = async { Some(self.tls?.keep_renewed().await) };
         tokio::select! {
-            never = retention::run(self.services) => never,
+            never = retention => never,
             Some(Ok(())) = pods => Err(anyhow::anyhow!("the watches on Kubernetes ended")),
             never = answer => match never {},
             Some(never) = renewals => match never {},
-            failure = self.control_loop.failure() => Err(failure),
+            ended = self.control_loop => ended.unwrap_or_else(|_| Err(anyhow::anyhow!("the control loop stopped"))),
         }
     }
 }

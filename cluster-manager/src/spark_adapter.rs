@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
-use stokehold_folders::ArtifactFolder;
 use stokehold_protocol::{FileSpec, SpecError, spark};
+
+use crate::store::{Artifacts, Part};
 
 const VARIABLE: &str = "STOKE_SPARK_ADAPTER";
 
@@ -22,9 +23,10 @@ pub async fn read() -> Result<Vec<u8>, SpecError> {
     })
 }
 
-pub async fn store(jar: &[u8], artifacts: &ArtifactFolder) -> std::io::Result<FileSpec> {
-    let mut incoming = artifacts.receive()?;
+pub async fn store(jar: &[u8], artifacts: &Part<dyn Artifacts>) -> std::io::Result<FileSpec> {
+    let mut incoming = artifacts.call(|artifacts| artifacts.receive()).await?;
     incoming.write(jar).await?;
-    let artifact = artifacts.keep(incoming.finish().await?).await?;
+    let received = incoming.finish().await?;
+    let artifact = artifacts.call(|artifacts| artifacts.keep(received)).await?;
     Ok(FileSpec::of_artifact(spark::ADAPTER, artifact.id))
 }

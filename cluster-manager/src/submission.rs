@@ -2,8 +2,8 @@
 
 use stokehold_protocol::{ProgramFormat, Runtime, Spec, SpecError, Token, TokenRole, spark};
 
-use crate::Config;
-use crate::cluster::{DEFAULT_QUEUE, Submission};
+use crate::config::Config;
+use stokehold_manager_core::{DEFAULT_QUEUE, Submission};
 
 pub fn prepare(
     config: &Config,

@@ -8,11 +8,13 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 use stokehold_protocol::{AppId, ContainerId};
 
-use crate::cluster::{Cluster, Effects, Milestone, Time};
+use stokehold_manager_core::{Cluster, Effects, Milestone, Time};
 
 type Labels<const N: usize> = [(&'static str, String); N];
 type Histograms = Family<Labels<1>, Histogram, fn() -> Histogram>;
 
+/// Its clones share the same figures.
+#[derive(Clone)]
 pub struct Telemetry {
     queue_wait: Histograms,
     launch: Histograms,
@@ -47,7 +49,7 @@ impl Telemetry {
 
     /// Takes one stored turn of the loop.
     pub fn observe(&self, cluster: &Cluster, effects: &Effects, deciding: Duration, storing: Duration, now: Time) {
-        if !effects.apps.is_empty() || !effects.nodes.is_empty() {
+        if !effects.changed.apps.is_empty() || !effects.changed.nodes.is_empty() {
             self.scheduling.observe(deciding.as_secs_f64());
             self.commit.observe(storing.as_secs_f64());
         }
@@ -58,7 +60,7 @@ impl Telemetry {
                 Milestone::Ended(id) => self.ended(cluster, id),
             };
         }
-        for app in effects.apps.iter().filter_map(|id| cluster.app(*id)).filter(|app| app.state().is_final()) {
+        for app in effects.changed.apps.iter().filter_map(|id| cluster.app(*id)).filter(|app| app.state().is_final()) {
             let (queue, state) = (app.queue_name(), app.state());
             tracing::info!(app = %app.id, queue, %state, "application ended");
             self.applications_ended.get_or_create(&[("queue", queue.into()), ("state", state.to_string())]).inc();

@@ -2,15 +2,17 @@
 //! restart at no cost.
 
 use std::collections::HashMap;
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use aws_lc_rs::{digest, hmac};
 use stokehold_folders::{DataFolder, read_token};
 use stokehold_protocol::{ContainerId, Token, TokenRole, random_token};
 use subtle::ConstantTimeEq;
 
+use crate::store::{Part, Records, StoreResult};
+
 /// The name of the token that the manager starts with.
-pub const ADMIN: &str = "admin";
+const ADMIN: &str = "admin";
 
 /// Who made a request.
 #[derive(Debug, Clone, PartialEq)]
@@ -49,7 +51,7 @@ pub fn admin_secret(data: &DataFolder, given: Option<String>) -> std::io::Result
 }
 
 /// A secret is 192 random bits, so it needs no salt and no slow hash.
-pub fn hash(secret: &str) -> String {
+fn hash(secret: &str) -> String {
     hex::encode(digest::digest(&digest::SHA256, secret.as_bytes()))
 }
 
@@ -77,12 +79,8 @@ impl Tokens {
         Ok(tokens)
     }
 
-    pub fn admit(&self, hash: String, token: Token) {
+    fn admit(&self, hash: String, token: Token) {
         self.by_hash.write().unwrap_or_else(PoisonError::into_inner).insert(hash, token.into());
-    }
-
-    pub fn revoke(&self, hash: &str) {
-        self.by_hash.write().unwrap_or_else(PoisonError::into_inner).remove(hash);
     }
 
     pub fn admin(&self) -> &str {
@@ -120,6 +118,48 @@ impl Tokens {
 
     fn signed(&self, claim: &str) -> String {
         format!("{claim}.{}", hex::encode(hmac::sign(&self.key, claim.as_bytes())))
+    }
+}
+
+/// Keeps the named tokens the same in the store and in memory.
+#[derive(Clone)]
+pub struct NamedTokens {
+    tokens: Tokens,
+    records: Part<dyn Records>,
+    /// Held from a change in the store until memory has it too, so that no revoked token stays behind there.
+    changing: Arc<Mutex<()>>,
+}
+
+impl NamedTokens {
+    pub fn load(tokens: Tokens, records: Part<dyn Records>) -> StoreResult<Self> {
+        records.0.tokens()?.into_iter().for_each(|(hash, token)| tokens.admit(hash, token));
+        Ok(Self { tokens, records, changing: Arc::default() })
+    }
+
+    pub async fn list(&self) -> StoreResult<Vec<Token>> {
+        Ok(self.records.call(|records| records.tokens()).await?.into_iter().map(|(_, token)| token).collect())
+    }
+
+    /// `false` means that the name is taken.
+    pub async fn add(&self, secret: &str, token: Token) -> StoreResult<bool> {
+        let (Self { tokens, changing, .. }, hash) = (self.clone(), hash(secret));
+        let add = move |records: &(dyn Records + 'static)| {
+            let _changing = changing.lock().unwrap_or_else(PoisonError::into_inner);
+            let is_new = token.name != ADMIN && records.add_token(&hash, &token)?;
+            Ok(is_new.then(|| tokens.admit(hash, token)).is_some())
+        };
+        self.records.call(add).await
+    }
+
+    /// `false` means that there is no such token.
+    pub async fn revoke(&self, name: String) -> StoreResult<bool> {
+        let Self { tokens, changing, .. } = self.clone();
+        let revoke = move |records: &(dyn Records + 'static)| {
+            let _changing = changing.lock().unwrap_or_else(PoisonError::into_inner);
+            let Some(hash) = records.remove_token(&name)? else { return Ok(false) };
+            Ok(tokens.by_hash.write().unwrap_or_else(PoisonError::into_inner).remove(&hash).is_some())
+        };
+        self.records.call(revoke).await
     }
 }
 

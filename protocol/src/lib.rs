@@ -41,8 +41,6 @@ mod client;
 #[cfg(feature = "crypto")]
 mod crypto;
 mod digest;
-#[cfg(feature = "client")]
-mod download;
 mod environment;
 mod exit;
 mod file_url;
@@ -57,6 +55,7 @@ mod pinned;
 mod platform;
 mod pod;
 mod quantity;
+mod reason;
 mod resources;
 #[cfg(feature = "server")]
 pub mod server;
@@ -71,12 +70,10 @@ mod wish;
 #[cfg(feature = "client")]
 pub use backoff::Backoff;
 #[cfg(feature = "client")]
-pub use client::{Client, ClientError, LogQuery, root_cause};
+pub use client::{Client, ClientError, Download, END_HEADER, LogQuery, end_mark, root_cause};
 #[cfg(feature = "crypto")]
 pub use crypto::{Hasher, random_token};
 pub use digest::{Digest, Pin};
-#[cfg(feature = "client")]
-pub use download::{Download, END_HEADER, end_mark};
 pub use environment::ContainerEnv;
 pub use exit::{Exit, ExitCause};
 pub use file_url::{FileUrl, Scheme};
@@ -90,6 +87,7 @@ pub use pinned::{PinnedKey, pinned_client_config};
 pub use platform::{Platform, ProgramFormat};
 pub use pod::{POD_FOLDER, SecretEnv, TaintEffect, Toleration, TolerationOperator, Volume};
 pub use quantity::{Cpu, Memory, Span};
+pub use reason::{Holder, Needs, OverCap, OverQuota, PlaceInQueue, Reason, ReasonCode};
 pub use resources::{Bound, Extended, Resources, Usage};
 pub use spec::{ContainerSpec, ExecutorRange, FileSpec, Runtime, Spec, SpecError, read_json};
 pub use status::{

@@ -1,9 +1,7 @@
 //! CPU, memory, disk and extended resources together, and bounds on them.
 
-use std::borrow::Borrow;
 use std::collections::BTreeMap;
 use std::fmt;
-use std::ops::{Add, AddAssign, Sub, SubAssign};
 
 use serde::{Deserialize, Serialize};
 
@@ -77,7 +75,8 @@ impl Resources {
         self.extended.get(name).copied().unwrap_or(0)
     }
 
-    fn combine(&mut self, other: &Self, combine: impl Fn(u64, u64) -> u64) {
+    /// Sets each amount to what `combine` makes of it and the other's.
+    pub fn combine(&mut self, other: &Self, combine: impl Fn(u64, u64) -> u64) {
         self.cpu.0 = combine(self.cpu.0, other.cpu.0);
         self.memory.0 = combine(self.memory.0, other.memory.0);
         self.disk.0 = combine(self.disk.0, other.disk.0);
@@ -90,41 +89,47 @@ impl Resources {
     }
 }
 
+/// Gives a type saturating sums and differences, of values and of references, from its method `combine`.
+#[macro_export]
+#[doc(hidden)]
 macro_rules! arithmetic {
-    ($Op:ident $op:ident, $OpAssign:ident $op_assign:ident, $combine:path) => {
-        impl<R: Borrow<Resources>> $OpAssign<R> for Resources {
-            fn $op_assign(&mut self, other: R) {
+    ($Type:ident) => {
+        $crate::arithmetic!($Type, Add add, AddAssign add_assign, u64::saturating_add);
+        $crate::arithmetic!($Type, Sub sub, SubAssign sub_assign, u64::saturating_sub);
+
+        impl<T: std::borrow::Borrow<$Type>> std::iter::Sum<T> for $Type {
+            fn sum<I: Iterator<Item = T>>(terms: I) -> Self {
+                terms.fold(Self::default(), std::ops::Add::add)
+            }
+        }
+    };
+    ($Type:ident, $Op:ident $op:ident, $OpAssign:ident $op_assign:ident, $combine:path) => {
+        impl<T: std::borrow::Borrow<$Type>> std::ops::$OpAssign<T> for $Type {
+            fn $op_assign(&mut self, other: T) {
                 self.combine(other.borrow(), $combine);
             }
         }
 
-        impl<R: Borrow<Resources>> $Op<R> for Resources {
+        impl<T: std::borrow::Borrow<$Type>> std::ops::$Op<T> for $Type {
             type Output = Self;
 
-            fn $op(mut self, other: R) -> Self {
-                self.$op_assign(other);
+            fn $op(mut self, other: T) -> Self {
+                self.combine(other.borrow(), $combine);
                 self
             }
         }
 
-        impl<R: Borrow<Resources>> $Op<R> for &Resources {
-            type Output = Resources;
+        impl<T: std::borrow::Borrow<$Type>> std::ops::$Op<T> for &$Type {
+            type Output = $Type;
 
-            fn $op(self, other: R) -> Resources {
-                self.clone().$op(other)
+            fn $op(self, other: T) -> $Type {
+                std::ops::$Op::$op(self.clone(), other)
             }
         }
     };
 }
 
-arithmetic!(Add add, AddAssign add_assign, u64::saturating_add);
-arithmetic!(Sub sub, SubAssign sub_assign, u64::saturating_sub);
-
-impl<R: Borrow<Resources>> std::iter::Sum<R> for Resources {
-    fn sum<I: Iterator<Item = R>>(sizes: I) -> Self {
-        sizes.fold(Self::default(), Add::add)
-    }
-}
+arithmetic!(Resources);
 
 impl fmt::Display for Resources {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {

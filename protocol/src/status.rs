@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{AppId, Bound, ContainerId, Digest, ExitCause, Memory, NodeName, Platform, Resources, Usage};
+use crate::{AppId, Bound, ContainerId, Digest, ExitCause, Memory, NodeName, Platform, Reason, Resources, Usage};
 
 /// Declares an enum whose variants are shown as they are written on the wire.
 ///
@@ -69,6 +69,13 @@ word_enum! {
     Role { Driver = "driver", Executor = "executor" }
 }
 
+impl Role {
+    /// How a sentence about an application names one such container.
+    pub fn one(self) -> &'static str {
+        if self == Self::Driver { "its driver" } else { "an executor" }
+    }
+}
+
 word_enum! {
     /// Where a container is in its life.
     ContainerState {
@@ -107,6 +114,9 @@ pub struct Application {
     pub state: AppState,
     /// Why it waits, or how it ended.
     pub reason: Option<String>,
+    /// The code and the fields from which `reason` is made.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason_detail: Option<Box<Reason>>,
     /// The driver's exit code, or 128 plus the signal that ended it.
     pub exit_code: Option<i32>,
     /// The signal that ended the driver, if one did.
@@ -141,6 +151,9 @@ pub struct Container {
     pub state: ContainerState,
     /// What it waits for, or how it ended.
     pub reason: Option<String>,
+    /// The code and the fields from which `reason` is made.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason_detail: Option<Box<Reason>>,
     pub resources: Resources,
     /// The program's process id on its node, or within its pod.
     pub pid: Option<u32>,
@@ -191,6 +204,9 @@ pub struct Node {
     pub state: NodeState,
     /// Why it takes no containers.
     pub reason: Option<String>,
+    /// The code and the fields from which `reason` is made.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason_detail: Option<Box<Reason>>,
     /// Where other nodes reach its containers.
     pub address: String,
     pub platform: Platform,

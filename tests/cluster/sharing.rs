@@ -3,7 +3,8 @@
 use std::fs;
 use std::process::Stdio;
 
-use serde_json::Value;
+use serde_json::{Value, json};
+use stokehold_protocol::Application;
 
 use crate::harness::{Cluster, Process};
 use crate::support::{Api, STOKE, assert_mentions, error_of, eventually, script, stdout_of};
@@ -24,6 +25,27 @@ fn twenty_applications_that_each_need_three_of_four_cores_all_finish() {
     cluster.kill_manager();
     cluster.restart_manager();
     assert!(of_applications > 0.0 && (usage(&cluster.items("queues")[0]) - of_applications).abs() < 0.1);
+}
+
+#[test]
+fn a_reason_comes_with_its_code_and_the_fields_from_which_it_is_made() {
+    let cluster = Cluster::with_config("queues: {default: {maxRunning: 1}}");
+    let [first, second] = [(); 2].map(|()| cluster.submit_script(&[], "exec sleep 1000"));
+    let (running, waiting) = (cluster.app_when(&first, |app| app.state() == "running").0, cluster.app(&second).0);
+    let holders = [json!({"id": first, "queue": "default", "booked": running["booked"]})];
+    let place = json!({"queue": "default", "number": 1});
+    let detail = json!({"code": "runningLimit", "queue": "default", "most": 1, "holders": holders, "place": place});
+    assert_eq!((running.get("reasonDetail"), &waiting["reasonDetail"]), (None, &detail));
+    let parsed: Application = serde_json::from_value(waiting).unwrap();
+    assert_eq!(parsed.reason_detail.map(|detail| detail.to_string()), parsed.reason);
+
+    stdout_of(&mut cluster.stoke(&["cancel", &first]));
+    let ended = cluster.ended(&first, "cancelled").0;
+    assert_eq!(ended["reasonDetail"], json!({"code": "ended", "message": "it was cancelled"}));
+    assert_eq!(ended["containers"][0]["reasonDetail"]["code"], "ended");
+    stdout_of(&mut cluster.stoke(&["cancel", &second]));
+    stdout_of(&mut cluster.stoke(&["drain", "one"]));
+    assert_eq!(cluster.items("nodes")[0]["reasonDetail"], json!({"code": "closed", "why": "is draining"}));
 }
 
 #[test]

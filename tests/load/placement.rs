@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use serde_json::{Map, Value, json};
 use stokehold_manager::Config;
-use stokehold_manager::cluster::{Action, Cluster, Death, Snapshot, Submission, Time};
+use stokehold_manager_core::{Action, Cluster, Death, Snapshot, Submission, Time};
 use stokehold_protocol::{ContainerId, ExecutorGroup, Exit, ExitCause, Wish};
 
 const APPLICATIONS: usize = 1000;
@@ -36,29 +36,20 @@ fn measure(nodes: usize) -> [f64; 2] {
     let config: Config = serde_json::from_value(json!({"queues": tens(&|_| json!({"queues": leaves}))})).unwrap();
     let (mut cluster, now) = (Cluster::restore(config.rules().unwrap(), Snapshot::default(), Time(0)), Time(0));
     for (name, report) in (0..nodes).map(|number| crate::node(number, CORES)) {
-        cluster.report_node(&name, report, now).unwrap();
+        cluster.at(now).report_node(&name, report).unwrap();
     }
     for at in 0..APPLICATIONS {
         let executor = json!({"cpu": 1 + at % 4, "memory": format!("{}Gi", 1 + at % 13)});
         let spec = json!({"queue": format!("q{}.q{}", at % 10, at / 10 % 10), "executor": executor});
         let spec = serde_json::from_value(spec).unwrap();
-        cluster
-            .submit(
-                Submission {
-                    spec,
-                    platform: None,
-                    owner: String::new(),
-                    idempotency_key: None,
-                    external: Default::default(),
-                },
-                now,
-            )
-            .unwrap();
+        let submission =
+            Submission { spec, platform: None, owner: String::new(), idempotency_key: None, external: false };
+        cluster.at(now).submit(submission).unwrap();
     }
     let groups = vec![ExecutorGroup { count: 100_000, ..ExecutorGroup::default() }];
     let wish = Wish { groups, ..Wish::default() };
     let drivers = pass(&mut cluster).0;
-    drivers.iter().for_each(|driver| cluster.wish(*driver, wish.clone(), now).unwrap());
+    drivers.iter().for_each(|driver| cluster.at(now).wish(*driver, wish.clone()).unwrap());
     let (mut executors, filling) = pass(&mut cluster);
     let filling = filling / executors.len() as f64;
 
@@ -66,9 +57,9 @@ fn measure(nodes: usize) -> [f64; 2] {
     for _ in 0..30 {
         for _ in 0..BATCH {
             let executor = executors.swap_remove(rng.usize(..executors.len()));
-            cluster.end_container(executor, Exit::new(ExitCause::Stopped, ""), Death::Confirmed, now);
+            cluster.at(now).end_container(executor, Exit::new(ExitCause::Stopped, ""), Death::Confirmed);
             let driver = cluster.app(executor.app).unwrap().driver().unwrap().id;
-            cluster.wish(driver, Wish { acknowledge: vec![executor], ..wish.clone() }, now).unwrap();
+            cluster.at(now).wish(driver, Wish { acknowledge: vec![executor], ..wish.clone() }).unwrap();
         }
         let (launched, seconds) = pass(&mut cluster);
         (placed, refilling) = (placed + launched.len(), refilling + seconds);

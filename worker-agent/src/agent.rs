@@ -20,7 +20,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::account::Account;
 use crate::cgroup::Cgroup;
-use crate::container::{Container, Site, Supervisor};
+use crate::container::{Container, Machine, Supervisor};
 use crate::keeper::{self, Keeper};
 use crate::machine::Route;
 use crate::systemd::ContainersUnit;
@@ -72,7 +72,7 @@ pub struct Agent {
     url: String,
     keeper: Keeper,
     keeper_port: u16,
-    site: Arc<Site>,
+    machine: Arc<Machine>,
     unenforced: Option<String>,
     route: Option<Route>,
     leaving: bool,
@@ -101,7 +101,7 @@ impl Agent {
             Some(unit) => Ok(unit.cgroup()),
             None => Cgroup::for_agent(&format!("stokehold-{identity:.12}")),
         };
-        let site = Site {
+        let machine = Machine {
             stoke: std::env::current_exe().context("cannot find the stoke binary")?,
             manager_url: options.manager.url().to_owned(),
             containers: data.path().join("containers"),
@@ -112,9 +112,9 @@ impl Agent {
             workdir: options.workdir.clone(),
             lifeline: options.lifeline,
         };
-        std::fs::create_dir_all(&site.containers)?;
+        std::fs::create_dir_all(&machine.containers)?;
         if let Some(account) = options.user.as_deref().map(Account::find).transpose()? {
-            [data.path(), &site.containers].into_iter().try_for_each(Account::let_through)?;
+            [data.path(), &machine.containers].into_iter().try_for_each(Account::let_through)?;
             account.check_reach(data.path())?;
         } else if nix::unistd::Uid::effective().is_root() {
             tracing::warn!("programs will run as root; give --user to run them as somebody else");
@@ -132,7 +132,7 @@ impl Agent {
             url,
             keeper,
             keeper_port,
-            site: site.into(),
+            machine: machine.into(),
             unenforced: cgroup.err().map(|error| error.to_string()),
             route: None,
             leaving: false,
@@ -141,7 +141,7 @@ impl Agent {
             ends: mpsc::unbounded_channel(),
             _data: data,
         };
-        for entry in std::fs::read_dir(&agent.site.containers)? {
+        for entry in std::fs::read_dir(&agent.machine.containers)? {
             if let Some(id) = entry?.file_name().to_str().and_then(|name| name.parse().ok()) {
                 agent.track(id, Ok(Supervisor::Adopted));
             }
@@ -160,7 +160,7 @@ impl Agent {
 
     /// Registers, waiting for a manager that is not there yet. A refusal is final.
     pub async fn join(&mut self) -> anyhow::Result<()> {
-        self.exchange(false).await.with_context(|| format!("{} refused this agent", self.site.manager_url))
+        self.exchange(false).await.with_context(|| format!("{} refused this agent", self.machine.manager_url))
     }
 
     /// Keeps the node as the manager wants it, for ever.
@@ -233,7 +233,7 @@ impl Agent {
             capacity: self.options.capacity.clone(),
             labels: self.options.labels.clone(),
             limits_enforced: self.unenforced.is_none(),
-            short_of_disk: DiskSpace::at(&self.site.containers).is_ok_and(|disk| disk.is_short_of(ENOUGH_DISK)),
+            short_of_disk: DiskSpace::at(&self.machine.containers).is_ok_and(|disk| disk.is_short_of(ENOUGH_DISK)),
             containers: self.containers.keys().copied().collect(),
             ended: ends.collect(),
             leaving: self.leaving,
@@ -256,7 +256,7 @@ impl Agent {
             return Ok(route);
         }
         let found = Route::to(&self.options.manager.authority().unwrap_or_default()).await;
-        let url = self.site.manager_url.clone();
+        let url = self.machine.manager_url.clone();
         Ok(*self.route.insert(found.map_err(|error| ClientError::Unreachable { url, cause: error.to_string() })?))
     }
 
@@ -269,14 +269,14 @@ impl Agent {
         for (id, order) in wanted {
             if !self.containers.contains_key(&id) {
                 tracing::info!(container = %id, size = %order.resources, "starting");
-                self.track(id, Container::at(&self.site, id).start(&self.site, &order));
+                self.track(id, Container::at(&self.machine, id).start(&self.machine, &order));
             }
         }
     }
 
     fn track(&mut self, id: ContainerId, started: std::io::Result<Supervisor>) {
         let (container, unwanted, ends) =
-            (Container::at(&self.site, id), CancellationToken::new(), self.ends.0.clone());
+            (Container::at(&self.machine, id), CancellationToken::new(), self.ends.0.clone());
         self.containers.insert(id, Tracked { unwanted: unwanted.clone(), end: None });
         let node = self.options.name.clone();
         self.watchers.spawn(async move {
@@ -294,9 +294,9 @@ impl Agent {
 
 impl Drop for Agent {
     fn drop(&mut self) {
-        match &self.site.unit {
+        match &self.machine.unit {
             Some(unit) => unit.stop_if_empty(),
-            None => self.site.cgroup.iter().for_each(Cgroup::remove_if_empty),
+            None => self.machine.cgroup.iter().for_each(Cgroup::remove_if_empty),
         }
     }
 }

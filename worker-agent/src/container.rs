@@ -31,7 +31,7 @@ const PATHS: &[&str] =
 const PARTING: Duration = Duration::from_secs(1);
 
 /// What the containers of one node have in common.
-pub struct Site {
+pub struct Machine {
     pub stoke: PathBuf,
     pub manager_url: String,
     pub containers: PathBuf,
@@ -55,31 +55,34 @@ pub enum Supervisor {
 }
 
 impl Container {
-    pub fn at(site: &Site, id: ContainerId) -> Self {
+    pub fn at(machine: &Machine, id: ContainerId) -> Self {
         let name = id.to_string();
-        Self { folder: site.containers.join(&name), cgroup: site.cgroup.as_ref().map(|parent| parent.child(&name)) }
+        Self {
+            folder: machine.containers.join(&name),
+            cgroup: machine.cgroup.as_ref().map(|parent| parent.child(&name)),
+        }
     }
 
-    pub fn start(&self, site: &Site, order: &LaunchOrder) -> io::Result<Supervisor> {
+    pub fn start(&self, machine: &Machine, order: &LaunchOrder) -> io::Result<Supervisor> {
         at(&self.folder, fs::create_dir_all(&self.folder))?;
         let log = File::create(self.log())?;
         log.lock()?;
-        let mut command = Command::new(&site.stoke);
-        command.arg("supervise").arg(order.id.to_string()).args(["--url", &site.manager_url]);
+        let mut command = Command::new(&machine.stoke);
+        command.arg("supervise").arg(order.id.to_string()).args(["--url", &machine.manager_url]);
         command.arg("--folder").arg(&self.folder);
-        let mut entrance = site.unit.as_ref().map(ContainersUnit::entrance).transpose()?;
+        let mut entrance = machine.unit.as_ref().map(ContainersUnit::entrance).transpose()?;
         if let Some(cgroup) = &self.cgroup {
             cgroup.create(&order.resources)?;
             command.args(cgroup.folders().into_iter().flat_map(|folder| ["--cgroup".as_ref(), folder.as_os_str()]));
         }
-        match &site.user {
+        match &machine.user {
             Some(user) => command.arg(format!("--user={user}")),
-            None => command.arg("--cache").arg(&site.cache),
+            None => command.arg("--cache").arg(&machine.cache),
         };
-        if let Some(workdir) = &site.workdir {
+        if let Some(workdir) = &machine.workdir {
             command.arg("--workdir").arg(workdir);
         }
-        if site.lifeline {
+        if machine.lifeline {
             command.arg("--lifeline");
         } else {
             command.stdin(Stdio::null());

@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, ensure};
 use serde::Deserialize;
 use stokehold_protocol::{Bound, QueueOrder, Resources, Spec, SpecError};
 
-use crate::cluster::Policy;
+use crate::rules::Policy;
 
 const MAX_DEPTH: usize = 8;
 
@@ -46,7 +45,7 @@ impl QueueConfig {
     }
 
     /// Checks the queues below this one, and returns them by their full names.
-    pub fn policies(&self) -> anyhow::Result<BTreeMap<String, Policy>> {
+    pub fn policies(&self) -> Result<BTreeMap<String, Policy>, String> {
         let mut policies = BTreeMap::new();
         for (name, queue) in &self.queues {
             queue.collect(name, name, QueueOrder::Fair, &mut policies)?;
@@ -61,34 +60,34 @@ impl QueueConfig {
         name: &str,
         inherited: QueueOrder,
         policies: &mut BTreeMap<String, Policy>,
-    ) -> anyhow::Result<Bound> {
-        let in_queue = || format!("queue {name}");
-        self.check(own_name, name).with_context(in_queue)?;
+    ) -> Result<Bound, String> {
+        let in_queue = |problem| format!("queue {name}: {problem}");
+        self.check(own_name, name).map_err(in_queue)?;
         let (order, mut below) = (self.order.unwrap_or(inherited), Vec::new());
         for (child, queue) in &self.queues {
             below.push(queue.collect(child, &format!("{name}.{child}"), order, policies)?);
         }
-        let guarantee = self.guarantee_over(below).with_context(in_queue)?;
+        let guarantee = self.guarantee_over(below).map_err(in_queue)?;
         let (cap, weight, open) = (self.cap.clone(), self.weight.unwrap_or(1.0), self.queues.is_empty());
         let policy = Policy { guarantee: guarantee.clone(), cap, weight, max_running: self.max_running, order, open };
         policies.insert(name.to_owned(), policy);
         Ok(guarantee)
     }
 
-    fn check(&self, own_name: &str, name: &str) -> anyhow::Result<()> {
+    fn check(&self, own_name: &str, name: &str) -> Result<(), String> {
         let is_plain = own_name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c));
-        ensure!(is_plain && (1..=63).contains(&own_name.len()), "a name is up to 63 letters, digits, '-' and '_'");
-        ensure!(name.split('.').count() <= MAX_DEPTH, "queues nest at most {MAX_DEPTH} deep");
-        ensure!(
+        ensure(is_plain && (1..=63).contains(&own_name.len()), "a name is up to 63 letters, digits, '-' and '_'")?;
+        ensure(name.split('.').count() <= MAX_DEPTH, &format!("queues nest at most {MAX_DEPTH} deep"))?;
+        ensure(
             self.weight.is_none_or(|weight| (1e-6..=1e6).contains(&weight)),
-            "weight: must be above 0, up to 1000000"
-        );
-        ensure!(self.defaults.queue.is_none(), "defaults.queue: only the top-level defaults can choose a queue");
-        self.defaults.validate().map_err(|error| anyhow::anyhow!("defaults.{error}"))?;
+            "weight: must be above 0, up to 1000000",
+        )?;
+        ensure(self.defaults.queue.is_none(), "defaults.queue: only the top-level defaults can choose a queue")?;
+        self.defaults.validate().map_err(|error| format!("defaults.{error}"))?;
         check_bound("guarantee", &self.guarantee).and(check_bound("cap", &self.cap))
     }
 
-    fn guarantee_over(&self, mut below: Vec<Bound>) -> anyhow::Result<Bound> {
+    fn guarantee_over(&self, mut below: Vec<Bound>) -> Result<Bound, String> {
         below.retain(|guarantee| !guarantee.is_empty());
         let sum: Resources = below.iter().map(Bound::stated).sum();
         let all_state = |states: fn(&Bound) -> bool| !below.is_empty() && below.iter().all(states);
@@ -102,9 +101,12 @@ impl QueueConfig {
         };
         // Otherwise any amount of CPU and memory would count as within it.
         let is_bounded = guarantee.cpu.is_some() || guarantee.memory.is_some();
-        ensure!(is_bounded || guarantee.is_empty() && below.is_empty(), "guarantee: must state cpu or memory");
-        ensure!(guarantee.holds(&sum), "guarantee: {guarantee} is less than its queues' guarantees of {sum}");
-        ensure!(self.cap.holds(&guarantee.stated()), "guarantee: {guarantee} is above its cap of {}", self.cap);
+        ensure(is_bounded || guarantee.is_empty() && below.is_empty(), "guarantee: must state cpu or memory")?;
+        ensure(guarantee.holds(&sum), &format!("guarantee: {guarantee} is less than its queues' guarantees of {sum}"))?;
+        ensure(
+            self.cap.holds(&guarantee.stated()),
+            &format!("guarantee: {guarantee} is above its cap of {}", self.cap),
+        )?;
         Ok(guarantee)
     }
 
@@ -126,12 +128,15 @@ impl QueueConfig {
     }
 }
 
-pub fn check_bound(field: &str, bound: &Bound) -> anyhow::Result<()> {
+pub fn check_bound(field: &str, bound: &Bound) -> Result<(), String> {
     let is_bytes = bound.memory.is_some_and(|memory| (1..1 << 20).contains(&memory.0));
-    ensure!(!is_bytes, "{field}.memory: needs a unit, as in 64Gi");
+    ensure(!is_bytes, &format!("{field}.memory: needs a unit, as in 64Gi"))?;
     let has_domain = bound.extended.keys().all(|name| name.contains('/'));
-    ensure!(has_domain, "{field}.extended: a name has a domain, as in nvidia.com/gpu");
-    Ok(())
+    ensure(has_domain, &format!("{field}.extended: a name has a domain, as in nvidia.com/gpu"))
+}
+
+fn ensure(holds: bool, problem: &str) -> Result<(), String> {
+    if holds { Ok(()) } else { Err(problem.to_owned()) }
 }
 
 #[cfg(test)]

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use axum::extract::{FromRequestParts, Path};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, header};
-use stokehold_protocol::{AppId, ContainerId, NodeName, Pass, Token, TokenRole};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use stokehold_protocol::{AppId, ContainerId, NodeName, Pass, Role, Token, TokenRole};
 
-use super::Shared;
 use super::error::{ApiError, ApiResult};
-use crate::Services;
+use super::{Services, Shared};
 use crate::tokens::Caller;
 
 impl FromRequestParts<Shared> for Caller {
@@ -40,8 +41,7 @@ impl FromRequestParts<Shared> for AgentOf {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, services: &Shared) -> ApiResult<Self> {
-        let node = Path::from_request_parts(parts, services).await;
-        let Path(node) = node.map_err(|rejection| ApiError::new(rejection.status(), rejection.body_text()))?;
+        let node = path(parts).await?;
         let Some(accounts) = &services.agent_accounts else {
             let caller = Caller::from_request_parts(parts, services).await?;
             let is_allowed = caller.is(TokenRole::Node) || caller.is(TokenRole::Admin);
@@ -104,30 +104,14 @@ impl FromRequestParts<Shared> for Observer {
 
 impl User {
     /// Whose applications it sees, if not everybody's.
-    pub fn confined_to(&self) -> Option<&str> {
-        (self.0.role != TokenRole::Admin).then_some(&self.0.name)
+    pub fn confined_to(&self) -> Option<String> {
+        (self.0.role != TokenRole::Admin).then(|| self.0.name.clone())
     }
 }
 
 impl Caller {
     pub fn must_be(&self, expected: Self) -> ApiResult<()> {
         if *self == expected { Ok(()) } else { Err(self.forbidden()) }
-    }
-
-    /// Admits admins, the user who submitted the application, and its own containers while they live.
-    pub async fn must_own(&self, app: AppId, services: &Services) -> ApiResult<()> {
-        match self {
-            _ if self.is(TokenRole::Admin) => Ok(()),
-            Self::Named(token) if token.role == TokenRole::User => {
-                let owner = services.control.read(move |state| state.with_app(app, |app| app.submission.owner.clone()));
-                let is_own = owner.await??.ok_or_else(|| ApiError::no_such_app(app))? == token.name;
-                let refusal =
-                    || ApiError::new(StatusCode::FORBIDDEN, format!("{app} does not belong to {}", token.name));
-                is_own.then_some(()).ok_or_else(refusal)
-            }
-            Self::Container(id) if id.app == app => must_live(*id, services).await,
-            _ => Err(self.forbidden()),
-        }
     }
 
     pub fn forbidden(&self) -> ApiError {
@@ -144,6 +128,74 @@ impl Caller {
     }
 }
 
-pub async fn must_live(id: ContainerId, services: &Services) -> ApiResult<()> {
-    Ok(services.control.read(move |state| state.cluster.live_container(id).map(drop)).await??)
+/// Proof that the caller may see the application in the path: an admin, the user who submitted it, or one of its own
+/// containers that lives.
+pub struct Owned(pub AppId);
+
+impl FromRequestParts<Shared> for Owned {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, services: &Shared) -> ApiResult<Self> {
+        let caller = Caller::from_request_parts(parts, services).await?;
+        Self::check(&caller, path::<Id<_>>(parts).await?.id, services).await
+    }
+}
+
+impl Owned {
+    pub async fn check(caller: &Caller, app: AppId, services: &Services) -> ApiResult<Self> {
+        match caller {
+            _ if caller.is(TokenRole::Admin) => {}
+            Caller::Named(token) if token.role == TokenRole::User => {
+                if services.control.submission(app).await?.owner != token.name {
+                    return Err(ApiError::new(
+                        StatusCode::FORBIDDEN,
+                        format!("{app} does not belong to {}", token.name),
+                    ));
+                }
+            }
+            Caller::Container(id) if id.app == app => services.control.instruction(*id).await.map(drop)?,
+            _ => return Err(caller.forbidden()),
+        }
+        Ok(Self(app))
+    }
+}
+
+/// Proof that the request comes from the driver of the application in the path, and that this driver lives.
+pub struct DriverOf(pub ContainerId);
+
+impl FromRequestParts<Shared> for DriverOf {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, services: &Shared) -> ApiResult<Self> {
+        let (caller, app) = (Caller::from_request_parts(parts, services).await?, path::<AppId>(parts).await?);
+        match caller {
+            Caller::Container(id) if id.app == app && services.control.instruction(id).await?.0 == Role::Driver => {
+                Ok(Self(id))
+            }
+            _ => Err(caller.forbidden()),
+        }
+    }
+}
+
+/// Proof that the request carried the token of the container in the path.
+pub struct Itself(pub ContainerId);
+
+impl FromRequestParts<Shared> for Itself {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, services: &Shared) -> ApiResult<Self> {
+        let (caller, Id { id }) = (Caller::from_request_parts(parts, services).await?, path(parts).await?);
+        caller.must_be(Caller::Container(id)).map(|()| Self(id))
+    }
+}
+
+/// The `{id}` of a path that may have other parts too.
+#[derive(Deserialize)]
+struct Id<T> {
+    id: T,
+}
+
+async fn path<T: DeserializeOwned + Send>(parts: &mut Parts) -> ApiResult<T> {
+    let path = Path::from_request_parts(parts, &()).await;
+    path.map(|Path(path)| path).map_err(|rejection| ApiError::new(rejection.status(), rejection.body_text()))
 }

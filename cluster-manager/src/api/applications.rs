@@ -1,25 +1,16 @@
 //! Showing and cancelling applications, and their drivers' wishes.
 
-use std::time::Instant;
-
 use axum::Json;
-use axum::extract::{Path, Query, State};
+use axum::extract::{Query, State};
 use serde::Deserialize;
-use stokehold_protocol::{AppId, Application, ErrorBody, Grant, Page, Role, Wish};
+use stokehold_protocol::{AppId, Application, ErrorBody, Grant, Page, Wish};
 use utoipa::IntoParams;
 
-use super::access::User;
-use super::error::{ApiError, ApiResult};
-use super::{Shared, page, page_size};
-use crate::cluster::Refusal;
-use crate::control::{self, Topic};
-use crate::launch_spec;
+use super::access::{DriverOf, Owned, User};
+use super::error::ApiResult;
+use super::{Shared, launch_spec, page, page_size};
+use crate::control::{self, Command, Topic};
 use crate::store::Filter;
-use crate::tokens::Caller;
-
-pub fn shown(state: &control::State, id: AppId) -> ApiResult<Application> {
-    state.with_app(id, |app| state.cluster.show_app(app, state.now))?.ok_or_else(|| ApiError::no_such_app(id))
-}
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -49,21 +40,9 @@ pub async fn find(
     after: Option<AppId>,
     limit: u32,
 ) -> ApiResult<Page<Application>> {
-    let look = move |state: &control::State| state.store.list(user.confined_to(), &filter, after, limit + 1);
-    let Page { items: ids, next } = page(services.control.read(look).await??, limit, AppId::to_string);
-    // A few at a time, because nothing else happens in the control loop meanwhile.
-    let (mut ids, mut items) = (ids.into_iter(), Vec::new());
-    while ids.len() > 0 {
-        let some = move |state: &control::State| -> ApiResult<_> {
-            let start = Instant::now();
-            while let Some(id) = (start.elapsed() < control::READ_SLICE).then(|| ids.next()).flatten() {
-                items.extend(state.with_app(id, |app| state.cluster.show_app(app, state.now))?);
-            }
-            Ok((ids, items))
-        };
-        (ids, items) = services.control.read(some).await??;
-    }
-    Ok(Page { items, next })
+    let ids = services.control.search(user.confined_to(), filter, after, limit + 1).await?;
+    let Page { items: ids, next } = page(ids, limit, AppId::to_string);
+    Ok(Page { items: control::each(ids, |id| services.control.application(id)).await?, next })
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -77,61 +56,36 @@ pub struct ShowQuery {
 #[utoipa::path(get, path = "/api/v1/applications/{id}", operation_id = "show_application", params(("id" = AppId, Path), ShowQuery),
     responses((status = 200, body = Application), (status = "4XX", body = ErrorBody)))]
 pub async fn show(
-    caller: Caller,
+    Owned(id): Owned,
     State(services): State<Shared>,
-    Path(id): Path<AppId>,
     Query(query): Query<ShowQuery>,
 ) -> ApiResult<Json<Application>> {
-    caller.must_own(id, &services).await?;
-    let news =
-        |shown: &ApiResult<Application>| !shown.as_ref().is_ok_and(|app| Some(&app.version) == query.seen.as_ref());
-    services
-        .control
-        .poll(Topic::App(id), services.config().hold(), move |state| shown(state, id), news)
-        .await?
-        .map(Json)
+    let (control, news) = (&services.control, |app: &Application| Some(&app.version) != query.seen.as_ref());
+    Ok(Json(control.poll(Topic::App(id), services.config().hold(), || control.application(id), news).await?))
 }
 
 /// Cancels an application. Repeating it, or cancelling one that has ended, changes nothing.
 #[utoipa::path(post, path = "/api/v1/applications/{id}/cancel", operation_id = "cancel_application", params(("id" = AppId, Path)),
     responses((status = 200, body = Application), (status = "4XX", body = ErrorBody)))]
-pub async fn cancel(
-    caller: Caller,
-    State(services): State<Shared>,
-    Path(id): Path<AppId>,
-) -> ApiResult<Json<Application>> {
-    caller.must_own(id, &services).await?;
-    services.control.change(move |state| state.cluster.cancel(id, state.now)).await?;
-    services.control.read(move |state| shown(state, id)).await?.map(Json)
+pub async fn cancel(Owned(id): Owned, State(services): State<Shared>) -> ApiResult<Json<Application>> {
+    services.control.change(Command::Cancel(id)).await?;
+    Ok(Json(services.control.application(id).await?))
 }
 
 /// States which executors a driver wants, and returns those that it has.
 #[utoipa::path(put, path = "/api/v1/applications/{id}/executors", operation_id = "request_executors", params(("id" = AppId, Path)), request_body = Wish,
     responses((status = 200, body = Grant), (status = "4XX", body = ErrorBody)))]
 pub async fn wish(
-    caller: Caller,
+    DriverOf(driver): DriverOf,
     State(services): State<Shared>,
-    Path(id): Path<AppId>,
     Json(mut wish): Json<Wish>,
 ) -> ApiResult<Json<Grant>> {
-    let driver = match caller {
-        Caller::Container(driver) if driver.app == id => driver,
-        _ => return Err(caller.forbidden()),
-    };
-    let seen = wish.seen.take();
-    let state_wish = move |state: &mut control::State| match state.cluster.live_container(driver)?.role() {
-        Role::Driver => Ok(state.cluster.wish(driver, wish, state.now)?),
-        Role::Executor => Err(caller.forbidden()),
-    };
-    services.control.change(state_wish).await??;
-    let listening_on = services.address.ip();
-    let look = move |state: &control::State| {
-        let mut grant = state.cluster.grant(driver)?;
-        for keeper in grant.executors.iter_mut().flat_map(|executor| &mut executor.keepers) {
-            keeper.host = launch_spec::reachable_host(&keeper.host, listening_on, &state.cluster);
-        }
-        Ok::<_, Refusal>(grant)
-    };
-    let news = |grant: &Result<Grant, _>| !grant.as_ref().is_ok_and(|grant| Some(&grant.version) == seen.as_ref());
-    Ok(Json(services.control.poll(Topic::App(id), services.config().hold(), look, news).await??))
+    let (control, seen) = (&services.control, wish.seen.take());
+    control.change(Command::Wish(driver, wish)).await?;
+    let look = || async { Ok(control.ask(|reply| control::Query::Grant(driver, reply)).await??) };
+    let news = |grant: &Grant| Some(&grant.version) != seen.as_ref();
+    let mut grant = control.poll(Topic::App(driver.app), services.config().hold(), look, news).await?;
+    let keepers = grant.executors.iter_mut().flat_map(|executor| &mut executor.keepers);
+    launch_spec::make_reachable(&services, keepers.map(|keeper| &mut keeper.host).collect()).await?;
+    Ok(Json(grant))
 }

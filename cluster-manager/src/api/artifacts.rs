@@ -16,8 +16,7 @@ use tokio_util::io::ReaderStream;
 
 use super::access::User;
 use super::error::{ApiError, ApiResult};
-use super::{Shared, headroom};
-use crate::Services;
+use super::{Services, Shared, headroom};
 use crate::tokens::Caller;
 
 /// How long an upload may send nothing.
@@ -34,7 +33,7 @@ pub async fn upload(
 ) -> ApiResult<(StatusCode, Json<Artifact>)> {
     check_stated_length(&headers, services.config().max_artifact_size, 0)?;
     let received = receive(&services, body.into_data_stream()).await?;
-    Ok((StatusCode::CREATED, Json(services.artifacts.keep(received).await?)))
+    Ok((StatusCode::CREATED, Json(services.artifacts.call(|artifacts| artifacts.keep(received)).await?)))
 }
 
 /// Reads an artifact. A container may read only those of its own application.
@@ -46,15 +45,14 @@ pub async fn download(
     Path(id): Path<Digest>,
 ) -> ApiResult<impl IntoResponse> {
     if let Caller::Container(container) = caller {
-        let is_own = services.control.read(move |state| {
-            let uses = |app: &crate::cluster::App| app.spec().artifacts().any(|own| own == id);
-            state.cluster.live_container(container).map(|_| state.cluster.app(container.app).is_some_and(uses))
-        });
-        is_own.await??.then_some(()).ok_or_else(|| caller.forbidden())?;
+        services.control.instruction(container).await?;
+        let is_own = services.control.submission(container.app).await?.spec.artifacts().any(|own| own == id);
+        is_own.then_some(()).ok_or_else(|| caller.forbidden())?;
     } else if !caller.is(TokenRole::Admin) {
         return Err(caller.forbidden());
     }
-    let file = tokio::fs::File::open(services.artifacts.path(id)).await.map_err(|error| match error.kind() {
+    let file = services.artifacts.call(move |artifacts| artifacts.open(id)).await;
+    let file = file.map(tokio::fs::File::from_std).map_err(|error| match error.kind() {
         ErrorKind::NotFound => ApiError::new(StatusCode::NOT_FOUND, format!("there is no artifact {id}")),
         _ => error.into(),
     })?;
@@ -75,7 +73,7 @@ pub async fn receive<E: Error + 'static>(
 ) -> ApiResult<Received> {
     let limit = services.config().max_artifact_size;
     headroom::check(services)?;
-    let mut incoming = services.artifacts.receive()?;
+    let mut incoming = services.artifacts.call(|artifacts| artifacts.receive()).await?;
     while let Some(piece) = tokio::time::timeout(STALL, pieces.next()).await.map_err(|stall| cut_off(&stall))? {
         let piece = piece.map_err(|error| cut_off(&error))?;
         if incoming.size() + piece.len() as u64 > limit.0 {

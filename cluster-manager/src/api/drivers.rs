@@ -9,7 +9,7 @@ use stokehold_protocol::{Attachment, Cpu, ErrorBody, Memory, ProgramFormat, Spec
 use super::access::User;
 use super::error::ApiResult;
 use super::{Shared, submit};
-use crate::{control, submission};
+use crate::submission;
 
 /// Queues an application whose driver is the caller, which then heartbeats and reports its end as a supervisor does.
 #[utoipa::path(post, path = "/api/v1/drivers", operation_id = "attach_driver", request_body = Spec,
@@ -20,8 +20,7 @@ pub async fn attach(
     body: Body,
 ) -> ApiResult<(StatusCode, Json<Attachment>)> {
     let spec = Spec::from_json(&submit::read_json_body(body.into_data_stream()).await?)?;
-    let format = submit::program_format(&services, &spec, None)?;
-    let format = format.unwrap_or(ProgramFormat::Unseen);
+    let format = submit::program_format(&services, &spec, None).await?.unwrap_or(ProgramFormat::Unseen);
     let mut submission = submission::prepare(&services.config(), spec, format, &owner, None)?;
     submission.external = true;
     let spec = &mut submission.spec;
@@ -29,11 +28,8 @@ pub async fn attach(
     (spec.driver.cpu, spec.driver.memory, spec.max_attempts) = (Some(Cpu(0)), Some(Memory(0)), None);
 
     let spec = spec.clone();
-    let attach = |state: &mut control::State| -> ApiResult<_> {
-        let id = state.cluster.submit(submission, state.now)?;
-        Ok(state.cluster.app(id).and_then(|app| app.driver()).expect("it has its driver from the start").id)
-    };
-    let container = services.control.change(attach).await??;
+    let container =
+        services.control.submit(submission).await?.containers.first().expect("it starts with its driver").id;
     let attachment = Attachment {
         container,
         token: services.tokens.container(container),

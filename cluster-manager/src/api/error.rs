@@ -5,11 +5,11 @@ use std::io::ErrorKind;
 use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use stokehold_protocol::{AppId, ErrorBody, SpecError};
+use stokehold_protocol::{ErrorBody, SpecError};
 
-use crate::cluster::Refusal;
-use crate::control::{Stopped, Unchanged};
+use crate::control::ControlError;
 use crate::store::StoreError;
+use stokehold_manager_core::Refusal;
 
 pub type ApiResult<T> = Result<T, ApiError>;
 
@@ -23,10 +23,6 @@ pub struct ApiError {
 impl ApiError {
     pub fn new(status: StatusCode, message: impl ToString) -> Self {
         Self { status, body: ErrorBody { message: message.to_string(), field: None } }
-    }
-
-    pub fn no_such_app(id: AppId) -> Self {
-        Self::new(StatusCode::NOT_FOUND, format!("there is no application {id}"))
     }
 }
 
@@ -53,35 +49,25 @@ impl From<SpecError> for ApiError {
     }
 }
 
-impl From<Refusal> for ApiError {
-    fn from(refusal: Refusal) -> Self {
-        match refusal {
-            Refusal::Ended(_) => Self::new(StatusCode::GONE, refusal),
-            Refusal::Conflict(_) => Self::new(StatusCode::CONFLICT, refusal),
-            Refusal::Full(_) => Self::new(StatusCode::TOO_MANY_REQUESTS, refusal),
-            Refusal::Invalid(error) => error.into(),
-        }
-    }
-}
-
-impl From<Stopped> for ApiError {
-    fn from(stopped: Stopped) -> Self {
-        Self::new(StatusCode::SERVICE_UNAVAILABLE, stopped)
-    }
-}
-
-impl From<Unchanged> for ApiError {
-    fn from(error: Unchanged) -> Self {
-        match error {
-            Unchanged::Stopped(stopped) => stopped.into(),
-            Unchanged::Unwritable(_) => Self::new(StatusCode::INSUFFICIENT_STORAGE, error),
-        }
+impl From<ControlError> for ApiError {
+    fn from(error: ControlError) -> Self {
+        let status = match error {
+            ControlError::Refused(Refusal::Invalid(error)) => return error.into(),
+            ControlError::Refused(Refusal::Ended(_)) => StatusCode::GONE,
+            ControlError::Refused(Refusal::Conflict(_)) => StatusCode::CONFLICT,
+            ControlError::Refused(Refusal::Full(_)) => StatusCode::TOO_MANY_REQUESTS,
+            ControlError::NoSuchApp(_) => StatusCode::NOT_FOUND,
+            ControlError::Stopped(_) => StatusCode::SERVICE_UNAVAILABLE,
+            ControlError::Unwritable(_) => StatusCode::INSUFFICIENT_STORAGE,
+            ControlError::Store(ref error) => status_if(error.may_pass),
+        };
+        Self::new(status, error)
     }
 }
 
 impl From<StoreError> for ApiError {
     fn from(error: StoreError) -> Self {
-        Self::new(status_if(error.may_pass()), format!("the manager cannot use its store: {error}"))
+        ControlError::from(error).into()
     }
 }
 

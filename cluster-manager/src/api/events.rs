@@ -1,14 +1,13 @@
 //! What has happened to an application, worked out from its record and its containers'.
 
 use axum::Json;
-use axum::extract::{Path, Query, State};
+use axum::extract::{Query, State};
 use serde::Deserialize;
 use stokehold_protocol::{AppId, AppState, Application, ErrorBody, Event, Page};
 
-use super::applications::shown;
+use super::access::Owned;
 use super::error::ApiResult;
 use super::{Shared, page_at, page_size};
-use crate::tokens::Caller;
 
 #[derive(Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -24,13 +23,11 @@ pub struct EventQuery {
 #[utoipa::path(get, path = "/api/v1/applications/{id}/events", params(("id" = AppId, Path), EventQuery),
     responses((status = 200, body = Page<Event>), (status = "4XX", body = ErrorBody)))]
 pub async fn list_events(
-    caller: Caller,
+    Owned(id): Owned,
     State(services): State<Shared>,
-    Path(id): Path<AppId>,
     Query(query): Query<EventQuery>,
 ) -> ApiResult<Json<Page<Event>>> {
-    caller.must_own(id, &services).await?;
-    let app = services.control.read(move |state| shown(state, id)).await??;
+    let app = services.control.application(id).await?;
     Ok(Json(page_at(events_of(&app), query.after, page_size(query.limit, 1000)?)))
 }
 

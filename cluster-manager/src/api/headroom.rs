@@ -4,8 +4,8 @@ use axum::http::StatusCode;
 use stokehold_folders::DiskSpace;
 use stokehold_protocol::Memory;
 
+use super::Services;
 use super::error::{ApiError, ApiResult};
-use crate::Services;
 
 const HEADROOM: Memory = Memory::mebibytes(64);
 

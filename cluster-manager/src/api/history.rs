@@ -1,51 +1,41 @@
 //! Receiving and serving the jobs, stages and tasks of applications.
 
 use axum::Json;
-use axum::extract::{Path, Query, State};
+use axum::extract::{FromRequestParts, Path, Query, State};
+use axum::http::request::Parts;
 use axum::http::{StatusCode, Uri};
 use serde::Deserialize;
 use stokehold_protocol::history::{History, Job, MAX_REPORT_ROWS, Report, Stage, Task, WorkState};
 use stokehold_protocol::{AppId, Application, ContainerState, ErrorBody, Page, Role, SpecError};
 use utoipa::IntoParams;
 
-use super::applications::shown;
+use super::access::{DriverOf, Owned};
 use super::error::{ApiError, ApiResult};
-use super::{Shared, page_size};
-use crate::history::{Driver, HistoryError, HistoryResult, Order, Reader, Row, Selection};
-use crate::tokens::Caller;
+use super::{Services, Shared, page_size};
+use crate::control::Command;
+use crate::store::{Driver, HistoryResult, Order, Reader, Row, Selection};
 
 pub const MAX_REPORT_BYTES: usize = 16 << 20;
 const MAX_URL_BYTES: usize = 2000;
 
-impl From<HistoryError> for ApiError {
-    fn from(error: HistoryError) -> Self {
-        Self::new(StatusCode::INTERNAL_SERVER_ERROR, format!("the manager cannot use this history: {error}"))
-    }
+fn unusable(error: anyhow::Error) -> ApiError {
+    ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, format!("the manager cannot use this history: {error}"))
 }
 
 /// Takes a driver's report of its jobs, stages and tasks.
 #[utoipa::path(post, path = "/api/v1/applications/{id}/history", params(("id" = AppId, Path)), request_body = Report,
     responses((status = 204), (status = "4XX", body = ErrorBody)))]
 pub async fn report_history(
-    caller: Caller,
+    DriverOf(driver): DriverOf,
     State(services): State<Shared>,
-    Path(id): Path<AppId>,
     Json(report): Json<Report>,
 ) -> ApiResult<StatusCode> {
-    let driver = match caller {
-        Caller::Container(driver) if driver.app == id => driver,
-        _ => return Err(caller.forbidden()),
-    };
-    let role = services.control.read(move |state| state.cluster.live_container(driver).map(|driver| driver.role()));
-    if role.await?? != Role::Driver {
-        return Err(caller.forbidden());
-    }
     check(&report)?;
     if report.tasks.iter().any(|task| task.state == WorkState::Succeeded) {
-        services.control.tell(move |state| state.cluster.note_progress(id));
+        services.control.tell(Command::NoteProgress(driver.app));
     }
     super::headroom::check(&services)?;
-    services.histories.record(driver, report).await?;
+    services.histories.call(move |histories| histories.record(driver, report)).await.map_err(unusable)?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -72,7 +62,7 @@ fn check(report: &Report) -> Result<(), SpecError> {
 }
 
 /// The driver of `attempt`, or else the latest that the application has had.
-pub fn driver_of(app: &Application, attempt: Option<u32>) -> ApiResult<Driver> {
+fn driver_of(app: &Application, attempt: Option<u32>) -> ApiResult<Driver> {
     let mut drivers = app.containers.iter().filter(|container| container.role == Role::Driver);
     match (drivers.rfind(|driver| attempt.is_none_or(|attempt| driver.id.attempt == attempt)), attempt) {
         (Some(driver), _) => {
@@ -89,16 +79,44 @@ pub fn not_kept<R: Row>(app: AppId, id: u64) -> ApiError {
     ApiError::new(StatusCode::NOT_FOUND, format!("{app} has no {} {id}, or no longer keeps it", R::KIND))
 }
 
-async fn read<T: Send + 'static>(
-    caller: Caller,
-    services: &Shared,
-    id: AppId,
-    attempt: Option<u32>,
-    look: impl FnOnce(&Reader) -> HistoryResult<T> + Send + 'static,
+pub async fn read<T: Send + 'static>(
+    services: &Services,
+    driver: Driver,
+    look: impl FnOnce(&dyn Reader) -> HistoryResult<T> + Send + 'static,
 ) -> ApiResult<T> {
-    caller.must_own(id, services).await?;
-    let app = services.control.read(move |state| shown(state, id)).await??;
-    Ok(services.histories.read(driver_of(&app, attempt)?, look).await?)
+    services.histories.call(move |histories| look(&*histories.open(driver)?)).await.map_err(unusable)
+}
+
+/// An application that the caller may see, in the attempt that was asked for.
+pub struct Attempt {
+    pub services: Shared,
+    pub app: Application,
+    pub driver: Driver,
+    /// Its number, if the request gave one.
+    pub chosen: Option<u32>,
+}
+
+impl FromRequestParts<Shared> for Attempt {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, services: &Shared) -> ApiResult<Self> {
+        let Owned(id) = Owned::from_request_parts(parts, services).await?;
+        let query = Query::try_from_uri(&parts.uri).map_err(|why| ApiError::new(why.status(), why.body_text()));
+        let (Query(AttemptQuery { attempt }), app) = (query?, services.control.application(id).await?);
+        Ok(Self { services: services.clone(), driver: driver_of(&app, attempt)?, app, chosen: attempt })
+    }
+}
+
+impl Attempt {
+    async fn list<R: Row>(self, query: WorkQuery, owner: Option<u64>) -> ApiResult<Json<Page<R>>> {
+        let selection = query.selection(owner, Order::Newest)?;
+        read(&self.services, self.driver, move |reader| reader.list(selection)).await.map(Json)
+    }
+
+    async fn get<R: Row>(self, id: u64) -> ApiResult<Json<R>> {
+        let found = read(&self.services, self.driver, move |reader| reader.get(id)).await?;
+        found.map(Json).ok_or_else(|| not_kept::<R>(self.app.id, id))
+    }
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -147,41 +165,23 @@ pub struct StageQuery {
 /// Shows an application's totals, its running stages and its first failure.
 #[utoipa::path(get, path = "/api/v1/applications/{id}/history", params(("id" = AppId, Path), AttemptQuery),
     responses((status = 200, body = History), (status = "4XX", body = ErrorBody)))]
-pub async fn show_history(
-    caller: Caller,
-    State(services): State<Shared>,
-    Path(id): Path<AppId>,
-    Query(AttemptQuery { attempt }): Query<AttemptQuery>,
-) -> ApiResult<Json<History>> {
-    read(caller, &services, id, attempt, Reader::summary).await.map(Json)
+pub async fn show_history(attempt: Attempt) -> ApiResult<Json<History>> {
+    read(&attempt.services, attempt.driver, |reader| reader.summary()).await.map(Json)
 }
 
 /// Lists the jobs that an application keeps.
 #[utoipa::path(get, path = "/api/v1/applications/{id}/jobs", params(("id" = AppId, Path), AttemptQuery, WorkQuery),
     responses((status = 200, body = Page<Job>), (status = "4XX", body = ErrorBody)))]
-pub async fn list_jobs(
-    caller: Caller,
-    State(services): State<Shared>,
-    Path(id): Path<AppId>,
-    Query(AttemptQuery { attempt }): Query<AttemptQuery>,
-    Query(query): Query<WorkQuery>,
-) -> ApiResult<Json<Page<Job>>> {
-    let selection = query.selection(None, Order::Newest)?;
-    read(caller, &services, id, attempt, move |reader| reader.list(selection)).await.map(Json)
+pub async fn list_jobs(attempt: Attempt, Query(query): Query<WorkQuery>) -> ApiResult<Json<Page<Job>>> {
+    attempt.list(query, None).await
 }
 
 /// Shows one job.
 #[utoipa::path(get, path = "/api/v1/applications/{id}/jobs/{job}",
     params(("id" = AppId, Path), ("job" = u64, Path), AttemptQuery),
     responses((status = 200, body = Job), (status = "4XX", body = ErrorBody)))]
-pub async fn show_job(
-    caller: Caller,
-    State(services): State<Shared>,
-    Path((id, job)): Path<(AppId, u64)>,
-    Query(AttemptQuery { attempt }): Query<AttemptQuery>,
-) -> ApiResult<Json<Job>> {
-    let found = read(caller, &services, id, attempt, move |reader| reader.get(job)).await?;
-    found.map(Json).ok_or_else(|| not_kept::<Job>(id, job))
+pub async fn show_job(attempt: Attempt, Path((_, job)): Path<(AppId, u64)>) -> ApiResult<Json<Job>> {
+    attempt.get(job).await
 }
 
 /// Lists the stages that an application keeps.
@@ -189,29 +189,19 @@ pub async fn show_job(
     params(("id" = AppId, Path), AttemptQuery, JobQuery, WorkQuery),
     responses((status = 200, body = Page<Stage>), (status = "4XX", body = ErrorBody)))]
 pub async fn list_stages(
-    caller: Caller,
-    State(services): State<Shared>,
-    Path(id): Path<AppId>,
-    Query(AttemptQuery { attempt }): Query<AttemptQuery>,
-    Query(JobQuery { job }): Query<JobQuery>,
+    attempt: Attempt,
+    of: Query<JobQuery>,
     Query(query): Query<WorkQuery>,
 ) -> ApiResult<Json<Page<Stage>>> {
-    let selection = query.selection(job, Order::Newest)?;
-    read(caller, &services, id, attempt, move |reader| reader.list(selection)).await.map(Json)
+    attempt.list(query, of.job).await
 }
 
 /// Shows one stage.
 #[utoipa::path(get, path = "/api/v1/applications/{id}/stages/{stage}",
     params(("id" = AppId, Path), ("stage" = u64, Path), AttemptQuery),
     responses((status = 200, body = Stage), (status = "4XX", body = ErrorBody)))]
-pub async fn show_stage(
-    caller: Caller,
-    State(services): State<Shared>,
-    Path((id, stage)): Path<(AppId, u64)>,
-    Query(AttemptQuery { attempt }): Query<AttemptQuery>,
-) -> ApiResult<Json<Stage>> {
-    let found = read(caller, &services, id, attempt, move |reader| reader.get(stage)).await?;
-    found.map(Json).ok_or_else(|| not_kept::<Stage>(id, stage))
+pub async fn show_stage(attempt: Attempt, Path((_, stage)): Path<(AppId, u64)>) -> ApiResult<Json<Stage>> {
+    attempt.get(stage).await
 }
 
 /// Lists the tasks that an application keeps.
@@ -219,13 +209,9 @@ pub async fn show_stage(
     params(("id" = AppId, Path), AttemptQuery, StageQuery, WorkQuery),
     responses((status = 200, body = Page<Task>), (status = "4XX", body = ErrorBody)))]
 pub async fn list_tasks(
-    caller: Caller,
-    State(services): State<Shared>,
-    Path(id): Path<AppId>,
-    Query(AttemptQuery { attempt }): Query<AttemptQuery>,
-    Query(StageQuery { stage }): Query<StageQuery>,
+    attempt: Attempt,
+    of: Query<StageQuery>,
     Query(query): Query<WorkQuery>,
 ) -> ApiResult<Json<Page<Task>>> {
-    let selection = query.selection(stage, Order::Newest)?;
-    read(caller, &services, id, attempt, move |reader| reader.list(selection)).await.map(Json)
+    attempt.list(query, of.stage).await
 }

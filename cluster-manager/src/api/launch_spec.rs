@@ -1,17 +1,19 @@
 //! What a claimed container is told to run, and where others find it.
 
 use std::collections::BTreeMap;
-use std::net::IpAddr;
 
+use stokehold_manager_core::Refusal;
 use stokehold_protocol::{ContainerId, FileSpec, Jvm, LaunchSpec, OsText, RERUN_IF_LOST, Runtime, Spec};
 
-use crate::Services;
-use crate::cluster::{Cluster, Refusal};
+use super::Services;
+use super::error::ApiResult;
+use crate::control::{ControlError, Query, is_loopback};
 
-pub fn build(services: &Services, cluster: &Cluster, id: ContainerId) -> Result<LaunchSpec, Refusal> {
-    let container = cluster.live_container(id)?;
-    let (app, node) = cluster.app(id.app).zip(cluster.node(&container.node)).ok_or(Refusal::Ended(id))?;
-    let spec = app.spec();
+pub async fn build(services: &Services, id: ContainerId) -> ApiResult<LaunchSpec> {
+    let launch = services.control.ask(|reply| Query::Launch(id, reply)).await?;
+    let (submission, container, mut node) = launch.ok_or(ControlError::from(Refusal::Ended(id)))?;
+    make_reachable(services, vec![&mut node.host]).await?;
+    let spec = &submission.spec;
     let program = FileSpec { name: spec.program_name().to_owned(), artifact: spec.artifact, url: spec.url.clone() };
     let all_files = || std::iter::once(&program).chain(&spec.files);
     let files: BTreeMap<_, _> = all_files().filter_map(|file| Some((file.name.clone(), file.artifact?))).collect();
@@ -37,8 +39,8 @@ pub fn build(services: &Services, cluster: &Cluster, id: ContainerId) -> Result<
         secret: services.tokens.app_secret(id),
         role: container.role(),
         node: container.place().clone(),
-        host: reachable_host(&node.record.host, services.address.ip(), cluster),
-        agent_url: without_agents.map_or(&node.record.agent_url, |settings| &settings.url).clone(),
+        host: node.host,
+        agent_url: without_agents.map_or(&node.agent_url, |settings| &settings.url).clone(),
         resources: container.program_size(),
         executor_resources: spec.executor_resources(),
         min_executors: spec.executors.min.unwrap_or(spec.executors.reserved()),
@@ -68,16 +70,17 @@ fn jvm(spec: &Spec) -> Option<Jvm> {
 
 /// An agent beside the manager may have joined over loopback, which means nothing to other hosts. If such hosts can
 /// exist, its containers are found where those hosts find the manager.
-pub fn reachable_host(host: &str, listening_on: IpAddr, cluster: &Cluster) -> String {
-    let is_loopback = |host: &str| host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback());
-    if !is_loopback(host) || listening_on.is_loopback() {
-        return host.to_owned();
+pub async fn make_reachable(services: &Services, mut hosts: Vec<&mut String>) -> ApiResult<()> {
+    hosts.retain(|host| is_loopback(host));
+    if hosts.is_empty() || services.address.ip().is_loopback() {
+        return Ok(());
     }
-    let ready = cluster.nodes().filter(|(_, node)| !node.record.lost);
-    let as_others_see_it = ready.filter_map(|(_, node)| node.record.manager_host.clone()).find(|ip| !is_loopback(ip));
     let own_address = || {
         let mut interfaces = if_addrs::get_if_addrs().ok()?.into_iter();
         Some(interfaces.find(|i| i.is_oper_up() && !i.is_loopback() && i.ip().is_ipv4())?.ip().to_string())
     };
-    as_others_see_it.or_else(own_address).unwrap_or_else(|| host.to_owned())
+    if let Some(address) = services.control.ask(Query::ManagerHost).await?.or_else(own_address) {
+        hosts.into_iter().for_each(|host| host.clone_from(&address));
+    }
+    Ok(())
 }

@@ -14,27 +14,24 @@ use stokehold_protocol::{AppState, Bound, Node, NodeState, Queue, Resources};
 use super::Shared;
 use super::access::Observer;
 use super::error::ApiResult;
-use crate::control;
+use crate::control::Query;
 
 type Labels = Vec<(&'static str, String)>;
 
 pub async fn metrics(_: Observer, State(services): State<Shared>) -> ApiResult<impl IntoResponse> {
-    let registry = services.control.read(measure).await?;
+    let (control, mut registry) = (&services.control, Registry::with_prefix("stokehold"));
+    let (apps, nodes, queues) =
+        tokio::try_join!(control.ask(Query::Unfinished), control.nodes(None, usize::MAX), control.ask(Query::Queues))?;
+    services.telemetry.register(&mut registry);
+    let apps_in = |wanted: AppState| apps.iter().filter(|(_, state, _)| *state == wanted).count() as f64;
+    let unfinished = AppState::ALL.iter().filter(|state| !state.is_final());
+    gauge(&mut registry, "applications", "Unfinished applications", unfinished.map(|s| (by_state(s), apps_in(*s))));
+    measure_nodes(&mut registry, &nodes);
+    measure_queues(&mut registry, &queues);
     let mut text = String::new();
     prometheus_client::encoding::prometheus_text::encode(&mut text, &registry)
         .expect("writing to a string cannot fail");
     Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))
-}
-
-fn measure(state: &control::State) -> Registry {
-    let mut registry = Registry::with_prefix("stokehold");
-    state.telemetry.register(&mut registry);
-    let apps_in = |wanted: AppState| state.cluster.apps().filter(|app| app.state() == wanted).count() as f64;
-    let unfinished = AppState::ALL.iter().filter(|state| !state.is_final());
-    gauge(&mut registry, "applications", "Unfinished applications", unfinished.map(|s| (by_state(s), apps_in(*s))));
-    measure_nodes(&mut registry, &Vec::from_iter(state.cluster.show_nodes(None, state.now)));
-    measure_queues(&mut registry, &state.cluster.show_queues(state.now));
-    registry
 }
 
 fn measure_nodes(registry: &mut Registry, nodes: &[Node]) {

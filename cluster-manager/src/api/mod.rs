@@ -1,4 +1,5 @@
-//! The REST API and the pages. Each handler describes itself for the OpenAPI document.
+//! The REST API and the pages. Each handler describes itself for the OpenAPI document, and has a line in
+//! [`router`].
 
 mod access;
 mod applications;
@@ -10,6 +11,7 @@ mod error;
 mod events;
 mod headroom;
 mod history;
+mod launch_spec;
 mod livy;
 mod logs;
 mod metrics;
@@ -20,6 +22,8 @@ mod submit;
 mod tokens;
 mod versions;
 
+use std::net::SocketAddr;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use axum::extract::{DefaultBodyLimit, State};
@@ -27,19 +31,53 @@ use axum::http::{Method, StatusCode, Uri};
 use axum::response::IntoResponse;
 use axum::routing::get;
 use axum::{Json, Router, middleware};
-use stokehold_protocol::{Page, SpecError};
+use stokehold_protocol::{ContainerId, Page, SpecError, Stream};
+use tokio::sync::watch;
 use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouterExt};
 use utoipa_axum::routes;
 
-use crate::Services;
 pub use pages::Sessions;
+
+use crate::config::{Config, Settings};
+use crate::control::{Control, Query};
+use crate::kubernetes::AgentAccounts;
+use crate::launcher::AgentLauncher;
+use crate::signals::Signals;
+use crate::store::{Artifacts, Backups, Histories, Logs, Part};
+use crate::telemetry::Telemetry;
+use crate::tokens::{NamedTokens, Tokens};
+
+/// What the handlers share. They reach the state and its records only through `control`.
+pub struct Services {
+    pub settings: watch::Sender<Settings>,
+    pub control: Control,
+    pub tokens: Tokens,
+    pub named_tokens: NamedTokens,
+    pub sessions: Sessions,
+    pub telemetry: Telemetry,
+    pub artifacts: Part<dyn Artifacts>,
+    pub logs: Part<dyn Logs>,
+    pub log_growth: Signals<(ContainerId, Stream)>,
+    pub histories: Part<dyn Histories>,
+    pub backups: Part<dyn Backups>,
+    pub agents: Arc<AgentLauncher>,
+    pub agent_accounts: Option<AgentAccounts>,
+    pub address: SocketAddr,
+    pub data: PathBuf,
+}
+
+impl Services {
+    pub fn config(&self) -> Arc<Config> {
+        self.settings.borrow().config.clone()
+    }
+}
 
 type Shared = Arc<Services>;
 
 #[derive(OpenApi)]
-#[openapi(info(title = "Stokehold"), security(("token" = [])), components(schemas(stokehold_protocol::Stream)))]
+#[openapi(info(title = "Stokehold"), security(("token" = [])), components(schemas(Stream)))]
 struct Document;
 
 pub fn router(services: Shared) -> Router {
@@ -88,14 +126,14 @@ pub fn router(services: Shared) -> Router {
         .fallback(async |method: Method, uri: Uri| {
             (StatusCode::NOT_FOUND, format!("there is no route {method} {}", uri.path()))
         })
-        .layer(middleware::from_fn(versions::check))
+        .layer(middleware::from_fn(versions::check_and_shape_errors))
         .layer(middleware::from_fn_with_state(services.clone(), pages::for_browsers))
         .with_state(services)
 }
 
 /// Ready means that the control loop answers.
 async fn ready(State(services): State<Shared>) -> error::ApiResult<&'static str> {
-    Ok(services.control.read(|_| "ok\n").await?)
+    Ok(services.control.ask(Query::Ping).await.map(|()| "ok\n")?)
 }
 
 /// How many items a page may hold.

@@ -11,6 +11,7 @@ use stokehold_protocol::{ErrorBody, Node, NodeName, NodeOrders, NodeReport, Page
 use super::access::{Admin, AgentOf, User};
 use super::error::{ApiError, ApiResult};
 use super::{Shared, page, page_size};
+use crate::control::{self, Command};
 
 #[derive(Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -30,9 +31,7 @@ pub async fn list_nodes(
     Query(query): Query<ListQuery>,
 ) -> ApiResult<Json<Page<Node>>> {
     let limit = page_size(query.limit, 1000)?;
-    let nodes = services
-        .control
-        .read(move |state| state.cluster.show_nodes(query.after, state.now).take(limit as usize + 1).collect());
+    let nodes = services.control.nodes(query.after, limit as usize + 1);
     Ok(Json(page(nodes.await?, limit, |node| node.name.to_string())))
 }
 
@@ -40,7 +39,7 @@ pub async fn list_nodes(
 #[utoipa::path(get, path = "/api/v1/queues",
     responses((status = 200, body = Page<Queue>), (status = "4XX", body = ErrorBody)))]
 pub async fn list_queues(_: User, State(services): State<Shared>) -> ApiResult<Json<Page<Queue>>> {
-    Ok(Json(Page { items: services.control.read(|state| state.cluster.show_queues(state.now)).await?, next: None }))
+    Ok(Json(Page { items: services.control.ask(control::Query::Queues).await?, next: None }))
 }
 
 /// Registers an agent or shows that it lives, and returns the containers that should exist on its node.
@@ -52,12 +51,10 @@ pub async fn report(
     Json(report): Json<NodeReport>,
 ) -> ApiResult<Json<NodeOrders>> {
     let existing = report.containers.iter().copied().collect();
-    let (node, wait) = (name.clone(), report.wait);
-    let hear = move |state: &mut crate::control::State| {
-        let ended = report.kept.iter().copied().filter(|id| state.cluster.app(*id).is_none()).collect::<Vec<_>>();
-        state.cluster.report_node(&node, report, state.now).map(|()| ended)
-    };
-    let forget = services.control.change(hear).await??;
+    let (wait, kept) = (report.wait, report.kept.clone());
+    services.control.change(Command::ReportNode(name.clone(), report.into())).await?;
+    let forget =
+        if kept.is_empty() { kept } else { services.control.ask(|to| control::Query::Ended(kept, to)).await? };
     let hold = if wait { services.config().hold() } else { Duration::ZERO };
     Ok(Json(NodeOrders { forget, ..services.agents.orders(&name, existing, hold).await }))
 }
@@ -77,10 +74,7 @@ pub async fn undrain(_: Admin, State(services): State<Shared>, Path(name): Path<
 }
 
 async fn set_draining(services: &Shared, name: NodeName, draining: bool) -> ApiResult<Json<Node>> {
-    let change = move |state: &mut crate::control::State| {
-        state.cluster.drain(&name, draining, state.now);
-        let node = state.cluster.node(&name).map(|node| Json(state.cluster.show_node(&name, node, state.now)));
-        node.ok_or_else(|| ApiError::new(StatusCode::NOT_FOUND, format!("there is no node {name}")))
-    };
-    services.control.change(change).await?
+    services.control.change(Command::Drain(name.clone(), draining)).await?;
+    let node = services.control.ask(|reply| control::Query::Node(name.clone(), reply)).await?;
+    node.map(Json).ok_or_else(|| ApiError::new(StatusCode::NOT_FOUND, format!("there is no node {name}")))
 }

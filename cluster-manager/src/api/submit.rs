@@ -8,15 +8,15 @@ use axum::extract::{DefaultBodyLimit, FromRequest, Multipart, Request, State};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::IntoResponse;
 use futures_util::{Stream, StreamExt};
-use stokehold_folders::{Received, program_format};
-use stokehold_protocol::{AppId, Application, ErrorBody, ProgramFormat, Runtime, Spec, SpecError, Token};
+use stokehold_folders::Received;
+use stokehold_protocol::{Application, ErrorBody, ProgramFormat, Runtime, Spec, SpecError, Token};
 
 use super::access::User;
 use super::artifacts::{check_stated_length, cut_off, receive};
 use super::error::{ApiError, ApiResult};
-use super::{Shared, applications, headroom};
-use crate::cluster::Submission;
-use crate::{Services, control, spark_adapter, submission};
+use super::{Services, Shared, headroom};
+use crate::control::Query;
+use crate::{spark_adapter, submission};
 
 /// The parts of a multipart submission.
 #[derive(utoipa::ToSchema)]
@@ -61,52 +61,37 @@ pub async fn accept(
     let problem =
         "no program was given; send it as the part `file` (curl -F file=@program) or name an artifact or a url";
     let format =
-        program_format(services, &spec, upload.as_ref())?.ok_or_else(|| SpecError::new("artifact", problem))?;
+        program_format(services, &spec, upload.as_ref()).await?.ok_or_else(|| SpecError::new("artifact", problem))?;
     let mut submission = submission::prepare(&services.config(), spec, format, owner, key)?;
     if submission.spec.runtime == Some(Runtime::Spark) {
         submission.spec.files.push(spark_adapter::store(&spark_adapter::read().await?, &services.artifacts).await?);
     }
     if let Some(upload) = upload {
-        let candidate = submission.clone();
-        let check = move |state: &control::State| -> ApiResult<()> {
-            let first = candidate.idempotency_key.as_ref().map(|key| state.store.app_with_key(&candidate.owner, key));
-            if first.transpose()?.flatten().is_some() { Ok(()) } else { Ok(state.cluster.check(&candidate)?) }
-        };
-        services.control.read(check).await??;
-        services.artifacts.keep(upload).await?;
+        // A program is not kept for a submission that would be refused.
+        services.control.ask(|reply| Query::Check(submission.clone().into(), reply)).await??;
+        services.artifacts.call(|artifacts| artifacts.keep(upload)).await?;
     }
-
-    let id = services.control.change(|state| submit_once(state, submission)).await??;
-    services.control.read(move |state| applications::shown(state, id)).await?
+    Ok(services.control.submit(submission).await?)
 }
 
 /// Looks at the program, if the spec names one, and checks that all its artifacts exist.
-pub fn program_format(services: &Services, spec: &Spec, upload: Option<&Received>) -> ApiResult<Option<ProgramFormat>> {
+pub async fn program_format(
+    services: &Services,
+    spec: &Spec,
+    upload: Option<&Received>,
+) -> ApiResult<Option<ProgramFormat>> {
     let files = spec.files.iter().enumerate();
     let files = files.filter_map(|(at, file)| Some((format!("files[{at}].artifact"), file.artifact?)));
     let named = spec.artifact.filter(|_| upload.is_none()).map(|artifact| ("artifact".to_owned(), artifact));
-    if let Some((field, id)) = named.into_iter().chain(files).find(|(_, id)| !services.artifacts.touch(*id)) {
+    let all: Vec<_> = named.into_iter().chain(files).collect();
+    if let Some((field, id)) = services.artifacts.call(|it| all.into_iter().find(|(_, id)| !it.touch(*id))).await {
         return Err(SpecError::new(field, format!("there is no artifact {id}; upload it first")).into());
     }
     Ok(match (upload, spec.artifact) {
-        (Some(upload), _) => Some(program_format(&upload.path)?),
-        (None, Some(artifact)) => Some(program_format(&services.artifacts.path(artifact))?),
+        (Some(upload), _) => Some(stokehold_folders::program_format(&upload.path)?),
+        (None, Some(id)) => Some(services.artifacts.call(move |artifacts| artifacts.program_format(id)).await?),
         (None, None) => spec.url.as_ref().map(|_| ProgramFormat::Unseen),
     })
-}
-
-fn submit_once(state: &mut control::State, submission: Submission) -> ApiResult<AppId> {
-    if let Some(key) = &submission.idempotency_key {
-        // One submitted in this same turn is in memory and not yet in the store.
-        let mut own = state.cluster.apps().filter(|app| app.submission.owner == submission.owner);
-        let unsaved = own.find(|app| app.submission.idempotency_key.as_ref() == Some(key));
-        if let Some(id) = unsaved.map(|app| app.id).or(state.store.app_with_key(&submission.owner, key)?) {
-            let same = state.with_app(id, |app| *app.submission == submission)? == Some(true);
-            let message = format!("Idempotency-Key {key:?} was used for {id}, which has another program or spec");
-            return if same { Ok(id) } else { Err(ApiError::new(StatusCode::CONFLICT, message)) };
-        }
-    }
-    Ok(state.cluster.submit(submission, state.now)?)
 }
 
 pub fn idempotency_key(headers: &HeaderMap) -> Result<Option<String>, SpecError> {

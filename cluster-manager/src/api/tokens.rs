@@ -6,9 +6,10 @@ use axum::http::StatusCode;
 use stokehold_protocol::{ErrorBody, Page, Session, SpecError, Token, TokenRequest, TokenRole, VERSION};
 
 use super::Shared;
-use super::access::{Admin, must_live};
+use super::access::Admin;
 use super::error::{ApiError, ApiResult};
-use crate::tokens::{self, ADMIN, Caller};
+use crate::control;
+use crate::tokens::{self, Caller};
 
 /// Makes a token. Its secret is in this reply and nowhere else.
 #[utoipa::path(post, path = "/api/v1/tokens", request_body = TokenRequest,
@@ -30,38 +31,29 @@ pub async fn create_token(
     if let Some(unknown) = queues.iter().find(|queue| root.find(queue).is_none()) {
         return Err(SpecError::new("queues", format!("there is no queue {unknown:?}")).into());
     }
-    let (secret, tokens) = (tokens::new_secret(), services.tokens.clone());
-    let create = move |state: &mut crate::control::State| -> ApiResult<Token> {
-        let (token, hash) =
-            (Token { name, role, queues, created_at: state.now.timestamp(), secret: None }, tokens::hash(&secret));
-        if token.name == ADMIN || !state.store.add_token(&hash, &token)? {
-            let message = format!("name: there is a token {:?}; revoke it first to replace it", token.name);
-            return Err(ApiError::new(StatusCode::CONFLICT, message));
-        }
-        tokens.admit(hash, token.clone());
-        Ok(Token { secret: Some(secret), ..token })
-    };
-    Ok((StatusCode::CREATED, Json(services.control.change(create).await??)))
+    services.control.check_writable()?;
+    let (secret, created_at) = (tokens::new_secret(), control::now().timestamp());
+    let token = Token { name, role, queues, created_at, secret: None };
+    if !services.named_tokens.add(&secret, token.clone()).await? {
+        let message = format!("name: there is a token {:?}; revoke it first to replace it", token.name);
+        return Err(ApiError::new(StatusCode::CONFLICT, message));
+    }
+    Ok((StatusCode::CREATED, Json(Token { secret: Some(secret), ..token })))
 }
 
 /// Lists the named tokens.
 #[utoipa::path(get, path = "/api/v1/tokens", responses((status = 200, body = Page<Token>), (status = "4XX", body = ErrorBody)))]
 pub async fn list_tokens(_: Admin, State(services): State<Shared>) -> ApiResult<Json<Page<Token>>> {
-    let tokens = services.control.read(|state| state.store.tokens()).await??;
-    Ok(Json(Page { items: tokens.into_iter().map(|(_, token)| token).collect(), next: None }))
+    Ok(Json(Page { items: services.named_tokens.list().await?, next: None }))
 }
 
 /// Revokes a token. Its applications go on.
 #[utoipa::path(delete, path = "/api/v1/tokens/{name}", params(("name" = String, Path)),
     responses((status = 204), (status = "4XX", body = ErrorBody)))]
 pub async fn revoke_token(_: Admin, State(services): State<Shared>, Path(name): Path<String>) -> ApiResult<StatusCode> {
-    let tokens = services.tokens.clone();
-    let revoke = move |state: &mut crate::control::State| {
-        let hash = state.store.remove_token(&name)?;
-        let absent = || ApiError::new(StatusCode::NOT_FOUND, format!("there is no named token {name:?}"));
-        hash.map(|hash| tokens.revoke(&hash)).ok_or_else(absent)
-    };
-    services.control.change(revoke).await?.map(|()| StatusCode::NO_CONTENT)
+    services.control.check_writable()?;
+    let absent = || ApiError::new(StatusCode::NOT_FOUND, format!("there is no named token {name:?}"));
+    services.named_tokens.revoke(name.clone()).await?.then_some(StatusCode::NO_CONTENT).ok_or_else(absent)
 }
 
 /// Says which version the manager is, and whom it takes the caller for.
@@ -70,7 +62,7 @@ pub async fn session(caller: Caller, State(services): State<Shared>) -> ApiResul
     let settings_error = services.settings.borrow().error.clone().filter(|_| caller.is(TokenRole::Admin));
     let (token, container) = match caller {
         Caller::Named(token) => (Some(Token::clone(&token)), None),
-        Caller::Container(id) => must_live(id, &services).await.map(|()| (None, Some(id)))?,
+        Caller::Container(id) => services.control.instruction(id).await.map(|_| (None, Some(id)))?,
         Caller::Metrics | Caller::Bootstrap(_) => return Err(caller.forbidden()),
     };
     Ok(Json(Session { version: VERSION.to_owned(), token, container, settings_error }))

@@ -8,7 +8,8 @@ use stokehold_protocol::{ErrorBody, PROTOCOL, PROTOCOL_HEADER, VERSION};
 
 use super::error::ApiError;
 
-pub async fn check(request: Request, next: Next) -> Response {
+/// Also gives every error of the request the shape of ours.
+pub async fn check_and_shape_errors(request: Request, next: Next) -> Response {
     let theirs = text(&request, header::USER_AGENT.as_str()).and_then(|agent| agent.strip_prefix("stokehold/"));
     let theirs = theirs.map(str::to_owned);
     let protocol = text(&request, PROTOCOL_HEADER).and_then(|text| text.parse::<u32>().ok());

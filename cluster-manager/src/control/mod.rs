@@ -1,31 +1,30 @@
-//! The one loop that owns the state machine and the store.
+//! The one loop that owns the state machine, and the handle through which everybody else reaches it.
 //!
-//! Each turn applies every waiting event, schedules once and commits once. Only then does it launch, answer and
-//! serve reads, so nothing that anybody has seen can be lost in a crash. Reads get a slice of each turn, so they never
-//! hold up a heartbeat or a time-out.
-//!
-//! If a commit fails for want of space, the loop stands still until that commit succeeds, and only serves reads of what
-//! was stored before it.
+//! A `command` changes the state, and a `query` looks at it. `turns` is the loop itself. An application that has ended is
+//! only in the store, so the handle reads it from there, beside the loop.
 
-use std::collections::VecDeque;
-use std::sync::Arc;
-use std::sync::mpsc::{self, RecvTimeoutError};
+mod command;
+mod query;
+mod turns;
+
+use std::sync::{Arc, LazyLock, mpsc};
 use std::time::{Duration, Instant, SystemTime};
 
-use anyhow::Context;
-use stokehold_protocol::{AppId, ContainerId};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use stokehold_manager_core::{App, Cluster, Refusal, Submission, Time};
+use stokehold_protocol::{AppId, Application, ContainerId, Instruction, Node, NodeName, Role};
 use tokio::sync::{oneshot, watch};
 
-use crate::cluster::{Action, App, Cluster, Effects, Rules, Time};
-use crate::launcher::Launcher;
-use crate::signals::{Listener, Signals};
-use crate::store::{Store, StoreError};
-use crate::telemetry::Telemetry;
+use command::Change;
+pub use command::Command;
+pub use query::{LogSource, Query, is_loopback};
+pub use turns::start;
 
-/// The most requests in one turn, so that a flood cannot hold back a commit.
-const BATCH: usize = 1024;
-/// How long one turn goes on starting reads. A read that may take longer is made in several parts.
-pub const READ_SLICE: Duration = Duration::from_millis(10);
+use crate::signals::{Listener, Signals};
+use crate::store::{Filter, Part, Records, StoreError};
+
+/// How many applications of a list are asked for at a time, so that other queries get their turn between them.
+const LISTED_AT_ONCE: usize = 32;
 
 /// Something whose changes can be waited for.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -34,44 +33,37 @@ pub enum Topic {
     Container(ContainerId),
 }
 
-/// What a request sees.
-pub struct State {
-    pub cluster: Cluster,
-    pub store: Store,
-    pub now: Time,
-    pub telemetry: Telemetry,
-}
-
-impl State {
-    /// Looks at an application, whether it is in memory or has ended.
-    pub fn with_app<T>(&self, id: AppId, look: impl FnOnce(&App) -> T) -> Result<Option<T>, StoreError> {
-        match self.cluster.app(id) {
-            Some(app) => Ok(Some(look(app))),
-            None => Ok(self.store.app(id)?.as_ref().map(look)),
-        }
-    }
-}
-
 #[derive(Debug, thiserror::Error)]
 #[error("the manager is stopping")]
 pub struct Stopped;
 
-/// Why an event was not applied.
 #[derive(Debug, thiserror::Error)]
-pub enum Unchanged {
+pub enum ControlError {
     #[error(transparent)]
     Stopped(#[from] Stopped),
     #[error("the manager cannot write to its store ({0}); it goes on by itself once its disk has space")]
     Unwritable(String),
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    #[error("the manager cannot use its store: {0}")]
+    Store(#[from] StoreError),
+    #[error("there is no application {0}")]
+    NoSuchApp(AppId),
 }
 
-type Answer = Box<dyn FnOnce(&State) + Send>;
-/// Changes the state, and returns what to do once that is stored.
-type Change = Box<dyn FnOnce(&mut State) -> Answer + Send>;
+pub type ControlResult<T> = Result<T, ControlError>;
+type Reply<T> = oneshot::Sender<T>;
 
 enum Request {
     Change(Change),
-    Read(Answer),
+    Query(Query),
+}
+
+/// The wall clock at the first call, carried on by the monotonic one.
+pub fn now() -> Time {
+    static START: LazyLock<(Time, Instant)> =
+        LazyLock::new(|| (Time(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(), Instant::now()));
+    START.0 + START.1.elapsed()
 }
 
 /// A handle on the loop.
@@ -81,101 +73,86 @@ pub struct Control {
     signals: Signals<Topic>,
     /// Why the store cannot be written, while that is so.
     trouble: watch::Receiver<Option<String>>,
-}
-
-/// The loop's thread.
-pub struct Running(oneshot::Receiver<anyhow::Result<()>>);
-
-impl Running {
-    pub async fn failure(self) -> anyhow::Error {
-        self.0.await.ok().and_then(Result::err).unwrap_or_else(|| anyhow::anyhow!("the control loop stopped"))
-    }
+    records: Part<dyn Records>,
+    /// Shows the applications that have ended, which owe nothing to the present state.
+    empty: Arc<Cluster>,
 }
 
 impl Control {
-    pub fn start(store: Store, rules: Rules, launcher: Arc<dyn Launcher>) -> anyhow::Result<(Self, Running)> {
-        let clock = Clock::start();
-        let now = clock.now();
-        let tick = (rules.heartbeat / 4).min(Duration::from_secs(1));
-        let mut cluster = Cluster::restore(rules, store.snapshot().context("cannot read the store")?, now);
-        if store.is_backup()? {
-            cluster.abandon_all(now);
-        }
-        let (requests, inbox) = mpsc::channel();
-        let signals = Signals::default();
-        let (trouble, troubles) = watch::channel(None);
-        let mut turns = Loop {
-            state: State { cluster, store, now, telemetry: Telemetry::default() },
-            launcher,
-            signals: signals.clone(),
-            inbox,
-            changes: VecDeque::new(),
-            reads: VecDeque::new(),
-            trouble,
-            clock,
-            tick,
-        };
-        // The launcher must know what should be running before any agent asks it.
-        turns.turn()?;
-        turns.state.store.take_into_use()?;
-        let (done, running) = oneshot::channel();
-        std::thread::Builder::new().name("control".into()).spawn(move || done.send(turns.run()))?;
-        Ok((Self { requests, signals, trouble: troubles }, Running(running)))
+    /// Applies a command, and returns when its effects are stored.
+    pub async fn change(&self, command: Command) -> ControlResult<()> {
+        self.check_writable()?;
+        Ok(self.request(|reply| Request::Change(Change::Command(command, reply))).await??)
     }
 
-    /// Applies an event, and returns when its effects are stored.
-    pub async fn change<T: Send + 'static>(
-        &self,
-        event: impl FnOnce(&mut State) -> T + Send + 'static,
-    ) -> Result<T, Unchanged> {
-        let trouble = self.trouble.borrow().clone();
-        match trouble {
-            Some(cause) => Err(Unchanged::Unwritable(cause)),
-            None => Ok(self.insist(event).await?),
-        }
+    /// The same for news that nobody would bring again, and that is never refused. It waits while the store cannot be written.
+    pub async fn insist(&self, command: Command) -> Result<(), Stopped> {
+        self.request(|reply| Request::Change(Change::Command(command, reply))).await.map(drop)
     }
 
-    /// The same for news that nobody would bring again. It waits while the store cannot be written.
-    pub async fn insist<T: Send + 'static>(
-        &self,
-        event: impl FnOnce(&mut State) -> T + Send + 'static,
-    ) -> Result<T, Stopped> {
-        let (reply, answer) = oneshot::channel();
-        let request = move |state: &mut State| -> Answer {
-            let value = event(state);
-            Box::new(move |_| drop(reply.send(value)))
-        };
-        self.requests.send(Request::Change(Box::new(request))).map_err(|_| Stopped)?;
-        answer.await.map_err(|_| Stopped)
+    /// Applies a command, after those told before it, without waiting.
+    pub fn tell(&self, command: Command) {
+        drop(self.requests.send(Request::Change(Change::Command(command, oneshot::channel().0))));
     }
 
-    /// Applies an event, after those told before it, without waiting.
-    pub fn tell(&self, event: impl FnOnce(&mut State) + Send + 'static) {
-        drop(self.requests.send(Request::Change(Box::new(|state| {
-            event(state);
-            Box::new(|_| ())
-        }))));
+    /// Queues an application, unless it repeats an earlier one, and returns it once it is stored.
+    pub async fn submit(&self, submission: Submission) -> ControlResult<Application> {
+        self.check_writable()?;
+        self.application(self.request(|reply| Request::Change(Change::Submit(submission.into(), reply))).await??).await
+    }
+
+    pub fn check_writable(&self) -> ControlResult<()> {
+        self.trouble.borrow().clone().map_or(Ok(()), |cause| Err(ControlError::Unwritable(cause)))
     }
 
     /// Looks at the state as it is stored.
-    pub async fn read<T: Send + 'static>(&self, look: impl FnOnce(&State) -> T + Send + 'static) -> Result<T, Stopped> {
-        let (reply, answer) = oneshot::channel();
-        self.requests.send(Request::Read(Box::new(move |state| drop(reply.send(look(state)))))).map_err(|_| Stopped)?;
-        answer.await.map_err(|_| Stopped)
+    pub async fn ask<T>(&self, query: impl FnOnce(Reply<T>) -> Query) -> ControlResult<T> {
+        Ok(self.request(|reply| Request::Query(query(reply))).await?)
+    }
+
+    pub async fn instruction(&self, id: ContainerId) -> ControlResult<(Role, Instruction)> {
+        Ok(self.ask(|reply| Query::Instruction(id, reply)).await??)
+    }
+
+    pub async fn nodes(&self, after: Option<NodeName>, count: usize) -> ControlResult<Vec<Node>> {
+        self.ask(|reply| Query::Nodes(after, count, reply)).await
+    }
+
+    pub async fn application(&self, id: AppId) -> ControlResult<Application> {
+        self.about(id, |reply| Query::Application(id, reply), |app| self.empty.show_app(&app, now())).await
+    }
+
+    pub async fn submission(&self, id: AppId) -> ControlResult<Arc<Submission>> {
+        self.about(id, |reply| Query::Submission(id, reply), |app| app.submission).await
+    }
+
+    pub async fn log_source(&self, id: AppId, wanted: Option<ContainerId>) -> ControlResult<LogSource> {
+        self.about(id, |reply| Query::LogSource(id, wanted, reply), |app| LogSource::of(&app, wanted)).await
+    }
+
+    /// The newest applications that are older than `after`, of all owners or only of `owner`.
+    pub async fn search(
+        &self,
+        owner: Option<String>,
+        filter: Filter,
+        after: Option<AppId>,
+        limit: u32,
+    ) -> ControlResult<Vec<AppId>> {
+        Ok(self.records.call(move |records| records.list(owner.as_deref(), &filter, after, limit)).await?)
     }
 
     /// Looks again after each change of `topic`, until the value is `news` or `hold` has passed.
-    pub async fn poll<T: Send + 'static>(
+    pub async fn poll<T, F: Future<Output = ControlResult<T>>>(
         &self,
         topic: Topic,
         hold: Duration,
-        look: impl FnOnce(&State) -> T + Clone + Send + 'static,
+        look: impl Fn() -> F,
         news: impl Fn(&T) -> bool,
-    ) -> Result<T, Stopped> {
+    ) -> ControlResult<T> {
         let mut listener = self.listen(topic);
         let deadline = tokio::time::Instant::now() + hold;
         loop {
-            let value = self.read(look.clone()).await?;
+            let value = look().await?;
             if news(&value) || tokio::time::timeout_at(deadline, listener.changed()).await.is_err() {
                 return Ok(value);
             }
@@ -185,181 +162,34 @@ impl Control {
     pub fn listen(&self, topic: Topic) -> Listener<Topic> {
         self.signals.listen(topic)
     }
-}
 
-/// The wall clock at the start, carried on by the monotonic one.
-struct Clock {
-    origin: Time,
-    started: Instant,
-}
-
-impl Clock {
-    fn start() -> Self {
-        Self { origin: Time(0) + SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default(), started: Instant::now() }
+    /// Asks the loop about an application, or if it has ended, gets the same answer `from_store`.
+    async fn about<T>(
+        &self,
+        id: AppId,
+        query: impl FnOnce(Reply<Option<T>>) -> Query,
+        from_store: impl FnOnce(App) -> T,
+    ) -> ControlResult<T> {
+        if let Some(answer) = self.ask(query).await? {
+            return Ok(answer);
+        }
+        // One that has not ended was submitted only after the loop had answered.
+        let ended = self.records.call(move |records| records.app(id)).await?.filter(|app| app.state().is_final());
+        ended.map(from_store).ok_or(ControlError::NoSuchApp(id))
     }
 
-    fn now(&self) -> Time {
-        self.origin + self.started.elapsed()
-    }
-}
-
-struct Loop {
-    state: State,
-    launcher: Arc<dyn Launcher>,
-    signals: Signals<Topic>,
-    inbox: mpsc::Receiver<Request>,
-    changes: VecDeque<Change>,
-    reads: VecDeque<Answer>,
-    trouble: watch::Sender<Option<String>>,
-    clock: Clock,
-    /// It wakes at least this often, so that a longer gap can only be a pause of the manager itself.
-    tick: Duration,
-}
-
-impl Loop {
-    fn run(&mut self) -> anyhow::Result<()> {
-        loop {
-            let due = self.state.cluster.next_deadline().map_or(self.tick, |due| due.since(self.clock.now()));
-            self.receive(if self.changes.is_empty() { due.min(self.tick) } else { Duration::ZERO })?;
-            let now = self.clock.now();
-            let gap = now.since(std::mem::replace(&mut self.state.now, now));
-            if gap > self.tick * 2 {
-                self.state.cluster.allow_for_pause(gap, now);
-            }
-            self.turn()?;
-            self.serve_reads();
-        }
-    }
-
-    /// Takes all that has come. If there is nothing to read, it waits that long for something.
-    fn receive(&mut self, wait: Duration) -> Result<(), Stopped> {
-        let first = match self.inbox.recv_timeout(if self.reads.is_empty() { wait } else { Duration::ZERO }) {
-            Err(RecvTimeoutError::Disconnected) => return Err(Stopped),
-            received => received.ok(),
-        };
-        for request in first.into_iter().chain(self.inbox.try_iter()) {
-            match request {
-                Request::Change(change) => self.changes.push_back(change),
-                Request::Read(read) => self.reads.push_back(read),
-            }
-        }
-        Ok(())
-    }
-
-    fn serve_reads(&mut self) {
-        let start = Instant::now();
-        while let Some(read) = self.reads.pop_front_if(|_| start.elapsed() < READ_SLICE) {
-            read(&self.state);
-        }
-    }
-
-    fn turn(&mut self) -> anyhow::Result<()> {
-        let changes = self.changes.drain(..self.changes.len().min(BATCH));
-        let answers: Vec<Answer> = changes.map(|change| change(&mut self.state)).collect();
-        let started = Instant::now();
-        let effects = self.state.cluster.advance(self.state.now);
-        let deciding = started.elapsed();
-        self.save(&effects)?;
-        let State { cluster, now, telemetry, .. } = &mut self.state;
-        telemetry.observe(cluster, &effects, deciding, started.elapsed() - deciding, *now);
-        self.carry_out(effects);
-        answers.into_iter().for_each(|answer| answer(&self.state));
-        Ok(())
-    }
-
-    /// Memory is ahead of the disk until this returns. If that cannot be mended, the only safe course is a restart.
-    fn save(&mut self, effects: &Effects) -> anyhow::Result<()> {
-        let Some(trouble) = self.try_saving(None, effects)? else { return Ok(()) };
-        tracing::error!("{}", Unchanged::Unwritable(trouble));
-        let snapshot = self.state.store.snapshot().context("cannot read the store")?;
-        let stored = self.state.cluster.rolled_back(snapshot, self.state.now);
-        let ahead = std::mem::replace(&mut self.state.cluster, stored);
-        while self.try_saving(Some(&ahead), effects)?.is_some() {
-            let since = Instant::now();
-            while let Some(wait) = self.tick.checked_sub(since.elapsed()) {
-                self.receive(wait)?;
-                self.serve_reads();
-            }
-        }
-        self.state.cluster = ahead;
-        tracing::info!("the store can be written again");
-        Ok(())
-    }
-
-    /// Returns and publishes the trouble, if it is one that may pass. `ahead` stands in for the state's own cluster.
-    fn try_saving(&mut self, ahead: Option<&Cluster>, effects: &Effects) -> anyhow::Result<Option<String>> {
-        let trouble = match self.state.store.save(ahead.unwrap_or(&self.state.cluster), effects) {
-            Ok(()) => None,
-            Err(error) if error.may_pass() => Some(error.to_string()),
-            Err(error) => return Err(error).context("cannot write to the store"),
-        };
-        self.trouble.send_replace(trouble.clone());
-        Ok(trouble)
-    }
-
-    fn carry_out(&mut self, effects: Effects) {
-        let cluster = &mut self.state.cluster;
-        for action in effects.actions {
-            match action {
-                Action::Launch(id) => {
-                    if let (Some(app), Ok(container)) = (cluster.app(id.app), cluster.live_container(id)) {
-                        tracing::debug!(container = %id, node = %container.node, "launching");
-                        self.launcher.launch(app, container);
-                    }
-                }
-                Action::Remove(id, node) => self.launcher.remove(id, &node),
-                Action::Demand(placeholders) => self.launcher.show_demand(placeholders),
-            }
-        }
-        for (name, node) in effects.nodes.iter().filter_map(|name| Some((name, cluster.node(name)?))) {
-            tracing::info!(node = %name, lost = node.record.lost, capacity = %node.record.capacity, "node changed");
-        }
-        for id in effects.containers {
-            self.signals.notify(&Topic::Container(id));
-        }
-        for id in effects.apps {
-            cluster.forget_if_ended(id);
-            self.signals.notify(&Topic::App(id));
-        }
+    async fn request<T>(&self, request: impl FnOnce(Reply<T>) -> Request) -> Result<T, Stopped> {
+        let (reply, answer) = oneshot::channel();
+        self.requests.send(request(reply)).map_err(|_| Stopped)?;
+        answer.await.map_err(|_| Stopped)
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    struct Nowhere;
-
-    impl Launcher for Nowhere {
-        fn launch(&self, _: &App, _: &crate::cluster::Container) {}
-        fn remove(&self, _: ContainerId, _: &stokehold_protocol::NodeName) {}
-    }
-
-    #[tokio::test]
-    async fn slow_reads_do_not_put_off_a_time_out() {
-        let folder = tempfile::tempdir().unwrap();
-        let rules = Rules { heartbeat: Duration::from_secs(2), ..crate::Config::default().rules().unwrap() };
-        let store = Store::open(&folder.path().join("store")).unwrap();
-        let (control, _running) = Control::start(store, rules, Arc::new(Nowhere)).unwrap();
-        let report = json!({
-            "identity": "", "host": "", "agentUrl": "", "platform": stokehold_protocol::Platform::current(),
-            "capacity": {"cpu": 1, "memory": "1Gi"}, "limitsEnforced": true, "containers": [], "ended": [], "wait": false,
-        });
-        let (name, report) = ("node".parse().unwrap(), serde_json::from_value(report).unwrap());
-        control.change(move |state| state.cluster.report_node(&name, report, state.now)).await.unwrap().unwrap();
-        let slow_read = || {
-            control.read(|state| {
-                std::thread::sleep(Duration::from_millis(50));
-                state.cluster.nodes().all(|(_, node)| node.record.lost)
-            })
-        };
-        for _ in 0..10 {
-            if futures_util::future::try_join_all((0..30).map(|_| slow_read())).await.unwrap().contains(&true) {
-                return;
-            }
-        }
-        panic!("the silent node was never lost");
-    }
+/// Looks at each of some applications, in order, and skips any that retention has removed meanwhile.
+pub async fn each<T, F: Future<Output = ControlResult<T>>>(
+    ids: Vec<AppId>,
+    look: impl Fn(AppId) -> F,
+) -> ControlResult<Vec<T>> {
+    let found = stream::iter(ids).map(look).buffered(LISTED_AT_ONCE);
+    found.filter(|found| std::future::ready(!matches!(found, Err(ControlError::NoSuchApp(_))))).try_collect().await
 }

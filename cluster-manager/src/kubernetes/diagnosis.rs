@@ -6,7 +6,7 @@ use stokehold_protocol::{Exit, ExitCause, NoticeCause, Role};
 use super::CallError;
 use super::marks;
 use super::pod::MAIN;
-use crate::cluster::{Death, Hindrance, Outlook};
+use stokehold_manager_core::{Death, Hindrance, Outlook};
 
 #[derive(Debug, PartialEq)]
 pub enum Diagnosis {

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use stokehold_protocol::{Bound, Cpu, Memory, Resources};
 
 use super::requests::{self, Side, amounts};
-use crate::cluster::Ceiling;
+use stokehold_manager_core::Ceiling;
 
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Demands {

@@ -34,13 +34,13 @@ use tokio::sync::mpsc;
 
 pub use agents::AgentAccounts;
 use pod::PodBuilder;
-use reconciler::{Order, Reconciler};
+use reconciler::{PodAction, Reconciler};
 pub use settings::Settings;
 
-use crate::cluster::{App, Container, Placeholder};
 use crate::control::{Control, Stopped};
 use crate::launcher::Launcher;
 use crate::tokens::Tokens;
+use stokehold_manager_core::{App, Container, Placeholder};
 
 /// kube has no deadline of its own.
 const CALL_TIMEOUT: Duration = Duration::from_secs(15);
@@ -49,7 +49,7 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(15);
 pub struct Kubernetes {
     client: Client,
     builder: PodBuilder,
-    orders: (mpsc::UnboundedSender<Order>, mpsc::UnboundedReceiver<Order>),
+    actions: (mpsc::UnboundedSender<PodAction>, mpsc::UnboundedReceiver<PodAction>),
     demand: tokio::sync::watch::Sender<Vec<Placeholder>>,
 }
 
@@ -63,7 +63,7 @@ impl Kubernetes {
         let owner = owner.with_context(|| format!("cannot read the ConfigMap {}", settings.release))?;
         let owner = owner.controller_owner_ref(&()).context("the ConfigMap has no uid")?;
         let builder = PodBuilder { settings, owner, tokens };
-        Ok(Self { client, builder, orders: mpsc::unbounded_channel(), demand: Default::default() })
+        Ok(Self { client, builder, actions: mpsc::unbounded_channel(), demand: Default::default() })
     }
 
     pub fn settings(&self) -> &Settings {
@@ -79,7 +79,7 @@ impl Kubernetes {
     }
 
     pub fn launcher(&self) -> Arc<dyn Launcher> {
-        Arc::new(PodLauncher(self.orders.0.clone(), self.demand.clone()))
+        Arc::new(PodLauncher(self.actions.0.clone(), self.demand.clone()))
     }
 
     pub fn agent_accounts(&self) -> AgentAccounts {
@@ -88,7 +88,7 @@ impl Kubernetes {
 
     /// Runs as long as the control loop and the pods' owner do.
     pub async fn run(self, control: Control) -> Result<(), Stopped> {
-        let Self { client, builder, orders: (_, orders), demand } = self;
+        let Self { client, builder, actions: (_, actions), demand } = self;
         let (publisher, mut demands) = tokio::sync::watch::channel(None);
         let namespace = namespace::follow(client.clone(), builder.clone(), control.clone(), publisher);
         // Nothing is placed, and no pod is made, before the namespace's rules are known.
@@ -105,7 +105,7 @@ impl Kubernetes {
             demand.mark_changed();
             let placeholders =
                 placeholders::follow(Api::default_namespaced(client.clone()), builder.clone(), demand, demands);
-            let pods = Reconciler::new(client.clone(), builder.clone(), control.clone()).run(orders, demands);
+            let pods = Reconciler::new(client.clone(), builder.clone(), control.clone()).run(actions, demands);
             tokio::try_join!(tenants, pods, placeholders)
         };
         tokio::select! {
@@ -124,15 +124,15 @@ async fn until_replaced(maps: Api<ConfigMap>, owner: OwnerReference) {
     tracing::error!("the ConfigMap {}, which owns the applications' pods, was replaced", owner.name);
 }
 
-struct PodLauncher(mpsc::UnboundedSender<Order>, tokio::sync::watch::Sender<Vec<Placeholder>>);
+struct PodLauncher(mpsc::UnboundedSender<PodAction>, tokio::sync::watch::Sender<Vec<Placeholder>>);
 
 impl Launcher for PodLauncher {
     fn launch(&self, app: &App, container: &Container) {
-        drop(self.0.send(Order::Launch(app.submission.clone(), Box::new(container.clone()))));
+        drop(self.0.send(PodAction::Launch(app.submission.clone(), Box::new(container.clone()))));
     }
 
     fn remove(&self, id: ContainerId, _: &NodeName) {
-        drop(self.0.send(Order::Remove(id)));
+        drop(self.0.send(PodAction::Remove(id)));
     }
 
     fn show_demand(&self, placeholders: Vec<Placeholder>) {

@@ -23,8 +23,8 @@ use super::quotas::{self, Weight};
 use super::requests::{self, Side};
 use super::watch::{BATCH, Change, Mirror, changes};
 use super::{call, marks};
-use crate::cluster::{Measure, Namespace, Padding, Quota};
-use crate::control::{Control, Stopped};
+use crate::control::{Command, Control, Stopped};
+use stokehold_manager_core::{Measure, Namespace, Padding, Quota};
 
 const SAMPLE_EVERY: Duration = Duration::from_secs(60);
 /// A full quota refuses a dry run too.
@@ -55,7 +55,7 @@ pub async fn follow(
     ]);
     let mut batches = news.ready_chunks(BATCH);
     let (mut known, mut told, mut warned) = (Known::default(), None, HashSet::new());
-    let (mut admitted, mut next_sample) = (None::<Pod>, Instant::now());
+    let (plain, mut admitted, mut next_sample) = (builder.sample(&Demands::default()), None::<Pod>, Instant::now());
     loop {
         let is_listed = |known: &Known| {
             known.quotas.is_listed && known.ranges.is_listed && known.pods.is_listed && known.agents.is_listed
@@ -75,7 +75,7 @@ pub async fn follow(
         if !is_listed(&known) {
             continue;
         }
-        let wanted = known.demands(&builder, admitted.as_ref());
+        let wanted = known.demands(admitted.as_ref().unwrap_or(&plain));
         let sample = builder.sample(&wanted);
         if Instant::now() >= next_sample || demands.borrow().as_ref() != Some(&wanted) {
             match call(pods.create(&PostParams { dry_run: true, ..PostParams::default() }, &sample)).await {
@@ -94,7 +94,7 @@ pub async fn follow(
         demands
             .send_if_modified(|old| old.as_mut().is_some_and(|old| std::mem::replace(old, wanted.clone()) != wanted));
         if told.replace(namespace.clone()).as_ref() != Some(&namespace) {
-            control.insist(move |state| state.cluster.observe_namespace(namespace, state.now)).await?;
+            control.insist(Command::ObserveNamespace(namespace.into())).await?;
         }
         demands.send_if_modified(|old| old.replace(wanted).is_none());
     }
@@ -168,9 +168,8 @@ impl Known {
         all.find(|quota| quotas::hard(quota).contains_key("limits.cpu") && pod.is_covered_by(quota))
     }
 
-    fn demands(&self, builder: &PodBuilder, admitted: Option<&Pod>) -> Demands {
-        let sample = Weight::of(admitted.unwrap_or(&builder.sample(&Demands::default())), None);
-        Demands::of(self.ranges.objects.values(), self.counter_of_cpu_limits(&sample).is_some())
+    fn demands(&self, sample: &Pod) -> Demands {
+        Demands::of(self.ranges.objects.values(), self.counter_of_cpu_limits(&Weight::of(sample, None)).is_some())
     }
 
     fn namespace(&self, builder: &PodBuilder, demands: &Demands, sample: &Pod) -> Namespace {

@@ -16,8 +16,8 @@ use super::call;
 use super::limit_ranges::Demands;
 use super::pod::PodBuilder;
 use super::watch::{Change, changes, key};
-use crate::cluster::Placeholder;
 use crate::control::Stopped;
+use stokehold_manager_core::Placeholder;
 
 /// Demand that is met sooner than this needs no new node. It is also the pause after a refusal.
 const PATIENCE: Duration = Duration::from_secs(1);

@@ -16,8 +16,8 @@ use stokehold_protocol::{
 use super::Settings;
 use super::limit_ranges::Demands;
 use super::marks::{BOOKED, COMPONENT, CONTAINER, INSTANCE, PLACEHOLDER, UNPINNED};
-use crate::cluster::{Container, Leeway, Placeholder, Submission, Time};
 use crate::tokens::Tokens;
+use stokehold_manager_core::{Container, Leeway, Placeholder, Submission, Time};
 
 pub const MAIN: &str = "main";
 /// Kubernetes' default time from SIGTERM to SIGKILL. A driver has it on top of `drainTimeout`.

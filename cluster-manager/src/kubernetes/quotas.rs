@@ -10,7 +10,7 @@ use stokehold_protocol::Resources;
 use super::marks;
 use super::pod::MAIN;
 use super::requests::{self, Amounts, Side, amounts};
-use crate::cluster::{Load, Measure, Quota};
+use stokehold_manager_core::{Load, Measure, Quota};
 
 /// A pod, as far as quotas care.
 #[derive(Debug, Clone, PartialEq)]

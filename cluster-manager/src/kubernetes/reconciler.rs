@@ -19,14 +19,14 @@ use super::pod::{MAIN, PodBuilder};
 use super::requests::{self, Side};
 use super::watch::{Change, changes, key};
 use super::{call, marks};
-use crate::cluster::{Container, Submission};
-use crate::control::{Control, Stopped};
+use crate::control::{Command, Control, Stopped};
+use stokehold_manager_core::{Container, Submission};
 
 const CALLS_AT_ONCE: usize = 32;
 /// How long a create waits for the deletions that free its room.
 const MAKING_ROOM: Duration = Duration::from_millis(500);
 
-pub enum Order {
+pub enum PodAction {
     Launch(Arc<Submission>, Box<Container>),
     Remove(ContainerId),
 }
@@ -71,7 +71,7 @@ impl Reconciler {
 
     pub async fn run(
         mut self,
-        mut orders: mpsc::UnboundedReceiver<Order>,
+        mut actions: mpsc::UnboundedReceiver<PodAction>,
         demands: impl Fn() -> Demands,
     ) -> Result<(), Stopped> {
         let mut pods = changes(self.calls.pods.clone(), Config::default().labels(&self.builder.selector()));
@@ -79,9 +79,9 @@ impl Reconciler {
         let mut events = changes(Api::<Event>::default_namespaced(self.client.clone()), of_pods);
         loop {
             tokio::select! {
-                // Orders first: after a restart, a pod must not be taken for a stray before its order is read.
+                // Actions first: after a restart, a pod must not be taken for a stray before its action is read.
                 biased;
-                order = orders.recv() => self.obey(order.ok_or(Stopped)?, &demands()),
+                action = actions.recv() => self.obey(action.ok_or(Stopped)?, &demands()),
                 Some(change) = pods.next() => self.pod_changed(change),
                 Some(change) = events.next() => if let Change::Exists(event) = change {
                     self.event_happened(&event);
@@ -90,9 +90,9 @@ impl Reconciler {
         }
     }
 
-    fn obey(&mut self, order: Order, demands: &Demands) {
-        match order {
-            Order::Launch(submission, container) => {
+    fn obey(&mut self, action: PodAction, demands: &Demands) {
+        match action {
+            PodAction::Launch(submission, container) => {
                 let pod = if container.is_claimed() {
                     Existence::Adopted
                 } else {
@@ -103,7 +103,7 @@ impl Reconciler {
                 self.wanted.insert(container.id, Wanted { role: container.role(), pod });
             }
             // One that has not been seen yet is swept when it is.
-            Order::Remove(id) => {
+            PodAction::Remove(id) => {
                 if let Some(Wanted { pod: Existence::Seen { key, .. }, .. }) = self.wanted.remove(&id) {
                     self.delete(self.builder.settings.pod_name(id), key);
                 }
@@ -144,8 +144,7 @@ impl Reconciler {
                         Existence::Seen { key, .. } => !keys.contains(key),
                     };
                     if gone {
-                        let id = *id;
-                        self.calls.control.tell(move |state| state.cluster.pod_vanished(id, state.now));
+                        self.calls.control.tell(Command::PodVanished(*id));
                     }
                 }
             }
@@ -176,12 +175,12 @@ impl Reconciler {
 
 impl Calls {
     fn report(&self, id: ContainerId, diagnosis: Option<Diagnosis>) {
-        self.control.tell(move |state| match diagnosis {
-            None => state.cluster.hinder(id, None, state.now),
-            Some(Diagnosis::Hindered(hindrance)) => state.cluster.hinder(id, Some(hindrance), state.now),
-            Some(Diagnosis::VolumeElsewhere(message)) => state.cluster.volume_is_elsewhere(id, message, state.now),
-            Some(Diagnosis::Leaving(cause, why)) => state.cluster.evict(id, cause, &why, state.now),
-            Some(Diagnosis::Ended(exit, death)) => state.cluster.end_container(id, exit, death, state.now),
+        self.control.tell(match diagnosis {
+            None => Command::Hinder(id, None),
+            Some(Diagnosis::Hindered(hindrance)) => Command::Hinder(id, Some(hindrance)),
+            Some(Diagnosis::VolumeElsewhere(message)) => Command::VolumeIsElsewhere(id, message),
+            Some(Diagnosis::Leaving(cause, why)) => Command::Evict(id, cause, why),
+            Some(Diagnosis::Ended(exit, death)) => Command::EndContainer(id, exit, death),
         });
     }
 
@@ -191,10 +190,7 @@ impl Calls {
         let node = spec.node_name.as_ref().filter(|_| !marks::is_pinned(pod)).and_then(|name| name.parse().ok());
         let extra = requests::resources(&requests::beside(spec, MAIN, Side::Requests));
         if node.is_some() || !marks::booking(pod).holds(&(marks::main_size(pod) + &extra)) {
-            self.control.tell(move |state| {
-                node.iter().for_each(|node| state.cluster.bind(id, node));
-                state.cluster.observe_padding(id, extra);
-            });
+            self.control.tell(Command::ObservePod(id, node, extra));
         }
     }
 

@@ -8,8 +8,8 @@ use kube::api::PostParams;
 use kube::{Api, Client};
 
 use super::{CallError, Settings, call};
-use crate::cluster::MissingRights;
-use crate::control::Control;
+use crate::control::{Command, Control};
+use stokehold_manager_core::MissingRights;
 
 const CHECK_EVERY: Duration = Duration::from_secs(30);
 const WHILE_MISSING: Duration = Duration::from_secs(3);
@@ -55,7 +55,7 @@ pub async fn follow(client: Client, settings: Settings, control: Control) -> ! {
                     None => tracing::info!("the manager has all the rights that it needs"),
                 }
                 known.clone_from(&missing);
-                control.tell(move |state| state.cluster.observe_rights(missing));
+                control.tell(Command::ObserveRights(missing));
             }
             Ok(_) => {}
             Err(error) => tracing::warn!("cannot check the manager's rights: {error}"),

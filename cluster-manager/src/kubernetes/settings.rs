@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::PodSpec;
 use serde::Deserialize;
 use stokehold_protocol::{Bound, ContainerId, Span};
 
-use crate::queues::QueueConfig;
+use stokehold_manager_core::QueueConfig;
 
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -65,7 +65,7 @@ impl Settings {
     }
 
     pub fn check(&self) -> anyhow::Result<()> {
-        crate::queues::check_bound("capacity", &self.capacity)?;
+        stokehold_manager_core::check_bound("capacity", &self.capacity).map_err(anyhow::Error::msg)?;
         anyhow::ensure!(self.namespace_only || self.capacity.is_empty(), "capacity: is only for namespaceOnly");
         anyhow::ensure!(self.drain_timeout.0.as_secs() <= 30 * 86_400, "drainTimeout: must be at most 30d");
         Ok(())

@@ -11,8 +11,8 @@ use stokehold_protocol::{NodeName, Resources, TaintEffect};
 use super::marks;
 use super::requests::{self, Side};
 use super::watch::{BATCH, Change, changes, key};
-use crate::cluster::{Taint, Tenancy};
-use crate::control::{Control, Stopped};
+use crate::control::{Command, Control, Stopped};
+use stokehold_manager_core::{Taint, Tenancy};
 
 /// Keeps the state machine told, from the moment when both nodes and pods have been listed.
 pub async fn follow(client: Client, release: String, control: Control) -> Result<(), Stopped> {
@@ -34,13 +34,7 @@ pub async fn follow(client: Client, release: String, control: Control) -> Result
         }
         if tenants.nodes_listed && tenants.pods_listed && (tenants.nodes_removed || !tenants.changed.is_empty()) {
             let (changed, remaining) = tenants.take_news();
-            let tell = move |state: &mut crate::control::State| {
-                if let Some(remaining) = remaining {
-                    state.cluster.retain_nodes(|name| remaining.contains(name), state.now);
-                }
-                changed.into_iter().for_each(|(name, tenancy)| state.cluster.observe_node(&name, tenancy, state.now));
-            };
-            control.insist(tell).await?;
+            control.insist(Command::ObserveNodes(changed, remaining)).await?;
         }
     }
     Ok(())

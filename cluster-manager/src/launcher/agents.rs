@@ -8,8 +8,8 @@ use stokehold_protocol::{ContainerId, LaunchOrder, NodeName, NodeOrders};
 use tokio::sync::watch;
 
 use super::Launcher;
-use crate::cluster::{App, Container};
 use crate::tokens::Tokens;
+use stokehold_manager_core::{App, Container};
 
 type Wanted = watch::Sender<BTreeMap<ContainerId, LaunchOrder>>;
 

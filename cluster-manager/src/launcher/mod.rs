@@ -6,7 +6,7 @@ use stokehold_protocol::{ContainerId, NodeName};
 
 pub use agents::AgentLauncher;
 
-use crate::cluster::{App, Container, Placeholder};
+use stokehold_manager_core::{App, Container, Placeholder};
 
 /// Makes containers exist and cease to. Both calls return at once and may be repeated; what comes of them reaches the
 /// state machine as events.

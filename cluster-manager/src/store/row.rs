@@ -19,8 +19,6 @@ pub trait Row: Serialize + DeserializeOwned + Send + 'static {
     const KIND: &str;
     /// How many an application keeps.
     const KEPT: i64;
-    /// An SQL expression that is higher for a row that started later.
-    const AGE: &str = "id";
 
     fn columns(&self) -> Columns;
 
@@ -45,8 +43,6 @@ impl Row for Job {
 impl Row for Stage {
     const KIND: &str = "stage";
     const KEPT: i64 = 5000;
-    // A job's last stage gets its id first.
-    const AGE: &str = "coalesce(started, ended, 1 << 62)";
 
     fn columns(&self) -> Columns {
         let Self { id, job, state, started_at: started, ended_at: ended, .. } = *self;

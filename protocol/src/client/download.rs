@@ -3,7 +3,8 @@
 use bytes::{Bytes, BytesMut};
 use reqwest::Response;
 
-use crate::{ClientError, Digest, Hasher, root_cause};
+use super::{ClientError, root_cause};
+use crate::{Digest, Hasher};
 
 /// A request with this header asks for [`end_mark`] of its value after a log or a backup that is whole. The reply
 /// repeats the header if the mark will come.
@@ -29,7 +30,7 @@ pub struct Download {
 }
 
 impl Download {
-    pub(crate) fn new(response: Response, url: &str) -> Self {
+    pub(super) fn new(response: Response, url: &str) -> Self {
         let mark = response.headers().get(END_HEADER).map(|header| end_mark(header.as_bytes()));
         Self {
             response,

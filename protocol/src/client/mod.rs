@@ -1,5 +1,7 @@
 //! The typed HTTP client of the manager's API.
 
+mod download;
+
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -9,11 +11,13 @@ use reqwest::{Body, Method, RequestBuilder, Response, StatusCode, Url};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+pub use download::{Download, END_HEADER, end_mark};
+
 use crate::history::{History, Report};
 use crate::{
-    AppId, Application, Artifact, Claim, ContainerId, Digest, Download, END_HEADER, ErrorBody, Exit, Grant, Heartbeat,
-    Instruction, LaunchSpec, LogLength, Node, NodeName, NodeOrders, NodeReport, Page, Queue, Session, Spec, Stream,
-    Token, TokenRequest, Wish, random_token,
+    AppId, Application, Artifact, Claim, ContainerId, Digest, ErrorBody, Exit, Grant, Heartbeat, Instruction,
+    LaunchSpec, LogLength, Node, NodeName, NodeOrders, NodeReport, Page, Queue, Session, Spec, Stream, Token,
+    TokenRequest, Wish, random_token,
 };
 
 /// Longer than the manager holds any long poll, and shorter than its default expiry.

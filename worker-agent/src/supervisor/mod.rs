@@ -30,7 +30,7 @@ use tokio_util::sync::CancellationToken;
 use memory::PeakMemory;
 use program::Program;
 pub(crate) use program::describe;
-use runtime::Site;
+use runtime::Setup;
 
 use crate::{lifeline_closed, process_tree};
 
@@ -241,8 +241,8 @@ impl Supervisor<'_> {
     /// Returns when the program's whole tree is gone and the manager has all of its output.
     async fn execute(&self, claimant: &Claimant) -> Result<Exit, ClientError> {
         let env = program::container_env(self.options, &self.spec);
-        let site = Site { spec: &self.spec, env, in_pod: self.options.pod_ip.is_some() };
-        let (program, pipes) = match self.stop.run_until_cancelled(self.start(claimant, &site)).await {
+        let setup = Setup { spec: &self.spec, env, in_pod: self.options.pod_ip.is_some() };
+        let (program, pipes) = match self.stop.run_until_cancelled(self.start(claimant, &setup)).await {
             Some(Ok(started)) => started,
             Some(Err(exit)) => return Ok(exit),
             None => return Ok(Exit::new(ExitCause::Stopped, "was stopped before it started")),
@@ -262,17 +262,17 @@ impl Supervisor<'_> {
         let shipped = output::ship(&self.manager, self.options, pipes, &gone, &self.stop);
         let (exit, tails, ()) = tokio::try_join!(end, shipped, self.beat(false))?;
         let exit = Exit { peak_memory: self.peak_memory.measure(), unprompted: self.has_finished.get(), ..exit };
-        Ok(if exit.is_success() { exit } else { site.explain(exit, &tails) })
+        Ok(if exit.is_success() { exit } else { setup.explain(exit, &tails) })
     }
 
-    async fn start(&self, claimant: &Claimant, site: &Site<'_>) -> Result<(Program, output::Pipes), Exit> {
-        fetch::files(claimant, &self.spec, self.options.cache.as_deref(), &site.env.files).await.map_err(|error| {
+    async fn start(&self, claimant: &Claimant, setup: &Setup<'_>) -> Result<(Program, output::Pipes), Exit> {
+        fetch::files(claimant, &self.spec, self.options.cache.as_deref(), &setup.env.files).await.map_err(|error| {
             Exit::new(ExitCause::NodeFailed, format!("could not start on {}: {error:#}", self.spec.node))
         })?;
         let start = async {
-            std::fs::create_dir_all(&site.env.scratch).with_context(|| site.env.scratch.display().to_string())?;
-            download::files(&self.spec, self.options.user.as_deref(), &site.env.files).await?;
-            Program::start(self.options, site, site.invocation()?)
+            std::fs::create_dir_all(&setup.env.scratch).with_context(|| setup.env.scratch.display().to_string())?;
+            download::files(&self.spec, self.options.user.as_deref(), &setup.env.files).await?;
+            Program::start(self.options, setup, setup.invocation()?)
         };
         start.await.map_err(|error| Exit::new(ExitCause::StartFailed, format!("could not start: {error:#}")))
     }

@@ -16,7 +16,7 @@ use tokio::task::spawn_blocking;
 use tokio_util::sync::CancellationToken;
 
 use super::output::Pipes;
-use super::runtime::{Invocation, Site};
+use super::runtime::{Invocation, Setup};
 use super::{Options, disk, scratch_folder};
 use crate::account::Account;
 use crate::{cgroup, process_tree};
@@ -33,8 +33,8 @@ pub struct Program {
 
 impl Program {
     /// Call this on the main thread: the kernel kills the program when the thread that started it ends.
-    pub fn start(options: &Options, site: &Site, invocation: Invocation) -> anyhow::Result<(Self, Pipes)> {
-        let (spec, env, mut words) = (site.spec, &site.env, invocation.words.into_iter());
+    pub fn start(options: &Options, setup: &Setup, invocation: Invocation) -> anyhow::Result<(Self, Pipes)> {
+        let (spec, env, mut words) = (setup.spec, &setup.env, invocation.words.into_iter());
         let path = PathBuf::from(words.next().context("the command is empty")?);
         let ((stdout, stdout_end), (stderr, stderr_end)) = (io::pipe()?, io::pipe()?);
         let pipes =

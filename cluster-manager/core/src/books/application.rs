@@ -6,12 +6,12 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use stokehold_protocol::{
-    AppId, AppState, ContainerId, ExecutorGroup, ExitCause, NodeName, Platform, Resources, Role, Spec,
+    AppId, AppState, ContainerId, ExecutorGroup, ExitCause, Memory, NodeName, Platform, Resources, Role, Spec, Usage,
 };
 
-use super::binding::Unpinned;
-use super::scheduling::Seat;
-use super::{Container, DEFAULT_QUEUE, Load, Meter, Padding, Time};
+use super::{Account, Container, Load, Meter, Need, Padding, PoolId, Promise, QueueId};
+use crate::rules::DEFAULT_QUEUE;
+use crate::time::Time;
 
 /// How many executors that have ended stay in an application's record.
 pub const ENDED_LISTED: usize = 500;
@@ -55,7 +55,7 @@ pub struct Streak {
     pub next_round: u32,
 }
 
-/// The part of an application that changes, as it is stored.
+/// The part of an application that changes, as it is stored. What bears on nodes and pools is for the books alone.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct AppRecord {
     pub phase: Phase,
@@ -64,22 +64,28 @@ pub struct AppRecord {
     #[serde(default)]
     pub excused: u32,
     #[serde(default, skip_serializing_if = "Padding::is_none")]
-    pub padding: Padding,
+    pub(super) padding: Padding,
     pub submitted_at: Time,
     pub started_at: Option<Time>,
     pub ended_at: Option<Time>,
     /// The index of the latest driver.
     pub driver: Option<u32>,
     /// One entry for each executor's room that is kept for it.
-    pub reserved: Vec<NodeName>,
+    pub(super) reserved: Vec<NodeName>,
     pub wish_sequence: u64,
-    pub groups: Vec<ExecutorGroup>,
+    pub(super) groups: Vec<ExecutorGroup>,
     /// The executors whose exits the driver has yet to acknowledge.
     pub unacknowledged: BTreeSet<u32>,
     pub streak: Streak,
     /// The latest failure that is being retried.
     pub setback: Option<String>,
-    pub meter: Meter,
+    pub(super) meter: Meter,
+}
+
+impl AppRecord {
+    pub fn new(padding: Padding, now: Time) -> Self {
+        Self { attempt: 1, submitted_at: now, padding, ..Self::default() }
+    }
 }
 
 /// An application's place in line: by priority, then by age.
@@ -92,13 +98,19 @@ pub struct App {
     pub submission: Arc<Submission>,
     pub record: AppRecord,
     /// Nodes on which a container failed to start, which are tried last.
-    pub(super) shunned: BTreeSet<NodeName>,
-    pub(super) unpinned: Option<Unpinned>,
+    pub shunned: BTreeSet<NodeName>,
+    pub queue: QueueId,
+    /// Its account as it stands in its queues.
+    pub posted: Account,
+    /// Its need, and since when it has had that one.
+    pub waiting: Option<(Need, Time)>,
+    pub promise: Option<Promise>,
+    /// Its driver's, its executors', and then one for each of its groups.
+    pub(super) pools: Vec<PoolId>,
     containers: BTreeMap<u32, Container>,
     /// The indexes of the containers that have not ended.
     live: BTreeSet<u32>,
     tally: Tally,
-    pub(super) seat: Seat,
 }
 
 /// Sums over an application's live containers.
@@ -133,16 +145,21 @@ impl Tally {
 
 impl App {
     pub fn new(id: AppId, submission: Submission, record: AppRecord, containers: Vec<Container>) -> Self {
+        let (shunned, queue, posted, waiting, promise, pools, live, tally) = Default::default();
+        let (submission, all) = (submission.into(), BTreeMap::new());
         let mut app = Self {
             id,
-            submission: submission.into(),
+            submission,
             record,
-            shunned: BTreeSet::new(),
-            unpinned: None,
-            containers: BTreeMap::new(),
-            live: BTreeSet::new(),
-            tally: Tally::default(),
-            seat: Seat::default(),
+            shunned,
+            queue,
+            posted,
+            waiting,
+            promise,
+            pools,
+            containers: all,
+            live,
+            tally,
         };
         containers.into_iter().for_each(|container| app.add(container));
         app
@@ -150,6 +167,26 @@ impl App {
 
     pub fn spec(&self) -> &Spec {
         &self.submission.spec
+    }
+
+    pub fn is_external(&self) -> bool {
+        self.submission.external
+    }
+
+    pub fn padding(&self) -> &Padding {
+        &self.record.padding
+    }
+
+    pub fn reserved(&self) -> &[NodeName] {
+        &self.record.reserved
+    }
+
+    pub fn groups(&self) -> &[ExecutorGroup] {
+        &self.record.groups
+    }
+
+    pub fn usage(&self, now: Time) -> Usage {
+        self.record.meter.read(&self.booked().size, now)
     }
 
     pub fn name(&self) -> &str {
@@ -209,6 +246,10 @@ impl App {
 
     pub fn live(&self) -> impl Iterator<Item = &Container> {
         self.live.iter().map(|index| &self.containers[index])
+    }
+
+    pub fn live_ids(&self) -> Vec<ContainerId> {
+        self.live().map(|container| container.id).collect()
     }
 
     pub fn live_executors(&self) -> impl Iterator<Item = &Container> {
@@ -280,7 +321,7 @@ impl App {
         }
     }
 
-    pub(super) fn next_container_id(&self) -> ContainerId {
+    pub fn next_container_id(&self) -> ContainerId {
         ContainerId { app: self.id, attempt: self.record.attempt, index: self.placed() }
     }
 
@@ -324,19 +365,15 @@ impl App {
         self.containers.insert(container.id.index, container);
     }
 
-    pub(super) fn container_mut(&mut self, id: ContainerId) -> &mut Container {
-        self.containers.get_mut(&id.index).expect("only containers that have ended are pruned")
+    /// Takes a live container out, to be changed and added again.
+    pub(super) fn take(&mut self, id: ContainerId) -> Container {
+        let container = self.containers.remove(&id.index).expect("only containers that have ended are pruned");
+        self.live.remove(&id.index);
+        self.tally.count(&container, false);
+        container
     }
 
-    /// Changes a live container in a way that bears on the sums.
-    pub(super) fn retally(&mut self, id: ContainerId, change: impl FnOnce(&mut Container)) -> &Container {
-        let container = self.containers.get_mut(&id.index).expect("only containers that have ended are pruned");
-        self.tally.count(container, false);
-        change(container);
-        match container.exit {
-            None => self.tally.count(container, true),
-            Some(_) => drop(self.live.remove(&id.index)),
-        }
-        container
+    pub(super) fn note_memory(&mut self, id: ContainerId, peak: Option<Memory>) {
+        self.containers.entry(id.index).and_modify(|container| container.peak_memory = container.peak_memory.max(peak));
     }
 }

@@ -1,25 +1,102 @@
-//! Nodes that belong to Kubernetes: what others hold there, and whom a node refuses.
+//! Which nodes will have a container, however much room they have. `scheduling/placement.rs` chooses among those.
+//!
+//! A new rule is a field of [`Constraint`], an [`Objection`], and the test between them in `Node::mismatch`. The pools
+//! and the reasons follow from those.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
-use stokehold_protocol::{Exit, ExitCause, NodeName, Resources, TaintEffect, Toleration, TolerationOperator};
+use stokehold_protocol::{Cpu, Memory, Platform, Resources, Role, TaintEffect, Toleration, TolerationOperator};
 
-use super::{Cluster, Death, Time, Timer};
+use super::{App, Node, Tenancy};
 
-/// What Kubernetes says of a node. It is never stored, since the watches bring it anew after a restart.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Tenancy {
-    pub allocatable: Resources,
-    /// The requests of every pod that is not booked here.
-    pub others: Resources,
-    /// How many pods the others leave room for.
-    pub pod_slots: u32,
-    pub ready: bool,
-    pub cordoned: bool,
-    pub labels: BTreeMap<String, String>,
-    /// Only those that keep pods away.
-    pub taints: Vec<Taint>,
+/// What a container asks of its node, beside CPU and memory.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Constraint {
+    pub platform: Option<Platform>,
+    pub selector: BTreeMap<String, String>,
+    pub tolerations: Vec<Toleration>,
+    /// All of a container's size that the index does not know of.
+    pub extras: Resources,
+}
+
+impl Constraint {
+    pub(super) fn of(app: &App, role: Role, size: Resources) -> Self {
+        let (wishes, platform) = (app.spec().of(role), app.submission.platform.clone());
+        let (selector, tolerations) = (wishes.node_selector.clone(), wishes.tolerations.clone());
+        Self { platform, selector, tolerations, extras: Resources { cpu: Cpu(0), memory: Memory(0), ..size } }
+    }
+}
+
+/// Why a node will not have a container, however much room it has.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Objection<'a> {
+    Silent,
+    NotReady,
+    Cordoned,
+    Draining,
+    ShortOfDisk,
+    Platform(&'a Platform),
+    Label(&'a str, &'a str),
+    Taint(&'a Taint),
+}
+
+impl fmt::Display for Objection<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Silent => write!(f, "has a silent agent"),
+            Self::NotReady => write!(f, "is not ready"),
+            Self::Cordoned => write!(f, "is cordoned"),
+            Self::Draining => write!(f, "is draining"),
+            Self::ShortOfDisk => write!(f, "is short of disk"),
+            Self::Platform(platform) => write!(f, "runs {platform}"),
+            Self::Label(name, value) => write!(f, "lacks the label {name}={value}"),
+            Self::Taint(taint) => write!(f, "has the taint {taint}"),
+        }
+    }
+}
+
+impl Node {
+    /// Why it takes no container at all.
+    pub fn closure(&self) -> Option<Objection<'_>> {
+        match &self.tenancy {
+            Some(Tenancy { ready: false, .. }) => Some(Objection::NotReady),
+            _ if self.record.lost => Some(Objection::Silent),
+            _ if self.record.draining => Some(Objection::Draining),
+            _ if self.record.short_of_disk => Some(Objection::ShortOfDisk),
+            Some(Tenancy { cordoned: true, .. }) => Some(Objection::Cordoned),
+            _ => None,
+        }
+    }
+
+    pub fn objection<'a>(&'a self, wishes: &'a Constraint) -> Option<Objection<'a>> {
+        self.closure().or_else(|| self.mismatch(wishes))
+    }
+
+    /// Whether it is closed for upkeep, which may include a reboot, and would suit once it opens. Such nodes are
+    /// tainted too.
+    pub fn would_suit_later(&self, wishes: &Constraint, size: &Resources) -> bool {
+        let is_cordoned = self.tenancy.as_ref().is_some_and(|tenancy| tenancy.cordoned);
+        (self.record.draining || self.record.short_of_disk || is_cordoned)
+            && matches!(self.mismatch(wishes), None | Some(Objection::Taint(_)))
+            && self.capacity().holds(size)
+    }
+
+    fn mismatch<'a>(&'a self, wishes: &'a Constraint) -> Option<Objection<'a>> {
+        // There the pod itself carries the wishes.
+        if self.is_whole_namespace() {
+            return None;
+        }
+        let labels = self.tenancy.as_ref().map_or(&self.record.labels, |tenancy| &tenancy.labels);
+        let foreign = wishes.platform.as_ref().is_some_and(|own| *own != self.record.platform);
+        let lacking = wishes.selector.iter().find(|(name, value)| labels.get(*name) != Some(value));
+        let mut taints = self.tenancy.iter().flat_map(|tenancy| &tenancy.taints);
+        let taint = taints.find(|taint| !wishes.tolerations.iter().any(|toleration| taint.yields_to(toleration)));
+        foreign
+            .then_some(Objection::Platform(&self.record.platform))
+            .or(lacking.map(|(name, value)| Objection::Label(name, value)))
+            .or(taint.map(Objection::Taint))
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -43,41 +120,5 @@ impl fmt::Display for Taint {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let equals = if self.value.is_empty() { "" } else { "=" };
         write!(f, "{}{equals}{}:{:?}", self.key, self.value, self.effect)
-    }
-}
-
-impl Cluster {
-    /// Takes Kubernetes' word on a node, which is used once its agent has joined too.
-    pub fn observe_node(&mut self, name: &NodeName, tenancy: Tenancy, now: Time) {
-        let Some(node) = self.nodes.get_mut(name) else {
-            self.awaiting_agents.insert(name.clone(), tenancy);
-            return;
-        };
-        let ready = tenancy.ready;
-        node.tenancy = Some(tenancy);
-        self.node_changed(name);
-        if !ready {
-            self.move_unclaimed(name, now);
-        }
-    }
-
-    /// Forgets every node that Kubernetes no longer has. What ran there may still run.
-    pub fn retain_nodes(&mut self, exists: impl Fn(&NodeName) -> bool, now: Time) {
-        self.awaiting_agents.retain(|name, _| exists(name));
-        let gone: Vec<_> = self.nodes.keys().filter(|name| !exists(name)).cloned().collect();
-        for name in gone {
-            // It is left from an install that saw no nodes. It stays, closed, while anything runs there.
-            if self.nodes[&name].is_whole_namespace() && !self.nodes[&name].residents.is_empty() {
-                self.node_changed(&name);
-                continue;
-            }
-            self.lose_node(&name, now);
-            for id in self.containers_on(&name) {
-                let exit = Exit::new(ExitCause::Lost, format!("was lost: its node {name} was removed"));
-                self.end_container(id, exit, Death::Presumed, now);
-            }
-            self.timers.cancel(&Timer::NodeSilent(name.clone()));
-            self.nodes.remove(&name);
-        }
     }
 }

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use stokehold_protocol::{
-    ContainerId, ContainerState, ExecutorGroup, Exit, ExitCause, Memory, NodeName, Resources, Role,
+    ContainerId, ContainerState, ExecutorGroup, Exit, ExitCause, Memory, NodeName, NoticeCause, Resources, Role, Span,
 };
 
-use super::{Hindrance, Leeway, Notice, Outlook, Time};
+use crate::time::Time;
 
 /// A container, as it is stored.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -39,13 +39,56 @@ pub struct Container {
     pub peak_memory: Option<Memory>,
     #[serde(skip)]
     pub hindrance: Option<Hindrance>,
-    pub notice: Option<Notice>,
+    pub notice: Option<NoticeRecord>,
     /// For a driver whose pod a drain is removing, what Kubernetes says of that. It may go on for a while.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub evicted: Option<String>,
     /// Why it was told to stop.
     pub stop: Option<String>,
     pub exit: Option<Exit>,
+}
+
+/// A container's notice, as it is stored.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct NoticeRecord {
+    pub cause: NoticeCause,
+    /// Worded to follow "because".
+    pub why: String,
+    pub grace: Span,
+    pub deadline: Time,
+}
+
+/// What a launcher knows of why a container has not started.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Hindrance {
+    pub outlook: Outlook,
+    /// What is in the way, as a clause: "its image is being pulled".
+    pub message: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Outlook {
+    /// It should pass by itself.
+    Slow,
+    /// Somebody must mend something, and no other node would help.
+    Blocked,
+    /// Its node will not have it; another might.
+    Misplaced,
+    /// No node has the room now. It waits as long as a start may take, and is then placed anew.
+    Crowded,
+    /// A ResourceQuota has no room for its pod.
+    OverQuota,
+}
+
+/// Where a container's pod may go.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub enum Leeway {
+    /// Only to the node on which it is booked.
+    #[default]
+    None,
+    /// To any node but these, and best to that one.
+    AnyBut(Vec<NodeName>),
+    OneOf(Vec<NodeName>),
 }
 
 impl Container {

@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 
 use stokehold_protocol::{Cpu, Memory, NodeName, Resources};
 
-use super::Placement;
+use crate::rules::Placement;
 
 type Key = (Cpu, Reverse<u64>);
 type Tree = Option<Box<Entry>>;

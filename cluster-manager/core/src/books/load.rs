@@ -1,8 +1,5 @@
 //! Room together with the number of containers that it is for.
 
-use std::borrow::Borrow;
-use std::ops::{Add, AddAssign, Sub, SubAssign};
-
 use stokehold_protocol::Resources;
 
 /// What counts against a queue's cap or a namespace's quota. Sums and differences saturate.
@@ -25,41 +22,11 @@ impl Load {
     pub fn is_zero(&self) -> bool {
         self.size.is_zero()
     }
-}
 
-macro_rules! arithmetic {
-    ($Op:ident $op:ident, $OpAssign:ident $op_assign:ident, $count:ident) => {
-        impl<L: Borrow<Load>> $OpAssign<L> for Load {
-            fn $op_assign(&mut self, other: L) {
-                self.size.$op_assign(&other.borrow().size);
-                self.containers = self.containers.$count(other.borrow().containers);
-            }
-        }
-
-        impl<L: Borrow<Load>> $Op<L> for Load {
-            type Output = Self;
-
-            fn $op(mut self, other: L) -> Self {
-                self.$op_assign(other);
-                self
-            }
-        }
-
-        impl<L: Borrow<Load>> $Op<L> for &Load {
-            type Output = Load;
-
-            fn $op(self, other: L) -> Load {
-                self.clone().$op(other)
-            }
-        }
-    };
-}
-
-arithmetic!(Add add, AddAssign add_assign, saturating_add);
-arithmetic!(Sub sub, SubAssign sub_assign, saturating_sub);
-
-impl<L: Borrow<Load>> std::iter::Sum<L> for Load {
-    fn sum<I: Iterator<Item = L>>(loads: I) -> Self {
-        loads.fold(Self::default(), Add::add)
+    fn combine(&mut self, other: &Self, combine: fn(u64, u64) -> u64) {
+        self.size.combine(&other.size, combine);
+        self.containers = combine(self.containers, other.containers);
     }
 }
+
+stokehold_protocol::arithmetic!(Load);

@@ -1,256 +1,339 @@
-//! The sums on nodes, applications and queues. Whatever books or frees room does it through here.
+//! The books: every application, node and queue, and the sums of the room that they hold.
+//!
+//! Others can read all of it, but change it only through the methods of [`Books`], here and in `booking`. Those keep the
+//! sums and the pools right, and note what must be stored.
+//!
+//! A node's room is *booked* by live containers and by *reservations*: room kept for the minimum executors of an
+//! admitted application while they do not exist.
 
-use std::collections::BTreeSet;
+mod account;
+mod application;
+mod booking;
+mod constraint;
+mod container;
+mod index;
+mod load;
+mod need;
+mod node;
+mod padding;
+mod pool;
+mod queue;
+mod quota;
 
-use serde::{Deserialize, Serialize};
-use stokehold_protocol::{AppId, ContainerId, ExecutorGroup, NodeName, Resources, Role, Usage};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Index;
 
-use super::{Load, Need, Seat};
-use crate::cluster::application::Rank;
-use crate::cluster::{Action, App, Cluster, Container, Node, Time, Timer};
+use stokehold_protocol::{AppId, ContainerId, ExecutorGroup, NodeName, Role};
 
-/// What an application, or a whole queue, holds and has coming.
-#[derive(Debug, Clone, Default, PartialEq)]
-pub struct Account {
-    /// Live containers and reservations.
-    pub used: Load,
-    /// The part of that which has notice or is stopping.
-    pub leaving: Load,
-    /// Minimum executors that have no room.
-    pub owed: Load,
-    /// Room that preemption is freeing for it.
-    pub promised: Load,
-    pub queued: u32,
-    pub running: u32,
+pub use account::{Account, Meter};
+#[cfg(test)]
+pub use application::ENDED_LISTED;
+pub use application::{App, AppRecord, Outcome, Phase, Rank, Streak, Submission};
+pub use booking::Promise;
+use constraint::Constraint;
+pub use constraint::{Objection, Taint};
+pub use container::{Container, Hindrance, Leeway, NoticeRecord, Outlook};
+pub use load::Load;
+pub use need::{Ask, Need};
+pub use node::{Node, NodeRecord, Tenancy};
+pub use padding::Padding;
+pub use pool::{PoolId, Pools, Room};
+pub use queue::{Fraction, Queue, QueueId, Queues, Standing};
+pub use quota::{Measure, Quota};
+
+use crate::rules::Rules;
+use crate::time::Time;
+
+/// Why an event was not accepted.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("container {0} has ended")]
+    Ended(ContainerId),
+    #[error("{0}")]
+    Conflict(String),
+    #[error("{0} applications wait in this queue, which is maxQueued; submit again when some have started")]
+    Full(u32),
+    #[error(transparent)]
+    Invalid(#[from] stokehold_protocol::SpecError),
 }
 
-impl Account {
-    pub fn of(app: &App) -> Self {
-        let promised =
-            app.seat.promise.iter().flat_map(|promise| &promise.slots).map(|(_, size)| Load::one(size)).sum();
-        Self {
-            used: app.booked(),
-            leaving: app.leaving().clone(),
-            owed: Load::of(&app.size(Role::Executor), app.shortfall() as u64),
-            promised,
-            queued: app.is_queued().into(),
-            running: (!app.is_queued() && !app.state().is_final()).into(),
-        }
-    }
-
-    /// What it will hold once everything under way has happened.
-    pub fn outlook(&self) -> Load {
-        &self.used + &self.promised - &self.leaving
-    }
-
-    pub fn replace(&mut self, old: &Self, new: &Self) {
-        let swap = |sum: &mut Load, old: &Load, new: &Load| {
-            if old != new {
-                *sum = std::mem::take(sum) - old + new;
-            }
-        };
-        swap(&mut self.used, &old.used, &new.used);
-        swap(&mut self.leaving, &old.leaving, &new.leaving);
-        swap(&mut self.owed, &old.owed, &new.owed);
-        swap(&mut self.promised, &old.promised, &new.promised);
-        self.queued = self.queued - old.queued + new.queued;
-        self.running = self.running - old.running + new.running;
-    }
+/// The records to store, or to delete if they are no more.
+#[derive(Debug, Default)]
+pub struct Changed {
+    pub apps: BTreeSet<AppId>,
+    pub containers: BTreeSet<ContainerId>,
+    pub nodes: BTreeSet<NodeName>,
+    pub queues: BTreeSet<QueueId>,
 }
 
-/// Usage up to the last change in what is held.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Meter {
-    core_milliseconds: u64,
-    mebibyte_milliseconds: u64,
-    until: Time,
+/// Who and what the scheduler has to look at. Each queue also has its own `line` and its `hungry`.
+#[derive(Default)]
+pub struct Lists {
+    /// Queued applications that even an idle cluster could not hold. They hold nothing and block nobody.
+    pub parked: BTreeSet<Rank>,
+    /// Admitted applications below their minimum.
+    pub owed: BTreeSet<Rank>,
+    pub promised: BTreeSet<AppId>,
+    /// Nodes with containers that are on their way out.
+    pub vacating: BTreeSet<NodeName>,
+    /// Queued applications that an idle cluster is known to hold.
+    pub feasible: BTreeSet<AppId>,
 }
 
-impl Meter {
-    fn tick(&mut self, held: &Resources, now: Time) {
-        let over = |amount: u64, unit: u128| (u128::from(amount) * now.since(self.until).as_millis() / unit) as u64;
-        *self = Self {
-            core_milliseconds: self.core_milliseconds.saturating_add(over(held.cpu.0, 1000)),
-            mebibyte_milliseconds: self.mebibyte_milliseconds.saturating_add(over(held.memory.0, 1 << 20)),
-            until: now.max(self.until),
-        };
-    }
-
-    pub fn read(mut self, held: &Resources, now: Time) -> Usage {
-        self.tick(held, now);
-        let memory_gib_seconds = (self.mebibyte_milliseconds / 1024) as f64 / 1000.0;
-        Usage { core_seconds: self.core_milliseconds as f64 / 1000.0, memory_gib_seconds }
-    }
+#[derive(Default)]
+pub struct Books {
+    apps: BTreeMap<AppId, App>,
+    nodes: BTreeMap<NodeName, Node>,
+    queues: Queues,
+    pools: Pools,
+    lists: Lists,
+    /// Applications whose accounts in their queues are behind.
+    stale: BTreeSet<AppId>,
+    changed: Changed,
+    needs_pass: bool,
 }
 
-impl Cluster {
+impl Books {
+    pub fn apps(&self) -> &BTreeMap<AppId, App> {
+        &self.apps
+    }
+
+    pub fn nodes(&self) -> &BTreeMap<NodeName, Node> {
+        &self.nodes
+    }
+
+    pub fn queues(&self) -> &Queues {
+        &self.queues
+    }
+
+    pub fn pools(&self) -> &Pools {
+        &self.pools
+    }
+
+    pub fn lists(&self) -> &Lists {
+        &self.lists
+    }
+
+    pub fn container(&self, id: ContainerId) -> Option<&Container> {
+        self.apps.get(&id.app)?.container(id)
+    }
+
+    pub fn live_container(&self, id: ContainerId) -> Result<&Container, Refusal> {
+        self.container(id).filter(|container| container.exit.is_none()).ok_or(Refusal::Ended(id))
+    }
+
+    pub fn configure(&mut self, rules: &Rules) {
+        self.queues.configure(&rules.queues);
+        self.pools.placement = rules.placement;
+        self.reconsider();
+    }
+
+    pub fn set_quotas(&mut self, quotas: Vec<Quota>) {
+        self.queues[QueueId::default()].quotas = quotas;
+        self.reconsider();
+    }
+
+    pub fn restore_meter(&mut self, queue: &str, meter: Meter) {
+        let id = self.queues.ensure(queue);
+        self.queues[id].meter = meter;
+    }
+
     /// Takes in an application that is new or restored.
-    pub(in crate::cluster) fn seat(&mut self, mut app: App, now: Time) {
-        app.seat.queue = self.queues.ensure(app.queue_name());
-        for container in app.live() {
-            self.enter_on_node(container);
-        }
+    pub fn add_app(&mut self, mut app: App, now: Time) {
+        app.queue = self.queues.ensure(app.queue_name());
+        app.live().for_each(|container| self.enter_on_node(container));
         let (id, size) = (app.id, app.size(Role::Executor));
-        for name in &app.record.reserved {
+        for name in app.reserved() {
             self.rebook(name, |node| node.reserve(id, &size));
         }
         // Its meters already count from when it got this room.
-        app.seat.posted.used = app.booked();
-        self.queues.along_path(app.seat.queue, |_, queue| queue.account.used += &app.seat.posted.used);
+        app.posted.used = app.booked();
+        self.queues.along_path(app.queue, |_, queue| queue.account.used += &app.posted.used);
         self.apps.insert(id, app);
         self.assign_pools(id);
         self.post(id, now);
     }
 
-    pub(in crate::cluster) fn note_change(&mut self, id: AppId) {
-        self.agenda.stale.insert(id);
+    /// Drops an application that has ended.
+    pub fn forget(&mut self, id: AppId) {
+        self.apps.remove(&id);
+        self.lists.feasible.remove(&id);
     }
 
-    pub(in crate::cluster) fn post_all(&mut self, now: Time) {
-        while let Some(id) = self.agenda.stale.first().copied() {
+    /// An application's record, about to be changed, and so stored.
+    pub fn record_mut(&mut self, id: AppId) -> &mut AppRecord {
+        self.changed.apps.insert(id);
+        self.stale.insert(id);
+        &mut self.app_mut(id).record
+    }
+
+    pub fn set_groups(&mut self, id: AppId, groups: Vec<ExecutorGroup>) {
+        self.record_mut(id).groups = groups;
+        self.assign_pools(id);
+        self.needs_pass = true;
+    }
+
+    pub fn set_padding(&mut self, id: AppId, padding: Padding) {
+        if self[id].record.padding != padding {
+            // The next pass makes them again, in the new size, before it serves anybody else.
+            self.release_reservations(id, |_| true);
+            self.record_mut(id).padding = padding;
+            self.assign_pools(id);
+            self.reconsider();
+        }
+    }
+
+    pub fn shun(&mut self, id: AppId, node: NodeName) {
+        self.app_mut(id).shunned.insert(node);
+    }
+
+    /// Takes in a node that is new, and so to be stored, or else restored.
+    pub fn add_node(&mut self, name: &NodeName, node: Node, is_new: bool) {
+        self.nodes.insert(name.clone(), node);
+        self.changed.nodes.extend(is_new.then(|| name.clone()));
+        self.edit_node(name, |_, _| ());
+    }
+
+    /// Changes a node's capacity or whom it will have, and gives up the reservations that it can no longer honour.
+    /// Kubernetes knows nothing of those.
+    pub fn edit_node(&mut self, name: &NodeName, change: impl FnOnce(&mut NodeRecord, &mut Option<Tenancy>)) {
+        let Some(node) = self.nodes.get_mut(name) else { return };
+        let before = node.record.clone();
+        change(&mut node.record, &mut node.tenancy);
+        self.changed.nodes.extend((node.record != before).then(|| name.clone()));
+        self.pools.relist(name, node);
+        let holders: Vec<_> = node.reservations.keys().rev().copied().collect();
+        self.reconsider();
+        for id in holders {
+            let node = &self[name];
+            if !node.is_in(self[id].pool(Role::Executor)) || !node.capacity().holds(&node.booked) {
+                self.release_reservations(id, |node| node == name);
+            }
+        }
+    }
+
+    pub fn hear_from(&mut self, name: &NodeName, now: Time) {
+        self.nodes.get_mut(name).into_iter().for_each(|node| node.last_heard = now);
+    }
+
+    /// Drops a node that is lost, and so in no pool.
+    pub fn remove_node(&mut self, name: &NodeName) {
+        self.nodes.remove(name);
+        self.changed.nodes.insert(name.clone());
+    }
+
+    pub fn post_all(&mut self, now: Time) {
+        while let Some(id) = self.stale.first().copied() {
             self.post(id, now);
         }
     }
 
     /// Brings an application's queues up to date with it, and puts it in the lines in which it belongs.
-    pub(super) fn post(&mut self, id: AppId, now: Time) {
-        self.agenda.stale.remove(&id);
+    pub fn post(&mut self, id: AppId, now: Time) {
+        self.stale.remove(&id);
         let Some(app) = self.apps.get_mut(&id) else { return };
         let (account, need, rank) = (Account::of(app), app.need(), app.rank());
-        let old = std::mem::replace(&mut app.seat.posted, account);
-        let (new, is_metered) = (&app.seat.posted, old.used != app.seat.posted.used);
+        let old = std::mem::replace(&mut app.posted, account);
+        let (new, is_metered) = (&app.posted, old.used != app.posted.used);
         if is_metered {
             app.record.meter.tick(&old.used.size, now);
         }
-        self.queues.along_path(app.seat.queue, |id, queue| {
+        self.queues.along_path(app.queue, |id, queue| {
             if is_metered && queue.parent.is_some() {
                 queue.meter.tick(&queue.account.used.size, now);
-                self.effects.queues.insert(id);
+                self.changed.queues.insert(id);
             }
             queue.account.replace(&old, new);
         });
         let list = |line: &mut BTreeSet<Rank>, belongs| if belongs { line.insert(rank) } else { line.remove(&rank) };
-        let queue = &mut self.queues[app.seat.queue];
+        let queue = &mut self.queues[app.queue];
         list(&mut queue.hungry, need == Some(Need::Growth) || app.is_hungry());
-        if app.seat.waiting.map(|(need, _)| need) != need {
-            app.seat.waiting = need.map(|need| (need, now));
+        if app.waiting.map(|(need, _)| need) != need {
+            app.waiting = need.map(|need| (need, now));
             list(&mut queue.line, need == Some(Need::Admission));
-            list(&mut self.agenda.owed, need == Some(Need::Refill));
-            self.agenda.parked.remove(&rank);
+            list(&mut self.lists.owed, need == Some(Need::Refill));
+            self.lists.parked.remove(&rank);
         }
     }
 
-    /// Has the next pass look again at what was parked.
-    pub(in crate::cluster) fn reconsider(&mut self) {
-        self.agenda.epoch += 1;
-        self.needs_pass = true;
-        for rank in std::mem::take(&mut self.agenda.parked) {
-            self.queues[self.apps[&rank.1].seat.queue].line.insert(rank);
+    /// Notes whether an idle cluster would hold a queued application, and parks one that it would not.
+    pub fn note_feasibility(&mut self, id: AppId, is_feasible: bool) {
+        let app = &self.apps[&id];
+        if is_feasible {
+            self.lists.feasible.insert(id);
+        } else {
+            self.queues[app.queue].line.remove(&app.rank());
+            self.lists.parked.insert(app.rank());
         }
+    }
+
+    /// What an idle cluster could hold may have changed, so the next pass looks again at what was parked.
+    fn reconsider(&mut self) {
+        self.lists.feasible.clear();
+        self.needs_pass = true;
+        for rank in std::mem::take(&mut self.lists.parked) {
+            self.queues[self.apps[&rank.1].queue].line.insert(rank);
+        }
+    }
+
+    pub fn ask_for_pass(&mut self) {
+        self.needs_pass = true;
+    }
+
+    /// Whether anything has happened since the last call that a scheduling pass should follow.
+    pub fn take_need_for_pass(&mut self) -> bool {
+        std::mem::take(&mut self.needs_pass)
+    }
+
+    /// Ends a batch of changes.
+    pub fn take_changed(&mut self, now: Time) -> Changed {
+        self.post_all(now);
+        for id in &self.changed.apps {
+            let unlisted = self.apps.get_mut(id).map(|app| app.prune(&self.changed.containers));
+            self.changed.containers.extend(unlisted.into_iter().flatten());
+        }
+        std::mem::take(&mut self.changed)
+    }
+
+    /// Gives an application a pool for its driver, for its executors and for each of its groups.
+    fn assign_pools(&mut self, id: AppId) {
+        let app = &self[id];
+        let own = [Role::Driver, Role::Executor].map(|role| Constraint::of(app, role, app.size(role)));
+        let groups = app.groups().iter().map(|group| Constraint::of(app, Role::Executor, app.size_of(group)));
+        let constraints: Vec<_> = own.into_iter().chain(groups).collect();
+        if constraints.iter().any(|constraint| self.pools.find(constraint).is_none()) {
+            self.pools.retain(&self.apps.values().flat_map(|app| app.pools.clone()).collect(), &mut self.nodes);
+        }
+        let pools = constraints.into_iter().map(|constraint| self.pools.ensure(constraint, &mut self.nodes));
+        self.app_mut(id).pools = pools.collect();
     }
 
     /// For changes that are not stored.
-    pub(super) fn seat_mut(&mut self, id: AppId) -> &mut Seat {
-        &mut self.apps.get_mut(&id).expect("an application is forgotten only after its end").seat
+    fn app_mut(&mut self, id: AppId) -> &mut App {
+        self.apps.get_mut(&id).expect("an application is forgotten only after its end")
     }
+}
 
-    /// Changes a node's sums.
-    pub(super) fn rebook(&mut self, name: &NodeName, change: impl FnOnce(&mut Node)) {
-        // A promise may outlive its node.
-        let Some(node) = self.nodes.get_mut(name) else { return };
-        let was_vacating = !node.leaving.is_zero();
-        change(node);
-        match (was_vacating, !node.leaving.is_zero()) {
-            (false, true) => drop(self.agenda.vacating.insert(name.clone())),
-            (true, false) => drop(self.agenda.vacating.remove(name)),
-            _ => {}
-        }
-        self.pools.update(name, node);
+impl Index<AppId> for Books {
+    type Output = App;
+
+    fn index(&self, id: AppId) -> &App {
+        &self.apps[&id]
     }
+}
 
-    fn enter_on_node(&mut self, container: &Container) {
-        if !container.external {
-            self.rebook(&container.node, |node| node.enter(container));
-        }
+impl Index<&NodeName> for Books {
+    type Output = Node;
+
+    fn index(&self, name: &NodeName) -> &Node {
+        &self.nodes[name]
     }
+}
 
-    /// Changes a live container in a way that bears on the sums, without having it stored.
-    pub(super) fn retally(&mut self, id: ContainerId, change: impl FnOnce(&mut Container)) {
-        self.note_change(id.app);
-        let app = self.apps.get_mut(&id.app).expect("an application is forgotten only after its end");
-        let (size, was_leaving) = app.container(id).map(|c| (c.resources.clone(), c.is_leaving())).unwrap_or_default();
-        let container = app.retally(id, change);
-        let (name, is_leaving, has_ended) = (container.node.clone(), container.is_leaving(), container.exit.is_some());
-        self.rebook(&name, |node| {
-            if was_leaving {
-                node.leaving -= &size;
-            }
-            if has_ended {
-                node.booked -= size;
-                node.residents.remove(&id);
-            } else if is_leaving {
-                node.leaving += size;
-            }
-        });
-    }
+impl Index<QueueId> for Books {
+    type Output = Queue;
 
-    /// Moves a live container's booking to another node.
-    pub(in crate::cluster) fn relocate(&mut self, id: ContainerId, to: &NodeName) {
-        let container = self.container_mut(id);
-        let from = std::mem::replace(&mut container.node, to.clone());
-        let container = container.clone();
-        self.rebook(&from, |node| node.leave(&container));
-        self.enter_on_node(&container);
-    }
-
-    /// Gives a live container notice, stops it or ends it.
-    pub(in crate::cluster) fn alter(&mut self, id: ContainerId, change: impl FnOnce(&mut Container)) {
-        self.retally(id, change);
-        self.container_mut(id);
-        self.needs_pass = true;
-    }
-
-    pub(super) fn start_container(
-        &mut self,
-        app: AppId,
-        node: NodeName,
-        size: Resources,
-        group: Option<ExecutorGroup>,
-        now: Time,
-    ) {
-        let own = &self.apps[&app];
-        let (padding, leeway) = (&size - own.program_size(group.as_ref()), self.leeway(own));
-        let container =
-            Container { padding, leeway, ..Container::new(own.next_container_id(), node, size, group, now) };
-        let id = container.id;
-        self.enter_on_node(&container);
-        self.app_mut(app).add(container);
-        self.effects.containers.insert(id);
-        self.effects.actions.push(Action::Launch(id));
-        self.timers.set(Timer::ContainerSilent(id), now + self.rules.start);
-    }
-
-    pub(super) fn reserve(&mut self, id: AppId, name: NodeName) {
-        let size = self.apps[&id].size(Role::Executor);
-        self.rebook(&name, |node| node.reserve(id, &size));
-        self.app_mut(id).record.reserved.push(name);
-    }
-
-    /// Gives up one reservation on a node.
-    pub(super) fn unreserve(&mut self, id: AppId, name: &NodeName) {
-        let app = self.app_mut(id);
-        if let Some(at) = app.record.reserved.iter().rposition(|reserved| reserved == name) {
-            app.record.reserved.remove(at);
-            let size = app.size(Role::Executor);
-            self.rebook(name, |node| node.unreserve(id, &size));
-        }
-    }
-
-    pub(in crate::cluster) fn release_reservations(&mut self, id: AppId, which: impl Fn(&NodeName) -> bool) {
-        for name in self.apps[&id].record.reserved.clone().iter().rev().filter(|name| which(name)) {
-            self.unreserve(id, name);
-        }
-        self.needs_pass = true;
+    fn index(&self, id: QueueId) -> &Queue {
+        &self.queues[id]
     }
 }

@@ -1,19 +1,13 @@
-//! Nodes: joining, heartbeats and loss.
+//! One node, and the room that is booked on it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fmt;
-use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use stokehold_protocol::{
-    AppId, ContainerId, Exit, ExitCause, NodeName, NodeReport, Pin, Platform, Resources, Role, Span,
-};
+use stokehold_protocol::{AppId, ContainerId, Pin, Platform, Resources, WHOLE_NAMESPACE};
 
-use super::scheduling::{Constraint, Listing};
-use super::{Cluster, Container, Death, Refusal, Taint, Tenancy, Time, Timer};
-
-/// How long a lost node stays listed.
-pub const FORGOTTEN_AFTER: Duration = Duration::from_secs(7 * 86_400);
+use super::pool::Listing;
+use super::{Container, PoolId, Room, Taint};
+use crate::time::Time;
 
 /// A node, as it is stored.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -36,6 +30,21 @@ pub struct NodeRecord {
     pub draining: bool,
 }
 
+/// What Kubernetes says of a node. It is never stored, since the watches bring it anew after a restart.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct Tenancy {
+    pub allocatable: Resources,
+    /// The requests of every pod that is not booked here.
+    pub others: Resources,
+    /// How many pods the others leave room for.
+    pub pod_slots: u32,
+    pub ready: bool,
+    pub cordoned: bool,
+    pub labels: BTreeMap<String, String>,
+    /// Only those that keep pods away.
+    pub taints: Vec<Taint>,
+}
+
 #[derive(Debug, Clone)]
 pub struct Node {
     pub record: NodeRecord,
@@ -43,48 +52,29 @@ pub struct Node {
     pub tenancy: Option<Tenancy>,
     pub booked: Resources,
     /// The part of that which has notice or is stopping.
-    pub(super) leaving: Resources,
+    pub leaving: Resources,
     /// Room that is kept for applications that wait for it.
-    pub(super) held: Resources,
+    pub held: Resources,
     pub residents: BTreeSet<ContainerId>,
     /// How many reservations each application has here.
-    reservations: BTreeMap<AppId, u32>,
+    pub(super) reservations: BTreeMap<AppId, u32>,
     pub(super) listing: Listing,
     pub last_heard: Time,
 }
 
-/// Why a node will not have a container, however much room it has.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Objection<'a> {
-    Silent,
-    NotReady,
-    Cordoned,
-    Draining,
-    ShortOfDisk,
-    Platform(&'a Platform),
-    Label(&'a str, &'a str),
-    Taint(&'a Taint),
-}
-
-impl fmt::Display for Objection<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Silent => write!(f, "has a silent agent"),
-            Self::NotReady => write!(f, "is not ready"),
-            Self::Cordoned => write!(f, "is cordoned"),
-            Self::Draining => write!(f, "is draining"),
-            Self::ShortOfDisk => write!(f, "is short of disk"),
-            Self::Platform(platform) => write!(f, "runs {platform}"),
-            Self::Label(name, value) => write!(f, "lacks the label {name}={value}"),
-            Self::Taint(taint) => write!(f, "has the taint {taint}"),
-        }
-    }
-}
-
 impl Node {
-    pub(super) fn new(record: NodeRecord, tenancy: Option<Tenancy>, now: Time) -> Self {
+    pub fn new(record: NodeRecord, tenancy: Option<Tenancy>, now: Time) -> Self {
         let (booked, leaving, held, residents, reservations, listing) = Default::default();
         Self { record, tenancy, booked, leaving, held, residents, reservations, listing, last_heard: now }
+    }
+
+    pub fn is_whole_namespace(&self) -> bool {
+        self.record.identity == WHOLE_NAMESPACE
+    }
+
+    /// Whether it would have a container of that pool, given the room.
+    pub fn is_in(&self, pool: PoolId) -> bool {
+        self.listing.pools.contains(&pool)
     }
 
     /// What applications can have.
@@ -97,45 +87,8 @@ impl Node {
         if is_full { Resources::default() } else { self.capacity() - &self.booked - &self.held }
     }
 
-    /// Why it takes no container at all.
-    pub fn closure(&self) -> Option<Objection<'_>> {
-        match &self.tenancy {
-            Some(Tenancy { ready: false, .. }) => Some(Objection::NotReady),
-            _ if self.record.lost => Some(Objection::Silent),
-            _ if self.record.draining => Some(Objection::Draining),
-            _ if self.record.short_of_disk => Some(Objection::ShortOfDisk),
-            Some(Tenancy { cordoned: true, .. }) => Some(Objection::Cordoned),
-            _ => None,
-        }
-    }
-
-    pub fn objection<'a>(&'a self, wishes: &'a Constraint) -> Option<Objection<'a>> {
-        self.closure().or_else(|| self.mismatch(wishes))
-    }
-
-    /// Whether it is closed for upkeep, which may include a reboot, and would suit once it opens. Such nodes are
-    /// tainted too.
-    pub fn would_suit_later(&self, wishes: &Constraint, size: &Resources) -> bool {
-        let is_cordoned = self.tenancy.as_ref().is_some_and(|tenancy| tenancy.cordoned);
-        (self.record.draining || self.record.short_of_disk || is_cordoned)
-            && matches!(self.mismatch(wishes), None | Some(Objection::Taint(_)))
-            && self.capacity().holds(size)
-    }
-
-    fn mismatch<'a>(&'a self, wishes: &'a Constraint) -> Option<Objection<'a>> {
-        // There the pod itself carries the wishes.
-        if self.is_whole_namespace() {
-            return None;
-        }
-        let labels = self.tenancy.as_ref().map_or(&self.record.labels, |tenancy| &tenancy.labels);
-        let foreign = wishes.platform.as_ref().is_some_and(|own| *own != self.record.platform);
-        let lacking = wishes.selector.iter().find(|(name, value)| labels.get(*name) != Some(value));
-        let mut taints = self.tenancy.iter().flat_map(|tenancy| &tenancy.taints);
-        let taint = taints.find(|taint| !wishes.tolerations.iter().any(|toleration| taint.yields_to(toleration)));
-        foreign
-            .then_some(Objection::Platform(&self.record.platform))
-            .or(lacking.map(|(name, value)| Objection::Label(name, value)))
-            .or(taint.map(Objection::Taint))
+    pub fn room(&self, room: Room) -> Resources {
+        if matches!(room, Room::Free) { self.free() } else { self.capacity() }
     }
 
     pub(super) fn enter(&mut self, container: &Container) {
@@ -164,97 +117,5 @@ impl Node {
         if let Some(count @ 2..) = self.reservations.remove(&app) {
             self.reservations.insert(app, count - 1);
         }
-    }
-}
-
-impl Cluster {
-    /// An agent's registration or heartbeat.
-    pub fn report_node(&mut self, name: &NodeName, report: NodeReport, now: Time) -> Result<(), Refusal> {
-        let known = self.nodes.get(name);
-        let record = NodeRecord {
-            identity: report.identity,
-            host: report.host,
-            manager_host: report.manager_host,
-            agent_url: report.agent_url,
-            keeper_port: report.keeper_port,
-            keeper_key: report.keeper_key,
-            platform: report.platform,
-            capacity: report.capacity,
-            labels: report.labels,
-            limits_enforced: report.limits_enforced,
-            short_of_disk: report.short_of_disk,
-            lost: false,
-            draining: known.is_some_and(|node| node.record.draining),
-        };
-        if let Some(holder) = known.filter(|node| node.record.identity != record.identity)
-            && (!holder.record.lost || !holder.residents.is_empty())
-        {
-            return Err(Refusal::Conflict(format!(
-                "the name {name} belongs to another agent, at {}; give this one its own --name, \
-                 or wait until that one has been silent for {}",
-                holder.record.host,
-                Span(self.rules.heartbeat)
-            )));
-        }
-        let changed = known.is_none_or(|node| node.record != record);
-        let node = self.nodes.entry(name.clone()).or_insert_with(|| {
-            let tenancy = self.rules.pod_prefix.as_ref().map(|_| self.awaiting_agents.remove(name).unwrap_or_default());
-            Node::new(record.clone(), tenancy, now)
-        });
-        (node.record, node.last_heard) = (record, now);
-        if changed {
-            self.effects.nodes.insert(name.clone());
-            self.node_changed(name);
-        }
-        let patience = if report.leaving { Duration::ZERO } else { self.rules.heartbeat };
-        self.timers.set(Timer::NodeSilent(name.clone()), now + patience);
-
-        for end in report.ended {
-            if self.live_container(end.id).is_ok_and(|container| container.node == *name) {
-                self.end_container(end.id, end.exit, Death::Confirmed, now);
-            }
-        }
-        Ok(())
-    }
-
-    /// Moves away what has not started there. Running containers have their own heartbeats and outlive their agent.
-    pub(super) fn lose_node(&mut self, name: &NodeName, now: Time) {
-        let Some(node) = self.nodes.get_mut(name) else { return };
-        self.effects.nodes.insert(name.clone());
-        // Kubernetes says when its own nodes are gone.
-        if std::mem::replace(&mut node.record.lost, true) && node.residents.is_empty() && node.tenancy.is_none() {
-            return drop(self.nodes.remove(name));
-        }
-        self.timers.set(Timer::NodeSilent(name.clone()), now + FORGOTTEN_AFTER);
-        self.node_changed(name);
-        self.move_unclaimed(name, now);
-    }
-
-    /// Follows a change in a node's capacity or in whom it will have, and gives up the reservations that it can no
-    /// longer honour. Kubernetes knows nothing of those.
-    pub(super) fn node_changed(&mut self, name: &NodeName) {
-        let Some(node) = self.nodes.get_mut(name) else { return };
-        self.pools.relist(name, node);
-        let holders: Vec<_> = node.reservations.keys().rev().copied().collect();
-        self.reconsider();
-        for id in holders {
-            let node = &self.nodes[name];
-            if !node.listing.is_in(self.apps[&id].pool(Role::Executor)) || !node.capacity().holds(&node.booked) {
-                self.release_reservations(id, |node| node == name);
-            }
-        }
-    }
-
-    pub(super) fn move_unclaimed(&mut self, name: &NodeName, now: Time) {
-        for id in self.containers_on(name) {
-            if self.live_container(id).is_ok_and(|container| !container.is_claimed()) {
-                let exit = Exit::new(ExitCause::Lost, format!("never started, because node {name} was lost"));
-                self.end_container(id, exit, Death::Confirmed, now);
-            }
-        }
-    }
-
-    pub(super) fn containers_on(&self, name: &NodeName) -> Vec<ContainerId> {
-        self.nodes.get(name).iter().flat_map(|node| &node.residents).copied().collect()
     }
 }

@@ -1,7 +1,7 @@
 //! What a pod takes beyond the size that its spec states.
 
 use serde::{Deserialize, Serialize};
-use stokehold_protocol::{Resources, Role, Spec};
+use stokehold_protocol::{Needs, Resources, Role, Spec};
 
 use super::Load;
 
@@ -51,5 +51,15 @@ impl Padding {
     pub fn minimum(&self, spec: &Spec) -> Load {
         Load::one(&self.size(spec, Role::Driver))
             + Load::of(&self.size(spec, Role::Executor), spec.executors.reserved().into())
+    }
+
+    /// The same, as a reason states it.
+    pub fn needs(&self, spec: &Spec) -> Needs {
+        Needs {
+            driver: Some(self.size(spec, Role::Driver)),
+            executor: self.size(spec, Role::Executor),
+            executors: Some(spec.executors.reserved().into()),
+            padded: self.minimum(spec).size != spec.minimum(),
+        }
     }
 }

@@ -2,28 +2,20 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use stokehold_protocol::{AppId, Cpu, Memory, NodeName, Platform, Resources, Role, Toleration};
+use stokehold_protocol::{NodeName, Resources};
 
+use super::Node;
+use super::constraint::Constraint;
 use super::index::Index;
-use super::{Placement, Room};
-use crate::cluster::{App, Cluster, Node};
+use crate::rules::Placement;
 
-/// What a container asks of its node, beside CPU and memory.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Constraint {
-    pub platform: Option<Platform>,
-    pub selector: BTreeMap<String, String>,
-    pub tolerations: Vec<Toleration>,
-    /// All of a container's size that the index does not know of.
-    pub extras: Resources,
-}
-
-impl Constraint {
-    fn of(app: &App, role: Role, size: Resources) -> Self {
-        let (wishes, platform) = (app.spec().of(role), app.submission.platform.clone());
-        let (selector, tolerations) = (wishes.node_selector.clone(), wishes.tolerations.clone());
-        Self { platform, selector, tolerations, extras: Resources { cpu: Cpu(0), memory: Memory(0), ..size } }
-    }
+/// Which room a question is about.
+#[derive(Clone, Copy)]
+pub enum Room {
+    /// What is free now, and not held for anybody.
+    Free,
+    /// What would be free if no application ran.
+    Whole,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,15 +40,9 @@ impl Pool {
 #[derive(Debug, Clone, Default)]
 pub struct Listing {
     number: u64,
-    pools: BTreeSet<PoolId>,
+    pub pools: BTreeSet<PoolId>,
     /// One for each [`Room`].
     rooms: [Resources; 2],
-}
-
-impl Listing {
-    pub fn is_in(&self, pool: PoolId) -> bool {
-        self.pools.contains(&pool)
-    }
 }
 
 #[derive(Default)]
@@ -65,6 +51,7 @@ pub struct Pools {
     last_number: u64,
     /// The capacity of all the nodes that take containers.
     pub capacity: Resources,
+    pub placement: Placement,
 }
 
 impl Pools {
@@ -72,14 +59,19 @@ impl Pools {
         &self.pools[&pool].constraint
     }
 
+    /// The nodes of a pool that have room for `size`, best first.
     pub fn fitting<'a>(
         &'a self,
-        pool: PoolId,
+        id: PoolId,
         size: &Resources,
         room: Room,
-        order: Placement,
     ) -> impl Iterator<Item = &'a NodeName> + use<'a> {
-        self.pools[&pool].indexes[room as usize].fitting(size, order)
+        self.pools[&id].indexes[room as usize].fitting(size, self.placement)
+    }
+
+    /// All the nodes of a pool, those with the most free CPU first.
+    pub fn roomiest(&self, id: PoolId) -> impl Iterator<Item = &NodeName> {
+        self.pools[&id].indexes[Room::Free as usize].fitting(&Resources::default(), Placement::Spread)
     }
 
     /// Follows a change in a node's free room.
@@ -103,15 +95,29 @@ impl Pools {
         self.capacity = &self.capacity - &before.rooms[Room::Whole as usize] + &capacity;
         node.listing = Listing { number, pools: BTreeSet::new(), rooms: [node.free(), capacity] };
         for (id, pool) in &mut self.pools {
-            if before.is_in(*id) {
+            if before.pools.contains(id) {
                 pool.indexes.iter_mut().zip(&before.rooms).for_each(|(index, room)| index.remove(number, room));
             }
             enrol(*id, pool, name, node);
         }
     }
 
-    fn find(&self, constraint: &Constraint) -> Option<PoolId> {
+    pub fn find(&self, constraint: &Constraint) -> Option<PoolId> {
         self.pools.iter().find(|(_, pool)| pool.constraint == *constraint).map(|(id, _)| *id)
+    }
+
+    pub fn ensure(&mut self, constraint: Constraint, nodes: &mut BTreeMap<NodeName, Node>) -> PoolId {
+        self.find(&constraint).unwrap_or_else(|| {
+            let (id, mut pool) = (PoolId(self.next_number()), Pool { constraint, indexes: Default::default() });
+            nodes.iter_mut().for_each(|(name, node)| enrol(id, &mut pool, name, node));
+            self.pools.insert(id, pool);
+            id
+        })
+    }
+
+    pub fn retain(&mut self, used: &BTreeSet<PoolId>, nodes: &mut BTreeMap<NodeName, Node>) {
+        self.pools.retain(|id, _| used.contains(id));
+        nodes.values_mut().for_each(|node| node.listing.pools.retain(|id| used.contains(id)));
     }
 
     fn next_number(&mut self) -> u64 {
@@ -124,38 +130,5 @@ fn enrol(id: PoolId, pool: &mut Pool, name: &NodeName, node: &mut Node) {
     if node.objection(&pool.constraint).is_none() {
         node.listing.pools.insert(id);
         (0..pool.indexes.len()).for_each(|room| pool.list(name, &node.listing, room));
-    }
-}
-
-impl Cluster {
-    /// Gives an application a pool for its driver, for its executors and for each of its groups.
-    pub(in crate::cluster) fn assign_pools(&mut self, id: AppId) {
-        let app = &self.apps[&id];
-        let own = [Role::Driver, Role::Executor].map(|role| Constraint::of(app, role, app.size(role)));
-        let groups = app.record.groups.iter().map(|group| Constraint::of(app, Role::Executor, app.size_of(group)));
-        let constraints: Vec<_> = own.into_iter().chain(groups).collect();
-        if constraints.iter().any(|constraint| self.pools.find(constraint).is_none()) {
-            self.drop_unused_pools();
-        }
-        let mut pools: Vec<_> = constraints.into_iter().map(|constraint| self.pool_for(constraint)).collect();
-        let seat = self.seat_mut(id);
-        (seat.group_pools, seat.driver_pool, seat.executor_pool) = (pools.split_off(2), pools[0], pools[1]);
-    }
-
-    fn pool_for(&mut self, constraint: Constraint) -> PoolId {
-        self.pools.find(&constraint).unwrap_or_else(|| {
-            let (id, mut pool) = (PoolId(self.pools.next_number()), Pool { constraint, indexes: Default::default() });
-            self.nodes.iter_mut().for_each(|(name, node)| enrol(id, &mut pool, name, node));
-            self.pools.pools.insert(id, pool);
-            id
-        })
-    }
-
-    fn drop_unused_pools(&mut self) {
-        let seats = self.apps.values().map(|app| &app.seat);
-        let used: BTreeSet<_> =
-            seats.flat_map(|seat| seat.group_pools.iter().chain([&seat.driver_pool, &seat.executor_pool])).collect();
-        self.pools.pools.retain(|id, _| used.contains(id));
-        self.nodes.values_mut().for_each(|node| node.listing.pools.retain(|id| used.contains(id)));
     }
 }

@@ -3,33 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Index, IndexMut};
 
-use stokehold_protocol::{Bound, QueueOrder, Resources};
+use stokehold_protocol::{Bound, OverCap, Resources, Spec};
 
-use super::{Account, Load, Meter, Quota};
-use crate::cluster::application::Rank;
-
-/// What the settings say about a queue's share.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Policy {
-    pub guarantee: Bound,
-    pub cap: Bound,
-    pub weight: f64,
-    pub max_running: Option<u32>,
-    pub order: QueueOrder,
-    /// Whether it takes new applications.
-    pub open: bool,
-}
-
-impl Default for Policy {
-    fn default() -> Self {
-        let (guarantee, cap) = Default::default();
-        Self { guarantee, cap, weight: 1.0, max_running: None, order: QueueOrder::Fair, open: false }
-    }
-}
+use super::{Account, Load, Meter, Padding, Quota, Rank};
+use crate::rules::Policy;
 
 /// The default is the root, which has no name and stands for the whole cluster.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct QueueId(pub(super) usize);
+pub struct QueueId(pub usize);
 
 #[derive(Debug, Default)]
 pub struct Queue {
@@ -39,16 +20,16 @@ pub struct Queue {
     /// Whether the settings still have it. If not, it lasts as long as its applications.
     pub configured: bool,
     /// Only the root has any.
-    quotas: Vec<Quota>,
+    pub quotas: Vec<Quota>,
     /// The sum of its applications' accounts, and of those of the queues below it.
     pub account: Account,
     pub meter: Meter,
     /// Room under its cap that this pass keeps for applications that must wait.
-    pub(super) held: Load,
+    pub held: Load,
     /// Its own applications that wait for admission and are not parked.
     pub line: BTreeSet<Rank>,
     /// Its own applications that want more executors.
-    pub(super) hungry: BTreeSet<Rank>,
+    pub hungry: BTreeSet<Rank>,
 }
 
 /// The lowest is served first: queues below their guarantee by how full that is, then the rest by weighted share.
@@ -79,7 +60,7 @@ impl Queue {
     }
 
     /// The largest fraction that `load` is of its cap or of a quota.
-    pub(super) fn fill(&self, load: &Load) -> Option<f64> {
+    pub fn fill(&self, load: &Load) -> Option<f64> {
         let of_quotas = self.quotas.iter().map(|quota| quota.cost(load) as f64 / quota.room().max(1) as f64);
         of_quotas.chain(self.policy.cap.fill(&load.size)).reduce(f64::max)
     }
@@ -123,10 +104,6 @@ impl Queues {
         }
     }
 
-    pub fn set_quotas(&mut self, quotas: Vec<Quota>) {
-        self.all[0].quotas = quotas;
-    }
-
     /// The queue of this name, made closed if the settings do not have it.
     pub fn ensure(&mut self, name: &str) -> QueueId {
         self.find(name).unwrap_or_else(|| {
@@ -147,7 +124,7 @@ impl Queues {
         self.by_name.values().map(|id| &self[*id])
     }
 
-    pub(super) fn ids(&self) -> impl DoubleEndedIterator<Item = QueueId> + use<> {
+    pub fn ids(&self) -> impl DoubleEndedIterator<Item = QueueId> + use<> {
         (0..self.all.len()).map(QueueId)
     }
 
@@ -164,7 +141,7 @@ impl Queues {
         self.path(id).any(|above| above == ancestor)
     }
 
-    pub(super) fn along_path(&mut self, id: QueueId, mut change: impl FnMut(QueueId, &mut Queue)) {
+    pub fn along_path(&mut self, id: QueueId, mut change: impl FnMut(QueueId, &mut Queue)) {
         let mut next = Some(id);
         while let Some(id) = next {
             change(id, &mut self[id]);
@@ -173,7 +150,7 @@ impl Queues {
     }
 
     /// The two siblings through which the paths of two queues part, unless one path is on the other.
-    pub(super) fn fork(&self, one: QueueId, other: QueueId) -> Option<(QueueId, QueueId)> {
+    pub fn fork(&self, one: QueueId, other: QueueId) -> Option<(QueueId, QueueId)> {
         let branch = |own, others| self.path(own).take_while(|id| !self.is_within(others, *id)).last();
         branch(one, other).zip(branch(other, one))
     }
@@ -188,6 +165,13 @@ impl Queues {
     /// The highest queue on the path that has no room for `size` beside all that is used, owed, promised or held.
     pub fn lacking_room(&self, id: QueueId, size: &Load) -> Option<QueueId> {
         self.capped(id, |Queue { account, held, .. }| size + &account.used + &account.owed + &account.promised + held)
+    }
+
+    /// Why an application could never be admitted to a queue.
+    pub fn over_cap(&self, id: QueueId, spec: &Spec, padding: &Padding) -> Option<OverCap> {
+        let total = padding.minimum(spec).size;
+        let capped = self.path(id).map(|id| &self[id]).filter(|queue| !queue.policy.cap.holds(&total)).last()?;
+        Some(OverCap { needs: padding.needs(spec), total, queue: capped.name.clone(), cap: capped.policy.cap.clone() })
     }
 
     /// The queue on the path that runs as many applications as it may.

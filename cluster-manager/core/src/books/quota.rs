@@ -1,10 +1,9 @@
 //! ResourceQuotas. They bound the root queue as a cap bounds any other, so admission, holds, preemption and the
 //! breaking of stalls all respect them.
 
-use stokehold_protocol::{Cpu, Memory, NoticeCause};
+use stokehold_protocol::{Cpu, Memory, Needs, OverQuota};
 
 use super::Load;
-use crate::cluster::{Cluster, Outlook, Time};
 
 /// One item of a ResourceQuota that covers applications' pods.
 #[derive(Debug, Clone, PartialEq)]
@@ -51,44 +50,19 @@ impl Quota {
         self.cost(load) <= self.room()
     }
 
+    /// Says that `size`, which is what an application `needs`, does not fit beside what is `booked`.
+    pub fn exceeded_by(&self, needs: Needs, size: &Load, booked: &Load) -> OverQuota {
+        let amounts = [self.cost(size), self.room().saturating_sub(self.cost(booked)), self.hard];
+        let [cost, left, hard] = amounts.map(|amount| self.show(amount));
+        OverQuota { needs, quota: self.name.clone(), item: self.item.clone(), cost, left, hard }
+    }
+
     /// An amount of this item, in its own unit.
-    pub fn show(&self, amount: u64) -> String {
+    fn show(&self, amount: u64) -> String {
         match self.item.rsplit('.').next() {
             Some("cpu") => Cpu(amount).to_string(),
             Some("memory" | "ephemeral-storage") => Memory(amount).to_string(),
             _ => amount.to_string(),
-        }
-    }
-}
-
-impl Cluster {
-    /// Gives up booked room that has no pod, last in rank first, until the rest is within the quotas.
-    ///
-    /// Kubernetes knows nothing of that room, so a lowered quota or another tenant can take it. Applications then wait
-    /// below their minimum, where a stall is noticed and broken.
-    pub(in crate::cluster) fn fit_quotas(&mut self, now: Time) {
-        let exceeded = |cluster: &mut Self| {
-            cluster.post_all(now);
-            let root = cluster.queues.root();
-            let quota = root.exceeded_quota(&(&root.account.used - &root.account.leaving))?;
-            Some(format!("the ResourceQuota {} has no room for it", quota.name))
-        };
-        if exceeded(self).is_none() {
-            return;
-        }
-        let mut ranks: Vec<_> = self.apps.values().filter(|app| app.is_active()).map(|app| app.rank()).collect();
-        ranks.sort_unstable();
-        for id in ranks.into_iter().rev().map(|rank| rank.1) {
-            while let Some(why) = exceeded(self) {
-                let app = &self.apps[&id];
-                let refused = app.live().filter(|container| container.outlook() == Some(Outlook::OverQuota));
-                match (app.record.reserved.last().cloned(), refused.last().map(|container| container.id)) {
-                    (Some(node), _) => self.unreserve(id, &node),
-                    (None, Some(container)) => self.dismiss(container, NoticeCause::Preempted, &why, now),
-                    (None, None) => break,
-                }
-                self.needs_pass = true;
-            }
         }
     }
 }

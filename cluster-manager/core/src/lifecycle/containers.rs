@@ -1,8 +1,11 @@
-//! A container's life, from its claim to its end.
+//! A container's life, from its placement to its end.
 
-use stokehold_protocol::{ContainerId, Exit, ExitCause, Memory, NoticeCause, Role, Span};
+use stokehold_protocol::{
+    AppId, ContainerId, ExecutorGroup, Exit, ExitCause, Memory, NodeName, NoticeCause, Resources, Role, Span,
+};
 
-use super::{Action, Cluster, Container, Milestone, Refusal, Time, Timer};
+use super::{Action, Events, Milestone, Timer};
+use crate::books::{Container, Refusal};
 
 /// How sure the manager is that a container's program no longer runs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -12,65 +15,80 @@ pub enum Death {
     Presumed,
 }
 
-impl Cluster {
+impl Events<'_> {
+    /// Follows the scheduler's decision to place a container.
+    pub(crate) fn start_container(
+        &mut self,
+        app: AppId,
+        node: NodeName,
+        size: Resources,
+        group: Option<ExecutorGroup>,
+    ) {
+        let app = &self.books[app];
+        let (id, padding, leeway) =
+            (app.next_container_id(), &size - app.program_size(group.as_ref()), self.leeway(app));
+        self.books.add_container(Container { padding, leeway, ..Container::new(id, node, size, group, self.now) });
+        self.own.actions.push(Action::Launch(id));
+        self.own.timers.set(Timer::ContainerSilent(id), self.now + self.rules.start);
+    }
+
     /// Lets one supervisor, and no other ever, run the container.
-    pub fn claim(&mut self, id: ContainerId, nonce: String, now: Time) -> Result<(), Refusal> {
-        match &self.live_container(id)?.claim {
+    pub fn claim(&mut self, id: ContainerId, nonce: String) -> Result<(), Refusal> {
+        match &self.books.live_container(id)?.claim {
             None => {
-                let container = self.container_mut(id);
-                (container.claim, container.leeway) = (Some(nonce), Default::default());
-                self.hinder(id, None, now);
+                self.books.edit_container(id, |it| (it.claim, it.leeway) = (Some(nonce), Default::default()));
+                self.hinder(id, None);
             }
             Some(holder) if *holder == nonce => {}
             Some(_) => {
                 return Err(Refusal::Conflict(format!("container {id} had been started before its node restarted")));
             }
         }
-        self.heartbeat(id, None, now)
+        self.heartbeat(id, None)
     }
 
-    pub fn heartbeat(&mut self, id: ContainerId, pid: Option<u32>, now: Time) -> Result<(), Refusal> {
-        if self.live_container(id)?.pid.is_none() && pid.is_some() {
-            let container = self.container_mut(id);
-            (container.pid, container.started_at) = (pid, Some(now));
+    pub fn heartbeat(&mut self, id: ContainerId, pid: Option<u32>) -> Result<(), Refusal> {
+        let container = self.books.live_container(id)?;
+        if container.pid.is_none() && pid.is_some() {
             if container.role() == Role::Driver {
-                self.app_mut(id.app).record.streak = Default::default();
+                self.books.record_mut(id.app).streak = Default::default();
             }
-            self.effects.milestones.push(Milestone::Started(id));
+            self.books.edit_container(id, |container| (container.pid, container.started_at) = (pid, Some(self.now)));
+            self.own.milestones.push(Milestone::Started(id));
         }
-        self.timers.set(Timer::ContainerSilent(id), now + self.rules.heartbeat);
+        self.own.timers.set(Timer::ContainerSilent(id), self.now + self.rules.heartbeat);
         Ok(())
     }
 
     pub fn note_memory(&mut self, id: ContainerId, peak: Option<Memory>) {
-        if self.live_container(id).is_ok_and(|container| container.peak_memory < peak) {
-            self.apps.entry(id.app).and_modify(|app| app.container_mut(id).peak_memory = peak);
+        if self.books.live_container(id).is_ok() {
+            self.books.note_memory(id, peak);
         }
     }
 
     /// Asks a live container to stop. One that nobody has claimed ends at once, since its claim will be refused. So does
     /// a driver outside the cluster, which holds no room and which nobody could kill.
-    pub(super) fn stop_container(&mut self, id: ContainerId, why: &str, now: Time) {
-        if self.live_container(id).is_ok_and(|container| container.stop.is_none()) {
-            self.alter(id, |container| container.stop = Some(why.to_owned()));
-            if self.container(id).is_some_and(|container| !container.is_claimed() || container.external) {
-                self.end_container(id, Exit::new(ExitCause::Stopped, ""), Death::Confirmed, now);
+    pub(crate) fn stop_container(&mut self, id: ContainerId, why: &str) {
+        if self.books.live_container(id).is_ok_and(|container| container.stop.is_none()) {
+            self.books.edit_container(id, |container| container.stop = Some(why.to_owned()));
+            if self.books.container(id).is_some_and(|container| !container.is_claimed() || container.external) {
+                self.end_container(id, Exit::new(ExitCause::Stopped, ""), Death::Confirmed);
             }
         }
     }
 
-    pub(super) fn expire_container(&mut self, id: ContainerId, now: Time) {
-        let Ok(container) = self.live_container(id) else { return };
+    pub(super) fn expire_container(&mut self, id: ContainerId) {
+        let Ok(container) = self.books.live_container(id) else { return };
         if !container.is_claimed() {
-            return self.give_up_start(id, now);
+            return self.give_up_start(id);
         }
         let message = format!("was lost: no heartbeat from {} for {}", container.place(), Span(self.rules.heartbeat));
-        self.end_container(id, Exit::new(ExitCause::Lost, message), Death::Presumed, now);
+        self.end_container(id, Exit::new(ExitCause::Lost, message), Death::Presumed);
     }
 
     /// Frees a container's room and moves its application on. Only the first report of an end counts.
-    pub fn end_container(&mut self, id: ContainerId, mut exit: Exit, death: Death, now: Time) {
-        let Ok(container) = self.live_container(id) else { return };
+    pub fn end_container(&mut self, id: ContainerId, mut exit: Exit, death: Death) {
+        let Ok(container) = self.books.live_container(id) else { return };
         match (&container.notice, &container.stop) {
             _ if exit.passed_a_limit() => {}
             // Its report was only slower than the news of its pod's deletion.
@@ -87,23 +105,25 @@ impl Cluster {
             _ => {}
         }
         let (node, role, external) = (container.node.clone(), container.role(), container.external);
-        self.note_memory(id, exit.peak_memory);
-        self.alter(id, |container| (container.exit, container.ended_at) = (Some(exit.clone()), Some(now)));
-        self.effects.milestones.push(Milestone::Ended(id));
-        if self.container(id).is_some_and(Container::was_failed_by_its_node) {
-            self.app_mut(id.app).shunned.insert(node.clone());
+        self.books.note_memory(id, exit.peak_memory);
+        self.books.edit_container(id, |container| {
+            (container.exit, container.ended_at) = (Some(exit.clone()), Some(self.now))
+        });
+        self.own.milestones.push(Milestone::Ended(id));
+        if self.books.container(id).is_some_and(Container::was_failed_by_its_node) {
+            self.books.shun(id.app, node.clone());
         }
-        self.timers.cancel(&Timer::Notice(id));
-        self.timers.cancel(&Timer::ContainerSilent(id));
-        self.timers.cancel(&Timer::Hindered(id));
-        self.effects.actions.extend((!external).then_some(Action::Remove(id, node)));
+        self.own.timers.cancel(&Timer::Notice(id));
+        self.own.timers.cancel(&Timer::ContainerSilent(id));
+        self.own.timers.cancel(&Timer::Hindered(id));
+        self.own.actions.extend((!external).then_some(Action::Remove(id, node)));
 
-        if self.apps[&id.app].is_active() || external && self.apps[&id.app].is_queued() {
+        if self.books[id.app].is_active() || external && self.books[id.app].is_queued() {
             match role {
-                Role::Driver => self.driver_ended(id, &exit, death, now),
-                Role::Executor => self.executor_ended(id, &exit, now),
+                Role::Driver => self.driver_ended(id, &exit, death),
+                Role::Executor => self.executor_ended(id, &exit),
             }
         }
-        self.settle(id.app, now);
+        self.settle(id.app);
     }
 }

@@ -1,10 +1,11 @@
 //! What the Kubernetes namespace allows its pods, and what the manager may do there.
 
 use stokehold_protocol::{
-    AppId, AppState, Bound, ContainerId, Cpu, Memory, NodeName, Platform, Resources, Role, WHOLE_NAMESPACE,
+    AppId, AppState, Bound, ContainerId, Cpu, Memory, NodeName, NoticeCause, Platform, Resources, Role, WHOLE_NAMESPACE,
 };
 
-use super::{App, Cluster, Node, NodeRecord, Padding, Quota, Tenancy, Time};
+use super::Events;
+use crate::books::{App, Books, Node, NodeRecord, Outlook, Padding, Quota, Tenancy};
 
 /// What the node that stands for the whole namespace has of a resource that nothing bounds.
 const BOUNDLESS: (Cpu, Memory) = (Cpu::cores(100_000), Memory(400 << 40));
@@ -39,72 +40,85 @@ pub struct MissingRights {
     pub are_vital: bool,
 }
 
-impl Node {
-    pub fn is_whole_namespace(&self) -> bool {
-        self.record.identity == WHOLE_NAMESPACE
-    }
-}
-
-impl Cluster {
-    pub fn observe_namespace(&mut self, namespace: Namespace, now: Time) {
+impl Events<'_> {
+    pub fn observe_namespace(&mut self, namespace: Namespace) {
         let Namespace { quotas, padding, ceilings, capacity } = namespace;
-        self.queues.set_quotas(quotas);
+        self.books.set_quotas(quotas);
         if let Some(capacity) = capacity {
-            self.offer_whole_namespace(capacity, now);
+            self.offer_whole_namespace(capacity);
         }
-        if (&padding, &ceilings) != (&self.padding, &self.ceilings) {
-            (self.padding, self.ceilings) = (padding, ceilings);
-            let unfinished = self.apps.values().filter(|app| !app.state().is_final());
+        if (&padding, &ceilings) != (&self.own.padding, &self.own.ceilings) {
+            (self.own.padding, self.own.ceilings) = (padding, ceilings);
+            let unfinished = self.books.apps().values().filter(|app| !app.state().is_final());
             for id in unfinished.map(|app| app.id).collect::<Vec<_>>() {
-                self.conform(id, now);
+                self.conform(id);
             }
         }
-        self.fit_quotas(now);
-        self.reconsider();
+        self.fit_quotas();
     }
 
     pub fn observe_rights(&mut self, missing: Option<MissingRights>) {
-        (self.missing_rights, self.needs_pass) = (missing, true);
+        self.own.missing_rights = missing;
+        self.books.ask_for_pass();
     }
 
     /// Takes note of a pod that came out `extra` larger than its program, as with a sidecar that a webhook injects.
     pub fn observe_padding(&mut self, id: ContainerId, extra: Resources) {
-        let Ok(container) = self.live_container(id) else { return };
+        let Ok(container) = self.books.live_container(id) else { return };
         let seen = match container.role() {
             Role::Driver => Padding { driver: extra, ..Padding::default() },
             Role::Executor => Padding { executor: extra, ..Padding::default() },
         };
-        self.pad(id.app, self.apps[&id.app].record.padding.each_max(&seen));
+        self.books.set_padding(id.app, self.books[id.app].padding().each_max(&seen));
     }
 
     /// Sizes an application for the namespace, and fails one that waits for pods which the namespace would refuse.
-    pub(super) fn conform(&mut self, id: AppId, now: Time) {
-        let record = &self.apps[&id].record;
+    pub(super) fn conform(&mut self, id: AppId) {
+        let (app, padding) = (&self.books[id], &self.own.padding);
         // One that has had pods may know more of them than the namespace does.
-        self.pad(
-            id,
-            if record.started_at.is_some() { record.padding.each_max(&self.padding) } else { self.padding.clone() },
-        );
-        if let Some(reason) = Some(&self.apps[&id]).filter(|app| app.is_queued()).and_then(|app| self.too_large(app)) {
-            self.conclude(id, AppState::Failed, Some(reason), now);
+        let padding = if app.record.started_at.is_some() { app.padding().each_max(padding) } else { padding.clone() };
+        self.books.set_padding(id, padding);
+        if let Some(reason) = Some(&self.books[id]).filter(|app| app.is_queued()).and_then(|app| self.too_large(app)) {
+            self.conclude(id, AppState::Failed, Some(reason));
         }
     }
 
-    fn pad(&mut self, id: AppId, padding: Padding) {
-        if self.apps[&id].record.padding != padding {
-            // The next pass makes them again, in the new size, before it serves anybody else.
-            self.release_reservations(id, |_| true);
-            self.app_mut(id).record.padding = padding;
-            self.assign_pools(id);
-            self.reconsider();
+    /// Gives up booked room that has no pod, last in rank first, until the rest is within the quotas.
+    ///
+    /// Kubernetes knows nothing of that room, so a lowered quota or another tenant can take it. Applications then wait
+    /// below their minimum, where a stall is noticed and broken.
+    pub(super) fn fit_quotas(&mut self) {
+        let exceeded = |Self { books, now, .. }: &mut Self| {
+            books.post_all(*now);
+            let root = books.queues().root();
+            let quota = root.exceeded_quota(&(&root.account.used - &root.account.leaving))?;
+            Some(format!("the ResourceQuota {} has no room for it", quota.name))
+        };
+        if exceeded(self).is_none() {
+            return;
+        }
+        let mut ranks: Vec<_> =
+            self.books.apps().values().filter(|app| app.is_active()).map(|app| app.rank()).collect();
+        ranks.sort_unstable();
+        for id in ranks.into_iter().rev().map(|rank| rank.1) {
+            while let Some(why) = exceeded(self) {
+                let app = &self.books[id];
+                let refused = app.live().filter(|container| container.outlook() == Some(Outlook::OverQuota));
+                match (app.reserved().last().cloned(), refused.last().map(|container| container.id)) {
+                    (Some(node), _) => self.books.unreserve(id, &node),
+                    (None, Some(container)) => self.dismiss(container, NoticeCause::Preempted, &why),
+                    (None, None) => break,
+                }
+                self.books.ask_for_pass();
+            }
         }
     }
 
     fn too_large(&self, app: &App) -> Option<String> {
-        let roles = [(Role::Driver, "its driver"), (Role::Executor, "an executor")];
-        let roles = roles.into_iter().take(if app.spec().executors.reserved() > 0 { 2 } else { 1 });
-        roles.flat_map(|role| self.ceilings.iter().map(move |ceiling| (role, ceiling))).find_map(
-            |((role, who), ceiling)| {
+        let roles =
+            [Role::Driver, Role::Executor].into_iter().take(if app.spec().executors.reserved() > 0 { 2 } else { 1 });
+        roles.flat_map(|role| self.own.ceilings.iter().map(move |ceiling| (role, ceiling))).find_map(
+            |(role, ceiling)| {
                 let (per, size) =
                     if ceiling.of_pod { ("Pod", app.size(role)) } else { ("Container", app.spec().resources_of(role)) };
                 let cpu = ceiling.most.cpu.filter(|most| size.cpu > *most).map(|most| ("cpu", most.to_string()));
@@ -112,29 +126,20 @@ impl Cluster {
                     ceiling.most.memory.filter(|most| size.memory > *most).map(|most| ("memory", most.to_string()));
                 let (resource, most) = cpu.or(memory)?;
                 Some(format!(
-                    "{who} needs {size}, and by the LimitRange {} the maximum {resource} usage per {per} is {most}; \
+                    "{} needs {size}, and by the LimitRange {} the maximum {resource} usage per {per} is {most}; \
                  lower --{role}-{resource}",
+                    role.one(),
                     ceiling.limit_range
                 ))
             },
         )
     }
 
-    /// Of an amount of the namespace's room, the resources that are bounded.
-    pub(super) fn bounded_part(&self, Resources { cpu, memory, extended, .. }: Resources) -> Bound {
-        let whole = &self.pools.capacity;
-        Bound {
-            cpu: (whole.cpu != BOUNDLESS.0).then_some(cpu),
-            memory: (whole.memory != BOUNDLESS.1).then_some(memory),
-            extended,
-        }
-    }
-
-    fn offer_whole_namespace(&mut self, capacity: Bound, now: Time) {
+    fn offer_whole_namespace(&mut self, capacity: Bound) {
         let (cpu, memory) = (capacity.cpu.unwrap_or(BOUNDLESS.0), capacity.memory.unwrap_or(BOUNDLESS.1));
         let capacity = Resources { disk: BOUNDLESS_DISK, ..Resources::new(cpu, memory).each_max(&capacity.stated()) };
         let name: NodeName = WHOLE_NAMESPACE.parse().expect("it is a valid name");
-        if !self.nodes.contains_key(&name) {
+        if !self.books.nodes().contains_key(&name) {
             let record = NodeRecord {
                 identity: WHOLE_NAMESPACE.to_owned(),
                 host: String::new(),
@@ -150,14 +155,24 @@ impl Cluster {
                 lost: false,
                 draining: false,
             };
-            self.nodes.insert(name.clone(), Node::new(record, None, now));
-            self.effects.nodes.insert(name.clone());
+            self.books.add_node(&name, Node::new(record, None, self.now), true);
         }
         // The nodes of an install that could see them stay, closed, while anything runs there.
-        let in_use = self.nodes.iter().filter(|(_, node)| node.is_whole_namespace() || !node.residents.is_empty());
+        let in_use =
+            self.books.nodes().iter().filter(|(_, node)| node.is_whole_namespace() || !node.residents.is_empty());
         let in_use: Vec<_> = in_use.map(|(name, _)| name.clone()).collect();
-        self.retain_nodes(|name| in_use.contains(name), now);
+        self.retain_nodes(|name| in_use.contains(name));
         let whole = Tenancy { allocatable: capacity, pod_slots: u32::MAX, ready: true, ..Tenancy::default() };
-        self.observe_node(&name, whole, now);
+        self.observe_node(&name, whole);
+    }
+}
+
+/// Of an amount of the namespace's room, the resources that are bounded.
+pub fn bounded_part(books: &Books, Resources { cpu, memory, extended, .. }: Resources) -> Bound {
+    let whole = &books.pools().capacity;
+    Bound {
+        cpu: (whole.cpu != BOUNDLESS.0).then_some(cpu),
+        memory: (whole.memory != BOUNDLESS.1).then_some(memory),
+        extended,
     }
 }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use stokehold_protocol::{AppId, Resources, Role};
 
-use super::{Load, Lot, Need, Queue, total};
-use crate::cluster::{Action, Cluster, Submission};
+use super::Round;
+use crate::books::{Ask, Load, Need, Queue, QueueId, Submission};
 
 /// Stands for one container that its queue has room for and no node has.
 #[derive(Debug, Clone, PartialEq)]
@@ -18,46 +18,42 @@ pub struct Placeholder {
     pub submission: Arc<Submission>,
 }
 
-impl Cluster {
-    pub(in crate::cluster) fn show_demand(&mut self) {
+impl Round<'_> {
+    pub(super) fn demand(&self) -> Vec<Placeholder> {
         let mut placeholders = Vec::new();
-        let waiting = self.agenda.unserved.iter().copied().chain(self.agenda.parked.iter().map(|rank| rank.1));
+        let waiting = self.own.unserved.iter().copied().chain(self.books.lists().parked.iter().map(|rank| rank.1));
         // What the placeholders so far would add to each queue.
-        let mut added: Vec<(super::QueueId, Load)> = Vec::new();
-        for app in waiting.filter_map(|id| self.apps.get(&id)).filter(|app| app.seat.promise.is_none()) {
-            let (queue, lots, limit) = (app.seat.queue, app.lots(), self.rules.placeholders - placeholders.len());
+        let mut added: Vec<(QueueId, Load)> = Vec::new();
+        for app in waiting.filter_map(|id| self.books.apps().get(&id)).filter(|app| app.promise.is_none()) {
+            let (queue, asks, limit) = (app.queue, app.asks(), self.rules.placeholders - placeholders.len());
             if limit == 0 {
                 break;
             }
-            let fits = |size: &Load, added: &[(super::QueueId, Load)]| {
+            let fits = |size: &Load, added: &[(QueueId, Load)]| {
                 let load = |capped: &Queue| {
-                    let is_below = |id| self.queues.path(id).any(|id| self.queues[id].name == capped.name);
+                    let is_below = |id| self.books.queues().path(id).any(|id| self.books[id].name == capped.name);
                     let added = added.iter().filter(|(id, _)| is_below(*id)).map(|(_, size)| size);
                     added.sum::<Load>() + size + &capped.account.used
                 };
-                self.queues.capped(queue, load).is_none()
+                self.books.queues().capped(queue, load).is_none()
             };
             if app.need() == Some(Need::Admission)
-                && (self.queues.at_running_limit(queue).is_some() || !fits(&total(&lots), &added))
+                && (self.books.queues().at_running_limit(queue).is_some() || !fits(&Ask::total(&asks), &added))
             {
                 continue;
             }
-            let each = lots.iter().rev().flat_map(|lot| std::iter::repeat_n(lot, lot.count as usize));
-            for (number, Lot { role, size, .. }) in each.take(limit).enumerate() {
+            let each = asks.iter().rev().flat_map(|ask| std::iter::repeat_n(ask, ask.count as usize));
+            for (number, Ask { role, size, .. }) in each.take(limit).enumerate() {
                 if !fits(&Load::one(size), &added) {
                     break;
                 }
                 added.push((queue, Load::one(size)));
                 let submission = app.submission.clone();
                 // Its pod gets the same sidecars as the real one.
-                let size = size - self.padding.extra(*role);
+                let size = size - self.lifecycle.padding().extra(*role);
                 placeholders.push(Placeholder { app: app.id, number, role: *role, size, submission });
             }
         }
-        if placeholders != self.agenda.placeholders {
-            self.agenda.placeholders.clone_from(&placeholders);
-            // Before any launch, which may need the room that a placeholder has.
-            self.effects.actions.insert(0, Action::Demand(placeholders));
-        }
+        placeholders
     }
 }

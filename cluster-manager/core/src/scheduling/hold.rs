@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use stokehold_protocol::{AppId, NodeName, Resources};
 
-use super::{Load, Lot, Need, Placement, QueueId, Room, total};
-use crate::cluster::{Cluster, Time};
+use super::{REVIEW_EVERY, Round};
+use crate::books::{Ask, Load, Need, QueueId, Room};
 
 /// How many applications may hold nodes in one pass. The rest get their turn when these are served.
 const MAX_HOLDERS: usize = 32;
@@ -36,47 +36,55 @@ fn has_lapsed(waited: Duration) -> bool {
     intervals.is_power_of_two() && rest < 3
 }
 
-impl Cluster {
-    pub(super) fn hold(&mut self, id: AppId, holds: &mut Holds, now: Time) {
-        let app = &self.apps[&id];
-        if app.seat.promise.is_some() || app.is_queued() && has_lapsed(app.seat.waited(now)) {
+impl Round<'_> {
+    pub(super) fn hold(&mut self, id: AppId, holds: &mut Holds) {
+        let app = &self.books[id];
+        if app.promise.is_some() || app.is_queued() && has_lapsed(app.waited(self.now)) {
             return;
         }
-        let (lots, queue, is_new) = (app.lots(), app.seat.queue, app.need() == Some(Need::Admission));
-        let widening = (app.seat.waited(now).div_duration_f64(WIDEN_EVERY) as u64).min(MAX_WIDENING);
-        let size = total(&lots);
+        let (asks, queue, is_new) = (app.asks(), app.queue, app.need() == Some(Need::Admission));
+        let widening = (app.waited(self.now).div_duration_f64(WIDEN_EVERY) as u64).min(MAX_WIDENING);
+        let size = Ask::total(&asks);
         // What is owed already counts against the caps.
         let capped = match is_new {
-            true => self.queues.lacking_room(queue, &size),
-            false => self.queues.capped(queue, |queue| &size + &queue.account.used),
+            true => self.books.queues().lacking_room(queue, &size),
+            false => self.books.queues().capped(queue, |queue| &size + &queue.account.used),
         };
         if is_new {
-            let path = self.queues.path(queue).filter(|on| capped.is_none_or(|top| self.queues.is_within(*on, top)));
-            for queue in path.filter(|on| self.queues[*on].is_bounded()).collect::<Vec<_>>() {
-                self.queues[queue].held += &size;
+            let path = self
+                .books
+                .queues()
+                .path(queue)
+                .filter(|on| capped.is_none_or(|top| self.books.queues().is_within(*on, top)));
+            for queue in path.filter(|on| self.books[*on].is_bounded()).collect::<Vec<_>>() {
+                self.books.hold_in_queue(queue, &size);
                 holds.on_queues.push((id, queue, size.clone()));
             }
         }
         // One that waits for its own queue must not keep nodes from the others.
         if capped.is_none() && holds.on_nodes.len() < MAX_HOLDERS {
-            let held = lots.iter().flat_map(|lot| self.hold_nodes(lot, widening)).collect();
+            let held = asks.iter().flat_map(|ask| self.hold_nodes(ask, widening)).collect();
             holds.on_nodes.push((id, held));
         }
     }
 
-    fn hold_nodes(&mut self, Lot { pool, size, count, .. }: &Lot, widening: u64) -> Vec<(NodeName, Resources)> {
+    fn hold_nodes(&mut self, Ask { pool, size, count, .. }: &Ask, widening: u64) -> Vec<(NodeName, Resources)> {
         let (mut held, mut lacking) = (Vec::new(), *count);
         while lacking > 0 {
-            let Some(name) = self.fitting(*pool, size, Room::Free).next().cloned() else { break };
-            let count = self.nodes[&name].free().count_of(size).clamp(1, lacking);
+            let Some(name) = self.books.pools().fitting(*pool, size, Room::Free).next().cloned() else { break };
+            let count = self.books[&name].free().count_of(size).clamp(1, lacking);
             held.push(self.hold_on(name, size.times(count)));
             lacking -= count;
         }
         if lacking > 0 {
             // The rest is awaited where there is most room already.
-            let roomiest = self.pools.fitting(*pool, &Resources::default(), Room::Free, Placement::Spread);
-            let nodes = roomiest.take((lacking + MAX_WIDENING) as usize).chain(self.fitting(*pool, size, Room::Whole));
-            let could_hold = |name: &&NodeName| (self.nodes[*name].capacity() - &self.nodes[*name].held).holds(size);
+            let roomiest = self.books.pools().roomiest(*pool);
+            let nodes = roomiest.take((lacking + MAX_WIDENING) as usize).chain(self.books.pools().fitting(
+                *pool,
+                size,
+                Room::Whole,
+            ));
+            let could_hold = |name: &&NodeName| (self.books[*name].capacity() - &self.books[*name].held).holds(size);
             let nodes = nodes.take(2 * (lacking + MAX_WIDENING) as usize).filter(could_hold);
             for name in nodes.take((lacking + widening) as usize).cloned().collect::<Vec<_>>() {
                 held.push(self.hold_on(name, size.clone()));
@@ -86,15 +94,15 @@ impl Cluster {
     }
 
     fn hold_on(&mut self, name: NodeName, size: Resources) -> (NodeName, Resources) {
-        self.rebook(&name, |node| node.held += &size);
+        self.books.hold_on_node(&name, &size);
         (name, size)
     }
 
     /// Lifts the holds of those that preemption could not serve either, and says whether there were any. Executors
     /// may then use that room, since it can be taken back from them as soon as that is enough.
-    pub(super) fn lend(&mut self, holds: &mut Holds, now: Time) -> bool {
-        let Some(preemption) = self.rules.preemption else { return false };
-        let is_old = |id: &AppId| self.apps[id].seat.waited(now) > preemption.after + super::preemption::REVIEW_EVERY;
+    pub(super) fn lend(&mut self, holds: &mut Holds) -> bool {
+        let Some(after) = self.rules.preempt_after else { return false };
+        let is_old = |id: &AppId| self.books[*id].waited(self.now) > after + REVIEW_EVERY;
         let lent = Holds {
             on_nodes: holds.on_nodes.extract_if(.., |(id, _)| is_old(id)).collect(),
             on_queues: holds.on_queues.extract_if(.., |(id, ..)| is_old(id)).collect(),
@@ -106,10 +114,10 @@ impl Cluster {
 
     pub(super) fn release(&mut self, holds: Holds) {
         for (name, size) in holds.on_nodes.into_iter().flat_map(|(_, held)| held) {
-            self.rebook(&name, |node| node.held -= size);
+            self.books.release_on_node(&name, &size);
         }
         for (_, queue, size) in holds.on_queues {
-            self.queues[queue].held -= size;
+            self.books.release_in_queue(queue, &size);
         }
     }
 }

@@ -1,163 +1,108 @@
 //! Who gets room, and where.
 //!
-//! A `pass` goes through the `queue`s in fair order and asks `placement` for nodes, which it finds in the `index` of a
-//! `pool`. The `books` keep every sum current, so that no step looks at more than one path of the tree and a few nodes.
-//! What cannot be placed puts a `hold` on the room that it waits for. Once a second, those who still wait are
-//! reviewed for `preemption`, a `stall` and `starvation`, and their `demand` is shown to node autoscalers.
+//! A `pass` goes through the queues in fair order and asks `placement` for nodes. The books keep every sum current, so
+//! that no step looks at more than one path of the tree and a few nodes. What cannot be placed puts a `hold` on the room
+//! that it waits for. Once a second, those who still wait are reviewed for `preemption`, a `stall` and `starvation`.
+//! Their `demand` is shown to node autoscalers, and `reasons` says why each waits.
 
-mod books;
 mod demand;
 mod hold;
-mod index;
-mod load;
 mod pass;
-mod placement;
-mod pool;
+pub mod placement;
 mod preemption;
-mod queue;
-mod quota;
-mod stall;
+mod reasons;
+pub mod stall;
 mod starvation;
 mod victims;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use serde::Deserialize;
-use stokehold_protocol::{AppId, NodeName, Resources, Role};
+use stokehold_protocol::AppId;
 
-pub use books::{Account, Meter};
 pub use demand::Placeholder;
-pub use load::Load;
-pub use placement::Room;
-pub use pool::{Constraint, Listing, PoolId, Pools};
-pub use preemption::Promise;
-pub use queue::{Policy, Queue, QueueId, Queues};
-pub use quota::{Measure, Quota};
+pub use reasons::Reasons;
 
-use super::application::Rank;
-use super::{App, Time};
+use crate::books::Books;
+use crate::lifecycle::{Events, Lifecycle};
+use crate::rules::Rules;
+use crate::time::Time;
 
-/// Which of the nodes that fit is chosen.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Placement {
-    /// The one with the most free CPU.
-    #[default]
-    Spread,
-    /// The one with the least.
-    Pack,
-}
+const REVIEW_EVERY: Duration = Duration::from_secs(1);
 
-#[derive(Debug, Clone, Copy)]
-pub struct Preemption {
-    /// How long an application waits before room is taken back for it.
-    pub after: Duration,
-}
-
-/// What an application waits for.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Need {
-    /// Its driver and its minimum executors, all at once.
-    Admission,
-    /// Minimum executors that it has lost.
-    Refill,
-    /// More executors.
-    Growth,
-}
-
-/// Containers of one shape that an application lacks.
-#[derive(Debug, Clone)]
-pub struct Lot {
-    pub role: Role,
-    pub pool: PoolId,
-    pub size: Resources,
-    pub count: u64,
-}
-
-/// What the scheduler derives from the stored state, or can afford to forget in a restart.
+/// What the scheduler remembers from one pass to the next. It can afford to forget all of it in a restart.
 #[derive(Default)]
-pub struct Agenda {
-    /// Applications whose accounts are behind.
-    stale: BTreeSet<AppId>,
-    /// Queued applications that even an idle cluster could not hold. They hold nothing and block nobody.
-    pub parked: BTreeSet<Rank>,
-    /// Admitted applications below their minimum.
-    owed: BTreeSet<Rank>,
-    promised: BTreeSet<AppId>,
+pub struct Scheduler {
     /// Those whom the last pass could not serve, in fair order.
     unserved: Vec<AppId>,
     /// Those among them for whom it held free nodes.
-    pub holders: Vec<AppId>,
-    /// Nodes with containers that are on their way out.
-    vacating: BTreeSet<NodeName>,
-    /// Rises whenever what could fit on an idle cluster may have changed.
-    epoch: u64,
+    holders: Vec<AppId>,
+    next_review: Option<Time>,
     stalled_since: Option<(AppId, Time)>,
+    /// To whom each gave its executors to end a stall. Taking that one's minimum would bring the stall back.
+    gave_way_to: BTreeMap<AppId, AppId>,
     /// Those that could not have one executor even alone, and since when.
     starved: BTreeMap<AppId, Time>,
     placeholders: Vec<Placeholder>,
 }
 
-impl App {
-    pub fn need(&self) -> Option<Need> {
-        match () {
-            () if self.is_queued() => Some(Need::Admission),
-            () if self.shortfall() > 0 => Some(Need::Refill),
-            () => self.is_hungry().then_some(Need::Growth),
+/// The scheduler at one instant. It books room in the books, and has the lifecycle start and stop containers.
+struct Round<'a> {
+    own: &'a mut Scheduler,
+    books: &'a mut Books,
+    lifecycle: &'a mut Lifecycle,
+    rules: &'a Rules,
+    now: Time,
+}
+
+impl Scheduler {
+    /// Makes passes until the books are at rest, and a review if one is due. Returns the placeholders if they changed.
+    pub fn run(
+        &mut self,
+        books: &mut Books,
+        lifecycle: &mut Lifecycle,
+        rules: &Rules,
+        now: Time,
+    ) -> Option<Vec<Placeholder>> {
+        let (mut is_review_due, mut demand) = (self.next_review.take_if(|due| *due <= now).is_some(), None);
+        let mut round = Round { own: self, books, lifecycle, rules, now };
+        while round.books.take_need_for_pass() || is_review_due {
+            round.pass();
+            if std::mem::take(&mut is_review_due) {
+                round.break_stall();
+                round.end_the_starved();
+                round.preempt();
+            }
+            let placeholders = round.demand();
+            if placeholders != round.own.placeholders {
+                round.own.placeholders.clone_from(demand.insert(placeholders));
+            }
+            round.plan_review();
+        }
+        demand
+    }
+
+    pub fn next_review(&self) -> Option<Time> {
+        self.next_review
+    }
+
+    pub fn forget(&mut self, id: AppId) {
+        self.gave_way_to.remove(&id);
+    }
+}
+
+impl Round<'_> {
+    fn events(&mut self) -> Events<'_> {
+        self.lifecycle.at(self.books, self.rules, self.now)
+    }
+
+    /// Reviews go on while anybody waits.
+    fn plan_review(&mut self) {
+        if self.own.unserved.is_empty() && self.books.lists().promised.is_empty() {
+            self.own.stalled_since = None;
+            self.own.starved.clear();
+        } else {
+            self.own.next_review.get_or_insert(self.now + REVIEW_EVERY);
         }
     }
-
-    /// What its need comes to, executors first.
-    pub fn lots(&self) -> Vec<Lot> {
-        let lot = |role, count| Lot { role, pool: self.pool(role), size: self.size(role), count };
-        let mut lots = match self.need() {
-            None => Vec::new(),
-            Some(Need::Admission) => {
-                vec![lot(Role::Executor, self.spec().executors.reserved().into()), lot(Role::Driver, 1)]
-            }
-            Some(Need::Refill) => vec![lot(Role::Executor, self.shortfall() as u64)],
-            Some(Need::Growth) => (0..self.record.groups.len()).map(|at| self.lot_of_group(at)).collect(),
-        };
-        lots.retain(|lot| lot.count > 0 && !lot.size.is_zero());
-        lots
-    }
-
-    fn lot_of_group(&self, at: usize) -> Lot {
-        let group = &self.record.groups[at];
-        let (size, count) = (self.size_of(group), self.missing(group) as u64);
-        Lot { role: Role::Executor, pool: self.seat.group_pools[at], size, count }
-    }
-
-    pub fn pool(&self, role: Role) -> PoolId {
-        if role == Role::Driver { self.seat.driver_pool } else { self.seat.executor_pool }
-    }
-}
-
-/// An unfinished application's place in the scheduler.
-#[derive(Debug, Clone, Default)]
-pub struct Seat {
-    pub queue: QueueId,
-    driver_pool: PoolId,
-    executor_pool: PoolId,
-    group_pools: Vec<PoolId>,
-    /// Its account as it stands in its queues.
-    pub posted: Account,
-    /// Its need, and since when it has had that one.
-    waiting: Option<(Need, Time)>,
-    pub promise: Option<Promise>,
-    /// Whom it gave its executors to end a stall. Taking that one's minimum would bring the stall back.
-    pub gave_way_to: Option<AppId>,
-    /// The epoch in which it was last found to fit an idle cluster.
-    fitted_in: Option<u64>,
-}
-
-impl Seat {
-    pub fn waited(&self, now: Time) -> Duration {
-        self.waiting.map_or(Duration::ZERO, |(_, since)| now.since(since))
-    }
-}
-
-fn total(lots: &[Lot]) -> Load {
-    lots.iter().map(|lot| Load::of(&lot.size, lot.count)).sum()
 }

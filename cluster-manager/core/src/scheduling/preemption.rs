@@ -4,32 +4,25 @@
 //! `victims` says who may be taken.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
 use stokehold_protocol::{AppId, NodeName, NoticeCause, Resources};
 
+use super::Round;
 use super::pass::Precedence;
+use super::placement::has_room_now;
+use super::stall::fits_alone;
 use super::victims::{Claimant, Victim};
-use super::{Load, Lot, Need, Queue, QueueId, Room, total};
-use crate::cluster::{Cluster, Time, Timer};
+use crate::books::{App, Ask, Books, Load, Need, Promise, Queue, QueueId, Room};
 
-pub const REVIEW_EVERY: Duration = Duration::from_secs(1);
 /// Bounds on the work of one review.
 const MAX_PLANS: usize = 64;
 const MAX_GROWTH: u64 = 500;
-
-/// Room that is being freed for an application, and that nobody else may take.
-#[derive(Debug, Clone)]
-pub struct Promise {
-    pub slots: Vec<(NodeName, Resources)>,
-    until: Time,
-}
 
 /// One attempt to find room for a claimant.
 struct Plan<'a> {
     claimant: Claimant,
     taken: Vec<Victim>,
-    /// Those who have not been looked at for the present lot.
+    /// Those who have not been looked at for the present ask.
     unseen: std::slice::Iter<'a, Victim>,
     /// Those who have, by node, where they do not yet come to enough.
     gathered: BTreeMap<NodeName, Vec<&'a Victim>>,
@@ -37,48 +30,35 @@ struct Plan<'a> {
     spent: BTreeSet<QueueId>,
 }
 
-impl Cluster {
-    /// Keeps the review's timer running while anybody waits.
-    pub(in crate::cluster) fn plan_review(&mut self, now: Time) {
-        let waits = !self.agenda.unserved.is_empty() || !self.agenda.promised.is_empty();
-        if !waits {
-            self.agenda.stalled_since = None;
-            self.agenda.starved.clear();
-        } else if !self.timers.is_set(&Timer::Review) {
-            self.timers.set(Timer::Review, now + REVIEW_EVERY);
-        }
-    }
-
+impl Round<'_> {
     /// Follows a pass, whose order it goes by.
-    pub(in crate::cluster) fn review(&mut self, now: Time) {
-        self.break_stall(now);
-        self.end_the_starved(now);
-        self.post_all(now);
-        let Some(preemption) = self.rules.preemption else { return };
-        let is_due = |app: &&crate::cluster::App| {
-            let gives_way =
-                app.seat.gave_way_to.is_some_and(|other| self.is_owed(other) && self.fits_alone(&self.apps[&other]));
-            app.seat.waited(now) >= preemption.after && app.seat.promise.is_none() && !gives_way
+    pub(super) fn preempt(&mut self) {
+        self.books.post_all(self.now);
+        let Some(after) = self.rules.preempt_after else { return };
+        let is_due = |app: &&App| {
+            // It takes from nobody while the one to which it gave way could still have its minimum.
+            let other = self.own.gave_way_to.get(&app.id).filter(|other| self.is_owed(**other));
+            let gives_way = other.is_some_and(|other| fits_alone(self.books, &self.books[*other]));
+            app.waited(self.now) >= after && app.promise.is_none() && !gives_way
         };
-        let unserved = self.agenda.unserved.iter().filter_map(|id| self.apps.get(id));
+        let unserved = self.own.unserved.iter().filter_map(|id| self.books.apps().get(id));
         let due: Vec<AppId> = unserved.filter(is_due).map(|app| app.id).collect();
         let victims = if due.is_empty() { Vec::new() } else { self.victims() };
         // A plan that failed would fail for the same need behind it too, and a new application must not pass it by force.
         let (mut failed, mut awaited, mut plans) = (BTreeSet::new(), BTreeSet::new(), 0);
         for id in due {
-            let app = &self.apps[&id];
-            let lots = app.lots();
-            let (Some(need), Some(Lot { pool, size, .. })) = (app.need(), lots.first().cloned()) else { continue };
-            let step = if need == Need::Admission { total(&lots).size } else { size };
-            let is_behind =
-                need == Need::Admission && awaited.contains(&pool) && !self.is_guaranteed(app.seat.queue, &step);
-            let kind = (app.seat.queue, need, pool, step);
+            let app = &self.books[id];
+            let asks = app.asks();
+            let (Some(need), Some(Ask { pool, size, .. })) = (app.need(), asks.first().cloned()) else { continue };
+            let step = if need == Need::Admission { Ask::total(&asks).size } else { size };
+            let is_behind = need == Need::Admission && awaited.contains(&pool) && !self.is_guaranteed(app.queue, &step);
+            let kind = (app.queue, need, pool, step);
             if is_behind || failed.contains(&kind) {
                 continue;
             }
-            if !self.preempt_for(id, need, lots, &victims, now) {
+            if !self.preempt_for(id, need, asks, &victims) {
                 failed.insert(kind);
-                awaited.extend(self.agenda.holders.contains(&id).then_some(pool));
+                awaited.extend(self.own.holders.contains(&id).then_some(pool));
             }
             plans += 1;
             if plans == MAX_PLANS {
@@ -88,76 +68,84 @@ impl Cluster {
     }
 
     fn is_guaranteed(&self, queue: QueueId, more: &Resources) -> bool {
-        self.queues
+        self.books
+            .queues()
             .path(queue)
-            .any(|id| self.queues[id].guarantees(&(self.queues[id].account.outlook().size + more), more))
+            .any(|id| self.books[id].guarantees(&(self.books[id].account.outlook().size + more), more))
     }
 
-    fn preempt_for(&mut self, id: AppId, need: Need, lots: Vec<Lot>, victims: &[Victim], now: Time) -> bool {
-        let (queue, is_gang) = (self.apps[&id].seat.queue, need == Need::Admission);
-        let claimant = Claimant { id, need, promised: Resources::default(), lacking: total(&lots).size };
+    fn preempt_for(&mut self, id: AppId, need: Need, asks: Vec<Ask>, victims: &[Victim]) -> bool {
+        let (queue, is_gang) = (self.books[id].queue, need == Need::Admission);
+        let claimant = Claimant { id, need, promised: Resources::default(), lacking: Ask::total(&asks).size };
         let (gathered, spent) = Default::default();
         let mut plan = Plan { claimant, taken: Vec::new(), unseen: victims.iter(), gathered, spent };
         // A gang that counts on room which is still being vacated needs a promise too, or growth would nibble it away.
-        let (mut is_entitled, mut is_whole) = (is_gang && !self.has_room_now(&self.apps[&id]), true);
-        for lot in &lots {
+        let (mut is_entitled, mut is_whole) = (is_gang && !has_room_now(self.books, &self.books[id]), true);
+        for ask in &asks {
             (plan.unseen, plan.gathered) = (victims.iter(), BTreeMap::new());
-            for _ in 0..if is_gang { lot.count } else { lot.count.min(MAX_GROWTH) } {
+            for _ in 0..if is_gang { ask.count } else { ask.count.min(MAX_GROWTH) } {
                 if !is_gang {
-                    plan.claimant.lacking = lot.size.clone();
+                    plan.claimant.lacking = ask.size.clone();
                 }
                 let (taken_before, within) = (plan.taken.len(), self.is_guaranteed(queue, &plan.claimant.lacking));
-                let node = self.make_room(&mut plan, lot, victims, now);
+                let node = self.make_room(&mut plan, ask, victims);
                 // Room that is free anyway is for the pass to give, unless a guarantee entitles to it.
                 let Some(node) = node.filter(|_| is_gang || within || plan.taken.len() > taken_before) else {
-                    self.spare(plan.taken.split_off(taken_before), now);
+                    self.spare(plan.taken.split_off(taken_before));
                     is_whole = false;
                     break;
                 };
                 is_entitled |= within;
-                plan.claimant.promised += &lot.size;
-                plan.claimant.lacking -= &lot.size;
-                self.promise(id, [(node, lot.size.clone())], now + self.rules.notice + self.rules.heartbeat, now);
+                plan.claimant.promised += &ask.size;
+                plan.claimant.lacking -= &ask.size;
+                let until = self.now + self.rules.notice + self.rules.heartbeat;
+                self.books.promise(id, Promise { slots: vec![(node, ask.size.clone())], until }, self.now);
             }
         }
         if is_gang && !is_whole || plan.taken.is_empty() && !is_entitled {
-            self.withdraw_promise(id, now);
-            self.spare(plan.taken, now);
+            self.books.withdraw_promise(id, self.now);
+            self.spare(plan.taken);
             return false;
         }
-        let why = format!("its room was needed for {id} of queue {}", self.queues[queue].name);
+        let why = format!("its room was needed for {id} of queue {}", self.books[queue].name);
         for executor in plan.taken.iter().filter_map(|victim| victim.executor) {
-            self.retally(executor, |container| container.notice = None);
-            self.give_notice(executor, NoticeCause::Preempted, &why, now);
+            self.books.try_notice(executor, None);
+            self.events().give_notice(executor, NoticeCause::Preempted, &why);
         }
-        self.needs_pass = true;
+        self.books.ask_for_pass();
         true
     }
 
-    /// Takes victims until the caps and one node will have room for one container of `lot`.
-    fn make_room<'a>(&mut self, plan: &mut Plan<'a>, lot: &Lot, victims: &'a [Victim], now: Time) -> Option<NodeName> {
-        let queue = self.apps[&plan.claimant.id].seat.queue;
-        let with_it = |queue: &Queue| queue.account.outlook() + Load::one(&lot.size);
-        while let Some(capped) = self.queues.capped(queue, with_it) {
-            let is_below = |victim: &&Victim| self.queues.is_within(victim.queue, capped);
+    /// Takes victims until the caps and one node will have room for one container of `ask`.
+    fn make_room<'a>(&mut self, plan: &mut Plan<'a>, ask: &Ask, victims: &'a [Victim]) -> Option<NodeName> {
+        let queue = self.books[plan.claimant.id].queue;
+        let with_it = |queue: &Queue| queue.account.outlook() + Load::one(&ask.size);
+        while let Some(capped) = self.books.queues().capped(queue, with_it) {
+            let is_below = |victim: &&Victim| self.books.queues().is_within(victim.queue, capped);
             let helps = |victim: &&Victim| {
-                let (capped, load) = (&self.queues[capped], with_it(&self.queues[capped]));
+                let (capped, load) = (&self.books[capped], with_it(&self.books[capped]));
                 capped.fill(&(&load - Load::one(&victim.size))) < capped.fill(&load)
             };
             let victim = victims.iter().filter(is_below).filter(helps).find(|v| self.may_take(v, &plan.claimant))?;
-            plan.taken.push(self.take(victim, now));
+            plan.taken.push(self.take(victim));
         }
-        let will_have_room = |cluster: &Self, name: &NodeName, freed: Resources| {
-            let node = &cluster.nodes[name];
-            node.listing.is_in(lot.pool)
-                && (node.capacity() + &node.leaving + freed - &node.booked - &node.held).holds(&lot.size)
+        let will_have_room = |books: &Books, name: &NodeName, freed: Resources| {
+            let node = &books[name];
+            node.is_in(ask.pool)
+                && (node.capacity() + &node.leaving + freed - &node.booked - &node.held).holds(&ask.size)
         };
-        let is_vacant = |name: &&NodeName| will_have_room(self, name, Resources::default());
-        if let Some(name) = self.fitting(lot.pool, &lot.size, Room::Free).chain(&self.agenda.vacating).find(is_vacant) {
+        let is_vacant = |name: &&NodeName| will_have_room(self.books, name, Resources::default());
+        if let Some(name) = self
+            .books
+            .pools()
+            .fitting(ask.pool, &ask.size, Room::Free)
+            .chain(&self.books.lists().vacating)
+            .find(is_vacant)
+        {
             return Some(name.clone());
         }
         while let Some(victim) = plan.unseen.next() {
-            if plan.spent.contains(&victim.queue) || !self.nodes[&victim.node].listing.is_in(lot.pool) {
+            if plan.spent.contains(&victim.queue) || !self.books[&victim.node].is_in(ask.pool) {
                 continue;
             }
             if !self.may_take(victim, &plan.claimant) {
@@ -168,11 +156,11 @@ impl Cluster {
             gathered.retain(|earlier| self.may_take(earlier, &plan.claimant));
             gathered.push(victim);
             let mut freed: Resources = gathered.iter().map(|victim| &victim.size).sum();
-            if !will_have_room(self, &victim.node, freed.clone()) {
+            if !will_have_room(self.books, &victim.node, freed.clone()) {
                 continue;
             }
             let is_needed = |victim: &&Victim| {
-                let is_needed = !will_have_room(self, &victim.node, &freed - &victim.size);
+                let is_needed = !will_have_room(self.books, &victim.node, &freed - &victim.size);
                 if !is_needed {
                     freed -= &victim.size;
                 }
@@ -182,52 +170,35 @@ impl Cluster {
             let taken_before = plan.taken.len();
             for victim in &needed {
                 if self.may_take(victim, &plan.claimant) {
-                    plan.taken.push(self.take(victim, now));
+                    plan.taken.push(self.take(victim));
                 }
             }
             if plan.taken.len() - taken_before == needed.len() {
                 return Some(victim.node.clone());
             }
-            self.spare(plan.taken.split_off(taken_before), now);
+            self.spare(plan.taken.split_off(taken_before));
         }
         None
     }
 
-    fn promise(&mut self, id: AppId, slots: impl IntoIterator<Item = (NodeName, Resources)>, until: Time, now: Time) {
-        for (name, size) in slots {
-            self.rebook(&name, |node| node.held += &size);
-            self.seat_mut(id).promise.get_or_insert(Promise { slots: Vec::new(), until }).slots.push((name, size));
-            self.agenda.promised.insert(id);
-        }
-        self.post(id, now);
-    }
-
-    pub(in crate::cluster) fn withdraw_promise(&mut self, id: AppId, now: Time) -> Option<Promise> {
-        let promise = self.seat_mut(id).promise.take()?;
-        promise.slots.iter().for_each(|(name, size)| self.rebook(name, |node| node.held -= size));
-        self.agenda.promised.remove(&id);
-        self.post(id, now);
-        Some(promise)
-    }
-
     /// Lets each application have what has been freed for it, before anybody else.
-    pub(super) fn keep_promises(&mut self, now: Time) {
-        for id in self.agenda.promised.clone() {
-            let Some(Promise { mut slots, until }) = self.withdraw_promise(id, now) else { continue };
-            let served = match self.apps[&id].need() {
+    pub(super) fn keep_promises(&mut self) {
+        for id in self.books.lists().promised.clone() {
+            let Some(Promise { mut slots, until }) = self.books.withdraw_promise(id, self.now) else { continue };
+            let served = match self.books[id].need() {
                 None => continue,
-                Some(Need::Admission) if self.admit(id, Precedence::First, now) => continue,
+                Some(Need::Admission) if self.admit(id, Precedence::First) => continue,
                 Some(Need::Admission) => Vec::new(),
-                Some(Need::Refill) => self.refill(id, now),
-                Some(Need::Growth) => slots.iter().map_while(|_| self.grow(id, Precedence::First, now)).collect(),
+                Some(Need::Refill) => self.refill(id),
+                Some(Need::Growth) => slots.iter().map_while(|_| self.grow(id, Precedence::First)).collect(),
             };
             for node in served {
                 let at = slots.iter().position(|(name, _)| *name == node).or(slots.len().checked_sub(1));
                 at.into_iter().for_each(|at| drop(slots.swap_remove(at)));
             }
-            let is_coming = !self.queues.root().account.leaving.is_zero() && now < until;
-            if is_coming && self.apps[&id].need().is_some() {
-                self.promise(id, slots, until, now);
+            let is_coming = !self.books.queues().root().account.leaving.is_zero() && self.now < until;
+            if is_coming && self.books[id].need().is_some() {
+                self.books.promise(id, Promise { slots, until }, self.now);
             }
         }
     }

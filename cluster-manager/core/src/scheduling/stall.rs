@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 
 use stokehold_protocol::{AppId, NodeName, NoticeCause, Resources, Role};
 
-use super::{Load, QueueId, Room};
-use crate::cluster::{App, Cluster, Time};
+use super::Round;
+use crate::books::{App, Books, Load, Queue, QueueId, Room};
 
 /// The room that some applications hold, and will not give back by themselves.
 #[derive(Default)]
@@ -18,92 +18,92 @@ pub struct Stuck {
 }
 
 impl Stuck {
-    pub fn of(cluster: &Cluster, apps: impl Iterator<Item = AppId>) -> Self {
+    pub fn of(books: &Books, apps: impl Iterator<Item = AppId>) -> Self {
         let mut stuck = Self::default();
-        for app in apps.map(|id| &cluster.apps[&id]) {
+        for app in apps.map(|id| &books[id]) {
             for (name, size) in holdings(app) {
                 *stuck.on_nodes.entry(name.clone()).or_default() += size;
             }
-            for queue in cluster.queues.path(app.seat.queue) {
-                *stuck.in_queues.entry(cluster.queues[queue].name.clone()).or_default() += app.booked() - app.leaving();
+            for queue in books.queues().path(app.queue) {
+                *stuck.in_queues.entry(books[queue].name.clone()).or_default() += app.booked() - app.leaving();
             }
         }
         stuck
     }
 
     /// Whether `app` would have its minimum if everything else ended.
-    pub fn leaves_room(&self, cluster: &Cluster, app: &App) -> bool {
+    pub fn leaves_room(&self, books: &Books, app: &App) -> bool {
         let (size, lacking, none) = (app.size(Role::Executor), app.shortfall() as u64, Resources::default());
-        let left =
-            |name| (cluster.room_on(name, Room::Whole) - self.on_nodes.get(name).unwrap_or(&none)).count_of(&size);
+        let left = |name: &NodeName| {
+            (books[name].room(Room::Whole) - self.on_nodes.get(name).unwrap_or(&none)).count_of(&size)
+        };
         let mut vacancies =
-            cluster.fitting(app.pool(Role::Executor), &size, Room::Whole).map(left).scan(0, |sum, more| {
+            books.pools().fitting(app.pool(Role::Executor), &size, Room::Whole).map(left).scan(0, |sum, more| {
                 *sum = more.saturating_add(*sum);
                 Some(*sum)
             });
-        let load = |queue: &super::Queue| {
-            Load::of(&size, lacking) + self.in_queues.get(&queue.name).cloned().unwrap_or_default()
-        };
-        vacancies.any(|sum| sum >= lacking) && cluster.queues.capped(app.seat.queue, load).is_none()
+        let load =
+            |queue: &Queue| Load::of(&size, lacking) + self.in_queues.get(&queue.name).cloned().unwrap_or_default();
+        vacancies.any(|sum| sum >= lacking) && books.queues().capped(app.queue, load).is_none()
     }
 }
 
 fn holdings(app: &App) -> impl Iterator<Item = (&NodeName, Resources)> {
     let staying = app.live().filter(|container| !container.is_leaving() && !container.external);
-    let reserved = app.record.reserved.iter().map(|name| (name, app.size(Role::Executor)));
+    let reserved = app.reserved().iter().map(|name| (name, app.size(Role::Executor)));
     staying.map(|container| (&container.node, container.resources.clone())).chain(reserved)
 }
 
-impl Cluster {
-    /// Whether an application below its minimum would have it if it were the only one.
-    pub(in crate::cluster) fn fits_alone(&self, app: &App) -> bool {
-        Stuck::of(self, [app.id].into_iter()).leaves_room(self, app)
-    }
+/// Whether an application below its minimum would have it if it were the only one.
+pub fn fits_alone(books: &Books, app: &App) -> bool {
+    Stuck::of(books, [app.id].into_iter()).leaves_room(books, app)
+}
 
-    pub(super) fn break_stall(&mut self, now: Time) {
+impl Round<'_> {
+    pub(super) fn break_stall(&mut self) {
         // Room that is given up may go to somebody else, so the clock runs until the first has its minimum.
-        let since = self.agenda.stalled_since.filter(|(first, _)| self.is_owed(*first));
-        self.agenda.stalled_since = since;
+        let since = self.own.stalled_since.filter(|(first, _)| self.is_owed(*first));
+        self.own.stalled_since = since;
         let Some((first, last)) = self.stalled() else { return };
-        let stalled_for = now.since(self.agenda.stalled_since.get_or_insert((first, now)).1);
-        let is_under_way = self.agenda.owed.iter().any(|rank| !self.apps[&rank.1].leaving().is_zero());
+        let stalled_for = self.now.since(self.own.stalled_since.get_or_insert((first, self.now)).1);
+        let is_under_way = self.books.lists().owed.iter().any(|rank| !self.books[rank.1].leaving().is_zero());
         if is_under_way || stalled_for < self.rules.stall / 2 {
             return;
         }
         let why = format!("the cluster lost room, and it and {first} each held what the other needed for its minimum");
         let has_executors =
-            |id: &&AppId| holdings(&self.apps[*id]).count() > usize::from(!self.apps[*id].is_external());
-        let had_its_chance = self.apps[&last[0]].seat.gave_way_to.is_some() || !has_executors(&&last[0]);
+            |id: &&AppId| holdings(&self.books[**id]).count() > usize::from(!self.books[**id].is_external());
+        let had_its_chance = self.own.gave_way_to.contains_key(&last[0]) || !has_executors(&&last[0]);
         if stalled_for >= self.rules.stall && had_its_chance {
-            if let Some(driver) = self.apps[&last[0]].driver().map(|driver| driver.id) {
-                self.stop_container(driver, &why, now);
+            if let Some(driver) = self.books[last[0]].driver().map(|driver| driver.id) {
+                self.events().stop_container(driver, &why);
             }
         } else if let Some(&id) = last.iter().find(has_executors) {
-            self.seat_mut(id).gave_way_to = Some(first);
-            self.release_reservations(id, |_| true);
-            for executor in self.apps[&id].live_executors().map(|executor| executor.id).collect::<Vec<_>>() {
-                self.give_notice(executor, NoticeCause::Preempted, &why, now);
+            self.own.gave_way_to.insert(id, first);
+            self.books.release_reservations(id, |_| true);
+            for executor in self.books[id].live_executors().map(|executor| executor.id).collect::<Vec<_>>() {
+                self.events().give_notice(executor, NoticeCause::Preempted, &why);
             }
         }
     }
 
     pub(super) fn is_owed(&self, id: AppId) -> bool {
-        self.app(id).is_some_and(|app| self.agenda.owed.contains(&app.rank()))
+        self.books.apps().get(&id).is_some_and(|app| self.books.lists().owed.contains(&app.rank()))
     }
 
     /// The first application that could have its minimum but for others that lack theirs, and those, last first.
     fn stalled(&self) -> Option<(AppId, Vec<AppId>)> {
-        let owed = || self.agenda.owed.iter().map(|rank| &self.apps[&rank.1]);
-        let stuck = Stuck::of(self, owed().map(|app| app.id));
-        if owed().any(|app| stuck.leaves_room(self, app)) {
+        let owed = || self.books.lists().owed.iter().map(|rank| &self.books[rank.1]);
+        let stuck = Stuck::of(self.books, owed().map(|app| app.id));
+        if owed().any(|app| stuck.leaves_room(self.books, app)) {
             return None;
         }
-        let first = owed().find(|app| self.fits_alone(app))?;
-        let is_capped = |queue: &QueueId| self.queues[*queue].is_bounded();
-        let cap = self.queues.path(first.seat.queue).filter(is_capped).last();
+        let first = owed().find(|app| fits_alone(self.books, app))?;
+        let is_capped = |queue: &QueueId| self.books[*queue].is_bounded();
+        let cap = self.books.queues().path(first.queue).filter(is_capped).last();
         let is_in_the_way = |app: &&App| {
-            holdings(app).any(|(name, _)| self.nodes[name].listing.is_in(first.pool(Role::Executor)))
-                || cap.is_some_and(|cap| self.queues.is_within(app.seat.queue, cap))
+            holdings(app).any(|(name, _)| self.books[name].is_in(first.pool(Role::Executor)))
+                || cap.is_some_and(|cap| self.books.queues().is_within(app.queue, cap))
         };
         let others: Vec<_> =
             owed().rev().filter(|app| app.id != first.id).filter(is_in_the_way).map(|a| a.id).collect();

@@ -7,40 +7,42 @@ use std::time::Duration;
 
 use stokehold_protocol::{NodeName, Span};
 
-use super::{Load, Lot, Room};
-use crate::cluster::{App, Cluster, Time};
+use super::{Reasons, Round};
+use crate::books::{App, Ask, Load, Room};
 
 /// How long the Cluster Autoscaler gives a new node, by default.
 const NEW_NODE: Duration = Duration::from_secs(15 * 60);
 const UPKEEP: Duration = Duration::from_secs(30 * 60);
 
-impl Cluster {
-    pub(super) fn end_the_starved(&mut self, now: Time) {
+impl Round<'_> {
+    pub(super) fn end_the_starved(&mut self) {
         let starved =
-            self.agenda.unserved.iter().filter(|id| self.apps.get(id).is_some_and(|app| self.is_starved(app)));
-        self.agenda.starved = starved.map(|id| (*id, self.agenda.starved.get(id).copied().unwrap_or(now))).collect();
-        for (id, since) in self.agenda.starved.clone() {
-            let app = &self.apps[&id];
+            self.own.unserved.iter().filter(|id| self.books.apps().get(id).is_some_and(|app| self.is_starved(app)));
+        self.own.starved = starved.map(|id| (*id, self.own.starved.get(id).copied().unwrap_or(self.now))).collect();
+        for (id, since) in self.own.starved.clone() {
+            let app = &self.books[id];
             let patience = self.rules.stall.max(self.wait_for_a_node(app));
-            if let Some(driver) = app.driver().filter(|_| now.since(since) >= patience) {
-                let (stall, wait) = (Span(patience), self.app_reason(app).unwrap_or_default());
-                self.stop_container(
-                    driver.id,
-                    &format!("it could have no executor for {stall} (stallTimeout), {wait}"),
-                    now,
-                );
+            if let Some(driver) = app.driver().filter(|_| self.now.since(since) >= patience) {
+                let reasons =
+                    Reasons { books: self.books, lifecycle: self.lifecycle, scheduler: self.own, rules: self.rules };
+                let (id, wait) = (driver.id, reasons.of_app(app).map(|wait| wait.to_string()).unwrap_or_default());
+                let why = format!("it could have no executor for {} (stallTimeout), {wait}", Span(patience));
+                self.events().stop_container(id, &why);
             }
         }
     }
 
     /// How long a node that suits it may take to come, if there is a sign of one.
     fn wait_for_a_node(&self, app: &App) -> Duration {
-        let opens_later = |lot: Lot| {
-            self.nodes.values().any(|node| node.would_suit_later(self.pools.constraint(lot.pool), &lot.size))
+        let opens_later = |ask: Ask| {
+            self.books
+                .nodes()
+                .values()
+                .any(|node| node.would_suit_later(self.books.pools().constraint(ask.pool), &ask.size))
         };
-        if (0..app.record.groups.len()).map(|at| app.lot_of_group(at)).any(opens_later) {
+        if app.group_asks().any(opens_later) {
             UPKEEP
-        } else if self.agenda.placeholders.iter().any(|placeholder| placeholder.app == app.id) {
+        } else if self.own.placeholders.iter().any(|placeholder| placeholder.app == app.id) {
             NEW_NODE
         } else {
             Duration::ZERO
@@ -49,14 +51,14 @@ impl Cluster {
 
     fn is_starved(&self, app: &App) -> bool {
         let Some(driver) = app.driver().filter(|_| app.is_active() && app.is_hungry()) else { return false };
-        let could_have = |at| {
-            let lot = app.lot_of_group(at);
-            let both = Load::one(&driver.resources) + Load::one(&lot.size);
-            let has_room = |name: &NodeName| *name != driver.node || self.room_on(name, Room::Whole).holds(&both.size);
-            lot.count > 0
-                && self.fitting(lot.pool, &lot.size, Room::Whole).any(has_room)
-                && self.queues.capped(app.seat.queue, |_| both.clone()).is_none()
+        let could_have = |ask: Ask| {
+            let both = Load::one(&driver.resources) + Load::one(&ask.size);
+            let has_room =
+                |name: &NodeName| *name != driver.node || self.books[name].room(Room::Whole).holds(&both.size);
+            ask.count > 0
+                && self.books.pools().fitting(ask.pool, &ask.size, Room::Whole).any(has_room)
+                && self.books.queues().capped(app.queue, |_| both.clone()).is_none()
         };
-        app.live_executors().next().is_none() && !(0..app.record.groups.len()).any(could_have)
+        app.live_executors().next().is_none() && !app.group_asks().any(could_have)
     }
 }

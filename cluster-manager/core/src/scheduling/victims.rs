@@ -7,10 +7,11 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use stokehold_protocol::{AppId, ContainerId, NodeName, QueueOrder, Resources, Role};
+use stokehold_protocol::{AppId, ContainerId, NodeName, NoticeCause, QueueOrder, Resources, Role, Span};
 
-use super::{Need, QueueId};
-use crate::cluster::{App, Cluster, Notice, Time};
+use super::Round;
+use crate::books::{App, Fraction, Need, NoticeRecord, QueueId};
+use crate::time::Time;
 
 /// An executor, or a reservation.
 #[derive(Clone)]
@@ -42,13 +43,13 @@ enum Tier {
     Minimum,
 }
 
-impl Cluster {
+impl Round<'_> {
     /// Everything that could be taken: from the queue that holds most, the lowest priority, the application that holds
     /// most, and there the youngest.
     pub(super) fn victims(&self) -> Vec<Victim> {
-        let (capacity, mut all) = (&self.pools.capacity, Vec::new());
-        for app in self.apps.values().filter(|app| app.is_active()) {
-            let (queue, mut held) = (app.seat.queue, app.size(Role::Driver));
+        let (capacity, mut all) = (&self.books.pools().capacity, Vec::new());
+        for app in self.books.apps().values().filter(|app| app.is_active()) {
+            let (queue, mut held) = (app.queue, app.size(Role::Driver));
             let victim = |executor, node: &NodeName, size| Victim {
                 app: app.id,
                 executor,
@@ -60,7 +61,7 @@ impl Cluster {
             let executors = app.live_executors().filter(|executor| !executor.is_leaving());
             let executors =
                 executors.map(|executor| victim(Some(executor.id), &executor.node, executor.resources.clone()));
-            let reserved = app.record.reserved.iter().map(|node| victim(None, node, app.size(Role::Executor)));
+            let reserved = app.reserved().iter().map(|node| victim(None, node, app.size(Role::Executor)));
             for (at, victim) in executors.chain(reserved).enumerate() {
                 held += &victim.size;
                 let tier = match victim.executor {
@@ -68,7 +69,7 @@ impl Cluster {
                     None => Tier::Reservation,
                     Some(_) => Tier::Minimum,
                 };
-                let share = super::queue::Fraction::from(held.dominant_share(capacity));
+                let share = Fraction::from(held.dominant_share(capacity));
                 all.push(((tier, Reverse(app.rank().0), Reverse((share, app.id, at))), victim));
             }
         }
@@ -76,7 +77,7 @@ impl Cluster {
         let mut left = BTreeMap::new();
         let mut all: Vec<_> = (all.into_iter())
             .map(|((tier, ..), victim)| {
-                let queue = &self.queues[victim.queue];
+                let queue = &self.books[victim.queue];
                 let held = left.entry(victim.queue).or_insert_with(|| queue.account.outlook().size);
                 let standing = queue.standing(held, capacity);
                 *held -= &victim.size;
@@ -88,15 +89,18 @@ impl Cluster {
     }
 
     pub(super) fn may_take(&self, victim: &Victim, claimant: &Claimant) -> bool {
-        let (giver, taker) = (&self.apps[&victim.app], &self.apps[&claimant.id]);
+        let (giver, taker) = (&self.books[victim.app], &self.books[claimant.id]);
         let is_there = match victim.executor {
             Some(id) => giver.container(id).is_some_and(|executor| !executor.is_leaving()),
-            None => giver.record.reserved.contains(&victim.node),
+            None => giver.reserved().contains(&victim.node),
         };
-        if !is_there || giver.id == taker.id || taker.seat.gave_way_to == Some(giver.id) && !giver.has_spare() {
+        if !is_there
+            || giver.id == taker.id
+            || self.own.gave_way_to.get(&taker.id) == Some(&giver.id) && !giver.has_spare()
+        {
             return false;
         }
-        match self.queues.fork(victim.queue, taker.seat.queue) {
+        match self.books.queues().fork(victim.queue, taker.queue) {
             None => giver.has_spare() && self.yields_in_queue(giver, &victim.size, taker, claimant),
             Some(fork) => self.yields_across(victim.queue, fork, &victim.size, giver.has_spare(), claimant),
         }
@@ -105,17 +109,16 @@ impl Cluster {
     /// Whether a queue need not be asked again, whichever of its executors it is about.
     pub(super) fn has_nothing_for(&self, queue: QueueId, claimant: &Claimant) -> bool {
         // An executor with an extended resource may lack the shelter that the rest of its queue has.
-        let is_uniform = self.queues[queue].account.used.size.extended.is_empty();
-        let fork = self.queues.fork(queue, self.apps[&claimant.id].seat.queue).filter(|_| is_uniform);
+        let is_uniform = self.books[queue].account.used.size.extended.is_empty();
+        let fork = self.books.queues().fork(queue, self.books[claimant.id].queue).filter(|_| is_uniform);
         fork.is_some_and(|fork| !self.yields_across(queue, fork, &Resources::default(), true, claimant))
     }
 
     fn yields_in_queue(&self, giver: &App, size: &Resources, taker: &App, claimant: &Claimant) -> bool {
-        let share = |amount: Resources| amount.dominant_share(&self.pools.capacity);
+        let share = |amount: Resources| amount.dominant_share(&self.books.pools().capacity);
         let is_fair = || {
-            self.queues[taker.seat.queue].policy.order == QueueOrder::Fair
-                && share(giver.seat.posted.outlook().size - size)
-                    >= share(taker.seat.posted.outlook().size + &claimant.lacking)
+            self.books[taker.queue].policy.order == QueueOrder::Fair
+                && share(giver.posted.outlook().size - size) >= share(taker.posted.outlook().size + &claimant.lacking)
         };
         giver.priority() < taker.priority()
             || giver.priority() == taker.priority() && (claimant.need != Need::Growth || is_fair())
@@ -129,13 +132,13 @@ impl Cluster {
         is_spare: bool,
         claimant: &Claimant,
     ) -> bool {
-        let mut path = self.queues.path(queue).take_while(|id| self.queues.is_within(*id, giving));
-        if path.any(|id| self.queues[id].guarantees(&self.queues[id].account.outlook().size, size)) {
+        let mut path = self.books.queues().path(queue).take_while(|id| self.books.queues().is_within(*id, giving));
+        if path.any(|id| self.books[id].guarantees(&self.books[id].account.outlook().size, size)) {
             return false;
         }
-        let (giving, taking, capacity) = (&self.queues[giving], &self.queues[taking], &self.pools.capacity);
+        let (giving, taking, capacity) = (&self.books[giving], &self.books[taking], &self.books.pools().capacity);
         let after = taking.account.outlook().size + &claimant.lacking;
-        // A minimum is let in by the share that its queue has without it.
+        // When we decide whether an application gets its minimum, its queue's share leaves that minimum out.
         let measured = match claimant.need {
             Need::Growth => after.clone(),
             Need::Admission | Need::Refill => taking.account.outlook().size - &claimant.promised,
@@ -147,29 +150,27 @@ impl Cluster {
     }
 
     /// Takes a victim on the books alone.
-    pub(super) fn take(&mut self, victim: &Victim, now: Time) -> Victim {
-        let waiting = self.apps[&victim.app].seat.waiting;
+    pub(super) fn take(&mut self, victim: &Victim) -> Victim {
+        let waiting = self.books[victim.app].waiting;
+        let (cause, grace) = (NoticeCause::Preempted, Span(self.rules.notice));
+        let trial = NoticeRecord { cause, why: String::new(), grace, deadline: self.now };
         match victim.executor {
-            Some(id) => self.retally(id, |executor| executor.notice = Some(Notice::default())),
-            None => self.unreserve(victim.app, &victim.node),
+            Some(id) => self.books.try_notice(id, Some(trial)),
+            None => self.books.unreserve(victim.app, &victim.node),
         }
-        self.post(victim.app, now);
+        self.books.post(victim.app, self.now);
         Victim { waiting, ..victim.clone() }
     }
 
-    /// Undoes [`Cluster::take`].
-    pub(super) fn spare(&mut self, victims: Vec<Victim>, now: Time) {
+    /// Undoes [`Round::take`].
+    pub(super) fn spare(&mut self, victims: Vec<Victim>) {
         for victim in victims.into_iter().rev() {
             match victim.executor {
-                Some(id) => self.retally(id, |executor| executor.notice = None),
-                None => self.reserve(victim.app, victim.node),
+                Some(id) => self.books.try_notice(id, None),
+                None => self.books.reserve(victim.app, victim.node),
             }
-            self.post(victim.app, now);
-            if let Some((waiting, before)) = self.seat_mut(victim.app).waiting.as_mut().zip(victim.waiting)
-                && waiting.0 == before.0
-            {
-                *waiting = before;
-            }
+            self.books.post(victim.app, self.now);
+            self.books.resume_wait(victim.app, victim.waiting);
         }
     }
 }

@@ -43,13 +43,13 @@ pub async fn batch_log(
     Query(query): Query<BatchLogQuery>,
 ) -> ApiResult<Json<BatchLog>> {
     let app = super::application(caller, &services, id).await?;
-    let driver = app.containers.iter().rfind(|container| container.role == Role::Driver);
+    let driver = app.containers.iter().rfind(|container| container.role == Role::Driver).map(|driver| driver.id);
     let mut page = Page::new(&query);
     for &stream in Stream::ALL {
         page.feed(format!("{stream}: \n").as_bytes());
         let mut offset = 0;
         while let Some(driver) = driver
-            && let piece = services.logs.read(driver.id, stream, offset).await?
+            && let piece = services.logs.call(move |logs| logs.read(driver, stream, offset)).await?
             && !piece.is_empty()
         {
             offset += piece.len() as u64;

@@ -15,7 +15,7 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::access::User;
+use super::access::{Owned, User};
 use super::error::ApiResult;
 use super::{Shared, applications, submit};
 use crate::control;
@@ -79,8 +79,8 @@ impl From<Application> for Batch {
 }
 
 async fn application(caller: Caller, services: &Shared, id: u64) -> ApiResult<Application> {
-    caller.must_own(AppId(id), services).await?;
-    services.control.read(move |state| applications::shown(state, AppId(id))).await?
+    let Owned(id) = Owned::check(&caller, AppId(id), services).await?;
+    Ok(services.control.application(id).await?)
 }
 
 /// Submits a Spark application, as Livy does.
@@ -93,7 +93,8 @@ async fn create_batch(
 ) -> ApiResult<impl IntoResponse> {
     let key = submit::idempotency_key(request.headers())?;
     let request: BatchRequest = read_json(&submit::read_json_body(request.into_body().into_data_stream()).await?)?;
-    let app = submit::accept(&services, &owner, request.into_spec(&services.artifacts)?, None, key).await?;
+    let spec = services.artifacts.call(|artifacts| request.into_spec(artifacts)).await?;
+    let app = submit::accept(&services, &owner, spec, None, key).await?;
     Ok((StatusCode::CREATED, [(header::LOCATION, format!("/batches/{}", app.id.0))], Json(Batch::from(app))))
 }
 
@@ -121,17 +122,13 @@ async fn list_batches(
     Query(query): Query<BatchesQuery>,
 ) -> ApiResult<Json<Batches>> {
     let (from, size) = (query.from.unwrap_or(0), query.size.unwrap_or(100));
-    let look = move |state: &control::State| -> ApiResult<Batches> {
-        let mut ids = Vec::new();
-        for id in state.store.list(user.confined_to(), &Default::default(), None, LISTED)? {
-            if state.with_app(id, |app| app.spec().runtime == Some(Runtime::Spark))? == Some(true) {
-                ids.push(id);
-            }
-        }
-        let sessions = ids.iter().skip(from).take(size).map(|id| applications::shown(state, *id).map(Batch::from));
-        Ok(Batches { from, total: ids.len(), sessions: sessions.collect::<ApiResult<_>>()? })
-    };
-    services.control.read(look).await?.map(Json)
+    let control = &services.control;
+    let if_spark =
+        |id| async move { Ok((control.submission(id).await?.spec.runtime == Some(Runtime::Spark)).then_some(id)) };
+    let newest = control.search(user.confined_to(), Default::default(), None, LISTED).await?;
+    let ids = Vec::from_iter(control::each(newest, if_spark).await?.into_iter().flatten());
+    let apps = control::each(ids.iter().copied().skip(from).take(size).collect(), |id| control.application(id)).await?;
+    Ok(Json(Batches { from, total: ids.len(), sessions: apps.into_iter().map(Batch::from).collect() }))
 }
 
 /// Shows a batch.
@@ -153,5 +150,6 @@ async fn batch_state(caller: Caller, State(services): State<Shared>, Path(id): P
 #[utoipa::path(delete, path = "/batches/{id}", tag = "livy", params(("id" = u64, Path)),
     responses((status = 200, body = Object), (status = "4XX", body = ErrorBody)))]
 async fn kill_batch(caller: Caller, services: State<Shared>, Path(id): Path<u64>) -> ApiResult<Json<Value>> {
-    applications::cancel(caller, services, Path(AppId(id))).await.map(|_| Json(json!({"msg": "deleted"})))
+    let owned = Owned::check(&caller, AppId(id), &services).await?;
+    applications::cancel(owned, services).await.map(|_| Json(json!({"msg": "deleted"})))
 }

@@ -5,9 +5,10 @@ use std::io::Read;
 
 use serde::Deserialize;
 use serde_json::Value;
-use stokehold_folders::ArtifactFolder;
 use stokehold_protocol::{Digest, FileSpec, FileUrl, Runtime, Spec, SpecError, spark};
 use utoipa::ToSchema;
+
+use crate::store::Artifacts;
 
 /// Clients send null for what they leave out, and numbers and text for each other.
 #[derive(Deserialize, ToSchema)]
@@ -33,7 +34,7 @@ pub struct BatchRequest {
 }
 
 impl BatchRequest {
-    pub fn into_spec(self, artifacts: &ArtifactFolder) -> Result<Spec, SpecError> {
+    pub fn into_spec(self, artifacts: &dyn Artifacts) -> Result<Spec, SpecError> {
         let program = file("file", &self.file, artifacts)?;
         let mut spec = Spec {
             name: self.name,
@@ -92,7 +93,7 @@ fn text(field: &str, value: Value) -> Result<String, SpecError> {
     }
 }
 
-fn file(field: &str, source: &str, artifacts: &ArtifactFolder) -> Result<FileSpec, SpecError> {
+fn file(field: &str, source: &str, artifacts: &dyn Artifacts) -> Result<FileSpec, SpecError> {
     let (id, name) = source.split_once('/').map_or((source, None), |(id, name)| (id, Some(name)));
     let Ok(id) = id.parse::<Digest>() else {
         let url: FileUrl = source.parse().map_err(|error| {
@@ -105,7 +106,7 @@ fn file(field: &str, source: &str, artifacts: &ArtifactFolder) -> Result<FileSpe
         return Ok(FileSpec::of_url(url));
     };
     let mut start = Vec::new();
-    let read = std::fs::File::open(artifacts.path(id)).and_then(|file| file.take(2).read_to_end(&mut start));
+    let read = artifacts.open(id).and_then(|file| file.take(2).read_to_end(&mut start));
     read.map_err(|_| SpecError::new(field, format!("there is no artifact {id}; upload it first")))?;
     // Spark goes by the extension.
     let extension = match (field.split('[').next(), start == b"PK") {

@@ -1,17 +1,17 @@
 //! An application's overview, containers, events, logs and spec.
 
 use askama::Template;
-use axum::extract::{Path, Query, State};
+use axum::extract::{Query, State};
 use axum::http::StatusCode;
 use axum::response::{Redirect, Response};
 use serde::Deserialize;
 use serde_json::Value;
 use stokehold_protocol::history::{Job, Stage, WorkState};
-use stokehold_protocol::{AppId, Container, ContainerId, ContainerState, Event, Role, Stream};
+use stokehold_protocol::{Container, ContainerId, ContainerState, Event, Role, Stream};
 
 use super::cluster::After;
 use super::dag::Dag;
-use super::figures::{Advance, Figure, Moment, Site, StageFigures};
+use super::figures::{Advance, Figure, Moment, StageFigures, WorkName};
 use super::findings::{Evidence, Finding, findings};
 use super::frame::{Frame, render};
 use super::heading::{At, Opened};
@@ -19,11 +19,11 @@ use super::links::Pager;
 use super::sign_in::Confirmed;
 use super::timeline::Timeline;
 use super::work::stages_of;
+use crate::api::access::Owned;
 use crate::api::error::{ApiError, ApiResult};
 use crate::api::events::events_of;
 use crate::api::{Shared, applications, page_at};
-use crate::history::{Order, Reader, Scope, Selection};
-use crate::tokens::Caller;
+use crate::store::{Order, Reader, Scope, Selection};
 
 const ROWS_PER_PAGE: u32 = 200;
 const OVERVIEW_ROWS: u32 = 10;
@@ -45,7 +45,7 @@ struct Overview {
 }
 
 pub async fn overview(Opened(frame, at): Opened) -> ApiResult<Response> {
-    let look = |reader: &Reader| {
+    let look = |reader: &dyn Reader| {
         let mut focus = None;
         let (running, failed) = (Some(WorkState::Running), Some(WorkState::Failed));
         for (state, order) in [(running, Order::Oldest), (failed, Order::Oldest), (None, Order::Longest)] {
@@ -127,7 +127,7 @@ pub async fn logs(Opened(frame, at): Opened, Query(query): Query<LogsQuery>) -> 
     if let Some(Container { id, .. }) = container {
         for &stream in Stream::ALL {
             let url = format!("api/v1/applications/{}/logs?container={id}&stream={stream}", id.app);
-            let length = at.services.logs.length(id, stream).await?;
+            let length = at.services.logs.call(move |logs| logs.length(id, stream)).await?;
             logs.push(Log { stream, url, length, offset: length.saturating_sub(LOG_TAIL) });
         }
     }
@@ -144,10 +144,9 @@ struct Settings {
 }
 
 pub async fn spec(Opened(frame, at): Opened) -> ApiResult<Response> {
-    let id = at.app.id;
-    let spec = at.services.control.read(move |state| state.with_app(id, |app| app.spec().stated())).await??;
+    let spec = at.services.control.submission(at.app.id).await?.spec.stated();
     let mut settings = Vec::new();
-    flatten(String::new(), &spec.ok_or_else(|| ApiError::no_such_app(id))?, &mut settings);
+    flatten(String::new(), &spec, &mut settings);
     render(&Settings { frame, at, settings })
 }
 
@@ -166,11 +165,6 @@ fn flatten(name: String, value: &Value, settings: &mut Vec<(String, Option<Strin
     }
 }
 
-pub async fn cancel(
-    caller: Caller,
-    services: State<Shared>,
-    Path(id): Path<AppId>,
-    _: Confirmed,
-) -> ApiResult<Redirect> {
-    applications::cancel(caller, services, Path(id)).await.map(|_| Redirect::to(&format!("../{id}")))
+pub async fn cancel(Owned(id): Owned, services: State<Shared>, _: Confirmed) -> ApiResult<Redirect> {
+    applications::cancel(Owned(id), services).await.map(|_| Redirect::to(&format!("../{id}")))
 }

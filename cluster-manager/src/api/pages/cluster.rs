@@ -12,7 +12,7 @@ use super::links::{Link, Pager};
 use crate::api::access::User;
 use crate::api::error::ApiResult;
 use crate::api::{Shared, applications, page};
-use crate::control;
+use crate::control::{self, Control};
 use crate::store::Filter;
 
 const APPLICATIONS_PER_PAGE: u32 = 50;
@@ -33,11 +33,10 @@ struct Summary {
     queues: Vec<Queue>,
 }
 
-fn summarize(state: &control::State) -> Summary {
-    let queues = state.cluster.show_queues(state.now);
-    let nodes = Vec::from_iter(state.cluster.show_nodes(None, state.now));
+async fn summarize(control: &Control) -> ApiResult<Summary> {
+    let (queues, nodes) = tokio::try_join!(control.ask(control::Query::Queues), control.nodes(None, usize::MAX))?;
     let tops = || queues.iter().filter(|queue| queue.parent.is_none());
-    Summary {
+    Ok(Summary {
         running: tops().map(|queue| queue.running).sum(),
         queued: tops().map(|queue| queue.queued).sum(),
         nodes: nodes.len(),
@@ -45,7 +44,7 @@ fn summarize(state: &control::State) -> Summary {
         booked: nodes.iter().map(|node| &node.booked).sum(),
         capacity: nodes.iter().filter(|node| node.state != NodeState::Lost).map(|node| &node.capacity).sum(),
         queues,
-    }
+    })
 }
 
 #[derive(Template)]
@@ -68,7 +67,7 @@ pub async fn applications(
 ) -> ApiResult<Response> {
     let found = applications::find(&services, user, filter.clone(), after, APPLICATIONS_PER_PAGE).await?;
     let (states, pages) = (frame.choices("state", "all", AppState::ALL), frame.pager(found.next));
-    let cluster = services.control.read(summarize).await?;
+    let cluster = summarize(&services.control).await?;
     render(&Applications { frame, cluster, filter, states, apps: found.items, pages })
 }
 
@@ -86,10 +85,8 @@ pub async fn nodes(
     State(services): State<Shared>,
     Query(After { after }): Query<After<NodeName>>,
 ) -> ApiResult<Response> {
-    let look = move |state: &control::State| {
-        (summarize(state), state.cluster.show_nodes(after, state.now).take(NODES_PER_PAGE as usize + 1).collect())
-    };
-    let (cluster, nodes) = services.control.read(look).await?;
+    let (cluster, nodes) =
+        (summarize(&services.control).await?, services.control.nodes(after, NODES_PER_PAGE as usize + 1).await?);
     let nodes = page(nodes, NODES_PER_PAGE, |node: &Node| node.name.to_string());
     render(&Nodes { pages: frame.pager(nodes.next), frame, cluster, nodes: nodes.items })
 }
@@ -102,7 +99,7 @@ struct Queues {
 }
 
 pub async fn queues(frame: Frame, State(services): State<Shared>) -> ApiResult<Response> {
-    let mut cluster = services.control.read(summarize).await?;
+    let mut cluster = summarize(&services.control).await?;
     cluster.queues.sort_by(|a, b| a.name.split('.').cmp(b.name.split('.')));
     render(&Queues { frame, cluster })
 }

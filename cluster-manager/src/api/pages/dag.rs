@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use stokehold_protocol::history::Stage;
 
-use super::figures::Site;
+use super::figures::WorkName;
 
 const WIDTH: usize = 196;
 const HEIGHT: usize = 104;

@@ -108,13 +108,13 @@ impl Moment for Timestamp {
 }
 
 /// The parts of a name such as `map at src/main.rs:12`.
-pub trait Site {
+pub trait WorkName {
     fn operator(&self) -> &str;
     /// The line, with no more of its path than the file's folder.
     fn line(&self) -> &str;
 }
 
-impl Site for str {
+impl WorkName for str {
     fn operator(&self) -> &str {
         self.split_once(" at ").map_or(self, |(operator, _)| operator)
     }

@@ -3,22 +3,18 @@
 use std::borrow::Borrow;
 use std::fmt::Display;
 
-use axum::extract::{FromRequestParts, Path, Query};
-use axum::http::StatusCode;
+use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
-use serde::Deserialize;
 use stokehold_protocol::history::{History, Job};
-use stokehold_protocol::{AppId, AppState, Application, Container, Role};
+use stokehold_protocol::{AppState, Application, Container, Role};
 
 use super::figures::Figure;
 use super::frame::Frame;
 use super::links::Link;
 use crate::api::Shared;
-use crate::api::applications::shown;
 use crate::api::error::{ApiError, ApiResult};
-use crate::api::history::{AttemptQuery, driver_of};
-use crate::history::{Driver, HistoryResult, Reader};
-use crate::tokens::Caller;
+use crate::api::history::{Attempt, read};
+use crate::store::{Driver, HistoryResult, Reader};
 
 /// An application that the caller may see, in the attempt that was asked for.
 pub struct At {
@@ -30,7 +26,8 @@ pub struct At {
     tab: String,
 }
 
-pub struct Notice {
+/// What stands out at the top of the page.
+pub struct Banner {
     /// The state whose colour it has.
     pub tone: AppState,
     pub headline: String,
@@ -41,36 +38,26 @@ pub struct Notice {
 /// The extractor of an application's pages.
 pub struct Opened(pub Frame, pub At);
 
-#[derive(Deserialize)]
-struct Id {
-    id: AppId,
-}
-
 impl FromRequestParts<Shared> for Opened {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, services: &Shared) -> ApiResult<Self> {
         let frame = Frame::from_request_parts(parts, services).await?;
-        let bad = |why: String| ApiError::new(StatusCode::BAD_REQUEST, why);
-        let Path(Id { id }) = Path::from_request_parts(parts, services).await.map_err(|why| bad(why.body_text()))?;
-        let Query(AttemptQuery { attempt }) = Query::try_from_uri(&parts.uri).map_err(|why| bad(why.body_text()))?;
-        Caller::from_request_parts(parts, services).await?.must_own(id, services).await?;
-        let app = services.control.read(move |state| shown(state, id)).await??;
-        let driver = driver_of(&app, attempt)?;
+        let Attempt { services, app, driver, chosen } = Attempt::from_request_parts(parts, services).await?;
         // A damaged history must not hide the reason and the logs. The pages that list it tell of the damage.
-        let history = services.histories.read(driver, Reader::summary).await.unwrap_or_default();
+        let history = read(&services, driver, |reader| reader.summary()).await.unwrap_or_default();
         let tab = parts.uri.path().split('/').nth(3).unwrap_or_default().to_owned();
         let frame = Frame { live: !app.state.is_final(), ..frame };
-        Ok(Self(frame, At { app, history, services: services.clone(), driver, chosen_attempt: attempt, tab }))
+        Ok(Self(frame, At { app, history, services, driver, chosen_attempt: chosen, tab }))
     }
 }
 
 impl At {
     pub async fn read<T: Send + 'static>(
         &self,
-        look: impl FnOnce(&Reader) -> HistoryResult<T> + Send + 'static,
+        look: impl FnOnce(&dyn Reader) -> HistoryResult<T> + Send + 'static,
     ) -> ApiResult<T> {
-        Ok(self.services.histories.read(self.driver, look).await?)
+        read(&self.services, self.driver, look).await
     }
 
     /// A link to one of this application's pages, in the same attempt.
@@ -139,7 +126,7 @@ impl At {
     }
 
     /// A failed job says more than the exit code that followed it, so it comes first.
-    pub fn notice(&self) -> Option<Notice> {
+    pub fn banner(&self) -> Option<Banner> {
         let link = |label: String, href: String| Link { href, label, is_current: false };
         let (state, whole) = self.outcome();
         let (reason, more) = whole.split_once('\n').unwrap_or((&whole, ""));
@@ -167,6 +154,6 @@ impl At {
             }
         };
         links.extend(self.driver().filter(|_| tone == AppState::Failed).map(|_| link("Logs".into(), self.to("logs"))));
-        Some(Notice { tone, headline, detail, links })
+        Some(Banner { tone, headline, detail, links })
     }
 }

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use stokehold_protocol::history::WorkState;
 
 use super::figures::{Figure, hue};
-use crate::history::TaskSpan;
+use crate::store::TaskSpan;
 
 const MAX_BANDS: usize = 64;
 const MAX_LANES: usize = 128;

@@ -4,21 +4,24 @@ use std::path::Path;
 
 use rusqlite::Connection;
 
-use super::StoreError;
+use super::sqlite;
+use crate::store::{StoreError, StoreResult};
 
 /// Released migrations never change; a new one goes at the end.
 pub const MIGRATIONS: &[&str] = &[include_str!("0001_initial.sql")];
 
 /// Opens a store and brings it up to date, having copied it first. One from a later version is refused untouched.
-pub fn open(path: &Path, migrations: &[&str]) -> Result<Connection, StoreError> {
-    let mut connection = crate::sqlite::open(path)?;
+pub fn open(path: &Path, migrations: &[&str]) -> StoreResult<Connection> {
+    let mut connection = sqlite::open(path)?;
     let found = connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? as usize;
     if found > migrations.len() {
-        return Err(StoreError::Newer { found, known: migrations.len() });
+        let known = migrations.len();
+        let message = format!("it has format {found}, but this stoke knows formats up to {known}; run a later version");
+        return Err(StoreError { message, may_pass: false });
     }
     if (1..migrations.len()).contains(&found) {
         let copy = path.with_extension(format!("format-{found}.sqlite"));
-        super::copy(&connection, &copy)?;
+        sqlite::copy(&connection, &copy)?;
         tracing::info!("migrating the store; {} is what it was", copy.display());
     }
     connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON")?;

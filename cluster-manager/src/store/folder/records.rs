@@ -1,84 +1,60 @@
 //! The durable copy of the state machine's records, in SQLite. Records are JSON; columns exist to be searched.
 
-mod migrations;
-mod search;
-
 use std::path::Path;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use anyhow::Context;
-use rusqlite::{Connection, ErrorCode, OptionalExtension, Params, params};
+use rusqlite::{Connection, OptionalExtension, Params, ToSql, params};
 use serde::de::DeserializeOwned;
 use serde_json::to_string as json;
-use stokehold_protocol::{AppId, Token, random_token};
+use stokehold_manager_core::{App, Changed, Cluster, Snapshot, Time};
+use stokehold_protocol::{AppId, AppState, Token, random_token};
 
-use crate::cluster::{App, Cluster, Effects, Snapshot, Time};
-use crate::sqlite;
-pub use search::Filter;
+use super::{migrations, sqlite};
+use crate::store::{Filter, Records, StoreResult, given};
 
-/// Its name in the data folder.
-pub const FILE: &str = "store.sqlite";
-
-#[derive(Debug, thiserror::Error)]
-pub enum StoreError {
-    #[error(transparent)]
-    Sqlite(#[from] rusqlite::Error),
-    #[error("cannot copy it: {0}")]
-    Copy(#[from] std::io::Error),
-    #[error("a stored record cannot be read: {0}")]
-    Record(#[from] serde_json::Error),
-    #[error("it has format {found}, but this stoke knows formats up to {known}; run a later version")]
-    Newer { found: usize, known: usize },
+pub struct SqliteRecords {
+    /// For every write, and for the control loop's own reads.
+    writer: Mutex<Connection>,
+    /// For the reads that may be slow. It sees only what is committed, and never keeps the writer waiting.
+    reader: Mutex<Connection>,
 }
 
-impl StoreError {
-    /// Whether the disk is full or failing, so that the same write may succeed later.
-    pub fn may_pass(&self) -> bool {
-        let Self::Sqlite(error) = self else { return false };
-        matches!(error.sqlite_error_code(), Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure))
+impl SqliteRecords {
+    pub fn open(path: &Path) -> StoreResult<Self> {
+        Ok(Self { writer: migrations::open(path, migrations::MIGRATIONS)?.into(), reader: sqlite::open(path)?.into() })
     }
 }
 
-pub struct Store {
-    connection: Connection,
+/// Copies a store that is in use. Containers of the original mean nothing to the copy, so it gets another key.
+pub fn back_up(from: &Path, to: &Path) -> StoreResult<()> {
+    sqlite::copy(&sqlite::open(from)?, to)?;
+    let mark = "DELETE FROM settings WHERE name = 'signing_key'; INSERT OR REPLACE INTO settings VALUES ('backup', '')";
+    Ok(sqlite::open(to)?.execute_batch(mark)?)
 }
 
-impl Store {
-    pub fn open(path: &Path) -> anyhow::Result<Self> {
-        let connection = migrations::open(path, migrations::MIGRATIONS);
-        Ok(Self { connection: connection.with_context(|| format!("cannot open the store {}", path.display()))? })
+impl Records for SqliteRecords {
+    fn is_backup(&self) -> StoreResult<bool> {
+        Ok(lock(&self.writer).prepare("SELECT 1 FROM settings WHERE name = 'backup'")?.exists([])?)
     }
 
-    /// Copies a store that is in use. Containers of the original mean nothing to the copy, so it gets another key.
-    pub fn back_up(from: &Path, to: &Path) -> Result<(), StoreError> {
-        copy(&sqlite::open(from)?, to)?;
-        let mark =
-            "DELETE FROM settings WHERE name = 'signing_key'; INSERT OR REPLACE INTO settings VALUES ('backup', '')";
-        Ok(sqlite::open(to)?.execute_batch(mark)?)
+    fn take_into_use(&self) -> StoreResult<()> {
+        Ok(lock(&self.writer).execute_batch("DELETE FROM settings WHERE name = 'backup'")?)
     }
 
-    /// Whether this is a backup that no manager has taken into use.
-    pub fn is_backup(&self) -> Result<bool, StoreError> {
-        Ok(self.connection.prepare("SELECT 1 FROM settings WHERE name = 'backup'")?.exists([])?)
+    fn signing_key(&self) -> StoreResult<String> {
+        lock(&self.writer).execute("INSERT OR IGNORE INTO settings VALUES ('signing_key', ?)", [random_token()])?;
+        Ok(lock(&self.writer)
+            .query_row("SELECT value FROM settings WHERE name = 'signing_key'", [], |row| row.get(0))?)
     }
 
-    pub fn take_into_use(&self) -> Result<(), StoreError> {
-        Ok(self.connection.execute_batch("DELETE FROM settings WHERE name = 'backup'")?)
-    }
-
-    /// The key that signs containers' tokens, made at first use.
-    pub fn signing_key(&self) -> Result<String, StoreError> {
-        self.connection.execute("INSERT OR IGNORE INTO settings VALUES ('signing_key', ?)", [random_token()])?;
-        Ok(self.connection.query_row("SELECT value FROM settings WHERE name = 'signing_key'", [], |row| row.get(0))?)
-    }
-
-    /// Writes every changed record in one transaction.
-    pub fn save(&mut self, cluster: &Cluster, effects: &Effects) -> Result<(), StoreError> {
-        if effects.apps.is_empty() && effects.nodes.is_empty() {
+    fn save(&self, cluster: &Cluster, changed: &Changed) -> StoreResult<()> {
+        if changed.apps.is_empty() && changed.nodes.is_empty() {
             return Ok(());
         }
-        let transaction = self.connection.transaction()?;
-        let execute = |sql: &str, values: &[&dyn rusqlite::ToSql]| transaction.prepare_cached(sql)?.execute(values);
-        for app in effects.apps.iter().filter_map(|id| cluster.app(*id)) {
+        let mut writer = lock(&self.writer);
+        let transaction = writer.transaction()?;
+        let execute = |sql: &str, values: &[&dyn ToSql]| transaction.prepare_cached(sql)?.execute(values);
+        for app in changed.apps.iter().filter_map(|id| cluster.app(*id)) {
             let (id, state, record) = (key(app.id), app.state().as_str(), json(&app.record)?);
             if execute("UPDATE applications SET state = ?, record = ? WHERE id = ?", params![state, record, id])? == 0 {
                 let (queue, name) = (app.queue_name(), app.name().to_lowercase());
@@ -92,7 +68,7 @@ impl Store {
                 execute("INSERT INTO submissions VALUES (?, ?)", params![id, json(&*app.submission)?])?;
             }
         }
-        for &id in &effects.containers {
+        for &id in &changed.containers {
             match cluster.container(id) {
                 Some(container) => execute(
                     "INSERT OR REPLACE INTO containers VALUES (?, ?, ?)",
@@ -103,10 +79,10 @@ impl Store {
                 }
             }?;
         }
-        for queue in effects.queues.iter().map(|id| cluster.queue(*id)) {
+        for queue in changed.queues.iter().map(|id| cluster.queue(*id)) {
             execute("INSERT OR REPLACE INTO queues VALUES (?, ?)", params![queue.name, json(&queue.meter)?])?;
         }
-        for name in &effects.nodes {
+        for name in &changed.nodes {
             match cluster.node(name) {
                 Some(node) => {
                     execute("INSERT OR REPLACE INTO nodes VALUES (?, ?)", params![name.as_str(), json(&node.record)?])
@@ -117,85 +93,106 @@ impl Store {
         Ok(transaction.commit()?)
     }
 
-    pub fn snapshot(&self) -> Result<Snapshot, StoreError> {
-        let last = self.ids("SELECT seq FROM sqlite_sequence WHERE name = 'applications'", [])?;
+    fn snapshot(&self) -> StoreResult<Snapshot> {
+        let writer = lock(&self.writer);
+        let last = ids(&writer, "SELECT seq FROM sqlite_sequence WHERE name = 'applications'", [])?;
         let unfinished =
-            self.ids("SELECT id FROM applications WHERE state IN ('queued', 'starting', 'running')", [])?;
+            ids(&writer, "SELECT id FROM applications WHERE state IN ('queued', 'starting', 'running')", [])?;
         Ok(Snapshot {
             last_app: last.first().map_or(0, |id| id.0),
-            apps: unfinished.into_iter().filter_map(|id| self.app(id).transpose()).collect::<Result<_, _>>()?,
-            nodes: self.records("SELECT json_array(name, json(record)) FROM nodes", [])?,
-            meters: self.records("SELECT json_array(name, json(record)) FROM queues", [])?,
+            apps: unfinished.into_iter().filter_map(|id| app(&writer, id).transpose()).collect::<Result<_, _>>()?,
+            nodes: records(&writer, "SELECT json_array(name, json(record)) FROM nodes", [])?,
+            meters: records(&writer, "SELECT json_array(name, json(record)) FROM queues", [])?,
         })
     }
 
-    pub fn app(&self, id: AppId) -> Result<Option<App>, StoreError> {
-        let sql = "SELECT submissions.record, applications.record FROM applications JOIN submissions ON app = id \
-                   WHERE id = ?";
-        let row = self.connection.prepare_cached(sql)?.query_row([key(id)], |row| row.try_into()).optional()?;
-        let Some((submission, record)): Option<(String, String)> = row else { return Ok(None) };
-        let containers = self.records("SELECT record FROM containers WHERE app = ?", [key(id)])?;
-        Ok(Some(App::new(id, serde_json::from_str(&submission)?, serde_json::from_str(&record)?, containers)))
+    fn app(&self, id: AppId) -> StoreResult<Option<App>> {
+        app(&*lock(&self.reader).transaction()?, id)
     }
 
-    pub fn app_with_key(&self, owner: &str, idempotency_key: &str) -> Result<Option<AppId>, StoreError> {
+    fn list(&self, owner: Option<&str>, filter: &Filter, after: Option<AppId>, limit: u32) -> StoreResult<Vec<AppId>> {
+        let search = given(&filter.search).map(str::to_lowercase);
+        let by_id = search.as_deref().and_then(|id| id.parse().ok()).map_or(0, key);
+        let by_search = format!("(instr(lower_name, ?) OR id = {by_id})");
+        // A condition that may not apply would keep SQLite from using its index.
+        let conditions = [
+            ("owner = ?", owner),
+            ("owner = ?", given(&filter.owner)),
+            ("state = ?", filter.state.map(AppState::as_str)),
+            ("instr(queue || '.', ? || '.') = 1", given(&filter.queue)),
+            (&by_search, search.as_deref()),
+        ];
+        let (mut sql, after) = ("SELECT id FROM applications WHERE id < ?".to_owned(), after.map_or(i64::MAX, key));
+        let mut values: Vec<&dyn ToSql> = vec![&after];
+        for (condition, value) in conditions.iter().filter(|(_, value)| value.is_some()) {
+            sql += &format!(" AND {condition}");
+            values.push(value);
+        }
+        ids(&lock(&self.reader), &format!("{sql} ORDER BY id DESC LIMIT {limit}"), &*values)
+    }
+
+    fn app_with_key(&self, owner: &str, idempotency_key: &str) -> StoreResult<Option<App>> {
         let sql = "SELECT id FROM applications WHERE owner = ? AND idempotency_key = ?";
-        Ok(self.ids(sql, [owner, idempotency_key])?.pop())
+        let writer = lock(&self.writer);
+        ids(&writer, sql, [owner, idempotency_key])?.pop().map_or(Ok(None), |id| app(&writer, id))
     }
 
-    /// The applications that have ended, with when, latest first.
-    pub fn finished(&self) -> Result<Vec<(AppId, Time)>, StoreError> {
+    fn finished(&self) -> StoreResult<Vec<(AppId, Time)>> {
         let sql = "SELECT id, ended_at FROM applications WHERE ended_at NOT NULL ORDER BY ended_at DESC";
-        let mut statement = self.connection.prepare_cached(sql)?;
+        let reader = lock(&self.reader);
+        let mut statement = reader.prepare_cached(sql)?;
         let rows = statement.query_map([], |row| <(i64, i64)>::try_from(row))?;
         rows.map(|row| Ok(row.map(|(id, at)| (AppId(id as u64), Time(at as u64)))?)).collect()
     }
 
-    pub fn remove(&mut self, ids: &[AppId]) -> Result<(), StoreError> {
-        let transaction = self.connection.transaction()?;
+    fn remove(&self, ids: &[AppId]) -> StoreResult<()> {
+        let mut writer = lock(&self.writer);
+        let transaction = writer.transaction()?;
         for id in ids {
             transaction.prepare_cached("DELETE FROM applications WHERE id = ?")?.execute([key(*id)])?;
         }
         Ok(transaction.commit()?)
     }
 
-    /// The named tokens, each with its hash.
-    pub fn tokens(&self) -> Result<Vec<(String, Token)>, StoreError> {
-        self.records("SELECT json_array(hash, json(record)) FROM tokens ORDER BY name", [])
+    fn tokens(&self) -> StoreResult<Vec<(String, Token)>> {
+        records(&lock(&self.reader), "SELECT json_array(hash, json(record)) FROM tokens ORDER BY name", [])
     }
 
-    /// `false` means that the name is taken.
-    pub fn add_token(&self, hash: &str, token: &Token) -> Result<bool, StoreError> {
+    fn add_token(&self, hash: &str, token: &Token) -> StoreResult<bool> {
         let values = params![token.name, hash, json(token)?];
-        Ok(self.connection.execute("INSERT OR IGNORE INTO tokens VALUES (?, ?, ?)", values)? == 1)
+        Ok(lock(&self.writer).execute("INSERT OR IGNORE INTO tokens VALUES (?, ?, ?)", values)? == 1)
     }
 
-    /// Returns its hash, if there was such a token.
-    pub fn remove_token(&self, name: &str) -> Result<Option<String>, StoreError> {
-        Ok(self.records("DELETE FROM tokens WHERE name = ? RETURNING json_quote(hash)", [name])?.pop())
+    fn remove_token(&self, name: &str) -> StoreResult<Option<String>> {
+        Ok(records(&lock(&self.writer), "DELETE FROM tokens WHERE name = ? RETURNING json_quote(hash)", [name])?.pop())
     }
+}
 
-    fn ids(&self, sql: &str, values: impl Params) -> Result<Vec<AppId>, StoreError> {
-        let mut statement = self.connection.prepare_cached(sql)?;
-        let rows = statement.query_map(values, |row| Ok(AppId(row.get::<_, i64>(0)? as u64)))?;
-        Ok(rows.collect::<Result<_, _>>()?)
-    }
+fn app(connection: &Connection, id: AppId) -> StoreResult<Option<App>> {
+    let sql = "SELECT submissions.record, applications.record FROM applications JOIN submissions ON app = id \
+                   WHERE id = ?";
+    let row = connection.prepare_cached(sql)?.query_row([key(id)], |row| row.try_into()).optional()?;
+    let Some((submission, record)): Option<(String, String)> = row else { return Ok(None) };
+    let containers = records(connection, "SELECT record FROM containers WHERE app = ?", [key(id)])?;
+    Ok(Some(App::new(id, serde_json::from_str(&submission)?, serde_json::from_str(&record)?, containers)))
+}
 
-    fn records<T: DeserializeOwned>(&self, sql: &str, values: impl Params) -> Result<Vec<T>, StoreError> {
-        let mut statement = self.connection.prepare_cached(sql)?;
-        let rows = statement.query_map(values, |row| row.get::<_, String>(0))?;
-        rows.map(|text| Ok(serde_json::from_str(&text?)?)).collect()
-    }
+fn ids(connection: &Connection, sql: &str, values: impl Params) -> StoreResult<Vec<AppId>> {
+    let mut statement = connection.prepare_cached(sql)?;
+    let rows = statement.query_map(values, |row| Ok(AppId(row.get::<_, i64>(0)? as u64)))?;
+    Ok(rows.collect::<Result<_, _>>()?)
+}
+
+fn records<T: DeserializeOwned>(connection: &Connection, sql: &str, values: impl Params) -> StoreResult<Vec<T>> {
+    let mut statement = connection.prepare_cached(sql)?;
+    let rows = statement.query_map(values, |row| row.get::<_, String>(0))?;
+    rows.map(|text| Ok(serde_json::from_str(&text?)?)).collect()
+}
+
+fn lock(connection: &Mutex<Connection>) -> MutexGuard<'_, Connection> {
+    connection.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn key(id: AppId) -> i64 {
     id.0 as i64
-}
-
-/// Writes what a store holds at one instant to another file, whole or not at all.
-fn copy(from: &Connection, to: &Path) -> Result<(), StoreError> {
-    let file = tempfile::NamedTempFile::new_in(to.parent().unwrap_or(to))?;
-    from.execute("VACUUM INTO ?", [file.path().to_string_lossy()])?;
-    file.as_file().sync_all()?;
-    Ok(file.persist(to).map(drop).map_err(std::io::Error::from)?)
 }

@@ -8,12 +8,12 @@ use std::path::{Path, PathBuf};
 use anyhow::Context;
 use stokehold_protocol::{Jvm, Memory};
 
-use super::{Invocation, Site};
+use super::{Invocation, Setup};
 
 /// `words` start with the application's jar, or are an executor's own command line.
-pub fn invocation(site: &Site, jvm: &Jvm, mut words: Vec<OsString>) -> anyhow::Result<Invocation> {
-    let jars: Vec<PathBuf> = jvm.jars.iter().map(|name| site.env.files.join(name)).collect();
-    let inherited = site.variable("CLASSPATH").unwrap_or_default();
+pub fn invocation(setup: &Setup, jvm: &Jvm, mut words: Vec<OsString>) -> anyhow::Result<Invocation> {
+    let jars: Vec<PathBuf> = jvm.jars.iter().map(|name| setup.env.files.join(name)).collect();
+    let inherited = setup.variable("CLASSPATH").unwrap_or_default();
     let inherited = std::env::split_paths(&inherited).filter(|entry| !entry.as_os_str().is_empty());
     let class_path = std::env::join_paths(jars.iter().cloned().chain(inherited)).context("the class path")?;
     let env = vec![("CLASSPATH", class_path)];
@@ -27,11 +27,11 @@ pub fn invocation(site: &Site, jvm: &Jvm, mut words: Vec<OsString>) -> anyhow::R
         None if jars.len() == 1 => vec!["-jar".into(), first.clone()],
         None => vec![main_class(&jars[0])?.into()],
     };
-    let java = site.variable("JAVA_HOME").map_or("java".into(), |home| Path::new(&home).join("bin/java"));
+    let java = setup.variable("JAVA_HOME").map_or("java".into(), |home| Path::new(&home).join("bin/java"));
     let own_heap = |options: OsString| options.to_string_lossy().contains("-Xmx");
     let has_own_heap =
-        ["JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS"].iter().any(|name| site.variable(name).is_some_and(own_heap));
-    let heap = (!has_own_heap).then(|| format!("-Xmx{}k", heap_within(site.spec.resources.memory).0 >> 10));
+        ["JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS"].iter().any(|name| setup.variable(name).is_some_and(own_heap));
+    let heap = (!has_own_heap).then(|| format!("-Xmx{}k", heap_within(setup.spec.resources.memory).0 >> 10));
     let properties = jvm.conf.iter().map(|(name, value)| format!("-D{name}={value}"));
     let options = heap.into_iter().chain(properties).map(OsString::from);
     words.splice(..1, std::iter::once(java.into()).chain(options).chain(start));

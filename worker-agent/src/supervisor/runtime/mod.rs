@@ -20,13 +20,13 @@ pub struct Invocation {
 }
 
 /// A container whose files are in place.
-pub struct Site<'a> {
+pub struct Setup<'a> {
     pub spec: &'a LaunchSpec,
     pub env: ContainerEnv,
     pub in_pod: bool,
 }
 
-impl Site<'_> {
+impl Setup<'_> {
     pub fn invocation(&self) -> anyhow::Result<Invocation> {
         let words = self.spec.command.iter().enumerate().map(|(at, word)| match self.spec.file_args.contains(&at) {
             true => self.env.files.join(word.as_ref()).into_os_string(),

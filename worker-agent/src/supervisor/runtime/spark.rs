@@ -11,72 +11,72 @@ use reqwest::Url;
 use stokehold_protocol::spark::{self, Conf};
 use stokehold_protocol::{Jvm, Scheme};
 
-use super::{Invocation, Site, user};
+use super::{Invocation, Setup, user};
 
 /// Spark unpacks archives into the folders of executors only. This goes before the driver's command, to run as its user.
 const UNPACK: &str = r#"mkdir "$2" && case $1 in *.zip | *.jar) unzip -q "$1" -d "$2" ;; *) tar -xf "$1" -C "$2" ;; esac ||
   echo "stokehold: warning: cannot unpack $1 for the driver" >&2; shift 2; exec "$@""#;
 
 /// `words` are the program's file and its arguments.
-pub fn invocation(site: &Site, jvm: &Jvm, mut words: Vec<OsString>) -> anyhow::Result<Invocation> {
-    let spark_submit = spark_submit(site)?;
-    let mut conf = settings(site, &jvm.conf)?;
+pub fn invocation(setup: &Setup, jvm: &Jvm, mut words: Vec<OsString>) -> anyhow::Result<Invocation> {
+    let spark_submit = spark_submit(setup)?;
+    let mut conf = settings(setup, &jvm.conf)?;
     let mut start = Vec::new();
-    for (archive, folder) in archives(site, &jvm.conf).map(|(_, archive, folder)| (archive, folder)) {
+    for (archive, folder) in archives(setup, &jvm.conf).map(|(_, archive, folder)| (archive, folder)) {
         start.extend(["sh".into(), "-c".into(), UNPACK.into(), "unpack".into(), archive.into(), folder.into()]);
     }
-    if let Some(python) = own_python(site, &jvm.conf) {
+    if let Some(python) = own_python(setup, &jvm.conf) {
         conf.insert("spark.pyspark.driver.python".into(), python.display().to_string());
     }
     // In a file, because settings hold passwords and anybody can read a command line.
-    let properties = site.env.scratch.join("spark.properties");
+    let properties = setup.env.scratch.join("spark.properties");
     let mut file = std::fs::OpenOptions::new().write(true).create_new(true).mode(0o600).open(&properties)?;
     file.write_all(as_properties(&conf).as_bytes())?;
 
-    let master = match site.spec.max_executors {
-        Some(0) => format!("local[{}]", site.spec.resources.cpu.slots()),
-        _ => format!("spark-stoke://{}", site.env.url.trim_start_matches("http://")),
+    let master = match setup.spec.max_executors {
+        Some(0) => format!("local[{}]", setup.spec.resources.cpu.slots()),
+        _ => format!("spark-stoke://{}", setup.env.url.trim_start_matches("http://")),
     };
     start.push(spark_submit.into());
     start.extend(["--master", &master, "--deploy-mode", "client", "--load-spark-defaults"].map(OsString::from));
     start.extend(["--properties-file".into(), properties.into()]);
     // Unlike `--driver-class-path`, this leaves `spark.driver.extraClassPath` to the user and the image.
-    start.extend(["--driver-default-class-path".into(), site.env.files.join(spark::ADAPTER).into()]);
+    start.extend(["--driver-default-class-path".into(), setup.env.files.join(spark::ADAPTER).into()]);
     start.extend(jvm.main_class.iter().flat_map(|class| ["--class".into(), class.into()]));
-    let program = site.spec.command.first().and_then(|name| str::from_utf8(name.as_bytes()).ok());
-    start.push(program.and_then(|name| uri(site, name)).context("the application has no program")?.into());
+    let program = setup.spec.command.first().and_then(|name| str::from_utf8(name.as_bytes()).ok());
+    start.push(program.and_then(|name| uri(setup, name)).context("the application has no program")?.into());
     words.splice(..1, start);
 
-    let mut env = user::name(site)?;
-    env.push(("SPARK_LOCAL_HOSTNAME", site.env.host.clone().into()));
-    if site.variable("SPARK_LOCAL_DIRS").is_none() {
-        env.push(("SPARK_LOCAL_DIRS", site.env.scratch.clone().into()));
+    let mut env = user::name(setup)?;
+    env.push(("SPARK_LOCAL_HOSTNAME", setup.env.host.clone().into()));
+    if setup.variable("SPARK_LOCAL_DIRS").is_none() {
+        env.push(("SPARK_LOCAL_DIRS", setup.env.scratch.clone().into()));
     }
-    if site.env.bind_ip().is_loopback() {
+    if setup.env.bind_ip().is_loopback() {
         // Spark's UI listens there too.
-        env.push(("SPARK_LOCAL_IP", site.env.host.clone().into()));
+        env.push(("SPARK_LOCAL_IP", setup.env.host.clone().into()));
     }
     Ok(Invocation { words, env })
 }
 
-fn spark_submit(site: &Site) -> anyhow::Result<PathBuf> {
-    let home = site.variable("SPARK_HOME").ok_or_else(|| match site.in_pod {
+fn spark_submit(setup: &Setup) -> anyhow::Result<PathBuf> {
+    let home = setup.variable("SPARK_HOME").ok_or_else(|| match setup.in_pod {
         true => anyhow!("its image sets no SPARK_HOME; give an --image that holds Spark"),
-        false => anyhow!("Spark is not installed on {}: set SPARK_HOME for its agent, or with --env", site.spec.node),
+        false => anyhow!("Spark is not installed on {}: set SPARK_HOME for its agent, or with --env", setup.spec.node),
     })?;
     let spark_submit = Path::new(&home).join("bin/spark-submit");
     ensure!(
         spark_submit.exists(),
         "SPARK_HOME is {} on {}, which has no bin/spark-submit",
         home.display(),
-        site.spec.node
+        setup.spec.node
     );
     Ok(spark_submit)
 }
 
-fn settings(site: &Site, given: &Conf) -> anyhow::Result<Conf> {
+fn settings(setup: &Setup, given: &Conf) -> anyhow::Result<Conf> {
     let mut conf = given.clone();
-    let mut defaults = vec![("spark.authenticate", "true"), ("spark.authenticate.secret", &site.env.secret)];
+    let mut defaults = vec![("spark.authenticate", "true"), ("spark.authenticate.secret", &setup.env.secret)];
     let is = |name: &str, word: &str| given.get(name).is_some_and(|value| value.trim().eq_ignore_ascii_case(word));
     let has_other_encryption =
         is("spark.ssl.rpc.enabled", "true") || is("spark.authenticate.enableSaslEncryption", "true");
@@ -85,28 +85,28 @@ fn settings(site: &Site, given: &Conf) -> anyhow::Result<Conf> {
         // The first version of the key exchange is Spark's default only for the sake of old shuffle services.
         defaults.extend([("spark.network.crypto.enabled", "true"), ("spark.network.crypto.authEngineVersion", "2")]);
     }
-    if !site.in_pod {
+    if !setup.in_pod {
         // Drivers share the node's ports.
         defaults.push(("spark.ui.port", "0"));
     }
     for (name, value) in defaults {
         conf.entry(name.to_owned()).or_insert_with(|| value.to_owned());
     }
-    conf.insert("spark.driver.host".into(), site.env.host.clone());
-    conf.insert("spark.driver.bindAddress".into(), site.env.bind_ip().to_string());
+    conf.insert("spark.driver.host".into(), setup.env.host.clone());
+    conf.insert("spark.driver.bindAddress".into(), setup.env.bind_ip().to_string());
     for list in spark::FILE_LISTS {
         conf.remove(list);
         for (name, alias) in spark::entries(given, list) {
-            let entry = match (alias, site.file(name)) {
+            let entry = match (alias, setup.file(name)) {
                 // Outside YARN, Spark takes an alias only for an archive.
                 (Some(alias), Some(file)) if list == spark::FILES && is_plain(alias) => {
-                    let link = site.env.files.join(alias);
+                    let link = setup.env.files.join(alias);
                     let linked = if link == file { Ok(()) } else { std::fs::hard_link(file, &link) };
                     linked.with_context(|| format!("{list}: cannot give {name} the name {alias}"))?;
                     uri_of("file", &link).unwrap_or_else(|| alias.to_owned())
                 }
                 _ => {
-                    let file = uri(site, name).unwrap_or_else(|| name.to_owned());
+                    let file = uri(setup, name).unwrap_or_else(|| name.to_owned());
                     alias.map_or(file.clone(), |alias| format!("{file}#{alias}"))
                 }
             };
@@ -121,20 +121,20 @@ fn is_plain(alias: &str) -> bool {
 }
 
 /// The application's own archives: the name that each goes by, its file, and where the driver finds it unpacked.
-fn archives<'a>(site: &'a Site, conf: &'a Conf) -> impl Iterator<Item = (&'a str, PathBuf, PathBuf)> {
+fn archives<'a>(setup: &'a Setup, conf: &'a Conf) -> impl Iterator<Item = (&'a str, PathBuf, PathBuf)> {
     spark::entries(conf, spark::ARCHIVES).filter_map(|(name, alias)| {
         let alias = Some(alias.unwrap_or(name)).filter(|alias| is_plain(alias))?;
-        let parent = if alias == name { &site.env.scratch } else { &site.env.files };
-        Some((alias, site.file(name)?, parent.join(alias)))
+        let parent = if alias == name { &setup.env.scratch } else { &setup.env.files };
+        Some((alias, setup.file(name)?, parent.join(alias)))
     })
 }
 
 /// How Spark is told of one of the application's files. It ships none that every container has as `local:`.
-fn uri(site: &Site, name: &str) -> Option<String> {
-    let local = site.spec.urls.get(name).filter(|url| url.scheme() == Scheme::Local && url.file_name() == name);
+fn uri(setup: &Setup, name: &str) -> Option<String> {
+    let local = setup.spec.urls.get(name).filter(|url| url.scheme() == Scheme::Local && url.file_name() == name);
     match local {
         Some(url) => uri_of("local", url.path().as_ref()),
-        None => uri_of("file", &site.file(name)?),
+        None => uri_of("file", &setup.file(name)?),
     }
 }
 
@@ -147,15 +147,16 @@ fn uri_of(scheme: &str, path: &Path) -> Option<String> {
 
 /// The driver's Python, if the application brings it along: a file such as a pex, or one inside an archive.
 /// Executors find it by the same relative path.
-fn own_python(site: &Site, conf: &Conf) -> Option<PathBuf> {
+fn own_python(setup: &Setup, conf: &Conf) -> Option<PathBuf> {
     let setting = |name: &str| conf.get(name).map(OsString::from);
     let python = setting("spark.pyspark.driver.python").or_else(|| setting("spark.pyspark.python"));
-    let python = python.or_else(|| site.variable("PYSPARK_DRIVER_PYTHON")).or_else(|| site.variable("PYSPARK_PYTHON"));
+    let python =
+        python.or_else(|| setup.variable("PYSPARK_DRIVER_PYTHON")).or_else(|| setup.variable("PYSPARK_PYTHON"));
     let python = python.as_ref()?.to_str().filter(|python| python.contains('/'))?;
     let relative = python.trim_start_matches("./");
     let (top, inside) = relative.split_once('/').unwrap_or((relative, ""));
-    let archive = archives(site, conf).find(|(alias, ..)| *alias == top);
-    archive.map(|(.., folder)| folder.join(inside)).or_else(|| site.file(relative))
+    let archive = archives(setup, conf).find(|(alias, ..)| *alias == top);
+    archive.map(|(.., folder)| folder.join(inside)).or_else(|| setup.file(relative))
 }
 
 fn as_properties(conf: &Conf) -> String {

@@ -6,15 +6,15 @@ use std::path::Path;
 
 use anyhow::Context;
 
-use super::Site;
+use super::Setup;
 
 /// The variables with which nss_wrapper, which Spark's official images hold, supplies a name that the image lacks.
-pub fn name(site: &Site) -> anyhow::Result<Vec<(&'static str, OsString)>> {
-    let scratch = &site.env.scratch;
+pub fn name(setup: &Setup) -> anyhow::Result<Vec<(&'static str, OsString)>> {
+    let scratch = &setup.env.scratch;
     let own = scratch.metadata()?;
     let (user, group) = (own.uid().to_string(), own.gid());
     let known = std::fs::read_to_string("/etc/passwd").unwrap_or_default();
-    if !site.in_pod || known.lines().any(|line| line.split(':').nth(2) == Some(&user)) {
+    if !setup.in_pod || known.lines().any(|line| line.split(':').nth(2) == Some(&user)) {
         return Ok(Vec::new());
     }
     let folders = [&format!("/usr/lib/{}-linux-gnu", std::env::consts::ARCH), "/usr/lib64", "/usr/lib"];
@@ -26,6 +26,6 @@ pub fn name(site: &Site) -> anyhow::Result<Vec<(&'static str, OsString)>> {
     std::fs::write(&users, format!("spark:x:{user}:{group}::{}:/bin/false\n", scratch.display()))?;
     std::fs::write(&groups, format!("spark:x:{group}:\n"))?;
     let mut preload = wrapper.into_os_string();
-    preload.extend(site.variable("LD_PRELOAD").into_iter().flat_map(|others| [":".into(), others]));
+    preload.extend(setup.variable("LD_PRELOAD").into_iter().flat_map(|others| [":".into(), others]));
     Ok(vec![("LD_PRELOAD", preload), ("NSS_WRAPPER_PASSWD", users.into()), ("NSS_WRAPPER_GROUP", groups.into())])
 }

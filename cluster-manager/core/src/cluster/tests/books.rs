@@ -2,8 +2,8 @@
 
 use stokehold_protocol::Role;
 
-use super::super::scheduling::{Account, Room};
 use super::*;
+use crate::books::{Account, Room};
 
 impl World {
     /// `before` is what each queue used before the step, since a cap that was lowered may stay passed for a while.
@@ -21,11 +21,11 @@ impl World {
                 *residents += 1;
                 booked += &container.resources;
             }
-            for name in &app.record.reserved {
+            for name in app.reserved() {
                 on_nodes.entry(name).or_default().0 += app.size(Role::Executor);
                 booked += app.size(Role::Executor);
             }
-            for (name, size) in app.seat.promise.iter().flat_map(|promise| &promise.slots) {
+            for (name, size) in app.promise.iter().flat_map(|promise| &promise.slots) {
                 on_nodes.entry(name).or_default().2 += size;
             }
             assert_eq!(app.booked().size, booked, "{}", app.id);
@@ -33,7 +33,7 @@ impl World {
             assert!(app.spec().executors.max.is_none_or(|max| app.live_executors().count() <= max as usize));
             if !app.state().is_final() {
                 let account = Account::of(app);
-                for queue in self.queues.path(app.seat.queue) {
+                for queue in self.books.queues().path(app.queue) {
                     in_queues.entry(queue).or_default().replace(&Account::default(), &account);
                 }
             }
@@ -44,8 +44,8 @@ impl World {
             assert!(node.tenancy.is_some() || node.capacity().holds(&node.booked), "{name} is overbooked");
             assert_eq!(self.stored_nodes[name], node.record);
         }
-        for (at, queue) in self.queues.named().enumerate() {
-            let account = in_queues.remove(&self.queues.find(&queue.name).unwrap()).unwrap_or_default();
+        for (at, queue) in self.books.queues().named().enumerate() {
+            let account = in_queues.remove(&self.books.queues().find(&queue.name).unwrap()).unwrap_or_default();
             assert_eq!(queue.account, account, "{}", queue.name);
             let has_grown = before.get(at).is_some_and(|before| !before.holds(&account.used.size));
             assert!(!has_grown || queue.policy.cap.holds(&account.used.size), "{} passed its cap", queue.name);
@@ -56,12 +56,13 @@ impl World {
     /// Too slow for every step: the indexes agree with the nodes, and every wait has a reason.
     pub(super) fn check_views(&self) {
         for app in self.apps().filter(|app| !app.state().is_final()) {
-            assert!(app.need().is_none() || self.app_reason(app).is_some(), "{} waits in silence", app.id);
+            assert!(app.need().is_none() || self.reasons().of_app(app).is_some(), "{} waits in silence", app.id);
             let (pool, size) = (app.pool(Role::Executor), app.size(Role::Executor));
-            let willing = self.nodes().filter(|(_, node)| node.objection(self.pools.constraint(pool)).is_none());
+            let willing =
+                self.nodes().filter(|(_, node)| node.objection(self.books.pools().constraint(pool)).is_none());
             let fitting: BTreeSet<_> =
                 willing.filter(|(_, node)| node.free().holds(&size)).map(|(name, _)| name).collect();
-            assert_eq!(self.fitting(pool, &size, Room::Free).collect::<BTreeSet<_>>(), fitting);
+            assert_eq!(self.books.pools().fitting(pool, &size, Room::Free).collect::<BTreeSet<_>>(), fitting);
         }
     }
 }

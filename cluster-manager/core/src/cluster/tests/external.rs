@@ -8,14 +8,14 @@ impl World {
         (spec.driver.cpu, spec.driver.memory) = (Some(Cpu(0)), Some(Memory(0)));
         let submission =
             Submission { spec, platform: None, owner: String::new(), idempotency_key: None, external: true };
-        let id = self.step(|cluster, now| cluster.submit(submission, now)).unwrap();
+        let id = self.step(|cluster, now| cluster.at(now).submit(submission)).unwrap();
         self.beat(id);
         id
     }
 
     fn beat(&mut self, id: AppId) {
         let driver = self.driver(id);
-        self.step(|cluster, now| cluster.heartbeat(driver, Some(1), now)).unwrap();
+        self.step(|cluster, now| cluster.at(now).heartbeat(driver, Some(1))).unwrap();
     }
 }
 
@@ -51,6 +51,6 @@ fn its_silence_ends_it_whether_it_runs_or_waits() {
 fn cancelling_it_does_not_wait_for_the_driver_and_lets_the_next_one_in() {
     let mut world = World::of(&[1]);
     let (first, second) = (world.attach(), world.attach());
-    world.step(|cluster, now| cluster.cancel(first, now));
+    world.step(|cluster, now| cluster.at(now).cancel(first));
     assert_eq!((world.state(first), world.state(second)), (AppState::Cancelled, AppState::Running));
 }

@@ -8,7 +8,7 @@ fn only_the_first_supervisor_may_claim_a_container_even_across_a_restart() {
     let id = world.run("", 0);
     let driver = world.driver(id);
     world.restart();
-    let mut claim = |nonce: &str| world.step(|cluster, now| cluster.claim(driver, nonce.into(), now));
+    let mut claim = |nonce: &str| world.step(|cluster, now| cluster.at(now).claim(driver, nonce.into()));
     assert!(matches!(claim("another"), Err(Refusal::Conflict(_))));
     assert_eq!(claim("nonce"), Ok(()));
 }
@@ -18,8 +18,8 @@ fn a_claim_that_comes_after_a_cancel_is_refused() {
     let mut world = World::of(&[2]);
     let id = world.submit("");
     let driver = world.driver(id);
-    world.step(|cluster, now| cluster.cancel(id, now));
-    assert_eq!(world.step(|cluster, now| cluster.claim(driver, "late".into(), now)), Err(Refusal::Ended(driver)));
+    world.step(|cluster, now| cluster.at(now).cancel(id));
+    assert_eq!(world.step(|cluster, now| cluster.at(now).claim(driver, "late".into())), Err(Refusal::Ended(driver)));
     assert_eq!(world.state(id), Cancelled);
 }
 
@@ -75,9 +75,9 @@ fn executors_that_keep_failing_are_paused_and_then_given_up() {
 fn a_second_agent_cannot_take_a_living_nodes_name() {
     let mut world = World::of(&[2]);
     let impostor = || NodeReport { identity: "another".into(), ..report_of(&node(0), 2) };
-    assert!(world.step(|cluster, now| cluster.report_node(&node(0), impostor(), now)).is_err());
+    assert!(world.step(|cluster, now| cluster.at(now).report_node(&node(0), impostor())).is_err());
     world.wait_hearing(30, |_| false);
-    assert_eq!(world.step(|cluster, now| cluster.report_node(&node(0), impostor(), now)), Ok(()));
+    assert_eq!(world.step(|cluster, now| cluster.at(now).report_node(&node(0), impostor())), Ok(()));
 }
 
 #[test]
@@ -97,7 +97,9 @@ fn an_eviction_is_named_although_the_executor_leaves_by_itself() {
     let mut world = World::of(&[4]);
     let id = world.run("", 1);
     let executor = world.executors(id)[0];
-    world.step(|cluster, now| cluster.give_notice(executor, stokehold_protocol::NoticeCause::Evicted, "evicted", now));
+    world.step(|cluster, now| {
+        cluster.at(now).give_notice(executor, stokehold_protocol::NoticeCause::Evicted, "evicted")
+    });
     world.end(executor, 0);
     world.assert_is(id, AppState::Running, "was lost: evicted");
 }
@@ -110,7 +112,7 @@ fn a_silent_driver_is_rerun_on_request_and_the_old_attempt_is_refused() {
     world.wait_hearing(30, |node| *node != old.node);
     world.start(world.driver(id));
     assert_eq!((world.state(id), world.driver(id).attempt), (Running, 2));
-    assert_eq!(world.step(|cluster, now| cluster.heartbeat(old.id, None, now)), Err(Refusal::Ended(old.id)));
+    assert_eq!(world.step(|cluster, now| cluster.at(now).heartbeat(old.id, None)), Err(Refusal::Ended(old.id)));
     world.end(old.id, 0);
     assert_eq!(world.state(id), Running);
     world.end(world.driver(id), 1);
@@ -124,7 +126,7 @@ fn start_failures_with_healthy_executors_between_them_are_not_in_a_row() {
     for _ in 0..20 {
         world.end(world.executors(id)[0], 7);
         world.cooperate(1);
-        let groups = world.apps[&id].record.groups.clone();
+        let groups = world.books[id].groups().to_vec();
         world.send(id, Wish { groups, release: world.executors(id), ..Wish::default() });
         world.cooperate(2);
     }
@@ -140,7 +142,7 @@ fn executors_that_each_give_up_after_a_while_end_their_application_unless_it_mak
             world.cooperate(20);
             world.executors(id).into_iter().take(1).for_each(|oldest| world.end(oldest, 1));
             if makes_progress {
-                world.step(|cluster, _| cluster.note_progress(id));
+                world.step(|cluster, now| cluster.at(now).note_progress(id));
             }
         }
         world.assert_is(id, state, "exited with code 1");
@@ -153,7 +155,7 @@ fn brief_pauses_of_the_manager_do_not_keep_a_dead_driver_alive() {
     let id = world.run("", 0);
     for _ in 0..7 {
         world.now = world.now + Duration::from_secs(5);
-        world.step(|cluster, now| cluster.allow_for_pause(Duration::from_secs(5), now));
+        world.step(|cluster, now| cluster.at(now).allow_for_pause(Duration::from_secs(5)));
         assert_eq!(world.state(id) == Running, world.now < Time(65_000));
         world.wait_hearing(5, |_| false);
     }
@@ -182,10 +184,10 @@ fn a_node_that_is_drained_or_that_an_autoscaler_may_bring_is_waited_for_until_a_
         (world.run(r#""executor": {"cpu": 4}"#, 1), world)
     };
     let (id, mut world) = start();
-    world.step(|cluster, now| cluster.drain(&node(1), true, now));
+    world.step(|cluster, now| cluster.at(now).drain(&node(1), true));
     world.cooperate(1000);
     world.assert_is(id, Running, &format!("{} would do, but is draining", node(1)));
-    assert_eq!((world.executors(id).len(), world.apps[&id].driver().unwrap().stop.clone()), (0, None));
+    assert_eq!((world.executors(id).len(), world.books[id].driver().unwrap().stop.clone()), (0, None));
     // It is switched off, as for a reboot, and never comes back.
     world.wait_hearing(700, |name| *name == node(0));
     assert_eq!(world.container(world.driver(id)).unwrap().stop, None);
@@ -209,18 +211,18 @@ fn a_long_lived_applications_record_stays_bounded_and_keeps_its_failures() {
     let (failed, released) = (world.executors(id)[0], world.executors(id)[1]);
     world.end(failed, 7);
     for _ in 0..9 {
-        let (groups, release) = (world.apps[&id].record.groups.clone(), world.executors(id));
-        let acknowledge = world.apps[&id].unacknowledged().map(|ended| ended.id).collect();
+        let (groups, release) = (world.books[id].groups().to_vec(), world.executors(id));
+        let acknowledge = world.books[id].unacknowledged().map(|ended| ended.id).collect();
         world.send(id, Wish { groups, release, acknowledge, ..Wish::default() });
         world.cooperate(1);
     }
     world.restart();
-    let shown = world.show_app(&world.apps[&id], world.now);
+    let shown = world.show_app(&world.books[id], world.now);
     let ended = shown.containers.iter().filter(|container| container.ended_at.is_some()).count();
-    assert_eq!((ended, shown.unlisted_containers), (application::ENDED_LISTED, 401));
+    assert_eq!((ended, shown.unlisted_containers), (crate::books::ENDED_LISTED, 401));
     assert!(world.container(failed).is_some() && world.container(released).is_none());
     world.send(id, Wish { release: vec![released], ..Wish::default() });
-    assert_eq!(world.apps[&id].next_container_id().index, 1002);
+    assert_eq!(world.books[id].next_container_id().index, 1002);
 }
 
 #[test]
@@ -229,7 +231,7 @@ fn disk_is_booked_and_a_node_that_is_short_of_it_takes_nothing() {
     let report = |world: &mut World, short_of_disk| {
         let report = NodeReport { short_of_disk, ..report_of(&node(0), 8) };
         let capacity = Resources { disk: Memory(10 << 30), ..report.capacity.clone() };
-        world.step(|cluster, now| cluster.report_node(&node(0), NodeReport { capacity, ..report }, now)).unwrap();
+        world.step(|cluster, now| cluster.at(now).report_node(&node(0), NodeReport { capacity, ..report })).unwrap();
     };
     report(&mut world, true);
     let id = world.submit(r#""executor": {"disk": "4Gi"}"#);

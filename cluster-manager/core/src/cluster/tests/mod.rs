@@ -11,16 +11,39 @@ mod quotas;
 mod scheduling;
 mod simulation;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Deref;
+use std::time::Duration;
 
 use stokehold_protocol::{
     AppState, Cpu, ExecutorGroup, Exit, ExitCause, Memory, NodeReport, Platform, Resources, Spec, Wish,
 };
 
 use super::*;
+use crate::books::AppRecord;
+use crate::*;
 
+/// The manager's defaults, and what `settings` say in the words of its settings file.
 fn rules(settings: &str) -> Rules {
-    serde_json::from_str::<crate::Config>(&format!("{{{settings}}}")).unwrap().rules().unwrap()
+    let settings: serde_json::Value = serde_json::from_str(&format!("{{{settings}}}")).unwrap();
+    let seconds = |value: &serde_json::Value, default| Duration::from_secs(value.as_u64().unwrap_or(default));
+    let queues = settings.get("queues").cloned().unwrap_or(serde_json::json!({"default": {}}));
+    let root = QueueConfig { queues: serde_json::from_value(queues).unwrap(), ..QueueConfig::default() };
+    let preemption = &settings["preemption"];
+    Rules {
+        heartbeat: Duration::from_secs(30),
+        start: seconds(&settings["startTimeout"], 300),
+        blocked: Duration::from_secs(60),
+        pod_prefix: None,
+        namespace_only: false,
+        queues: root.policies().unwrap(),
+        max_queued: settings["maxQueued"].as_u64().unwrap_or(10_000) as u32,
+        placement: serde_json::from_value(settings["placement"].clone()).unwrap_or_default(),
+        preempt_after: (preemption["enabled"] != false).then(|| seconds(&preemption["after"], 5)),
+        notice: Duration::from_secs(10),
+        stall: seconds(&settings["stallTimeout"], 120),
+        placeholders: 0,
+    }
 }
 
 /// The fields that make [`World::submit`] take a driver for one outside the cluster.
@@ -34,6 +57,7 @@ struct World {
     stored_meters: BTreeMap<String, Meter>,
     /// What the launcher has been told since somebody last looked.
     actions: Vec<Action>,
+    demand: Option<Vec<Placeholder>>,
     wishes: u64,
 }
 
@@ -82,37 +106,46 @@ impl World {
 
     fn with(nodes: &[u64], settings: &str) -> Self {
         let cluster = Cluster::restore(rules(settings), Snapshot::default(), Time(0));
-        let (stored_apps, stored_nodes, stored_meters, actions) = Default::default();
-        let mut world = Self { cluster, now: Time(0), stored_apps, stored_nodes, stored_meters, actions, wishes: 0 };
+        let (stored_apps, stored_nodes, stored_meters, actions, demand) = Default::default();
+        let mut world =
+            Self { cluster, now: Time(0), stored_apps, stored_nodes, stored_meters, actions, demand, wishes: 0 };
         nodes.iter().enumerate().for_each(|(number, cores)| world.report(number, *cores));
         world
     }
 
     fn step<T>(&mut self, event: impl FnOnce(&mut Cluster, Time) -> T) -> T {
-        let before: Vec<_> = self.queues.named().map(|queue| queue.account.used.size.clone()).collect();
+        let before: Vec<_> = self.books.queues().named().map(|queue| queue.account.used.size.clone()).collect();
         let outcome = event(&mut self.cluster, self.now);
         let effects = self.cluster.advance(self.now);
-        for app in effects.apps.iter().map(|id| &self.cluster.apps[id]) {
+        for app in effects.changed.apps.iter().map(|id| &self.cluster.books[*id]) {
             let new = || ((*app.submission).clone(), AppRecord::default(), BTreeMap::new());
             self.stored_apps.entry(app.id).or_insert_with(new).1 = app.record.clone();
         }
-        for id in effects.containers {
+        for id in effects.changed.containers {
             let stored = &mut self.stored_apps.get_mut(&id.app).unwrap().2;
             stored.remove(&id);
             stored.extend(self.cluster.container(id).map(|container| (id, container.clone())));
         }
-        for name in effects.nodes {
+        for name in effects.changed.nodes {
             match self.cluster.node(&name) {
                 Some(node) => self.stored_nodes.insert(name, node.record.clone()),
                 None => self.stored_nodes.remove(&name),
             };
         }
-        let meters =
-            effects.queues.iter().map(|id| (self.cluster.queue(*id).name.clone(), self.cluster.queue(*id).meter));
+        let meters = effects
+            .changed
+            .queues
+            .iter()
+            .map(|id| (self.cluster.queue(*id).name.clone(), self.cluster.queue(*id).meter));
         self.stored_meters.extend(meters);
         self.actions.extend(effects.actions);
+        self.demand = effects.demand.or(self.demand.take());
         self.check_books(&before);
         outcome
+    }
+
+    fn last_app(&self) -> u64 {
+        self.stored_apps.last_key_value().map_or(0, |(id, _)| id.0)
     }
 
     fn restart(&mut self) {
@@ -123,8 +156,8 @@ impl World {
         let (nodes, meters) =
             (self.stored_nodes.clone().into_iter().collect(), self.stored_meters.clone().into_iter().collect());
         self.cluster =
-            Cluster::restore(self.rules.clone(), Snapshot { last_app: self.last_app, apps, nodes, meters }, self.now);
-        self.cluster.apps.extend(ended.into_iter().map(|app| (app.id, app)));
+            Cluster::restore(self.rules.clone(), Snapshot { last_app: self.last_app(), apps, nodes, meters }, self.now);
+        ended.into_iter().for_each(|app| self.cluster.books.add_app(app, self.now));
         self.step(|_, _| ());
     }
 
@@ -133,13 +166,13 @@ impl World {
         for _ in 0..seconds {
             self.now = self.now + Duration::from_secs(1);
             self.step(|cluster, now| {
-                for (name, node) in cluster.nodes.clone().into_iter().filter(|(name, _)| speaks(name)) {
+                for (name, node) in cluster.books.nodes().clone().into_iter().filter(|(name, _)| speaks(name)) {
                     let NodeRecord { capacity, labels, .. } = node.record;
-                    cluster.report_node(&name, NodeReport { capacity, labels, ..report_of(&name, 0) }, now).unwrap();
+                    cluster.at(now).report_node(&name, NodeReport { capacity, labels, ..report_of(&name, 0) }).unwrap();
                 }
                 let heard = cluster.apps().flat_map(App::live).filter(|c| c.is_claimed() && speaks(&c.node));
                 for id in heard.map(|container| container.id).collect::<Vec<_>>() {
-                    cluster.heartbeat(id, None, now).unwrap();
+                    cluster.at(now).heartbeat(id, None).unwrap();
                 }
             });
         }
@@ -150,7 +183,7 @@ impl World {
     }
 
     fn report(&mut self, number: usize, cores: u64) {
-        self.step(|cluster, now| cluster.report_node(&node(number), report_of(&node(number), cores), now)).unwrap();
+        self.step(|cluster, now| cluster.at(now).report_node(&node(number), report_of(&node(number), cores))).unwrap();
     }
 
     /// Submits a driver of one core, and whatever else `fields` say.
@@ -163,12 +196,12 @@ impl World {
         spec.driver.cpu.get_or_insert(Cpu::cores(1));
         let external = spec.driver_resources().is_zero();
         let submission = Submission { spec, platform: None, owner: String::new(), idempotency_key: None, external };
-        self.step(|cluster, now| cluster.submit(submission, now))
+        self.step(|cluster, now| cluster.at(now).submit(submission))
     }
 
     fn start(&mut self, id: ContainerId) {
         self.step(|cluster, now| {
-            cluster.claim(id, "nonce".into(), now).and_then(|()| cluster.heartbeat(id, Some(1), now))
+            cluster.at(now).claim(id, "nonce".into()).and_then(|()| cluster.at(now).heartbeat(id, Some(1)))
         })
         .unwrap();
     }
@@ -189,11 +222,11 @@ impl World {
     fn send(&mut self, id: AppId, wish: Wish) {
         self.wishes += 1;
         let (driver, wish) = (self.driver(id), Wish { sequence: self.wishes, ..wish });
-        self.step(|cluster, now| cluster.wish(driver, wish, now)).unwrap();
+        self.step(|cluster, now| cluster.at(now).wish(driver, wish)).unwrap();
     }
 
     fn end(&mut self, id: ContainerId, code: i32) {
-        self.step(|cluster, now| cluster.end_container(id, exited(code), Death::Confirmed, now));
+        self.step(|cluster, now| cluster.at(now).end_container(id, exited(code), Death::Confirmed));
     }
 
     /// The driver exits with 0, and its executors do as they are told.
@@ -223,25 +256,25 @@ impl World {
     }
 
     fn cores(&self, id: AppId) -> u64 {
-        self.apps[&id].booked().size.cpu.0 / 1000
+        self.books[id].booked().size.cpu.0 / 1000
     }
 
     fn driver(&self, id: AppId) -> ContainerId {
-        self.apps[&id].driver().unwrap().id
+        self.books[id].driver().unwrap().id
     }
 
     fn executors(&self, id: AppId) -> Vec<ContainerId> {
-        self.apps[&id].live_executors().map(|executor| executor.id).collect()
+        self.books[id].live_executors().map(|executor| executor.id).collect()
     }
 
     fn state(&self, id: AppId) -> AppState {
-        self.apps[&id].state()
+        self.books[id].state()
     }
 
     #[track_caller]
     fn assert_is(&self, id: AppId, state: AppState, reason: &str) {
         self.check_views();
-        let shown = self.show_app(&self.apps[&id], self.now);
+        let shown = self.show_app(&self.books[id], self.now);
         assert!(shown.state == state && shown.reason.as_deref().unwrap_or_default().contains(reason), "{shown:#?}");
     }
 }

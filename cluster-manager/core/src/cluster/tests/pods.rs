@@ -23,11 +23,11 @@ impl World {
     }
 
     fn observe(&mut self, number: usize, tenancy: Tenancy) {
-        self.step(|cluster, now| cluster.observe_node(&node(number), tenancy, now));
+        self.step(|cluster, now| cluster.at(now).observe_node(&node(number), tenancy));
     }
 
     pub(super) fn hold_up(&mut self, id: ContainerId, outlook: Outlook, message: &str) {
-        self.step(|cluster, now| cluster.hinder(id, Some(Hindrance { outlook, message: message.into() }), now));
+        self.step(|cluster, now| cluster.at(now).hinder(id, Some(Hindrance { outlook, message: message.into() })));
     }
 
     fn node_of(&self, id: ContainerId) -> NodeName {
@@ -52,9 +52,9 @@ fn a_reservation_moves_when_a_foreign_pod_or_a_cordon_takes_its_room() {
     for spoilt in [Tenancy { others: cores(4), ..idle() }, Tenancy { cordoned: true, ..idle() }] {
         let mut world = World::on_kubernetes(&[idle(), idle(), idle()]);
         let id = world.run(r#""executor": {"cpu": 4}"#, 0);
-        assert_eq!(world.apps[&id].record.reserved, [node(1)]);
+        assert_eq!(world.books[id].reserved(), [node(1)]);
         world.observe(1, spoilt);
-        assert_eq!(world.apps[&id].record.reserved, [node(2)]);
+        assert_eq!(world.books[id].reserved(), [node(2)]);
     }
 }
 
@@ -86,7 +86,7 @@ fn a_node_that_is_not_ready_is_named_and_one_that_is_removed_is_forgotten() {
     let id = world.run(r#""executor": {"cpu": 4}"#, 1);
     world.observe(1, Tenancy { ready: false, ..idle() });
     world.assert_is(id, Running, "is on n1, which is not ready");
-    world.step(|cluster, now| cluster.retain_nodes(|name| *name == node(0), now));
+    world.step(|cluster, now| cluster.at(now).retain_nodes(|name| *name == node(0)));
     world.assert_is(id, Running, "was lost: its node n1 was removed");
     world.restart();
     assert_eq!(world.nodes().count(), 1);
@@ -98,15 +98,7 @@ fn what_fits_its_cap_and_no_node_is_shown_as_demand_until_a_node_comes() {
     let settings = rules(r#""queues": {"default": {"cap": {"cpu": 6}}}"#);
     world.cluster.reconfigure(Rules { placeholders: 10, pod_prefix: Some("r".into()), ..settings });
     let demand = |world: &World| {
-        let latest = world.actions.iter().rev().find_map(|action| match action {
-            Action::Demand(placeholders) => Some(placeholders),
-            _ => None,
-        });
-        latest
-            .unwrap()
-            .iter()
-            .map(|placeholder| format!("{} {}", placeholder.app, placeholder.role))
-            .collect::<Vec<_>>()
+        Vec::from_iter(world.demand.as_ref().unwrap().iter().map(|it| format!("{} {}", it.app, it.role)))
     };
     let [first, _] = [(); 2].map(|()| world.submit(r#""executor": {"cpu": 3}"#));
     assert_eq!(demand(&world), ["app-1 driver", "app-1 executor"]);
@@ -117,15 +109,15 @@ fn what_fits_its_cap_and_no_node_is_shown_as_demand_until_a_node_comes() {
 #[test]
 fn after_one_refusal_kube_scheduler_chooses_and_the_booking_follows_the_pod() {
     let mut world = World::on_kubernetes(&vec![idle(); 20]);
-    world.step(|cluster, now| cluster.drain(&node(5), true, now));
+    world.step(|cluster, now| cluster.at(now).drain(&node(5), true));
     let id = world.submit("");
     assert_eq!(world.container(world.driver(id)).unwrap().leeway, Leeway::None);
     world.hold_up(world.driver(id), Outlook::Misplaced, "volume node affinity conflict");
     world.wait(2);
     let driver = world.driver(id);
     assert_eq!(world.container(driver).unwrap().leeway, Leeway::AnyBut(vec![node(5)]));
-    world.step(|cluster, _| cluster.bind(driver, &node(19)));
-    assert_eq!((world.node_of(driver), world.nodes[&node(19)].booked.cpu), (node(19), Cpu::cores(1)));
+    world.step(|cluster, now| cluster.at(now).bind(driver, &node(19)));
+    assert_eq!((world.node_of(driver), world.books[&node(19)].booked.cpu), (node(19), Cpu::cores(1)));
 }
 
 #[test]
@@ -134,13 +126,13 @@ fn executors_follow_a_claim_that_can_be_on_only_one_node() {
     let id = world.submit(r#""volumes": [{"claim": "data", "mountPath": "/data"}]"#);
     let driver = world.driver(id);
     // Nobody here has it, so it is only being detached.
-    world.step(|cluster, now| cluster.volume_is_elsewhere(driver, "attached".into(), now));
+    world.step(|cluster, now| cluster.at(now).volume_is_elsewhere(driver, "attached".into()));
     world.wait(5);
     world.start(driver);
     world.want(id, 1);
     let executor = world.executors(id)[0];
     assert_ne!(world.node_of(executor), world.node_of(driver));
-    world.step(|cluster, now| cluster.volume_is_elsewhere(executor, "attached".into(), now));
+    world.step(|cluster, now| cluster.at(now).volume_is_elsewhere(executor, "attached".into()));
     world.wait(2);
     assert_eq!(world.container(world.executors(id)[0]).unwrap().leeway, Leeway::OneOf(vec![world.node_of(driver)]));
 }
@@ -149,7 +141,7 @@ fn executors_follow_a_claim_that_can_be_on_only_one_node() {
 fn a_drained_driver_may_finish_and_otherwise_runs_again_without_using_an_attempt() {
     let mut world = World::on_kubernetes(&[idle(), idle()]);
     let drain = |world: &mut World, id| {
-        world.step(|cluster, now| cluster.evict(id, NoticeCause::Drained, "its pod was evicted", now));
+        world.step(|cluster, now| cluster.at(now).evict(id, NoticeCause::Drained, "its pod was evicted"));
     };
     let finishing = world.run("", 1);
     let (driver, executor) = (world.driver(finishing), world.executors(finishing)[0]);
@@ -168,7 +160,7 @@ fn a_drained_driver_may_finish_and_otherwise_runs_again_without_using_an_attempt
         world.start(driver);
         drain(&mut world, driver);
         world.step(|cluster, now| {
-            cluster.end_container(driver, Exit::new(ExitCause::Preempted, ""), Death::Confirmed, now)
+            cluster.at(now).end_container(driver, Exit::new(ExitCause::Preempted, ""), Death::Confirmed)
         });
     }
     for (attempt, state) in [(3, Starting), (4, Failed)] {
@@ -184,7 +176,7 @@ fn a_driver_whose_pod_is_deleted_is_told_to_stop_at_once() {
     let mut world = World::on_kubernetes(&[idle()]);
     let id = world.run("", 0);
     let driver = world.driver(id);
-    world.step(|cluster, now| cluster.evict(driver, NoticeCause::Evicted, "its pod was deleted", now));
+    world.step(|cluster, now| cluster.at(now).evict(driver, NoticeCause::Evicted, "its pod was deleted"));
     assert!(world.container(driver).unwrap().stop.is_some());
     world.end(driver, 143);
     world.assert_is(id, Failed, "the driver was lost: its pod was deleted");
@@ -196,9 +188,9 @@ fn a_driver_that_had_finished_keeps_its_result_although_its_pod_is_deleted_but_o
         let mut world = World::on_kubernetes(&[idle()]);
         let id = world.run("", 0);
         let driver = world.driver(id);
-        world.step(|cluster, now| cluster.evict(driver, NoticeCause::Evicted, "its pod was deleted", now));
+        world.step(|cluster, now| cluster.at(now).evict(driver, NoticeCause::Evicted, "its pod was deleted"));
         world.step(|cluster, now| {
-            cluster.end_container(driver, Exit { unprompted, ..exited(0) }, Death::Confirmed, now)
+            cluster.at(now).end_container(driver, Exit { unprompted, ..exited(0) }, Death::Confirmed)
         });
         assert_eq!(world.state(id), state);
     }
@@ -209,8 +201,8 @@ fn a_drain_that_ends_while_the_manager_is_away_costs_no_attempt_either() {
     let mut world = World::on_kubernetes(&[idle()]);
     let id = world.run("", 0);
     let driver = world.driver(id);
-    world.step(|cluster, now| cluster.evict(driver, NoticeCause::Drained, "its pod was evicted", now));
+    world.step(|cluster, now| cluster.at(now).evict(driver, NoticeCause::Drained, "its pod was evicted"));
     world.restart();
-    world.step(|cluster, now| cluster.pod_vanished(driver, now));
+    world.step(|cluster, now| cluster.at(now).pod_vanished(driver));
     world.assert_is(id, Queued, "earlier, the driver was preempted because its pod was evicted");
 }

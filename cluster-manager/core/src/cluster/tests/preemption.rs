@@ -26,7 +26,7 @@ fn a_newcomer_is_let_in_after_a_warning_and_the_stop_is_no_failure() {
     world.cooperate(30);
     let exit = world.container(victims[0]).unwrap().exit.clone().unwrap();
     assert_eq!(exit.message, "was preempted because its room was needed for app-2 of queue default");
-    assert_eq!((exit.cause, &world.apps[&elastic].record.setback), (ExitCause::Preempted, &None));
+    assert_eq!((exit.cause, &world.books[elastic].record.setback), (ExitCause::Preempted, &None));
     assert_eq!((world.state(newcomer), world.preempted()), (Running, 2));
 }
 
@@ -36,7 +36,7 @@ fn room_that_is_freed_bit_by_bit_is_not_taken_back_by_its_giver() {
     let elastic = world.run("", 100);
     let newcomer = world.submit(r#""executor": {"cpu": 3}"#);
     world.wait(8);
-    let leaving: Vec<_> = world.apps[&elastic].live().filter(|c| c.is_leaving()).map(|c| c.id).collect();
+    let leaving: Vec<_> = world.books[elastic].live().filter(|c| c.is_leaving()).map(|c| c.id).collect();
     for id in leaving {
         assert_eq!(world.state(newcomer), Queued);
         world.end(id, 0);
@@ -111,7 +111,7 @@ fn a_higher_priority_takes_what_is_above_the_minimum_and_a_lower_one_waits() {
 fn a_drained_node_gets_nothing_new_and_its_executors_are_shown_another_nodes_keeper() {
     let mut world = World::of(&[4, 4]);
     let id = world.run(r#""executors": {"min": 2}"#, 2);
-    world.step(|cluster, now| cluster.drain(&node(1), true, now));
+    world.step(|cluster, now| cluster.at(now).drain(&node(1), true));
     let grant = world.grant(world.driver(id)).unwrap();
     let leaving = grant.executors.iter().find(|executor| executor.notice.is_some()).unwrap();
     assert_eq!((&leaving.node, &leaving.keepers[0].node), (&node(1), &node(0)));
@@ -171,7 +171,7 @@ fn a_guarantee_neither_shelters_nor_wins_an_extended_resource_that_it_omits() {
             World::with(&[], &format!(r#""queues": {{"a": {{"guarantee": {{"cpu": 8}}}}, "ml": {settings}}}"#));
         let mut report = report_of(&node(0), 16);
         report.capacity.extended.insert("a.io/gpu".into(), 2);
-        world.step(|cluster, now| cluster.report_node(&node(0), report, now)).unwrap();
+        world.step(|cluster, now| cluster.at(now).report_node(&node(0), report)).unwrap();
         let sizes = r#""executor": {"extended": {"a.io/gpu": 1}}, "executors": {"min": 2}"#;
         let ids = holders.map(|queue| world.submit(&format!(r#""queue": "{queue}", {sizes}"#)));
         world.cooperate(8);
@@ -187,5 +187,5 @@ fn a_trial_that_is_undone_leaves_its_victims_wait_as_it_was() {
     let victim = world.run(r#""queue": "a", "executor": {"cpu": 2}"#, 3);
     world.submit(r#""queue": "b", "driver": {"cpu": 2}, "executor": {"cpu": 2}"#);
     world.wait(20);
-    assert_eq!((world.preempted(), world.apps[&victim].seat.waited(world.now)), (0, Duration::from_secs(20)));
+    assert_eq!((world.preempted(), world.books[victim].waited(world.now)), (0, Duration::from_secs(20)));
 }

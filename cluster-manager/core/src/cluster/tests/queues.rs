@@ -82,14 +82,14 @@ fn one_that_waits_for_a_gpu_does_not_hold_up_those_that_need_none() {
     let mut world = World::of(&[8]);
     let mut report = report_of(&node(1), 4);
     report.capacity.extended.insert("nvidia.com/gpu".into(), 1);
-    world.step(|cluster, now| cluster.report_node(&node(1), report, now)).unwrap();
+    world.step(|cluster, now| cluster.at(now).report_node(&node(1), report)).unwrap();
     let gpu = r#""executor": {"extended": {"nvidia.com/gpu": 1}}"#;
     let first = world.run(gpu, 5);
     let [second, plain] = [gpu, ""].map(|fields| world.submit(fields));
     world.assert_is(second, Queued, "and no nvidia.com/gpu; room is held by app-1");
     assert_eq!((world.executors(first).len(), world.state(plain)), (1, Starting));
     world.finish(first);
-    assert_eq!(world.apps[&second].record.reserved, [node(1)]);
+    assert_eq!(world.books[second].reserved(), [node(1)]);
 }
 
 #[test]
@@ -131,7 +131,7 @@ fn a_queue_that_leaves_the_settings_keeps_its_applications_and_its_usage_over_a_
     assert_eq!((shown.name.as_str(), shown.open, shown.usage.core_seconds), ("old", false, 40.0));
     world.finish(id);
     world.wait(10);
-    let usage = world.show_app(&world.apps[&id], world.now).usage;
+    let usage = world.show_app(&world.books[id], world.now).usage;
     assert_eq!((usage.core_seconds, usage.memory_gib_seconds, world.show_queues(world.now).len()), (40.0, 30.0, 1));
 }
 
@@ -142,7 +142,7 @@ fn applications_that_a_lost_node_leaves_waiting_for_each_other_give_way_from_the
     for (cores, second_ends_as) in [(6, Running), (5, Failed)] {
         let mut world = World::of(&[]);
         let report = NodeReport { labels: [("stays".into(), "yes".into())].into(), ..report_of(&node(0), cores) };
-        world.step(|cluster, now| cluster.report_node(&node(0), report, now)).unwrap();
+        world.step(|cluster, now| cluster.at(now).report_node(&node(0), report)).unwrap();
         world.report(1, 6);
         let [first, second] = [(); 2].map(|()| world.run(fields, 2));
         for _ in 0..30 + 125 {
@@ -150,7 +150,7 @@ fn applications_that_a_lost_node_leaves_waiting_for_each_other_give_way_from_the
             let stopped = world.apps().flat_map(App::live).filter(|container| container.stop.is_some());
             stopped.map(|container| container.id).collect::<Vec<_>>().into_iter().for_each(|id| world.end(id, 143));
         }
-        assert_eq!((world.apps[&first].shortfall(), world.state(second)), (0, second_ends_as), "{cores}");
+        assert_eq!((world.books[first].shortfall(), world.state(second)), (0, second_ends_as), "{cores}");
         world.assert_is(second, second_ends_as, if cores == 5 { "it and app-1 each held" } else { "minimum" });
     }
 }
@@ -173,7 +173,7 @@ fn drivers_outside_need_no_node_and_can_wait_for_each_other_like_any() {
     let [first, second, waiting] = [(); 3].map(|()| submit(&mut world, r#"{"min": 2}"#));
     let idle = submit(&mut world, r#"{"max": 0}"#);
     assert_eq!([waiting, idle].map(|id| world.state(id) == Queued), [true, false]);
-    world.step(|cluster, now| cluster.drain(&node(1), true, now));
+    world.step(|cluster, now| cluster.at(now).drain(&node(1), true));
     world.wait(65);
-    assert_eq!([first, second].map(|id| world.apps[&id].shortfall()), [0, 2]);
+    assert_eq!([first, second].map(|id| world.books[id].shortfall()), [0, 2]);
 }

@@ -17,7 +17,7 @@ pub fn sidecars(cpu: Cpu) -> Padding {
 
 impl World {
     pub(super) fn allow(&mut self, namespace: Namespace) {
-        self.step(|cluster, now| cluster.observe_namespace(namespace, now));
+        self.step(|cluster, now| cluster.at(now).observe_namespace(namespace));
     }
 
     fn limit(&mut self, quota: Quota) {
@@ -91,14 +91,14 @@ fn sidecars_are_booked_but_not_given_to_the_program_and_one_that_nobody_foresaw_
     world.allow(Namespace { padding: sidecars(Cpu(500)), ..Namespace::default() });
     let id = world.run(TWO, 1);
     let grant = world.grant(world.driver(id)).unwrap();
-    assert_eq!((world.apps[&id].booked().size.cpu, grant.executors[0].resources.cpu), (Cpu(4500), Cpu(1000)));
+    assert_eq!((world.books[id].booked().size.cpu, grant.executors[0].resources.cpu), (Cpu(4500), Cpu(1000)));
     let next = world.submit(TWO);
     world.assert_is(next, Queued, "2 executors of 1500m CPU and 1Gi memory each (with what Kubernetes adds to pods)");
 
     let executor = world.executors(id)[0];
-    world.step(|cluster, _| cluster.observe_padding(executor, Resources::new(Cpu(2000), Memory(0))));
+    world.step(|cluster, now| cluster.at(now).observe_padding(executor, Resources::new(Cpu(2000), Memory(0))));
     world.restart();
-    assert_eq!(world.apps[&id].booked().size.cpu, Cpu(6000));
+    assert_eq!(world.books[id].booked().size.cpu, Cpu(6000));
 }
 
 #[test]
@@ -113,7 +113,7 @@ fn what_a_limit_range_forbids_fails_before_its_driver_starts() {
         Failed,
         "LimitRange small the maximum memory usage per Container is 600Mi; lower --executor-memory",
     );
-    assert_eq!(world.apps[&id].containers().count(), 0);
+    assert_eq!(world.books[id].containers().count(), 0);
     let alone = world.submit(r#""executors": {"max": 0}"#);
     assert_eq!(world.state(alone), Starting);
 }
@@ -122,10 +122,10 @@ fn what_a_limit_range_forbids_fails_before_its_driver_starts() {
 fn a_missing_right_is_named_and_nothing_is_tried_without_a_vital_one() {
     let mut world = World::of(&[2]);
     let lacks = |are_vital| Some(MissingRights { message: "it may not".into(), are_vital });
-    world.step(|cluster, _| cluster.observe_rights(lacks(true)));
+    world.step(|cluster, now| cluster.at(now).observe_rights(lacks(true)));
     let (first, second) = (world.submit(""), world.submit(""));
     world.assert_is(first, Queued, "waiting for an administrator: it may not");
-    world.step(|cluster, _| cluster.observe_rights(lacks(false)));
+    world.step(|cluster, now| cluster.at(now).observe_rights(lacks(false)));
     assert_eq!(world.state(first), Starting);
     world.assert_is(second, Queued, "; also, it may not");
 }
@@ -139,7 +139,7 @@ fn a_whole_namespace_is_one_node_that_takes_any_selector_and_never_falls_silent(
     world.allow(namespace.clone());
     let id = world.run(r#""executor": {"nodeSelector": {"pool": "spot"}}"#, 9);
     let executors = world.executors(id);
-    world.step(|cluster, _| cluster.bind(executors[0], &node(7)));
+    world.step(|cluster, now| cluster.at(now).bind(executors[0], &node(7)));
     world.restart();
     world.allow(namespace);
     assert_eq!((executors.len(), &world.grant(world.driver(id)).unwrap().executors[0].node), (2, &node(7)));

@@ -7,7 +7,7 @@ fn a_driver_is_admitted_only_with_its_minimum_executors() {
     let mut world = World::of(&[4]);
     let [first, second] = [(); 2].map(|()| world.submit(r#""executor": {"cpu": 2}"#));
     world.assert_is(second, Queued, "waiting for room: it needs a driver of 1 CPU");
-    assert_eq!((world.apps[&first].booked().size.cpu, world.executors(first).len()), (Cpu::cores(3), 0));
+    assert_eq!((world.books[first].booked().size.cpu, world.executors(first).len()), (Cpu::cores(3), 0));
     world.start(world.driver(first));
     world.finish(first);
     assert_eq!((world.state(first), world.state(second)), (Succeeded, Starting));
@@ -57,7 +57,7 @@ fn a_wish_is_granted_up_to_the_maximum_and_a_lower_count_stops_nothing() {
     let mut world = World::of(&[10]);
     let id = world.run(r#""executors": {"max": 3}"#, 100);
     world.want(id, 0);
-    assert_eq!(world.apps[&id].live_executors().filter(|executor| executor.stop.is_none()).count(), 3);
+    assert_eq!(world.books[id].live_executors().filter(|executor| executor.stop.is_none()).count(), 3);
 }
 
 #[test]
@@ -67,7 +67,7 @@ fn a_late_wish_changes_nothing() {
     let (driver, groups) = (world.driver(id), vec![ExecutorGroup { count: 5, ..ExecutorGroup::default() }]);
     let late = Wish { sequence: 0, groups, release: world.executors(id), ..Wish::default() };
     let before = world.grant(driver);
-    world.step(|cluster, now| cluster.wish(driver, late, now)).unwrap();
+    world.step(|cluster, now| cluster.at(now).wish(driver, late)).unwrap();
     assert_eq!(world.grant(driver), before);
 }
 
@@ -88,7 +88,7 @@ fn the_end_shows_only_when_the_last_container_is_gone() {
     let mut world = World::of(&[2]);
     let id = world.run("", 1);
     world.end(world.driver(id), 0);
-    world.step(|cluster, now| cluster.cancel(id, now));
+    world.step(|cluster, now| cluster.at(now).cancel(id));
     assert_eq!(world.state(id), Running);
     world.end(world.executors(id)[0], 143);
     assert_eq!(world.state(id), Succeeded);

@@ -11,6 +11,8 @@ use fastrand::Rng;
 use stokehold_protocol::ClientError;
 
 use super::*;
+use crate::scheduling::placement::could_ever_admit;
+use crate::scheduling::stall::fits_alone;
 
 const NODES: usize = 4;
 /// Each tick is this many seconds, and heartbeats expire after 30.
@@ -128,7 +130,7 @@ impl Simulation {
             self.act();
             self.deliver();
             self.tick += 1;
-            let waits = || self.world.apps().map(|app| (app.id, self.world.app_reason(app))).collect::<Vec<_>>();
+            let waits = || self.world.apps().map(|app| (app.id, self.world.reasons().of_app(app))).collect::<Vec<_>>();
             assert!(self.tick < 1000, "it never ends: {:#?}", waits());
         }
         for app in self.world.apps().filter(|app| app.state().is_final()) {
@@ -144,10 +146,11 @@ impl Simulation {
     /// Whether it has ended, or cannot fit what is left of the cluster even alone.
     fn is_settled(&self, app: &App) -> bool {
         let is_calm = self.tick > STORMY_TICKS + 30;
-        let is_stranded =
-            |app: &App| app.shortfall() > 0 && !self.world.fits_alone(app) && app.live_executors().next().is_some();
+        let is_stranded = |app: &App| {
+            app.shortfall() > 0 && !fits_alone(&self.world.books, app) && app.live_executors().next().is_some()
+        };
         app.state().is_final()
-            || is_calm && app.is_queued() && !self.world.could_ever_admit(app)
+            || is_calm && app.is_queued() && !could_ever_admit(&self.world.books, app)
             || is_calm && is_stranded(app)
             // What a stranded application holds is as good as lost too.
             || is_calm && (app.is_queued() || app.shortfall() > 0) && self.world.apps().any(is_stranded)
@@ -159,7 +162,7 @@ impl Simulation {
 
     fn disturb(&mut self) {
         let (rng, tick) = (&mut self.rng, self.tick);
-        let (number, app) = (rng.usize(..NODES), AppId(rng.u64(..=self.world.last_app)));
+        let (number, app) = (rng.usize(..NODES), AppId(rng.u64(..=self.world.last_app())));
         match rng.u8(..40) {
             0..3 => self.cut_off_until[number] = tick + rng.u64(1..15),
             3 if number > 1 => self.cut_off_until[number] = u64::MAX,
@@ -170,8 +173,8 @@ impl Simulation {
             }
             _ if tick < self.manager_away_until => {}
             8..11 => self.manager_away_until = tick + rng.u64(1..20),
-            11 => self.world.step(|cluster, now| cluster.cancel(app, now)),
-            12..14 => self.world.step(|cluster, now| cluster.drain(&node(number), number > 1 && rng.bool(), now)),
+            11 => self.world.step(|cluster, now| cluster.at(now).cancel(app)),
+            12..14 => self.world.step(|cluster, now| cluster.at(now).drain(&node(number), number > 1 && rng.bool())),
             14 => self.world.step(|cluster, _| cluster.reconfigure(rules(&settings(rng)))),
             15..18 => {
                 let executors = [r#"{"max": 0}"#, r#"{"min": 2}"#][rng.usize(..2)];
@@ -217,7 +220,7 @@ impl Simulation {
             4 if self.tick > self.manager_away_until => {
                 let pause = Duration::from_secs(rng.u64(2..30));
                 self.world.now = self.world.now + pause;
-                self.world.step(|cluster, now| cluster.allow_for_pause(pause, now));
+                self.world.step(|cluster, now| cluster.at(now).allow_for_pause(pause));
             }
             _ => {}
         }
@@ -259,7 +262,7 @@ impl Simulation {
     fn drive(&mut self, at: usize, work: u32) {
         let Supervisor { id, node, .. } = self.supervisors[at];
         let Ok(grant) = self.world.grant(id) else { return };
-        let least = self.world.apps[&id.app].spec().executors.reserved();
+        let least = self.world.books[id.app].spec().executors.reserved();
         let stage_of = |id| self.supervisors.iter().find(|own| own.id == id && matches!(own.stage, Stage::Sick(_)));
         let sick: BTreeMap<_, _> = grant.executors.iter().filter_map(|e| Some((e.id, stage_of(e.id)?.stage))).collect();
         let working = grant.executors.iter().filter(|e| e.state == stokehold_protocol::ContainerState::Running);
@@ -348,7 +351,7 @@ impl Simulation {
             other.id.app == id.app && matches!(other.stage, Stage::Running(_)) && self.is_driver(other.id)
         };
         // With `rerunIfLost` the old driver may run on, but the manager no longer listens to it.
-        let reruns = self.world.apps[&id.app].spec().rerun_if_lost == Some(true);
+        let reruns = self.world.books[id.app].spec().rerun_if_lost == Some(true);
         let is_fenced = |one| reruns && self.world.live_container(one).is_err();
         let mut rivals =
             self.supervisors.iter().filter(|other| is_rival(other) && !is_fenced(other.id) && !is_fenced(id));
@@ -361,20 +364,20 @@ fn hear(cluster: &mut Cluster, from: usize, cores: u64, message: &Message, now: 
     match *message {
         Message::Node(short_of_disk) => {
             let report = NodeReport { short_of_disk, ..report_of(&node(from), cores) };
-            cluster.report_node(&node(from), report, now).ok().and(None)
+            cluster.at(now).report_node(&node(from), report).ok().and(None)
         }
         Message::Claim(id, at) => {
-            Some((at, cluster.claim(id, at.to_string(), now).map_or(Stage::Gone, |()| Stage::Running(0))))
+            Some((at, cluster.at(now).claim(id, at.to_string()).map_or(Stage::Gone, |()| Stage::Running(0))))
         }
-        Message::Heartbeat(id, at) => match cluster.heartbeat(id, Some(1), now) {
+        Message::Heartbeat(id, at) => match cluster.at(now).heartbeat(id, Some(1)) {
             Ok(()) => cluster.container(id)?.stop.is_some().then_some((at, Stage::Reporting(143))),
             Err(_) => Some((at, Stage::Gone)),
         },
         Message::Exit(id, at, code) => {
-            cluster.end_container(id, exited(code), Death::Confirmed, now);
+            cluster.at(now).end_container(id, exited(code), Death::Confirmed);
             Some((at, Stage::Gone))
         }
-        Message::Wish(driver, ref wish) => cluster.wish(driver, wish.clone(), now).ok().and(None),
+        Message::Wish(driver, ref wish) => cluster.at(now).wish(driver, wish.clone()).ok().and(None),
     }
 }
 

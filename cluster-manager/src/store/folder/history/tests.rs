@@ -4,28 +4,29 @@ use serde_json::json;
 use stokehold_protocol::history::{Job, Stage, Task, WorkState};
 
 use super::*;
+use crate::store::{Order, Selection};
 
 const LIVE: Driver = Driver { app: AppId(1), attempt: 1, has_ended: false };
 
 struct Fixture {
-    histories: Histories,
+    histories: HistoryFolder,
     _folder: tempfile::TempDir,
 }
 
 impl Fixture {
     fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
-        Self { histories: Histories::new(folder.path().into()), _folder: folder }
+        Self { histories: HistoryFolder(folder.path().into()), _folder: folder }
     }
 
-    async fn record(&self, attempt: u32, report: Report) {
-        self.histories.record(ContainerId { app: LIVE.app, attempt, index: 0 }, report).await.unwrap();
+    fn record(&self, attempt: u32, report: Report) {
+        self.histories.record(ContainerId { app: LIVE.app, attempt, index: 0 }, report).unwrap();
     }
 
-    async fn ids(&self, driver: Driver, mut selection: Selection) -> Vec<u64> {
+    fn ids(&self, driver: Driver, mut selection: Selection) -> Vec<u64> {
         let mut ids = Vec::new();
         loop {
-            let page = self.histories.read(driver, move |reader| reader.list::<Job>(selection)).await.unwrap();
+            let page = self.histories.open(driver).unwrap().list::<Job>(selection).unwrap();
             ids.extend(page.items.iter().map(|job| job.id));
             let Some(next) = page.next else { return ids };
             selection.after = Some(next.parse().unwrap());
@@ -47,32 +48,32 @@ fn only(state: WorkState) -> Selection {
     Selection { state: Some(state), order: Order::Oldest, limit: 1000, ..Selection::default() }
 }
 
-#[tokio::test]
-async fn a_late_or_repeated_report_changes_nothing_and_attempts_stay_apart() {
+#[test]
+fn a_late_or_repeated_report_changes_nothing_and_attempts_stay_apart() {
     let fixture = Fixture::new();
-    assert_eq!(fixture.ids(LIVE, only(WorkState::Running)).await, [0; 0]);
-    fixture.record(1, jobs(2, 0..1, WorkState::Succeeded)).await;
-    fixture.record(1, jobs(1, 0..1, WorkState::Running)).await;
-    fixture.record(1, jobs(2, 0..2, WorkState::Running)).await;
-    fixture.record(2, jobs(1, 0..3, WorkState::Running)).await;
-    assert_eq!(fixture.ids(LIVE, only(WorkState::Succeeded)).await, [0]);
-    assert_eq!(fixture.ids(LIVE, only(WorkState::Running)).await, [0; 0]);
-    assert_eq!(fixture.ids(Driver { attempt: 2, ..LIVE }, only(WorkState::Running)).await, [0, 1, 2]);
+    assert_eq!(fixture.ids(LIVE, only(WorkState::Running)), [0; 0]);
+    fixture.record(1, jobs(2, 0..1, WorkState::Succeeded));
+    fixture.record(1, jobs(1, 0..1, WorkState::Running));
+    fixture.record(1, jobs(2, 0..2, WorkState::Running));
+    fixture.record(2, jobs(1, 0..3, WorkState::Running));
+    assert_eq!(fixture.ids(LIVE, only(WorkState::Succeeded)), [0]);
+    assert_eq!(fixture.ids(LIVE, only(WorkState::Running)), [0; 0]);
+    assert_eq!(fixture.ids(Driver { attempt: 2, ..LIVE }, only(WorkState::Running)), [0, 1, 2]);
 }
 
-#[tokio::test]
-async fn pages_hold_each_row_once_in_every_order() {
+#[test]
+fn pages_hold_each_row_once_in_every_order() {
     let fixture = Fixture::new();
-    fixture.record(1, jobs(1, 0..5, WorkState::Succeeded)).await;
+    fixture.record(1, jobs(1, 0..5, WorkState::Succeeded));
     for (order, ids) in
         [(Order::Newest, [4, 3, 2, 1, 0]), (Order::Oldest, [0, 1, 2, 3, 4]), (Order::Longest, [2, 4, 1, 3, 0])]
     {
-        assert_eq!(fixture.ids(LIVE, Selection { order, limit: 2, ..Selection::default() }).await, ids);
+        assert_eq!(fixture.ids(LIVE, Selection { order, limit: 2, ..Selection::default() }), ids);
     }
 }
 
-#[tokio::test]
-async fn stages_age_from_their_start_and_a_shared_row_is_as_long_as_its_mean_task() {
+#[test]
+fn stages_age_from_their_start_and_a_shared_row_is_as_long_as_its_mean_task() {
     let (fixture, at) = (Fixture::new(), |second| Timestamp::from_second(second).unwrap());
     let stage = |id, started| json!({"id": id, "job": 0, "name": "", "state": "running", "startedAt": started});
     let task = |id, seconds, followers| {
@@ -81,54 +82,56 @@ async fn stages_age_from_their_start_and_a_shared_row_is_as_long_as_its_mean_tas
     };
     let stages = [stage(0, None), stage(1, Some(at(5))), stage(2, Some(at(1)))];
     let report = json!({"sequence": 1, "stages": stages, "tasks": [task(0, 9, 999), task(1, 2, 0)]});
-    fixture.record(1, serde_json::from_value(report).unwrap()).await;
+    fixture.record(1, serde_json::from_value(report).unwrap());
     let by = |order| Selection { order, limit: 9, ..Selection::default() };
-    let look = move |reader: &Reader| Ok((reader.list::<Stage>(by(Order::Oldest))?, reader.list(by(Order::Longest))?));
-    let (stages, tasks) = fixture.histories.read(LIVE, look).await.unwrap();
+    let look = move |reader: &dyn Reader| {
+        anyhow::Ok((reader.list::<Stage>(by(Order::Oldest))?, reader.list(by(Order::Longest))?))
+    };
+    let (stages, tasks) = look(&*fixture.histories.open(LIVE).unwrap()).unwrap();
     assert_eq!(Vec::from_iter(stages.items.iter().map(|stage| stage.id)), [2, 1, 0]);
     assert_eq!(Vec::from_iter(tasks.items.iter().map(|task: &Task| task.id)), [1, 0]);
 }
 
-#[tokio::test]
-async fn what_a_dead_driver_left_running_shows_as_stopped() {
+#[test]
+fn what_a_dead_driver_left_running_shows_as_stopped() {
     let (fixture, ended) = (Fixture::new(), Driver { has_ended: true, ..LIVE });
-    fixture.record(1, Report { ui_url: Some("http://driver".into()), ..jobs(1, 0..1, WorkState::Running) }).await;
-    assert_eq!(fixture.ids(ended, only(WorkState::Running)).await, [0; 0]);
-    assert_eq!(fixture.ids(ended, only(WorkState::Stopped)).await, [0]);
-    let look = |reader: &Reader| Ok((reader.get::<Job>(0)?.unwrap(), reader.summary()?));
-    let (job, summary) = fixture.histories.read(ended, look).await.unwrap();
+    fixture.record(1, Report { ui_url: Some("http://driver".into()), ..jobs(1, 0..1, WorkState::Running) });
+    assert_eq!(fixture.ids(ended, only(WorkState::Running)), [0; 0]);
+    assert_eq!(fixture.ids(ended, only(WorkState::Stopped)), [0]);
+    let look = |reader: &dyn Reader| anyhow::Ok((reader.get::<Job>(0)?.unwrap(), reader.summary()?));
+    let (job, summary) = look(&*fixture.histories.open(ended).unwrap()).unwrap();
     assert_eq!((job.state, job.ended_at, summary.ui_url), (WorkState::Stopped, summary.reported_at, None));
 }
 
-#[tokio::test]
-async fn old_successes_make_room_before_failures_and_running_work() {
+#[test]
+fn old_successes_make_room_before_failures_and_running_work() {
     let fixture = Fixture::new();
-    fixture.record(1, jobs(1, 0..1, WorkState::Running)).await;
-    fixture.record(1, jobs(2, 1..2, WorkState::Failed)).await;
-    fixture.record(1, jobs(3, 2..3000, WorkState::Succeeded)).await;
-    let kept = fixture.ids(LIVE, Selection { order: Order::Oldest, limit: 1000, ..Selection::default() }).await;
+    fixture.record(1, jobs(1, 0..1, WorkState::Running));
+    fixture.record(1, jobs(2, 1..2, WorkState::Failed));
+    fixture.record(1, jobs(3, 2..3000, WorkState::Succeeded));
+    let kept = fixture.ids(LIVE, Selection { order: Order::Oldest, limit: 1000, ..Selection::default() });
     assert_eq!(kept, Vec::from_iter([0, 1].into_iter().chain(1002..3000)));
 }
 
-#[tokio::test]
-async fn a_flood_of_failures_leaves_room_for_later_successes() {
+#[test]
+fn a_flood_of_failures_leaves_room_for_later_successes() {
     let fixture = Fixture::new();
-    fixture.record(1, jobs(1, 0..2000, WorkState::Failed)).await;
-    fixture.record(1, jobs(2, 2000..2010, WorkState::Succeeded)).await;
-    assert_eq!(fixture.ids(LIVE, only(WorkState::Succeeded)).await, Vec::from_iter(2000..2010));
+    fixture.record(1, jobs(1, 0..2000, WorkState::Failed));
+    fixture.record(1, jobs(2, 2000..2010, WorkState::Succeeded));
+    assert_eq!(fixture.ids(LIVE, only(WorkState::Succeeded)), Vec::from_iter(2000..2010));
 }
 
-#[tokio::test]
-async fn long_errors_do_not_grow_the_file_without_bound() {
+#[test]
+fn long_errors_do_not_grow_the_file_without_bound() {
     let fixture = Fixture::new();
     let task = json!({"id": 0, "stage": 0, "partition": 0, "executor": "app-1-1-1", "state": "failed",
         "startedAt": "2026-01-01T00:00:00Z", "error": "x".repeat(5000)});
     let task: Task = serde_json::from_value(task).unwrap();
     for sequence in 0..16 {
         let tasks = (0..500).map(|n| Task { id: sequence * 500 + n, ..task.clone() }).collect();
-        fixture.record(1, Report { sequence, tasks, ..Report::default() }).await;
+        fixture.record(1, Report { sequence, tasks, ..Report::default() });
     }
     let size = std::fs::metadata(fixture.histories.path(LIVE.app)).unwrap().len() as i64;
     assert!((write::MAX_BYTES..write::MAX_BYTES + (3 << 20)).contains(&size), "{size}");
-    assert!(fixture.histories.read(LIVE, |reader| reader.get::<Task>(7999)).await.unwrap().is_some());
+    assert!(fixture.histories.open(LIVE).unwrap().get::<Task>(7999).unwrap().is_some());
 }

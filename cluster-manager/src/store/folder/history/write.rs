@@ -4,8 +4,8 @@ use jiff::Timestamp;
 use rusqlite::{Connection, TransactionBehavior, params};
 use stokehold_protocol::history::{Job, Report, Stage, Task};
 
-use super::row::{Columns, Row};
 use super::{HistoryResult, SCHEMA, has_schema, pragma};
+use crate::store::row::{Columns, Row};
 
 /// Rows go early if their texts are so long that they take more than this.
 pub(super) const MAX_BYTES: i64 = 24 << 20;

@@ -1,0 +1,23 @@
+//! Downloading a backup.
+
+use axum::extract::State;
+use axum::http::{HeaderMap, header};
+use axum::response::IntoResponse;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use stokehold_protocol::ErrorBody;
+use tokio_util::io::{ReaderStream, SyncIoBridge};
+
+use super::access::Admin;
+use super::{Shared, streams};
+
+/// Streams the store as it is at one instant, with the logs and artifacts. Unpacked, it is a data folder.
+#[utoipa::path(get, path = "/api/v1/backup", operation_id = "download_backup",
+    responses((status = 200, content_type = "application/x-tar"), (status = "4XX", body = ErrorBody)))]
+pub async fn backup(_: Admin, State(services): State<Shared>, request: HeaderMap) -> impl IntoResponse {
+    let (writer, reader) = tokio::io::duplex(1 << 20);
+    let written =
+        tokio::spawn(async move { services.backups.call(|it| it.write(&mut SyncIoBridge::new(writer))).await });
+    let outcome = stream::once(async { written.await? }).inspect_err(|error| tracing::error!("backup: {error}"));
+    let body = ReaderStream::with_capacity(reader, 1 << 20).chain(outcome.map_ok(|()| Default::default()));
+    ([(header::CONTENT_TYPE, "application/x-tar")], streams::reply(&request, body))
+}

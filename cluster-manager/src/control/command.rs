@@ -1,0 +1,109 @@
+//! Every change that the loop can be asked to make.
+
+use std::collections::HashSet;
+
+use stokehold_manager_core::{
+    Cluster, Death, Hindrance, MissingRights, Namespace, Refusal, Rules, Submission, Tenancy, Time,
+};
+use stokehold_protocol::{AppId, ContainerId, Exit, Heartbeat, NodeName, NodeReport, NoticeCause, Resources, Wish};
+
+use super::{ControlResult, Reply};
+use crate::store::Records;
+
+/// All but the first are events of the state machine's lifecycle, which describes them under the same names.
+pub enum Command {
+    Reconfigure(Rules),
+    Cancel(AppId),
+    NoteProgress(AppId),
+    Wish(ContainerId, Wish),
+    /// With the supervisor's nonce, and the node of its pod if it has one.
+    Claim(ContainerId, String, Option<NodeName>),
+    Heartbeat(ContainerId, Heartbeat),
+    EndContainer(ContainerId, Exit, Death),
+    ReportNode(NodeName, Box<NodeReport>),
+    Drain(NodeName, bool),
+
+    Hinder(ContainerId, Option<Hindrance>),
+    VolumeIsElsewhere(ContainerId, String),
+    Evict(ContainerId, NoticeCause, String),
+    PodVanished(ContainerId),
+    /// Where a pod is if it was not pinned, and how much larger than its program it came out.
+    ObservePod(ContainerId, Option<NodeName>, Resources),
+    /// The nodes that have changed, and all that remain if some are gone.
+    ObserveNodes(Vec<(NodeName, Tenancy)>, Option<HashSet<NodeName>>),
+    ObserveNamespace(Box<Namespace>),
+    ObserveRights(Option<MissingRights>),
+}
+
+impl Command {
+    fn apply(self, cluster: &mut Cluster, now: Time) -> Result<(), Refusal> {
+        let mut events = cluster.at(now);
+        match self {
+            Self::Reconfigure(rules) => cluster.reconfigure(rules),
+            Self::Cancel(id) => events.cancel(id),
+            Self::NoteProgress(id) => events.note_progress(id),
+            Self::Wish(driver, wish) => events.wish(driver, wish)?,
+            Self::Claim(id, nonce, node) => {
+                events.claim(id, nonce).map(|()| node.iter().for_each(|node| events.bind(id, node)))?
+            }
+            Self::Heartbeat(id, Heartbeat { pid, peak_memory, .. }) => {
+                events.note_memory(id, peak_memory);
+                events.heartbeat(id, pid)?;
+            }
+            Self::EndContainer(id, exit, death) => events.end_container(id, exit, death),
+            Self::ReportNode(name, report) => events.report_node(&name, *report)?,
+            Self::Drain(name, draining) => events.drain(&name, draining),
+            Self::Hinder(id, hindrance) => events.hinder(id, hindrance),
+            Self::VolumeIsElsewhere(id, message) => events.volume_is_elsewhere(id, message),
+            Self::Evict(id, cause, why) => events.evict(id, cause, &why),
+            Self::PodVanished(id) => events.pod_vanished(id),
+            Self::ObservePod(id, node, extra) => {
+                node.iter().for_each(|node| events.bind(id, node));
+                events.observe_padding(id, extra);
+            }
+            Self::ObserveNodes(changed, remaining) => {
+                remaining.iter().for_each(|remaining| events.retain_nodes(|name| remaining.contains(name)));
+                changed.into_iter().for_each(|(name, tenancy)| events.observe_node(&name, tenancy));
+            }
+            Self::ObserveNamespace(namespace) => events.observe_namespace(*namespace),
+            Self::ObserveRights(missing) => events.observe_rights(missing),
+        }
+        Ok(())
+    }
+}
+
+/// A submission stands apart from the commands, because it has a result and may have to ask the store.
+pub enum Change {
+    Submit(Box<Submission>, Reply<ControlResult<AppId>>),
+    Command(Command, Reply<Result<(), Refusal>>),
+}
+
+impl Change {
+    /// Returns what sends the reply, which must wait for the commit.
+    pub fn apply(self, cluster: &mut Cluster, records: &dyn Records, now: Time) -> Box<dyn FnOnce()> {
+        fn later<T: 'static>(reply: Reply<T>, result: T) -> Box<dyn FnOnce()> {
+            Box::new(|| drop(reply.send(result)))
+        }
+        match self {
+            Self::Command(command, reply) => later(reply, command.apply(cluster, now)),
+            Self::Submit(submission, reply) => {
+                let earlier = check(&submission, cluster, records).transpose();
+                later(reply, earlier.unwrap_or_else(|| Ok(cluster.at(now).submit(*submission)?)))
+            }
+        }
+    }
+}
+
+/// Whether a submission would be accepted. If it repeats an earlier one, it comes to that application.
+pub fn check(new: &Submission, cluster: &Cluster, records: &dyn Records) -> ControlResult<Option<AppId>> {
+    if let Some(key) = &new.idempotency_key {
+        // One submitted in this same turn is in memory and not yet in the store.
+        let mut own = cluster.apps().filter(|app| app.submission.owner == new.owner);
+        let unsaved = own.find(|app| app.submission.idempotency_key.as_ref() == Some(key));
+        if let Some(app) = unsaved.or(records.app_with_key(&new.owner, key)?.as_ref()) {
+            let message = format!("Idempotency-Key {key:?} was used for {}, which has another program or spec", app.id);
+            return if *app.submission == *new { Ok(Some(app.id)) } else { Err(Refusal::Conflict(message).into()) };
+        }
+    }
+    Ok(cluster.check(new).map(|()| None)?)
+}
