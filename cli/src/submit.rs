@@ -82,7 +82,7 @@ impl Package {
             if let (ProgramFormat::Binary(platform), None) = (format, &nodes.next) {
                 let real = nodes.items.iter().filter(|node| node.name.as_str() != WHOLE_NAMESPACE);
                 let fits = platform.check_runs_on(real.map(|node| &node.platform));
-                fits.map_err(|error| anyhow::anyhow!("{}: {}", path.display(), error.problem))?;
+                fits.map_err(|problem| anyhow::anyhow!("{}: {problem}", path.display()))?;
             }
             spec.artifact = Some(upload(client, &path).await?);
         }

@@ -5,8 +5,6 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::SpecError;
-
 /// An operating system and a CPU architecture, under Rust's names for them.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
@@ -25,7 +23,7 @@ impl Platform {
     }
 
     /// Refuses a binary of this platform if there are nodes and none of them can run it.
-    pub fn check_runs_on<'a>(&self, nodes: impl Iterator<Item = &'a Platform>) -> Result<(), SpecError> {
+    pub fn check_runs_on<'a>(&self, nodes: impl Iterator<Item = &'a Platform>) -> Result<(), String> {
         let nodes: BTreeSet<&Platform> = nodes.collect();
         if nodes.is_empty() || nodes.contains(self) {
             return Ok(());
@@ -34,10 +32,7 @@ impl Platform {
         let how = linux.map(|node| format!(": cargo zigbuild --release --target {}-unknown-linux-musl", node.arch));
         let (nodes, how) =
             (nodes.iter().map(ToString::to_string).collect::<Vec<_>>().join(" or "), how.unwrap_or_default());
-        Err(SpecError::new(
-            "file",
-            format!("the program is built for {self}, but the nodes run {nodes}; rebuild it{how}"),
-        ))
+        Err(format!("the program is built for {self}, but the nodes run {nodes}; rebuild it{how}"))
     }
 }
 

@@ -138,8 +138,10 @@ impl Books {
         self.queues[id].meter = meter;
     }
 
-    /// Takes in an application that is new or restored.
-    pub fn add_app(&mut self, mut app: App, now: Time) {
+    /// Takes in an application that is new, and so to be stored, or else restored.
+    pub fn add_app(&mut self, mut app: App, is_new: bool, now: Time) {
+        self.changed.apps.extend(is_new.then_some(app.id));
+        self.needs_pass = true;
         app.queue = self.queues.ensure(app.queue_name());
         app.live().for_each(|container| self.enter_on_node(container));
         let (id, size) = (app.id, app.size(Role::Executor));

@@ -18,7 +18,7 @@ pub enum Need {
     Growth,
 }
 
-/// Containers of one shape that an application lacks.
+/// Containers of one size and pool that an application lacks.
 #[derive(Debug, Clone)]
 pub struct Ask {
     pub role: Role,

@@ -52,7 +52,7 @@ impl Cluster {
             let unheard_of = rules.pod_prefix.as_ref().map(|_| Tenancy::default());
             books.add_node(&name, Node::new(record, unheard_of, now), false);
         }
-        snapshot.apps.into_iter().for_each(|app| books.add_app(app, now));
+        snapshot.apps.into_iter().for_each(|app| books.add_app(app, false, now));
         lifecycle.at(&mut books, &rules, now).adopt(snapshot.last_app);
         Self { rules, books, lifecycle, scheduler: Scheduler::default() }
     }

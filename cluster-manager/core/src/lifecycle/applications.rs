@@ -40,7 +40,8 @@ impl Lifecycle {
         // Nodes that the manager cannot see may have any CPU.
         let may_exist = |platform: &&Platform| rules.namespace_only && platform.os == "linux";
         if let Some(platform) = submission.platform.as_ref().filter(|platform| !may_exist(platform)) {
-            platform.check_runs_on(books.nodes().values().map(|node| &node.record.platform))?;
+            let runs = platform.check_runs_on(books.nodes().values().map(|node| &node.record.platform));
+            runs.map_err(|problem| SpecError::new("file", problem))?;
         }
         Ok(())
     }
@@ -51,13 +52,11 @@ impl Events<'_> {
         self.own.check(self.books, self.rules, &submission)?;
         self.own.last_app += 1;
         let (id, record) = (AppId(self.own.last_app), AppRecord::new(self.own.padding.clone(), self.now));
-        self.books.add_app(App::new(id, submission, record, Vec::new()), self.now);
+        self.books.add_app(App::new(id, submission, record, Vec::new()), true, self.now);
         if self.books[id].is_external() {
             self.attach_driver(id);
         }
         self.conform(id);
-        self.books.record_mut(id);
-        self.books.ask_for_pass();
         Ok(id)
     }
 

@@ -127,7 +127,7 @@ impl Events<'_> {
                 let (resource, most) = cpu.or(memory)?;
                 Some(format!(
                     "{} needs {size}, and by the LimitRange {} the maximum {resource} usage per {per} is {most}; \
-                 lower --{role}-{resource}",
+                     lower --{role}-{resource}",
                     role.one(),
                     ceiling.limit_range
                 ))

@@ -170,7 +170,7 @@ impl Records for SqliteRecords {
 
 fn app(connection: &Connection, id: AppId) -> StoreResult<Option<App>> {
     let sql = "SELECT submissions.record, applications.record FROM applications JOIN submissions ON app = id \
-                   WHERE id = ?";
+               WHERE id = ?";
     let row = connection.prepare_cached(sql)?.query_row([key(id)], |row| row.try_into()).optional()?;
     let Some((submission, record)): Option<(String, String)> = row else { return Ok(None) };
     let containers = records(connection, "SELECT record FROM containers WHERE app = ?", [key(id)])?;

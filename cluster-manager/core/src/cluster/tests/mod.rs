@@ -157,7 +157,7 @@ impl World {
             (self.stored_nodes.clone().into_iter().collect(), self.stored_meters.clone().into_iter().collect());
         self.cluster =
             Cluster::restore(self.rules.clone(), Snapshot { last_app: self.last_app(), apps, nodes, meters }, self.now);
-        ended.into_iter().for_each(|app| self.cluster.books.add_app(app, self.now));
+        ended.into_iter().for_each(|app| self.cluster.books.add_app(app, false, self.now));
         self.step(|_, _| ());
     }
 
