@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::ContainerId;
-use crate::status::word_enum;
+use crate::words::word_enum;
 
 /// The most jobs, the most stages and the most tasks in one [`Report`].
 pub const MAX_REPORT_ROWS: usize = 5000;

@@ -53,7 +53,6 @@ mod node;
 #[cfg(feature = "crypto")]
 mod pinned;
 mod platform;
-mod pod;
 mod quantity;
 mod reason;
 mod resources;
@@ -66,6 +65,7 @@ mod supervision;
 mod text;
 mod token;
 mod wish;
+mod words;
 
 #[cfg(feature = "client")]
 pub use backoff::Backoff;
@@ -85,15 +85,12 @@ pub use node::{LaunchOrder, NodeOrders, NodeReport, SupervisorEnd, WHOLE_NAMESPA
 #[cfg(feature = "crypto")]
 pub use pinned::{PinnedKey, pinned_client_config};
 pub use platform::{Platform, ProgramFormat};
-pub use pod::{POD_FOLDER, SecretEnv, TaintEffect, Toleration, TolerationOperator, Volume};
 pub use quantity::{Cpu, Memory, Span};
 pub use reason::{Holder, Needs, OverCap, OverQuota, PlaceInQueue, Reason, ReasonCode};
 pub use resources::{Bound, Extended, Resources, Usage};
+pub use spec::pod::{POD_FOLDER, SecretEnv, TaintEffect, Toleration, TolerationOperator, Volume};
 pub use spec::{ContainerSpec, ExecutorRange, FileSpec, Runtime, Spec, SpecError, read_json};
-pub use status::{
-    AppState, Application, Artifact, Container, ContainerState, ErrorBody, Event, Node, NodeState, Page, Queue,
-    QueueOrder, Role,
-};
+pub use status::{Application, Artifact, Container, ErrorBody, Event, Node, Page, Queue};
 pub use supervision::{
     Attachment, BOOTSTRAP_TOKEN, Claim, Heartbeat, Instruction, Jvm, LOG_CUT, LaunchSpec, LogLength, RERUN_IF_LOST,
     Stream,
@@ -101,6 +98,7 @@ pub use supervision::{
 pub use text::OsText;
 pub use token::{Session, Token, TokenRequest, TokenRole};
 pub use wish::{ExecutorExit, ExecutorGroup, Grant, GrantedExecutor, KeeperAddress, Notice, NoticeCause, Wish};
+pub use words::{AppState, ContainerState, NodeState, QueueOrder, Role};
 
 /// The version of this build, which every request carries in its `User-Agent`.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

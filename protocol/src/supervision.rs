@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::status::word_enum;
+use crate::words::word_enum;
 use crate::{ContainerId, Digest, FileUrl, Memory, NodeName, OsText, Resources, Role, Runtime, Span};
 
 /// The variable that holds a supervisor's one-time token. It is not a flag, because anybody can read a command line.

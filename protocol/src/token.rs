@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::ContainerId;
-use crate::status::word_enum;
+use crate::words::word_enum;
 
 word_enum! {
     /// What a token may do.

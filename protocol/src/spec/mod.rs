@@ -1,5 +1,7 @@
 //! What a user asks for.
 
+pub mod pod;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::de::DeserializeOwned;

@@ -2,8 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::spec::require;
-use crate::{Spec, SpecError};
+use super::{Spec, SpecError, require};
 
 /// Where Stokehold keeps its own files in every pod.
 pub const POD_FOLDER: &str = "/stokehold";
