@@ -4,20 +4,12 @@ use std::fmt;
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
-use parking_lot::Mutex;
-use stokehold_protocol::{ContainerEnv, Role};
+use stokehold_protocol::ContainerEnv;
+use stokehold_runtime::{Driver, Jobs, chosen_budget};
+use stokehold_scheduler::{CallSite, Error, Result};
 
-use crate::backend::{cluster, local};
-use crate::data::Data;
-use crate::error::{Error, Result};
-use crate::executor;
-use crate::plan::{Shipped, Shuffle, Sink, Site};
-use crate::rdd::Rdd;
-use crate::report::Reporter;
-use crate::scheduler::{Driver, Event, Jobs};
-use crate::settings::{ClusterSettings, Conf};
+use crate::task::run_task;
 
 /// A generous `executors.max` should not shred small inputs.
 const MAX_DEFAULT_PARALLELISM: u64 = 1024;
@@ -70,30 +62,15 @@ impl Context {
     /// Makes every running job fail with [`Error::Cancelled`], and leaves later ones alone. On a cluster, that is the
     /// jobs of all the application's contexts. A [`JobGroup`](crate::JobGroup) cancels only some.
     pub fn cancel_all_jobs(&self) {
-        self.driver.events.send(Event::AllJobsCancelled);
+        self.jobs().cancel_all();
     }
 
     pub(crate) fn jobs(&self) -> Jobs {
-        Jobs { events: self.driver.events.clone(), max_result_size: self.max_result_size }
+        self.driver.jobs(self.max_result_size)
     }
 
     pub(crate) fn chosen_parallelism(&self) -> Option<usize> {
         self.chosen_parallelism
-    }
-
-    pub(crate) fn new_shuffle(&self, writer: Result<Shipped>) -> Arc<Shuffle> {
-        let events = self.driver.events.clone();
-        Shuffle::new(writer, move |shuffle| events.send(Event::ShuffleDropped(shuffle)))
-    }
-
-    /// Feeds every partition of `rdd` to `sink`, and returns the `U`s that it wrote for each.
-    pub(crate) fn run_job<T: Data, U: Data>(
-        &self,
-        rdd: &Rdd<T>,
-        site: Site,
-        sink: impl Sink<In = T>,
-    ) -> Result<Vec<Vec<U>>> {
-        self.jobs().start(&rdd.node, site)?.finish(0..rdd.node.partition_count(), &sink)
     }
 }
 
@@ -138,7 +115,8 @@ impl ContextBuilder {
     }
 
     /// How many bytes each executor's tasks and cache may hold together. Beyond it, tasks spill to disk and the cache
-    /// evicts. By default it is 60% of what an executor has beyond 32 MiB, or a quarter of the machine for local threads.
+    /// evicts. By default it is 60% of what an executor has beyond 32 MiB, or a quarter of the machine for local
+    /// threads.
     ///
     /// ```
     /// let ctx = stokehold::Context::builder().local().memory_budget(256 << 10).build()?;
@@ -165,7 +143,7 @@ impl ContextBuilder {
     /// Starts the context. In an executor this never returns, unless [`local`](Self::local) was set.
     #[track_caller]
     pub fn build(self) -> Result<Context> {
-        let site = Site::caller("parallelism");
+        let site = CallSite::caller("parallelism");
         let chosen_parallelism = self.parallelism.map(|count| site.check_partitions(count)).transpose()?;
         if self.threads == Some(0) {
             return Err(Error::InvalidArgument("a context needs at least 1 thread".into()));
@@ -173,14 +151,14 @@ impl ContextBuilder {
         if self.max_result_size == Some(0) {
             return Err(Error::InvalidArgument("max_result_size cannot be 0; for no limit, use `usize::MAX`".into()));
         }
-        let memory_budget = crate::memory::chosen_budget(self.memory_budget)?;
+        let memory_budget = chosen_budget(self.memory_budget)?;
         if !self.local
             && let Some(env) = ContainerEnv::current().map_err(Error::Driver)?
         {
             let executors = env.max_executors.unwrap_or(env.min_executors);
             let slots = (u64::from(executors) * env.executor_resources.cpu.slots()).clamp(2, MAX_DEFAULT_PARALLELISM);
             return Ok(Context {
-                driver: join_cluster(&env, memory_budget)?,
+                driver: Driver::of_application(run_task, &env, memory_budget)?,
                 slots: slots as usize,
                 chosen_parallelism,
                 max_result_size: self.max_result_size.unwrap_or(MAX_RESULT_SIZE.min(env.resources.memory.0 / 2)),
@@ -188,11 +166,8 @@ impl ContextBuilder {
         }
         let slots = self.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, NonZero::get));
         let scratch = self.scratch.unwrap_or_else(std::env::temp_dir);
-        let driver = Arc::new(Driver::start(Reporter::to_terminal, |events| {
-            local::start(events, slots, scratch, memory_budget)
-        })?);
         Ok(Context {
-            driver,
+            driver: Driver::local(run_task, slots, scratch, memory_budget)?,
             slots,
             chosen_parallelism,
             max_result_size: self.max_result_size.unwrap_or(MAX_RESULT_SIZE),
@@ -200,28 +175,11 @@ impl ContextBuilder {
     }
 }
 
-/// An application has one set of executors, so its contexts share one driver, which lasts as long as the process.
-fn join_cluster(env: &ContainerEnv, memory_budget: Option<usize>) -> Result<Arc<Driver>> {
-    static DRIVER: Mutex<Option<Arc<Driver>>> = Mutex::new(None);
-    let settings = ClusterSettings::read(&Conf::current()?)?;
-    if env.role == Role::Executor {
-        static STARTED: AtomicBool = AtomicBool::new(false);
-        if STARTED.swap(true, Ordering::Relaxed) {
-            return Err(Error::Driver("this process is already an executor; a task cannot start jobs".into()));
-        }
-        executor::process::run(env, settings, memory_budget);
-    }
-    match &mut *DRIVER.lock() {
-        Some(driver) => Ok(Arc::clone(driver)),
-        none => Ok(Arc::clone(none.insert(Arc::new(Driver::start(
-            || Reporter::to_manager(env),
-            |events| cluster::start(events, env, settings),
-        )?)))),
-    }
-}
-
 #[cfg(test)]
 mod tests {
+
+    use stokehold_scheduler::{Node, Partitions, Shipped};
+
     use super::*;
 
     #[tokio::test]
@@ -246,5 +204,34 @@ mod tests {
         });
         let error = too_large_for_memory.collect().unwrap_err().to_string();
         assert!(error.contains("cannot write a scratch file in /no/such/folder"), "{error}");
+    }
+
+    #[test]
+    fn scenario_28_the_scheduler_survives_user_code_that_panics_on_the_driver() {
+        #[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
+        struct Unmergeable(u8);
+        impl crate::Accumulate for Unmergeable {
+            fn merge(&mut self, _: Self) {
+                assert!(std::thread::current().name().is_some_and(|name| name.starts_with("stokehold-task")));
+            }
+        }
+
+        let ctx = Context::local().unwrap();
+        let (numbers, total) = (ctx.parallelize(0..4, 4), ctx.accumulator::<Unmergeable>());
+        numbers.with(total.clone()).for_each(|total, _| total.add(Unmergeable(1))).unwrap();
+        let unlistable = Node::new(
+            CallSite::caller("source"),
+            Ok(Shipped::default()),
+            Vec::new(),
+            Partitions::Splits(Box::new(|| panic!())),
+        );
+        let mishaps: [&dyn Fn(); 3] =
+            [&|| _ = numbers.map(|_| 1).reduce(|_, _| panic!("merging results")), &|| _ = total.value(), &|| {
+                _ = ctx.jobs().start(&unlistable, CallSite::caller("action"))
+            }];
+        for mishap in mishaps {
+            assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(mishap)).is_err());
+            assert_eq!(numbers.count().unwrap(), 4);
+        }
     }
 }

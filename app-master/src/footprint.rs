@@ -9,7 +9,7 @@ use serde::ser::{self, Serialize};
 /// The size of a `String`, a `Vec` and their like.
 const HANDLE: usize = 3 * size_of::<usize>();
 const CACHE_LINE: usize = 64;
-const FIRST_LEVEL_CACHE: i32 = 0;
+pub(crate) const FIRST_LEVEL_CACHE: i32 = 0;
 
 /// The bytes that `value` owns beyond its own `size_of`. It costs nothing for a type that owns none.
 ///
@@ -34,7 +34,7 @@ pub(crate) fn prefetch_heap<T: Serialize>(value: &T) {
 
 #[inline]
 fn walk<T: Serialize>(value: &T, prefetches: bool, most: usize) -> usize {
-    if !std::mem::needs_drop::<T>() {
+    if const { !std::mem::needs_drop::<T>() } {
         return 0;
     }
     let start = std::ptr::from_ref(value).addr();
@@ -283,7 +283,7 @@ mod tests {
     use std::collections::HashMap;
 
     use super::*;
-    use crate::Text;
+    use crate::text::Text;
 
     #[test]
     fn what_lies_inside_the_value_weighs_nothing() {

@@ -1,43 +1,48 @@
-//! Turns task outputs into values, away from the scheduler's loop.
+//! One action's job, on the thread that waits for it.
 
+use std::ops::Range;
 use std::sync::Arc;
 
-use serde::de::DeserializeOwned;
+use stokehold_runtime::{JobWaiter, Jobs};
+use stokehold_scheduler::{CallSite, Error, Node, Result, Round, Shipped};
 
-use super::event_loop::{Event, Events};
-use super::task::EncodedResult;
-use crate::block::{BlockClient, BlockId, BlockLocation, ChunkError, SectionReader};
-use crate::error::{Error, Result};
-use crate::ids::TaskId;
+use crate::batch::{AnyBatch, NewBatch};
+use crate::job_group::Membership;
 
-pub(super) struct TaskResultGetter {
-    pub blocks: Arc<BlockClient>,
-    pub events: Events,
+/// Dropping it ends the job, and kills any tasks that are running for it.
+pub(crate) struct Job {
+    waiter: JobWaiter,
+    _groups: Membership,
 }
 
-impl TaskResultGetter {
-    /// Fetches an indirect result on another thread. The task has not succeeded until it has arrived.
-    pub fn fetch(&self, task: TaskId, location: BlockLocation) {
-        let (blocks, events) = (Arc::clone(&self.blocks), self.events.clone());
-        tokio::task::spawn_blocking(move || {
-            let bytes = blocks.fetch_whole(&location, BlockId::Result(task)).map(Into::into);
-            events.send(Event::ResultFetched { task, executor: location.executor, bytes });
-        });
+impl Job {
+    pub fn start(jobs: &Jobs, node: &Arc<Node>, site: CallSite) -> Result<Self> {
+        let waiter = jobs.start(node, site)?;
+        Ok(Self { _groups: Membership::join(waiter.id, jobs)?, waiter })
     }
 
-    /// Runs the user's `Deserialize`, so it is called on the thread that waits for the job.
-    pub fn decode<T: DeserializeOwned>(EncodedResult { task, bytes }: &EncodedResult) -> Result<Vec<T>> {
-        let (mut reader, mut rest, mut records) = (SectionReader::default(), &bytes[..], Vec::new());
-        let mut ended = rest.is_empty();
-        while !ended {
-            ended = match reader.read_chunk(BlockId::Result(*task), 0, &mut rest, &mut records) {
-                Ok(ended) => ended,
-                Err(ChunkError::Codec(error)) => return Err(error.into()),
-                Err(ChunkError::Damaged(error)) => {
-                    return Err(Error::Driver(format!("cannot read the result of task {task}: {error}")));
-                }
-            };
-        }
-        Ok(records)
+    /// Feeds those partitions to `consumer`, and appends what it wrote to `out`, in their order. A job that is told of
+    /// its `last` round is forgotten by the time that this returns.
+    ///
+    /// Results are decoded here, and not by the scheduler, because that runs the user's `Deserialize`.
+    pub fn run(
+        &mut self,
+        partitions: Range<usize>,
+        consumer: Result<Shipped>,
+        last: bool,
+        new_batch: NewBatch,
+        out: &mut dyn AnyBatch,
+    ) -> Result<()> {
+        let (first, mut results) = (partitions.start, Vec::from_iter(partitions.clone().map(|_| new_batch())));
+        self.waiter.run(Round { partitions, consumer: consumer?, last }, |partition, mut chunks| {
+            let batch = &mut results[partition - first];
+            batch.clear();
+            while let Some(chunk) = chunks.read().map_err(|failure| Error::Driver(failure.to_string()))? {
+                batch.decode(chunk)?;
+            }
+            Ok(())
+        })?;
+        results.into_iter().for_each(|mut batch| batch.move_to(out));
+        Ok(())
     }
 }

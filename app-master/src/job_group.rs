@@ -6,10 +6,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-
-use super::event_loop::{Event, Events};
-use crate::error::{Error, Result};
-use crate::ids::JobId;
+use stokehold_runtime::Jobs;
+use stokehold_scheduler::{Error, JobId, Result};
 
 /// Jobs that can be cancelled together, from any thread. Clones share the group.
 ///
@@ -31,7 +29,7 @@ pub struct JobGroup(Arc<Mutex<Members>>);
 #[derive(Default)]
 struct Members {
     cancelled: bool,
-    jobs: HashMap<JobId, Events>,
+    jobs: HashMap<JobId, Jobs>,
 }
 
 thread_local! {
@@ -64,7 +62,7 @@ impl JobGroup {
     pub fn cancel(&self) {
         let mut members = self.0.lock();
         members.cancelled = true;
-        members.jobs.drain().for_each(|(job, events)| events.send(Event::JobCancelled(job)));
+        members.jobs.drain().for_each(|(job, jobs)| jobs.cancel(job));
     }
 
     /// Whether [`cancel`](Self::cancel) has been called.
@@ -80,26 +78,24 @@ impl fmt::Debug for JobGroup {
 }
 
 /// A job's place in its groups. Dropping it leaves them.
-pub(super) struct Membership {
+pub(crate) struct Membership {
     job: JobId,
     groups: Vec<JobGroup>,
 }
 
 impl Membership {
-    pub fn of_this_thread(job: JobId) -> Self {
-        Self { job, groups: ENTERED.with_borrow(Vec::clone) }
-    }
-
-    /// The job must have been submitted, or the scheduler could hear of its cancellation first.
-    pub fn join(&self, events: &Events) -> Result<()> {
-        for group in &self.groups {
+    /// Joins the groups that this thread is in. The job must have been submitted, or the scheduler could hear of its
+    /// cancellation first.
+    pub fn join(job: JobId, jobs: &Jobs) -> Result<Self> {
+        let membership = Self { job, groups: ENTERED.with_borrow(Vec::clone) };
+        for group in &membership.groups {
             let mut members = group.0.lock();
             if members.cancelled {
                 return Err(Error::Cancelled);
             }
-            members.jobs.insert(self.job, events.clone());
+            members.jobs.insert(job, jobs.clone());
         }
-        Ok(())
+        Ok(membership)
     }
 }
 

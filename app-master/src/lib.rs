@@ -29,34 +29,28 @@
 
 #![deny(missing_docs)]
 
-mod backend;
-mod block;
+mod batch;
 mod codec;
 mod context;
 mod data;
-mod error;
-mod executor;
-mod ids;
+mod footprint;
+mod job;
+mod job_group;
 mod keyed;
-mod memory;
-mod net;
-mod plan;
 mod rdd;
-mod report;
-mod scheduler;
-mod settings;
 mod shared;
+mod shipping;
 mod shuffle;
 pub mod storage;
+mod task;
 mod text;
 
 pub use context::{Context, ContextBuilder};
 pub use data::{Closure, Data, Json, Key};
-pub use error::{Error, Result};
-pub use keyed::api::*;
-pub use rdd::{Emitter, LocalIterator, Rdd, Records, StorageLevel, With};
-#[doc(hidden)]
-pub use report::Progress;
-pub use scheduler::JobGroup;
+pub use job_group::JobGroup;
+pub use keyed::{HashPartitioner, Partitioner, RangePartitioner};
+pub use rdd::{Emitter, LocalIterator, Rdd, Records, With};
 pub use shared::{Accumulate, Accumulator, Broadcast};
+#[doc(inline)]
+pub use stokehold_scheduler::{Error, Result, StorageLevel};
 pub use text::Text;

@@ -230,6 +230,7 @@ impl fmt::Debug for Text {
 
 #[cfg(test)]
 mod tests {
+
     use super::*;
 
     #[test]

@@ -3,8 +3,8 @@
 use std::convert::Infallible;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use stokehold::Progress;
 use stokehold_protocol::{AppId, Client};
+use stokehold_runtime::Progress;
 
 /// There is one terminal, and everything that writes to it must first take the bars off.
 static SCREEN: Mutex<Screen> = Mutex::new(Screen { progress: None, writers: 0, is_mid_line: false });

@@ -1,8 +1,8 @@
 //! Stokehold's cluster manager: it decides who gets CPU and memory on which node.
 //!
 //! The crate `stokehold-manager-core` decides. `control` is the one loop that has its decisions kept in the `store` and
-//! carried out by a `launcher`. `api` and `kubernetes` turn requests and news into commands for that loop. A new route is
-//! a handler in `api`, and a line in its `router`.
+//! carried out by a `launcher`. `api` and `kubernetes` turn requests and news into commands for that loop. A new route
+//! is a handler in `api`, and a line in its `router`.
 //!
 //! This crate is a part of `stoke`, and its Rust API may change in any release. Programs use `stokehold`.
 

@@ -1,3 +1,4 @@
+use std::error::Error;
 use std::io::{Write, stdout};
 use std::num::NonZero;
 use std::path::PathBuf;
@@ -19,7 +20,7 @@ pub struct Args {
 
 type Point = Vec<f64>;
 
-pub fn main(args: Args) -> crate::Outcome {
+pub fn main(args: Args) -> Result<(), Box<dyn Error>> {
     let ctx = Context::new()?;
     let lines = ctx.text_file(&args.input).filter(|line| !line.trim().is_empty());
     let first = parse(&lines.first()?.ok_or("the input has no points")?, None)?;

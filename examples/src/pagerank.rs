@@ -1,3 +1,4 @@
+use std::error::Error;
 use std::io::{Write, stdout};
 use std::path::PathBuf;
 
@@ -17,7 +18,7 @@ pub struct Args {
     output: Option<PathBuf>,
 }
 
-pub fn main(args: Args) -> crate::Outcome {
+pub fn main(args: Args) -> Result<(), Box<dyn Error>> {
     let lines =
         Context::new()?.text_file(args.input).filter(|line| !line.trim_ascii().is_empty() && !line.starts_with('#'));
     let links = lines.try_map(|line| parse(&line).ok_or_else(|| format!("`{line}` is not two page numbers")));

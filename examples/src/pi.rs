@@ -1,3 +1,4 @@
+use std::error::Error;
 use std::io::{Write, stdout};
 use std::num::NonZero;
 
@@ -15,7 +16,7 @@ pub struct Args {
     tasks: NonZero<u16>,
 }
 
-pub fn main(args: Args) -> crate::Outcome {
+pub fn main(args: Args) -> Result<(), Box<dyn Error>> {
     let ctx = Context::new()?;
     let tasks = args.tasks.get();
     let hits = ctx

@@ -1,3 +1,4 @@
+use std::error::Error;
 use std::io::{Write, stdout};
 use std::path::PathBuf;
 
@@ -14,7 +15,7 @@ pub struct Args {
     output: PathBuf,
 }
 
-pub fn main(args: Args) -> crate::Outcome {
+pub fn main(args: Args) -> Result<(), Box<dyn Error>> {
     Context::new()?.text_file(args.input).sort().save_as_text_file(args.output)?;
     Ok(writeln!(stdout(), "sorted")?)
 }

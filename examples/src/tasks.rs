@@ -1,3 +1,4 @@
+use std::error::Error;
 use std::io::{Write, stdout};
 use std::num::NonZero;
 
@@ -14,7 +15,7 @@ pub struct Args {
     tasks_per_job: NonZero<usize>,
 }
 
-pub fn main(args: Args) -> crate::Outcome {
+pub fn main(args: Args) -> Result<(), Box<dyn Error>> {
     let ctx = Context::new()?;
     let tasks = args.tasks_per_job.get();
     let mut count = 0;

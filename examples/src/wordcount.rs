@@ -1,4 +1,5 @@
 use std::cmp::Reverse;
+use std::error::Error;
 use std::io::{Write, stdout};
 use std::num::NonZero;
 use std::path::PathBuf;
@@ -20,7 +21,7 @@ pub struct Args {
     output: Option<PathBuf>,
 }
 
-pub fn main(args: Args) -> crate::Outcome {
+pub fn main(args: Args) -> Result<(), Box<dyn Error>> {
     let ctx = Context::builder().parallelism(args.partitions.map(NonZero::get)).build()?;
     let counts = ctx
         .text_file(&args.input)

@@ -4,6 +4,9 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
+use elf::abi;
+use elf::endian::AnyEndian;
+use elf::file::{FileHeader, parse_ident};
 use stokehold_protocol::{Platform, ProgramFormat};
 
 /// How much of a file is looked at.
@@ -17,10 +20,10 @@ pub fn program_format(path: &Path) -> io::Result<ProgramFormat> {
 
 fn format_of(head: &[u8]) -> ProgramFormat {
     let first_line = head.split(|byte| *byte == b'\n').next().unwrap_or_default();
+    if let Some(header) = elf_header(head) {
+        return ProgramFormat::Binary(Platform::new("linux", &architecture(header.e_machine)));
+    }
     match head {
-        [0x7f, b'E', b'L', b'F', ..] if head.len() >= 20 => {
-            ProgramFormat::Binary(Platform::new("linux", &elf_arch(head)))
-        }
         [0xcf, 0xfa, 0xed, 0xfe, 0x07, ..] => ProgramFormat::Binary(Platform::new("macos", "x86_64")),
         [0xcf, 0xfa, 0xed, 0xfe, 0x0c, ..] => ProgramFormat::Binary(Platform::new("macos", "aarch64")),
         [0xca, 0xfe, 0xba, 0xbe, ..] => ProgramFormat::Portable,
@@ -38,17 +41,21 @@ fn format_of(head: &[u8]) -> ProgramFormat {
     }
 }
 
-fn elf_arch(header: &[u8]) -> String {
-    let (big_endian, bytes) = (header[5] == 2, [header[18], header[19]]);
-    match if big_endian { u16::from_be_bytes(bytes) } else { u16::from_le_bytes(bytes) } {
-        3 => "x86".into(),
-        21 => "powerpc64".into(),
-        22 => "s390x".into(),
-        40 => "arm".into(),
-        62 => "x86_64".into(),
-        183 => "aarch64".into(),
-        243 => "riscv64".into(),
-        258 => "loongarch64".into(),
+fn elf_header(head: &[u8]) -> Option<FileHeader<AnyEndian>> {
+    let (ident, tail) = head.split_at_checked(abi::EI_NIDENT)?;
+    FileHeader::parse_tail(parse_ident(ident).ok()?, tail).ok()
+}
+
+fn architecture(machine: u16) -> String {
+    match machine {
+        abi::EM_386 => "x86".into(),
+        abi::EM_PPC64 => "powerpc64".into(),
+        abi::EM_S390 => "s390x".into(),
+        abi::EM_ARM => "arm".into(),
+        abi::EM_X86_64 => "x86_64".into(),
+        abi::EM_AARCH64 => "aarch64".into(),
+        abi::EM_RISCV => "riscv64".into(),
+        abi::EM_LOONGARCH => "loongarch64".into(),
         other => format!("machine-{other}"),
     }
 }

@@ -83,7 +83,8 @@ pub struct Agent {
 }
 
 impl Agent {
-    /// Takes the data folder, starts the artifact cache and the shuffle keeper, and adopts the containers of an earlier run.
+    /// Takes the data folder, starts the artifact cache and the shuffle keeper, and adopts the containers of an earlier
+    /// run.
     pub async fn open(mut options: Options) -> anyhow::Result<Self> {
         process_tree::hide_secrets();
         let data = DataFolder::lock(&options.data)?;

@@ -5,23 +5,20 @@ use std::fmt::Display;
 use std::str::FromStr;
 use std::time::Duration;
 
-use stokehold_protocol::Span;
-
-use crate::error::{Error, Result};
+use stokehold_protocol::{Memory, Span};
+use stokehold_scheduler::{ClusterSettings, Error, Result};
 
 /// The application's settings, as a JSON object.
 const CONF: &str = "STOKE_CONF";
-const KEYS: [&str; 4] = [
-    "stokehold.executor.idleTimeout",
-    "stokehold.executor.timeout",
-    "stokehold.memory.budget",
-    "stokehold.speculation",
-];
-/// Silence is counted in the driver's own ticks, so that a pause of the driver expires nobody.
-pub(crate) const MISSED_HEARTBEATS: u32 = 15;
+const IDLE_TIMEOUT: &str = "stokehold.executor.idleTimeout";
+const TIMEOUT: &str = "stokehold.executor.timeout";
+const MEMORY_BUDGET: &str = "stokehold.memory.budget";
+const SPECULATION: &str = "stokehold.speculation";
+const KEYS: [&str; 4] = [IDLE_TIMEOUT, TIMEOUT, MEMORY_BUDGET, SPECULATION];
+const LEAST_BUDGET: Memory = Memory(16 << 10);
 
 #[derive(Default)]
-pub(crate) struct Conf(BTreeMap<String, String>);
+pub struct Conf(BTreeMap<String, String>);
 
 fn invalid(name: &str, problem: impl Display) -> Error {
     Error::InvalidArgument(format!("{name}: {problem}"))
@@ -40,60 +37,47 @@ impl Conf {
         }
     }
 
-    pub fn get<T: FromStr<Err: Display>>(&self, key: &str) -> Result<Option<T>> {
+    fn get<T: FromStr<Err: Display>>(&self, key: &str) -> Result<Option<T>> {
         self.0.get(key).map(|text| text.trim().parse().map_err(|error| invalid(key, error))).transpose()
     }
-}
 
-/// The settings that mean something only on a cluster.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct ClusterSettings {
-    pub speculation: bool,
-    /// How long a spare executor is kept.
-    pub idle_timeout: Duration,
-    /// How long an executor may be silent.
-    pub timeout: Duration,
-}
-
-impl Default for ClusterSettings {
-    fn default() -> Self {
-        Self { speculation: false, idle_timeout: Duration::from_secs(10), timeout: Duration::from_secs(30) }
-    }
-}
-
-impl ClusterSettings {
-    pub fn read(conf: &Conf) -> Result<Self> {
-        let span = |key, least, default| match conf.get::<Span>(key)? {
+    pub fn cluster_settings(&self) -> Result<ClusterSettings> {
+        let span = |key, least, default| match self.get::<Span>(key)? {
             Some(Span(span)) if span < least => Err(invalid(key, format_args!("must be at least {}", Span(least)))),
             // A century is as good as for ever, and can still be added to the time.
             span => Ok(span.map_or(default, |Span(span)| span.min(Duration::from_hours(876_000)))),
         };
-        let default = Self::default();
-        Ok(Self {
-            speculation: conf.get("stokehold.speculation")?.unwrap_or(default.speculation),
-            idle_timeout: span("stokehold.executor.idleTimeout", Duration::from_millis(100), default.idle_timeout)?,
-            timeout: span("stokehold.executor.timeout", Duration::from_secs(1), default.timeout)?,
+        let default = ClusterSettings::default();
+        Ok(ClusterSettings {
+            speculation: self.get(SPECULATION)?.unwrap_or(default.speculation),
+            idle_timeout: span(IDLE_TIMEOUT, Duration::from_millis(100), default.idle_timeout)?,
+            timeout: span(TIMEOUT, Duration::from_secs(1), default.timeout)?,
         })
     }
+}
 
-    pub fn heartbeat_interval(&self) -> Duration {
-        self.timeout / MISSED_HEARTBEATS
-    }
-
-    /// How long an executor's program may take to reach `Context::new`.
-    pub fn start_timeout(&self) -> Duration {
-        self.timeout * 4
+/// The memory budget that the program has `set`, or else the one that its submitter has.
+pub fn chosen_budget(set: Option<usize>) -> Result<Option<usize>> {
+    let chosen = match set {
+        Some(bytes) => Some(Memory(bytes as u64)),
+        None => Conf::current()?.get(MEMORY_BUDGET)?,
+    };
+    match chosen {
+        Some(Memory(bytes)) if bytes < LEAST_BUDGET.0 => {
+            Err(Error::InvalidArgument(format!("the memory budget must be at least {LEAST_BUDGET}, not {bytes} bytes")))
+        }
+        _ => Ok(chosen.map(|bytes| bytes.0 as usize)),
     }
 }
 
 #[cfg(test)]
 mod tests {
+
     use super::*;
 
     #[test]
     fn a_bad_key_or_value_is_refused_by_name() {
-        let read =
-            |key: &str, value: &str| ClusterSettings::read(&Conf([(key.into(), value.into())].into()).checked()?);
+        let read = |key: &str, value: &str| Conf([(key.into(), value.into())].into()).checked()?.cluster_settings();
         assert_eq!(read("stokehold.executor.timeout", "1m").unwrap().heartbeat_interval(), Duration::from_secs(4));
         for (key, value) in [
             ("speculaton", "true"),

@@ -8,9 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::ids::{JobId, RddId, ShuffleId, TaskId, VariableId};
 
-/// The operator or sink whose closure added to an accumulator.
+/// The operator or consumer whose closure added to an accumulator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) enum Origin {
+pub enum Origin {
     Rdd(RddId),
     Shuffle(ShuffleId),
     Job(JobId),
@@ -18,7 +18,7 @@ pub(crate) enum Origin {
 
 /// All that one run over one partition added to one accumulator.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct Contribution {
+pub struct Contribution {
     pub accumulator: VariableId,
     pub origin: Origin,
     pub partition: usize,
@@ -33,7 +33,7 @@ impl Contribution {
 }
 
 #[derive(Default)]
-pub(crate) struct Ledger(Mutex<Books>);
+pub struct Contributions(Mutex<Books>);
 
 #[derive(Default)]
 struct Books {
@@ -48,7 +48,7 @@ struct Entry {
     value: Option<Bytes>,
 }
 
-impl Ledger {
+impl Contributions {
     /// Of the runs over a partition, the one that got furthest counts, and of those the latest.
     pub fn record(&self, task: TaskId, Contribution { origin, partition, progress, value, .. }: Contribution) {
         let (books, key, rank) = (&mut *self.0.lock(), (origin, partition), (progress, task));
@@ -61,7 +61,7 @@ impl Ledger {
     }
 
     /// Given the total of the last call, returns a total to start from and the values to merge into it, in order.
-    pub(super) fn read_since<T: Default>(&self, total: Option<T>) -> (T, Vec<Bytes>) {
+    pub fn read_since<T: Default>(&self, total: Option<T>) -> (T, Vec<Bytes>) {
         let books = &mut *self.0.lock();
         let (unread, revised) = (std::mem::take(&mut books.unread), std::mem::take(&mut books.revised));
         match total.filter(|_| !revised) {
@@ -73,16 +73,17 @@ impl Ledger {
 
 #[cfg(test)]
 mod tests {
+
     use super::*;
 
-    fn record(ledger: &Ledger, task: u64, partition: usize, progress: u64, value: &'static str) {
+    fn record(ledger: &Contributions, task: u64, partition: usize, progress: u64, value: &'static str) {
         let (accumulator, origin, value) = (VariableId(0), Origin::Rdd(RddId(0)), Some(value.into()));
         ledger.record(TaskId(task), Contribution { accumulator, origin, partition, progress, value });
     }
 
     #[test]
     fn a_repeat_is_not_read_again_and_a_revision_restarts_the_total() {
-        let ledger = Ledger::default();
+        let ledger = Contributions::default();
         record(&ledger, 1, 1, Contribution::WHOLE, "b");
         record(&ledger, 2, 0, Contribution::WHOLE, "a");
         assert_eq!(ledger.read_since(Some(7)), (7, vec!["a".into(), "b".into()]));
@@ -94,7 +95,7 @@ mod tests {
 
     #[test]
     fn neither_a_shorter_run_nor_a_late_report_replaces_an_entry() {
-        let ledger = Ledger::default();
+        let ledger = Contributions::default();
         record(&ledger, 5, 0, Contribution::WHOLE, "whole");
         record(&ledger, 6, 0, 256, "part");
         record(&ledger, 4, 0, Contribution::WHOLE, "late");

@@ -3,12 +3,12 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use crate::block::{Keeper, OutputId};
+use crate::blocks::{Keeper, OutputId};
 use crate::ids::{ExecutorId, ShuffleId, TaskId};
 
 /// What the manager says about an executor.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Standing {
+pub struct Standing {
     /// Best first.
     pub keepers: Vec<Keeper>,
     /// Whether it will be stopped soon: it is preempted or evicted, or its node is being drained.
@@ -16,14 +16,14 @@ pub(crate) struct Standing {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Reason {
+pub enum WhyLeaving {
     Idle,
     Excluded,
     Notice,
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Step {
+pub enum Step {
     HandOver(Keeper, Vec<OutputId>),
     Go,
     /// Being idle is no reason to lose outputs.
@@ -31,7 +31,7 @@ pub(super) enum Step {
 }
 
 #[derive(Default)]
-pub(super) struct Departures {
+pub struct Departures {
     standings: HashMap<ExecutorId, Standing>,
     leaving: BTreeMap<ExecutorId, Departure>,
     /// Those that had to stay. What they did hand over is not sent again.
@@ -41,7 +41,7 @@ pub(super) struct Departures {
 }
 
 struct Departure {
-    reason: Reason,
+    reason: WhyLeaving,
     keeper: Option<Keeper>,
     /// Each output is asked for once.
     asked: BTreeSet<OutputId>,
@@ -71,7 +71,7 @@ impl Departures {
     }
 
     /// A later reason replaces an earlier one, and starts the hand-over again if it calls for another keeper.
-    pub fn start(&mut self, executor: ExecutorId, reason: Reason) {
+    pub fn start(&mut self, executor: ExecutorId, reason: WhyLeaving) {
         let keepers = self.standings.get(&executor).map_or(&[][..], |standing| &standing.keepers);
         let keeper = keepers.first().cloned();
         let goes_on = |earlier: &Departure| {
@@ -178,7 +178,7 @@ impl Departure {
         if has_tasks() {
             return None;
         }
-        let stays = self.reason == Reason::Idle
+        let stays = self.reason == WhyLeaving::Idle
             && (self.failed || self.keeper.is_none())
             && outputs().iter().any(|output| !self.kept.contains(output));
         Some(if stays { Step::Stay } else { Step::Go })

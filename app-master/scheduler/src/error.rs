@@ -5,12 +5,10 @@ use std::path::{Path, PathBuf};
 
 use stokehold_protocol::Memory;
 
-use crate::codec::CodecError;
-
 /// The result of an action.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why a [`Context`](crate::Context) could not start or an action failed.
+/// Why a `Context` could not start or an action failed.
 ///
 /// `Debug` prints the same sentence as `Display`, so returning this from `main` reads well.
 #[derive(Clone, thiserror::Error)]
@@ -34,7 +32,7 @@ pub enum Error {
         /// What is wrong with it.
         cause: String,
     },
-    /// A user's own [`Source`](crate::storage::Source) or [`Sink`](crate::storage::Sink) failed on the driver.
+    /// A user's own `Source` or `Sink` failed on the driver.
     #[error("{operator} failed: {cause}")]
     #[non_exhaustive]
     Connector {
@@ -43,7 +41,7 @@ pub enum Error {
         /// What it returned.
         cause: String,
     },
-    /// A value cannot travel between processes. See [`Json`](crate::Json).
+    /// A value cannot travel between processes. See `Json`.
     #[error("{0}")]
     Encoding(String),
     /// A task failed on its last attempt.
@@ -98,7 +96,7 @@ pub enum Error {
         /// The action and the line that called it.
         operator: String,
     },
-    /// The job was cancelled. See [`JobGroup`](crate::JobGroup).
+    /// The job was cancelled. See `JobGroup`.
     #[error("the job was cancelled")]
     Cancelled,
     /// A setting or argument is out of range.
@@ -109,12 +107,18 @@ pub enum Error {
     Driver(String),
 }
 
+/// For the library, which cannot name the fields of variants that may grow.
+#[doc(hidden)]
 impl Error {
-    pub(crate) fn input(path: &Path, cause: impl fmt::Display) -> Self {
+    pub fn connector(operator: String, cause: String) -> Self {
+        Self::Connector { operator, cause }
+    }
+
+    pub fn input(path: &Path, cause: impl fmt::Display) -> Self {
         Self::Input { path: path.to_owned(), cause: cause.to_string() }
     }
 
-    pub(crate) fn output(path: &Path, cause: impl fmt::Display) -> Self {
+    pub fn output(path: &Path, cause: impl fmt::Display) -> Self {
         Self::Output { path: path.to_owned(), cause: cause.to_string() }
     }
 }
@@ -122,11 +126,5 @@ impl Error {
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
-    }
-}
-
-impl From<CodecError> for Error {
-    fn from(error: CodecError) -> Self {
-        Self::Encoding(error.to_string())
     }
 }

@@ -1,25 +1,14 @@
-//! The driver's side of its executors. The local and the cluster backend differ only in where executors come from.
-
-pub(crate) mod allocation;
-pub(crate) mod cluster;
-mod line;
-pub(crate) mod local;
+//! The driver's books of its executors: their slots, and what each has been sent.
 
 use std::collections::{BTreeMap, HashSet};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tokio::sync::watch;
-
-pub(crate) use allocation::{Limits, executor_id};
-pub(crate) use cluster::DRIVER_ADDRESS;
-
-use crate::block::{BlockClient, Keeper};
-use crate::ids::{ExecutorId, NodeId, ShuffleId, TaskSetId, VariableId};
-use crate::net::ToExecutor;
-use crate::scheduler::{Host, Launch, StatusUpdate, WorkerOffer};
-use crate::settings::ClusterSettings;
-use crate::shared::VariableKind;
+use crate::ids::{ExecutorId, NodeId, TaskSetId, VariableId};
+use crate::messages::ToExecutor;
+use crate::settings::Limits;
+use crate::task::StatusUpdate;
+use crate::tasks::{Host, Launch, WorkerOffer};
+use crate::variables::VariableKind;
 
 /// A broadcast goes out in pieces, so that the driver never holds a whole copy for each executor.
 const BROADCAST_PIECE: usize = 1 << 20;
@@ -27,19 +16,11 @@ const BROADCAST_PIECE: usize = 1 << 20;
 const QUEUE_PATIENCE: Duration = Duration::from_millis(20);
 
 /// The way to one executor. Dropping it ends the executor.
-pub(crate) struct ExecutorLink {
+pub struct ExecutorLink {
     pub slots: usize,
     pub node: NodeId,
     /// Never blocks.
     pub send: Box<dyn Fn(ToExecutor) + Send>,
-}
-
-/// What the driver wants of the cluster.
-#[derive(Debug, PartialEq)]
-pub(crate) enum Request {
-    Release(ExecutorId),
-    AvoidNodes(Vec<NodeId>),
-    DeleteKept(Keeper, ShuffleId),
 }
 
 struct ExecutorData {
@@ -59,32 +40,20 @@ struct ExecutorData {
 }
 
 /// Offers free slots, books them, and sends tasks.
-pub(crate) struct SchedulerBackend {
-    pub blocks: Arc<BlockClient>,
-    pub settings: ClusterSettings,
+pub struct Executors {
     limits: Limits,
+    idle_timeout: Duration,
     executors: BTreeMap<ExecutorId, ExecutorData>,
-    /// Running and pending tasks, for whoever requests executors.
-    backlog: watch::Sender<usize>,
-    requests: Box<dyn Fn(Request) + Send>,
+    /// Running and pending tasks.
+    pub backlog: usize,
 }
 
-impl SchedulerBackend {
-    pub fn new(
-        blocks: Arc<BlockClient>,
-        limits: Limits,
-        settings: ClusterSettings,
-        requests: impl Fn(Request) + Send + 'static,
-    ) -> Self {
-        let (backlog, requests) = (watch::Sender::new(0), Box::new(requests));
-        Self { blocks, settings, limits, executors: BTreeMap::new(), backlog, requests }
+impl Executors {
+    pub fn new(limits: Limits, idle_timeout: Duration) -> Self {
+        Self { limits, idle_timeout, executors: BTreeMap::new(), backlog: 0 }
     }
 
-    pub fn request(&self, request: Request) {
-        (self.requests)(request);
-    }
-
-    pub fn add_executor(&mut self, id: ExecutorId, link: ExecutorLink, now: Instant) {
+    pub fn add(&mut self, id: ExecutorId, link: ExecutorLink, now: Instant) {
         let (tasks, recall_at, held_up, plans, broadcasts) = Default::default();
         let data = ExecutorData {
             link,
@@ -101,11 +70,11 @@ impl SchedulerBackend {
     }
 
     /// False if it had gone already.
-    pub fn remove_executor(&mut self, id: ExecutorId) -> bool {
+    pub fn remove(&mut self, id: ExecutorId) -> bool {
         self.executors.remove(&id).is_some()
     }
 
-    pub fn has_executor(&self, id: ExecutorId) -> bool {
+    pub fn has(&self, id: ExecutorId) -> bool {
         self.executors.contains_key(&id)
     }
 
@@ -123,11 +92,11 @@ impl SchedulerBackend {
     }
 
     /// If there are more executors than the backlog needs: the one that has been idle longest, and when it may go.
-    pub fn spare_executor(&self) -> Option<(Instant, ExecutorId)> {
-        let needed = self.limits.executors_for(*self.backlog.borrow());
+    pub fn spare(&self) -> Option<(Instant, ExecutorId)> {
+        let needed = self.limits.executors_for(self.backlog);
         self.in_service().nth(needed as usize)?;
         let idle = self.in_service().filter(|(_, data)| data.tasks == 0);
-        idle.filter_map(|(id, data)| Some((data.last_busy.checked_add(self.settings.idle_timeout)?, id))).min()
+        idle.filter_map(|(id, data)| Some((data.last_busy.checked_add(self.idle_timeout)?, id))).min()
     }
 
     /// One for each reachable executor in service, the busy ones too.
@@ -208,9 +177,5 @@ impl SchedulerBackend {
 
     pub fn send_to_all(&self, message: impl Fn() -> ToExecutor) {
         self.executors.values().for_each(|data| (data.link.send)(message()));
-    }
-
-    pub fn set_backlog(&self, tasks: usize) {
-        self.backlog.send_if_modified(|backlog| std::mem::replace(backlog, tasks) != tasks);
     }
 }

@@ -1,34 +1,51 @@
-//! The driver: from a submitted job to its results.
+//! The driver's decisions: which stages a job needs, which task runs where, and how many executors to ask for.
 //!
-//! The `DagScheduler` and the `TaskScheduler` decide, and touch no socket, clock, lock or file. The event loop feeds
-//! them and carries out what they ask for.
+//! Everything here is a state machine that is handed the time, and touches no socket, clock, thread or file. The
+//! [`EventLoop`] joins them, and acts through an [`Environment`]. The code in a plan is only bytes to it.
+//!
+//! This crate is a part of `stokehold`, and its Rust API may change in any release.
 
-mod cached_blocks;
+mod allocation;
+mod blocks;
+mod contributions;
 mod dag;
 mod departures;
-mod driver;
+mod error;
 mod event_loop;
-mod exclusion;
-mod job;
-mod job_group;
-mod job_waiter;
-mod map_outputs;
-mod pace;
-mod result_getter;
-mod stage;
+mod executors;
+mod ids;
+mod ledger;
+mod lineage;
+mod listener;
+mod messages;
+mod plan;
+mod sequencer;
+mod settings;
 mod task;
-mod task_scheduler;
-mod task_set_manager;
+mod tasks;
 #[cfg(test)]
 mod tests;
+mod variables;
 
-pub(crate) use departures::Standing;
-pub(crate) use driver::Driver;
-pub(crate) use event_loop::{Event, Events};
-pub(crate) use exclusion::Host;
-pub use job_group::JobGroup;
-pub(crate) use job_waiter::{JobWaiter, Jobs};
-pub(crate) use task::{
-    Delivery, ResultTask, ShuffleMapTask, StatusUpdate, TaskDescription, TaskFailure, TaskKind, TaskOutput, TaskResult,
+pub use allocation::{Allocation, Verdict, executor_id};
+pub use blocks::{
+    BlockId, BlockLocation, BlockSummary, CacheNews, Keeper, MapStatus, OutputId, StorageLevel, authority,
 };
-pub(crate) use task_scheduler::{ExecutorLoss, Launch, WorkerOffer};
+pub use contributions::{Contribution, Contributions, Origin};
+pub use dag::{JobSubmitted, Round};
+pub use error::{Error, Result};
+pub use event_loop::{Environment, Event, EventLoop, Request};
+pub use executors::ExecutorLink;
+pub use ids::{CacheId, ExecutorId, JobId, NodeId, RddId, ShuffleId, StageId, TaskId, TaskSetId, VariableId};
+pub use ledger::Ledger;
+pub use lineage::{CallSite, Dependency, Node, Partitions, Shipped, Shuffle};
+pub use listener::{JobListener, Update};
+pub use messages::{HandOverNews, Register, ToDriver, ToExecutor};
+pub use plan::{Input, MAX_PAYLOAD, Persistence, Place, Plan, PlanNode};
+pub use sequencer::{Envelope, Sequencer};
+pub use settings::{ClusterSettings, Limits, MISSED_HEARTBEATS};
+pub use task::{
+    Delivery, EncodedResult, ResultTask, ShuffleMapTask, StatusUpdate, TaskDescription, TaskFailure, TaskKind,
+    TaskOutput,
+};
+pub use variables::{Variable, VariableKind};

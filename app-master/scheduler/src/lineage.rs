@@ -7,20 +7,21 @@ use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
-use super::Shipped;
 use crate::error::{Error, Result};
-use crate::ids::{RddId, ShuffleId};
+use crate::ids::{RddId, ShuffleId, VariableId};
+use crate::variables::Variable;
 
 /// An operator's name and the user's line that called it.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 #[error("{name} at {}:{}", location.file(), location.line())]
-pub(crate) struct Site {
+pub struct CallSite {
     name: &'static str,
     location: &'static Location<'static>,
 }
 
-impl Site {
+impl CallSite {
     #[track_caller]
     pub fn caller(name: &'static str) -> Self {
         Self { name, location: Location::caller() }
@@ -35,8 +36,19 @@ impl Site {
     }
 }
 
+/// Code on its way to the executors, with the values that it takes along. Only the engine that made it can read it.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Shipped {
+    pub bytes: Bytes,
+    /// The accumulators that the code may add to.
+    pub accumulators: Vec<VariableId>,
+    /// On the driver, the broadcasts and accumulators that it names.
+    #[serde(skip)]
+    pub variables: Vec<Arc<Variable>>,
+}
+
 /// Where a node's partitions come from.
-pub(crate) enum Partitions {
+pub enum Partitions {
     /// As many as its first parent has.
     Inherited,
     Fixed(usize),
@@ -56,15 +68,15 @@ pub(crate) enum Partitions {
 
 type Survey = dyn Fn(&Arc<Node>) -> Result<Vec<Bytes>> + Send + Sync;
 
-pub(crate) struct Dependency {
+pub struct Dependency {
     pub parent: Arc<Node>,
     /// Without a shuffle, the child's [`Partitions`] tell which of the parent's partitions each of its own reads.
     pub shuffle: Option<Arc<Shuffle>>,
 }
 
-pub(crate) struct Shuffle {
+pub struct Shuffle {
     pub id: ShuffleId,
-    /// The sink that ends each map task.
+    /// The consumer that ends each map task.
     pub writer: Result<Shipped>,
     on_drop: Box<dyn Fn(ShuffleId) + Send + Sync>,
 }
@@ -87,14 +99,16 @@ fn next_id() -> u64 {
     NEXT.fetch_add(1, Ordering::Relaxed)
 }
 
-pub(crate) struct Node {
+pub struct Node {
     /// Greater than the id of every ancestor.
     pub id: RddId,
-    pub site: Site,
+    pub site: CallSite,
     /// Transformations cannot fail, so an operator that could not be encoded waits here for the first action.
     pub operator: Result<Shipped>,
     pub dependencies: Vec<Dependency>,
-    pub(super) partitions: Partitions,
+    /// How its records are cached. It is set when the RDD is first persisted.
+    pub cache_format: OnceLock<Shipped>,
+    pub(crate) partitions: Partitions,
     layout: OnceLock<Layout>,
     on_drop: Mutex<Option<Box<dyn FnOnce() + Send>>>,
 }
@@ -105,13 +119,19 @@ struct Layout {
 }
 
 impl Node {
-    pub fn new(site: Site, operator: Result<Shipped>, dependencies: Vec<Dependency>, parts: Partitions) -> Arc<Self> {
+    pub fn new(
+        site: CallSite,
+        operator: Result<Shipped>,
+        dependencies: Vec<Dependency>,
+        parts: Partitions,
+    ) -> Arc<Self> {
         let id = RddId(next_id());
         Arc::new(Self {
             id,
             site,
             operator,
             dependencies,
+            cache_format: OnceLock::new(),
             partitions: parts,
             layout: OnceLock::new(),
             on_drop: Mutex::default(),
@@ -182,7 +202,7 @@ impl Node {
 }
 
 /// The RDDs that depend on `shuffle`, however indirectly, among `rdds` and their ancestors.
-pub(crate) fn computed_from(shuffle: ShuffleId, rdds: &[Arc<Node>]) -> BTreeSet<RddId> {
+pub fn computed_from(shuffle: ShuffleId, rdds: &[Arc<Node>]) -> BTreeSet<RddId> {
     let (mut lineage, mut stack) = (BTreeMap::new(), Vec::from_iter(rdds));
     while let Some(node) = stack.pop() {
         if lineage.insert(node.id, node).is_none() {

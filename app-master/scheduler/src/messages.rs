@@ -3,20 +3,20 @@
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::block::{BlockId, Keeper, OutputId};
+use crate::blocks::{BlockId, Keeper, OutputId};
 use crate::ids::{CacheId, ExecutorId, ShuffleId, TaskId, TaskSetId, VariableId};
-use crate::scheduler::{StatusUpdate, TaskDescription};
+use crate::task::{StatusUpdate, TaskDescription};
 
 /// An executor's first frame on each connection.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Register {
+pub struct Register {
     pub container: String,
     pub node: String,
     pub slots: usize,
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) enum ToExecutor {
+pub enum ToExecutor {
     /// The next piece of a value of `size` bytes. All come before the first plan that needs it.
     Broadcast {
         id: VariableId,
@@ -43,13 +43,13 @@ pub(crate) enum ToExecutor {
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) enum ToDriver {
+pub enum ToDriver {
     Status(Vec<StatusUpdate>),
     HandOver(Keeper, HandOverNews),
 }
 
 #[derive(Serialize, Deserialize)]
-pub(crate) enum HandOverNews {
+pub enum HandOverNews {
     Kept(OutputId),
     /// The last news of one request.
     Ended(Result<(), String>),

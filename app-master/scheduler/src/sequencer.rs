@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 /// One frame of a link.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Envelope<T> {
+pub struct Envelope<T> {
     /// How many of the other side's messages have arrived.
     received: u64,
     /// With how many came before it. A heartbeat has none.
@@ -15,7 +15,7 @@ pub(crate) struct Envelope<T> {
 }
 
 /// One end of a link.
-pub(crate) struct Sequencer<T> {
+pub struct Sequencer<T> {
     /// Kept until the other end says that they have arrived.
     unconfirmed: VecDeque<T>,
     /// The number of the first of those, and of the next to write on this connection.

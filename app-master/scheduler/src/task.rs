@@ -8,42 +8,35 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use stokehold_protocol::history::Metrics;
 
-use crate::block::{BlockLocation, CacheNews};
-use crate::codec::CodecError;
+use crate::blocks::{BlockLocation, CacheNews, MapStatus};
+use crate::contributions::Contribution;
 use crate::ids::{ExecutorId, RddId, ShuffleId, TaskId, TaskSetId};
-use crate::plan::{Site, TaskInputs};
-use crate::shared::{Contribution, Variable};
-use crate::shuffle::MapStatus;
+use crate::lineage::CallSite;
+use crate::plan::{EncodedPlan, TaskInputs};
 
 /// A message may quote a whole record, and must still fit in a frame and on a screen.
 const MAX_MESSAGE: usize = 16 << 10;
 
 /// One attempt at a stage: a task for each partition that is missing.
-pub(crate) struct TaskSet {
+pub struct TaskSet {
     pub id: TaskSetId,
     pub plan: Arc<EncodedPlan>,
     pub kind: TaskKind,
     /// In order of partition.
     pub tasks: Vec<Task>,
-    /// The call behind each node of the plan, and behind its sink, for error messages.
-    pub sites: Vec<Site>,
-    pub sink_site: Site,
+    /// The call behind each node of the plan, and behind its consumer, for error messages.
+    pub sites: Vec<CallSite>,
+    pub consumer_site: CallSite,
 }
 
-pub(crate) struct EncodedPlan {
-    pub bytes: Bytes,
-    /// The broadcasts and accumulators that it names.
-    pub variables: Vec<Arc<Variable>>,
-}
-
-pub(crate) struct Task {
+pub struct Task {
     pub partition: usize,
     pub inputs: TaskInputs,
     pub locality: Locality,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Locality {
+pub enum Locality {
     Anywhere,
     /// The executor with most of the task's shuffle input. That is not worth waiting for.
     Shuffled(ExecutorId),
@@ -52,25 +45,25 @@ pub(crate) enum Locality {
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(crate) enum TaskKind {
+pub enum TaskKind {
     ShuffleMap(ShuffleMapTask),
     Result(ResultTask),
 }
 
 /// Leaves its output on its executor, and reports a [`MapStatus`].
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(crate) struct ShuffleMapTask {
+pub struct ShuffleMapTask {
     pub shuffle: ShuffleId,
     pub reducers: usize,
 }
 
 /// Returns its output to the driver.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(crate) struct ResultTask;
+pub struct ResultTask;
 
 /// All that an executor needs, beside the set's plan, to run one task.
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct TaskDescription {
+pub struct TaskDescription {
     pub id: TaskId,
     pub set: TaskSetId,
     pub kind: TaskKind,
@@ -79,11 +72,11 @@ pub(crate) struct TaskDescription {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) struct StatusUpdate {
+pub struct StatusUpdate {
     pub task: TaskId,
-    pub outcome: TaskResult<TaskOutput>,
+    pub outcome: Result<TaskOutput, TaskFailure>,
     pub run_time: Duration,
-    /// The node of the plan that failed, unless the sink did.
+    /// The node of the plan that failed, unless the consumer did.
     pub failed_node: Option<usize>,
     pub contributions: Vec<Contribution>,
     /// What has happened to the executor's cache since its last update, if anything.
@@ -100,7 +93,7 @@ impl StatusUpdate {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) enum TaskOutput {
+pub enum TaskOutput {
     Map(ShuffleId, MapStatus),
     /// `raw_size` is its size before compression.
     Result {
@@ -110,7 +103,7 @@ pub(crate) enum TaskOutput {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(crate) enum Delivery {
+pub enum Delivery {
     Direct(Bytes),
     /// A result that waits in the executor's block store.
     Indirect(BlockLocation),
@@ -118,15 +111,20 @@ pub(crate) enum Delivery {
 
 /// A result task's records, not yet decoded.
 #[derive(Debug)]
-pub(crate) struct EncodedResult {
+pub struct EncodedResult {
     pub task: TaskId,
     pub bytes: Bytes,
 }
 
-pub(crate) type TaskResult<T> = Result<T, TaskFailure>;
+#[derive(Debug, PartialEq)]
+pub struct ExecutorLoss {
+    pub cause: String,
+    /// Whether its tasks might be to blame. If it was told to stop, they are not.
+    pub counts: bool,
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
-pub(crate) enum TaskFailure {
+pub enum TaskFailure {
     #[error("panicked at {location}: {message}")]
     Panic { message: String, location: String },
     /// Another attempt might not meet it.
@@ -151,17 +149,11 @@ pub(crate) enum TaskFailure {
 
 impl TaskFailure {
     /// An error that the user's closure returned. The alternate form shows the causes of an `anyhow::Error`.
-    pub fn from_user(error: impl Display) -> Self {
-        Self::Error(Self::shorten(&format!("{error:#}")))
+    pub fn from_user(error: impl Display) -> Box<Self> {
+        Self::Error(Self::shorten(&format!("{error:#}"))).into()
     }
 
     pub fn shorten(message: &str) -> String {
         message[..message.floor_char_boundary(MAX_MESSAGE)].to_owned()
-    }
-}
-
-impl From<CodecError> for TaskFailure {
-    fn from(error: CodecError) -> Self {
-        Self::Fatal(error.to_string())
     }
 }

@@ -4,10 +4,7 @@ use std::mem::needs_drop;
 
 use serde::Serialize;
 
-use super::Stream;
-use crate::data::Data;
-use crate::memory::heap_size_up_to;
-use crate::scheduler::TaskResult;
+use crate::footprint::heap_size_up_to;
 
 /// Enough to hide a dynamic call and a cache miss, few enough to stay in the first-level cache.
 pub(crate) const BATCH: usize = 256;
@@ -18,31 +15,31 @@ pub(crate) fn fills_a_batch(records: usize, bytes: usize) -> bool {
     records >= BATCH || bytes >= BATCH_BYTES
 }
 
-/// How many records of about that size make a batch, for a decoder that must be told beforehand.
-#[cfg(feature = "parquet")]
-pub(crate) fn batch_length(record_size: usize) -> usize {
-    (BATCH_BYTES / record_size.max(1)).clamp(1, BATCH)
-}
-
-/// The size of a batch that is being filled.
-pub(crate) struct Batch {
+/// Tells when a batch that is being filled is full.
+pub(crate) struct BatchLimit {
     /// How many more records it may get.
     room: usize,
     bytes: usize,
 }
 
-impl Default for Batch {
+impl Default for BatchLimit {
     #[inline]
     fn default() -> Self {
         Self { room: BATCH, bytes: 0 }
     }
 }
 
-impl Batch {
+impl BatchLimit {
     /// One that is made of a parent's batch, record for record. A count of its own would only cut small ends off.
     #[inline]
     pub fn one_for_one() -> Self {
         Self { room: usize::MAX, bytes: 0 }
+    }
+
+    /// How many records of about that size make a batch, for a decoder that must be told beforehand.
+    #[cfg(feature = "parquet")]
+    pub fn length(record_size: usize) -> usize {
+        (BATCH_BYTES / record_size.max(1)).clamp(1, BATCH)
     }
 
     /// Counts a record in. True if it is the last that the batch should get.
@@ -61,7 +58,7 @@ impl Batch {
     /// Moves records to `out` until the batch is full, and takes none beyond that. False if they ended first.
     #[inline]
     pub fn fill<T: Serialize>(&mut self, out: &mut Vec<T>, records: &mut impl Iterator<Item = T>) -> bool {
-        if needs_drop::<T>() {
+        if const { needs_drop::<T>() } {
             while !self.is_full()
                 && let Some(record) = records.next()
             {
@@ -78,27 +75,15 @@ impl Batch {
     }
 }
 
-/// [`Batch::fill`] for a new batch.
+/// [`BatchLimit::fill`] for a new batch.
 #[inline]
 pub(crate) fn fill_batch<T: Serialize>(out: &mut Vec<T>, records: &mut impl Iterator<Item = T>) -> bool {
-    Batch::default().fill(out, records)
-}
-
-/// `next` must keep returning `None` after its end.
-pub(crate) fn batched<T: Data>(mut next: impl FnMut() -> TaskResult<Option<T>>) -> impl Stream<T> {
-    move |out: &mut Vec<T>| {
-        let mut batch = Batch::default();
-        while !batch.is_full()
-            && let Some(record) = next()?
-        {
-            batch.is_full_with(out.push_mut(record));
-        }
-        Ok(())
-    }
+    BatchLimit::default().fill(out, records)
 }
 
 #[cfg(test)]
 mod tests {
+
     use super::*;
 
     fn lengths<T: Serialize>(mut records: impl Iterator<Item = T>) -> Vec<usize> {

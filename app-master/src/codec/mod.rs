@@ -1,4 +1,4 @@
-//! The compact encoding of records, plans and messages.
+//! The compact encoding of records, and of the values that closures take along.
 //!
 //! Like other compact serde formats it writes no field names or type tags. Those formats silently misread a type
 //! whose `Serialize` and `Deserialize` disagree, which one attribute is enough to cause. Here both sides fold the
@@ -14,10 +14,12 @@ use std::fmt;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use stokehold_scheduler::{Error, Result, TaskFailure};
 
 use decoder::Decoder;
 pub(crate) use encoder::Encoder;
 
+#[inline(never)]
 pub(crate) fn encode<T: Serialize>(value: &T) -> Result<Vec<u8>, CodecError> {
     let mut encoder = Encoder::default();
     encoder.push(value)?;
@@ -25,6 +27,7 @@ pub(crate) fn encode<T: Serialize>(value: &T) -> Result<Vec<u8>, CodecError> {
     Ok(encoder.into_bytes())
 }
 
+#[inline(never)]
 pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, CodecError> {
     let mut decoder = Decoder::new(bytes);
     T::deserialize(&mut decoder).and_then(|value| decoder.finish().map(|()| value)).map_err(Fault::of::<T>)
@@ -45,6 +48,18 @@ pub(crate) fn decode_run<T: DeserializeOwned>(bytes: &[u8], count: usize, out: &
 pub(crate) struct CodecError {
     type_name: &'static str,
     fault: Fault,
+}
+
+impl From<CodecError> for Error {
+    fn from(error: CodecError) -> Self {
+        Self::Encoding(error.to_string())
+    }
+}
+
+impl From<CodecError> for Box<TaskFailure> {
+    fn from(error: CodecError) -> Self {
+        TaskFailure::Fatal(error.to_string()).into()
+    }
 }
 
 /// Boxed twice over so that the `Result` of every serde call fits in registers.

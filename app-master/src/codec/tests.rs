@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::*;
-use crate::Json;
+use crate::data::Json;
 
 fn travel<T: Serialize + DeserializeOwned>(value: &T) -> Result<T, CodecError> {
     decode(&encode(value)?)

@@ -1,21 +1,17 @@
 //! Aggregating the values of each key: once in every map task, and again after the shuffle.
 
 use std::collections::HashMap;
-use std::marker::PhantomData;
+use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use stokehold_scheduler::{CallSite, Result};
 
-use super::Partitioner;
-use super::input::Input;
-use super::partitioning::Target;
-use super::route::Route;
-use crate::block::BlockWriter;
+use super::partitioner::Partitioner;
+use super::target::Target;
 use crate::data::{Closure, Data, Key};
-use crate::error::Result;
-use crate::plan::{Batches, Code, Operator, Partition, Sink, Site, Stream, TaskContext};
 use crate::rdd::Rdd;
-use crate::scheduler::TaskResult;
-use crate::shuffle::{Combiner, Reducer};
+use crate::shipping::{Code, Maker};
+use crate::shuffle::{MapSide, Table, combine, merging_table, table};
+use crate::task::ship_operator;
 
 impl<K: Key, V: Data> Rdd<(K, V)> {
     /// Merges the values of each key with `f`, which must be associative. The order of the keys is unspecified.
@@ -34,7 +30,7 @@ impl<K: Key, V: Data> Rdd<(K, V)> {
     #[track_caller]
     pub fn reduce_by_key<F: Fn(V, V) -> V + Closure>(&self, f: F) -> Rdd<(K, V)> {
         let () = Code::<F>::CAPTURES_NOTHING;
-        self.reduce_at(Site::caller("reduce_by_key"), &Target::for_one(self), f)
+        self.reduce_at(CallSite::caller("reduce_by_key"), &Target::for_one(&self.any), f)
     }
 
     /// [`reduce_by_key`](Self::reduce_by_key) in a number of partitions, or in those of any [`Partitioner`].
@@ -47,7 +43,7 @@ impl<K: Key, V: Data> Rdd<(K, V)> {
     #[track_caller]
     pub fn reduce_by_key_in<F: Fn(V, V) -> V + Closure>(&self, partitions: impl Partitioner<K>, f: F) -> Rdd<(K, V)> {
         let () = Code::<F>::CAPTURES_NOTHING;
-        self.reduce_at(Site::caller("reduce_by_key"), &Target::of(partitions), f)
+        self.reduce_at(CallSite::caller("reduce_by_key"), &Target::of(partitions), f)
     }
 
     /// Like [`reduce_by_key`](Self::reduce_by_key), starting from `zero`. That may be used any number of times for one
@@ -61,7 +57,7 @@ impl<K: Key, V: Data> Rdd<(K, V)> {
     #[track_caller]
     pub fn fold_by_key<F: Fn(V, V) -> V + Closure>(&self, zero: V, f: F) -> Rdd<(K, V)> {
         let () = Code::<F>::CAPTURES_NOTHING;
-        self.aggregate_at(Site::caller("fold_by_key"), &Target::for_one(self), zero, f, f)
+        self.aggregate_at(CallSite::caller("fold_by_key"), &Target::for_one(&self.any), zero, f, f)
     }
 
     /// [`fold_by_key`](Self::fold_by_key) in a number of partitions, or in those of any [`Partitioner`].
@@ -71,7 +67,7 @@ impl<K: Key, V: Data> Rdd<(K, V)> {
         F: Fn(V, V) -> V + Closure,
     {
         let () = Code::<F>::CAPTURES_NOTHING;
-        self.aggregate_at(Site::caller("fold_by_key"), &Target::of(partitions), zero, f, f)
+        self.aggregate_at(CallSite::caller("fold_by_key"), &Target::of(partitions), zero, f, f)
     }
 
     /// Like [`fold_by_key`](Self::fold_by_key), into another type: `add` folds values into a copy of `zero`, and
@@ -90,7 +86,7 @@ impl<K: Key, V: Data> Rdd<(K, V)> {
         Merge: Fn(C, C) -> C + Closure,
     {
         let () = Code::<(Add, Merge)>::CAPTURES_NOTHING;
-        self.aggregate_at(Site::caller("aggregate_by_key"), &Target::for_one(self), zero, add, merge)
+        self.aggregate_at(CallSite::caller("aggregate_by_key"), &Target::for_one(&self.any), zero, add, merge)
     }
 
     /// [`aggregate_by_key`](Self::aggregate_by_key) in a number of partitions, or in those of any [`Partitioner`].
@@ -107,7 +103,7 @@ impl<K: Key, V: Data> Rdd<(K, V)> {
         Merge: Fn(C, C) -> C + Closure,
     {
         let () = Code::<(Add, Merge)>::CAPTURES_NOTHING;
-        self.aggregate_at(Site::caller("aggregate_by_key"), &Target::of(partitions), zero, add, merge)
+        self.aggregate_at(CallSite::caller("aggregate_by_key"), &Target::of(partitions), zero, add, merge)
     }
 
     /// Aggregates the values of each key into a combiner of another type.
@@ -132,8 +128,8 @@ impl<K: Key, V: Data> Rdd<(K, V)> {
         Merge: Fn(C, C) -> C + Closure,
     {
         let () = Code::<(Create, Add, Merge)>::CAPTURES_NOTHING;
-        let site = Site::caller("combine_by_key");
-        self.combine_at(site, &Target::for_one(self), (), move |(), value| create(value), add, merge)
+        let site = CallSite::caller("combine_by_key");
+        self.combine_at(site, &Target::for_one(&self.any), &(), move |_| table::<K, V, C>(create, add), merge)
     }
 
     /// [`combine_by_key`](Self::combine_by_key) in a number of partitions, or in those of any [`Partitioner`].
@@ -151,8 +147,8 @@ impl<K: Key, V: Data> Rdd<(K, V)> {
         Merge: Fn(C, C) -> C + Closure,
     {
         let () = Code::<(Create, Add, Merge)>::CAPTURES_NOTHING;
-        let site = Site::caller("combine_by_key");
-        self.combine_at(site, &Target::of(partitions), (), move |(), value| create(value), add, merge)
+        let site = CallSite::caller("combine_by_key");
+        self.combine_at(site, &Target::of(partitions), &(), move |_| table::<K, V, C>(create, add), merge)
     }
 
     /// Brings the number of pairs with each key to the driver.
@@ -164,41 +160,43 @@ impl<K: Key, V: Data> Rdd<(K, V)> {
     /// ```
     #[track_caller]
     pub fn count_by_key(&self) -> Result<HashMap<K, u64>> {
-        let site = Site::caller("count_by_key");
-        let counts = self.aggregate_at(site, &Target::for_one(self), 0, |count, _| count + 1, |a, b| a + b);
+        let site = CallSite::caller("count_by_key");
+        let counts = self.aggregate_at(site, &Target::for_one(&self.any), 0, |count, _| count + 1, |a, b| a + b);
         counts.collect().map(HashMap::from_iter)
     }
 
-    pub(super) fn reduce_at(&self, site: Site, target: &Target, f: impl Fn(V, V) -> V + Closure) -> Rdd<(K, V)> {
-        self.combine_at(site, target, (), |(), value| value, f, f)
+    pub(super) fn reduce_at(&self, site: CallSite, target: &Target, f: impl Fn(V, V) -> V + Closure) -> Rdd<(K, V)> {
+        self.combine_at(site, target, &(), move |_| merging_table::<K, V>(f), f)
     }
 
     pub(super) fn aggregate_at<C: Data>(
         &self,
-        site: Site,
+        site: CallSite,
         target: &Target,
         zero: C,
         add: impl Fn(C, V) -> C + Closure,
         merge: impl Fn(C, C) -> C + Closure,
     ) -> Rdd<(K, C)> {
-        self.combine_at(site, target, zero, move |zero, value| add(zero.clone(), value), add, merge)
+        let fold = move |zero: Arc<C>| table::<K, V, C>(move |value| add(C::clone(&zero), value), add);
+        self.combine_at(site, target, &zero, fold, merge)
     }
 
+    /// `fold` makes the table that turns values into combiners. Map tasks use it, unless the keys are in place already.
     fn combine_at<Z: Data, C: Data>(
         &self,
-        site: Site,
+        site: CallSite,
         target: &Target,
-        zero: Z,
-        create: impl Fn(&Z, V) -> C + Closure,
-        add: impl Fn(C, V) -> C + Closure,
+        zero: &Z,
+        fold: impl Fn(Arc<Z>) -> Box<dyn Table> + Closure,
         merge: impl Fn(C, C) -> C + Closure,
     ) -> Rdd<(K, C)> {
-        let fold = Fold { zero, create: Code::new(create), add: Code::new(add), types: PhantomData };
-        let (fold, dependency) = match target.route_for(self) {
-            Some(route) => (None, self.shuffled_by(CombineValues { fold, route })),
-            None => (Some(fold), Input::in_place(self).1),
-        };
-        target.rdd(self, site, Combine { fold, merge: Code::new(merge) }, vec![dependency])
+        let input =
+            target.bring_by(&self.any, Maker::new(zero, move |zero, ()| MapSide::new::<K, C>(Some(fold(zero)))));
+        let operator = ship_operator(zero, move |zero, partition| {
+            let table = if partition.is_shuffled(0) { merging_table::<K, C>(merge) } else { fold(zero) };
+            combine::<K, C>(partition, table, merge)
+        });
+        Rdd::new(target.rdd(&self.any, site, operator, vec![input]))
     }
 }
 
@@ -212,76 +210,6 @@ impl<T: Key> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn count_by_value(&self) -> Result<HashMap<T, u64>> {
-        self.as_keys(Site::caller("count_by_value")).count_by_key()
-    }
-}
-
-/// How values of type `V` become combiners of type `C`.
-#[derive(Serialize, Deserialize)]
-#[serde(bound = "Z: Data, Create: Closure, Add: Closure")]
-struct Fold<K, V, C, Z, Create, Add> {
-    zero: Z,
-    create: Code<Create>,
-    add: Code<Add>,
-    types: PhantomData<(K, V, C)>,
-}
-
-#[derive(Serialize, Deserialize)]
-struct CombineValues<F> {
-    fold: F,
-    route: Route,
-}
-
-impl<K: Key, V: Data, C: Data, Z: Data, Create, Add> Sink for CombineValues<Fold<K, V, C, Z, Create, Add>>
-where
-    Create: Fn(&Z, V) -> C + Closure,
-    Add: Fn(C, V) -> C + Closure,
-{
-    type In = (K, V);
-
-    fn consume(&self, pairs: Batches<(K, V)>, out: &mut BlockWriter, task: &TaskContext) -> TaskResult<()> {
-        let Fold { zero, create, add, .. } = &self.fold;
-        let (mut combiner, mut router) = (Combiner::new(task), self.route.open(task, out)?);
-        pairs.for_each(|batch| {
-            while !batch.is_empty() {
-                if !combiner.absorb(batch, |value| create(zero, value), **add) {
-                    combiner.drain(|pair| router.push(&pair))?;
-                }
-            }
-            Ok(())
-        })?;
-        combiner.drain(|pair| router.push(&pair))?;
-        router.finish(out)
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(bound = "F: Serialize + serde::de::DeserializeOwned, Merge: Closure")]
-struct Combine<F, Merge> {
-    /// `None` if map tasks have done this already.
-    fold: Option<F>,
-    merge: Code<Merge>,
-}
-
-impl<K: Key, V: Data, C: Data, Z: Data, Create, Add, Merge> Operator for Combine<Fold<K, V, C, Z, Create, Add>, Merge>
-where
-    Create: Fn(&Z, V) -> C + Closure,
-    Add: Fn(C, V) -> C + Closure,
-    Merge: Fn(C, C) -> C + Closure,
-{
-    type Out = (K, C);
-
-    fn open<'a>(&'a self, partition: Partition<'a>) -> TaskResult<impl Stream<(K, C)> + 'a> {
-        let mut reducer = Reducer::new(partition.task);
-        match &self.fold {
-            None => {
-                Input::Shuffled.for_each(partition, 0, |batch| reducer.absorb(batch, |first| first, *self.merge))?
-            }
-            Some(Fold { zero, create, add, .. }) => {
-                Input::InPlace
-                    .for_each(partition, 0, |batch| reducer.absorb(batch, |value| create(zero, value), **add))?;
-            }
-        }
-        reducer.finish(*self.merge)
+        self.as_keys(CallSite::caller("count_by_value")).count_by_key()
     }
 }

@@ -1,18 +1,16 @@
 //! Gathering all the values of each key.
 
-use std::marker::PhantomData;
+use stokehold_runtime::{Reservation, TaskResult};
+use stokehold_scheduler::CallSite;
 
-use serde::{Deserialize, Serialize};
-
-use super::Partitioner;
-use super::input::Input;
-use super::partitioning::Target;
+use super::partitioner::Partitioner;
+use super::target::Target;
+use crate::batch::{Stream, fills_a_batch};
 use crate::data::{Data, Key};
-use crate::memory::{Reservation, heap_size};
-use crate::plan::{Operator, Partition, Site, Stream, fills_a_batch};
+use crate::footprint::heap_size;
 use crate::rdd::Rdd;
-use crate::scheduler::TaskResult;
-use crate::shuffle::{ByHash, Sorted};
+use crate::shuffle::{SortedByHash, find_key, least_hash, too_large};
+use crate::task::{Partition, ship_operator};
 
 type Cogrouped<K, V, W> = (K, (Vec<V>, Vec<W>));
 
@@ -29,7 +27,7 @@ impl<K: Key, V: Data> Rdd<(K, V)> {
     /// ```
     #[track_caller]
     pub fn group_by_key(&self) -> Rdd<(K, Vec<V>)> {
-        self.group_at(&Target::for_one(self))
+        self.group_at(&Target::for_one(&self.any))
     }
 
     /// [`group_by_key`](Self::group_by_key) in a number of partitions, or in those of any [`Partitioner`].
@@ -50,7 +48,7 @@ impl<K: Key, V: Data> Rdd<(K, V)> {
     /// ```
     #[track_caller]
     pub fn cogroup<W: Data>(&self, other: &Rdd<(K, W)>) -> Rdd<Cogrouped<K, V, W>> {
-        self.cogroup_at(&Target::for_two(self, other), other)
+        self.cogroup_at(&Target::for_two(&self.any, &other.any), other)
     }
 
     /// [`cogroup`](Self::cogroup) in a number of partitions, or in those of any [`Partitioner`].
@@ -61,104 +59,83 @@ impl<K: Key, V: Data> Rdd<(K, V)> {
 
     #[track_caller]
     fn group_at(&self, target: &Target) -> Rdd<(K, Vec<V>)> {
-        let (input, dependency) = Input::at(target, self);
-        target.rdd(self, Site::caller("group_by_key"), Group { input, types: PhantomData }, vec![dependency])
+        let operator = ship_operator(&(), |_, partition| group::<K, V>(partition));
+        Rdd::new(target.rdd(&self.any, CallSite::caller("group_by_key"), operator, vec![target.bring(self)]))
     }
 
     #[track_caller]
     fn cogroup_at<W: Data>(&self, target: &Target, other: &Rdd<(K, W)>) -> Rdd<Cogrouped<K, V, W>> {
-        let ((left, first), (right, second)) = (Input::at(target, self), Input::at(target, other));
-        target.rdd(self, Site::caller("cogroup"), Cogroup { left, right, types: PhantomData }, vec![first, second])
+        let operator = ship_operator(&(), |_, partition| cogroup::<K, V, W>(partition));
+        Rdd::new(target.rdd(
+            &self.any,
+            CallSite::caller("cogroup"),
+            operator,
+            vec![target.bring(self), target.bring(other)],
+        ))
     }
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(bound = "")]
-struct Group<K, V> {
-    input: Input,
-    types: PhantomData<(K, V)>,
+fn group<K: Key, V: Data>(partition: &Partition) -> TaskResult<Stream> {
+    let mut pairs = SortedByHash::<K, V>::of(partition, 0)?;
+    Ok(grouped(partition, move |groups: &mut Groups<K, Vec<V>>| {
+        let Some(hash) = pairs.hash() else { return Ok(()) };
+        groups.gather(&mut pairs, hash, |values| values)
+    }))
 }
 
-impl<K: Key, V: Data> Operator for Group<K, V> {
-    type Out = (K, Vec<V>);
-
-    fn open<'a>(&'a self, partition: Partition<'a>) -> TaskResult<impl Stream<Self::Out> + 'a> {
-        let mut pairs = self.input.sorted(partition, 0, ByHash)?;
-        let mut reservation = partition.task.memory.reservation();
-        Ok(move |out: &mut Vec<Self::Out>| {
-            let mut batch_bytes = 0;
-            while !fills_a_batch(out.len(), batch_bytes)
-                && let Some(hash) = pairs.prefix()
-            {
-                let mut groups = Groups::new(hash, out, &mut reservation);
-                groups.gather(&mut pairs, |values| values)?;
-                batch_bytes += groups.bytes;
-            }
-            if out.is_empty() {
-                reservation.release();
-            }
-            Ok(())
-        })
-    }
+fn cogroup<K: Key, V: Data, W: Data>(partition: &Partition) -> TaskResult<Stream> {
+    let (mut left, mut right) = (SortedByHash::of(partition, 0)?, SortedByHash::of(partition, 1)?);
+    Ok(grouped(partition, move |groups: &mut Groups<K, (Vec<V>, Vec<W>)>| {
+        let Some(hash) = least_hash(left.hash(), right.hash()) else { return Ok(()) };
+        groups.gather(&mut left, hash, |(ours, _)| ours)?;
+        groups.gather(&mut right, hash, |(_, theirs)| theirs)
+    }))
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(bound = "")]
-struct Cogroup<K, V, W> {
-    left: Input,
-    right: Input,
-    types: PhantomData<(K, V, W)>,
-}
-
-impl<K: Key, V: Data, W: Data> Operator for Cogroup<K, V, W> {
-    type Out = Cogrouped<K, V, W>;
-
-    fn open<'a>(&'a self, partition: Partition<'a>) -> TaskResult<impl Stream<Self::Out> + 'a> {
-        let (mut left, mut right) = (self.left.sorted(partition, 0, ByHash)?, self.right.sorted(partition, 1, ByHash)?);
-        let mut reservation = partition.task.memory.reservation();
-        Ok(move |out: &mut Vec<Self::Out>| {
-            let mut batch_bytes = 0;
-            while !fills_a_batch(out.len(), batch_bytes)
-                && let Some(hash) = left.prefix().into_iter().chain(right.prefix()).min()
-            {
-                let mut groups = Groups::new(hash, out, &mut reservation);
-                groups.gather(&mut left, |(ours, _)| ours)?;
-                groups.gather(&mut right, |(_, theirs)| theirs)?;
-                batch_bytes += groups.bytes;
+/// `next` gathers the groups of the next hash, or none at the end.
+fn grouped<K: Key, G: 'static>(
+    partition: &Partition,
+    mut next: impl FnMut(&mut Groups<K, G>) -> TaskResult<()> + 'static,
+) -> Stream {
+    let mut reservation = partition.task.handle.reservation();
+    Stream::of(move |batch: &mut Vec<(K, G)>| {
+        let mut batch_bytes = 0;
+        while !fills_a_batch(batch.len(), batch_bytes) {
+            let mut groups = Groups { first: batch.len(), batch, bytes: 0, reservation: &mut reservation };
+            next(&mut groups)?;
+            if groups.batch.len() == groups.first {
+                break;
             }
-            if out.is_empty() {
-                reservation.release();
-            }
-            Ok(())
-        })
-    }
+            batch_bytes += groups.bytes;
+        }
+        if batch.is_empty() {
+            reservation.release();
+        }
+        Ok(())
+    })
 }
 
 /// The groups of the keys with one hash, which is nearly always one key, at the end of a batch.
-struct Groups<'g, 'a, K, G> {
-    hash: u64,
+struct Groups<'a, K, G> {
     first: usize,
-    batch: &'g mut Vec<(K, G)>,
+    batch: &'a mut Vec<(K, G)>,
     bytes: usize,
-    reservation: &'g mut Reservation<'a>,
+    reservation: &'a mut Reservation,
 }
 
-impl<'g, 'a, K: Key, G: Default> Groups<'g, 'a, K, G> {
-    fn new(hash: u64, batch: &'g mut Vec<(K, G)>, reservation: &'g mut Reservation<'a>) -> Self {
-        Self { hash, first: batch.len(), batch, bytes: 0, reservation }
-    }
-
+impl<K: Key, G: Default> Groups<'_, K, G> {
     fn gather<V: Data>(
         &mut self,
-        pairs: &mut Sorted<K, V, ByHash>,
+        pairs: &mut SortedByHash<K, V>,
+        hash: u64,
         side: impl Fn(&mut G) -> &mut Vec<V>,
     ) -> TaskResult<()> {
-        while let Some((key, value)) = pairs.next_at(self.hash)? {
+        while let Some((key, value)) = pairs.next_at(hash)? {
             self.bytes += size_of::<V>() + heap_size(&value);
             if !self.reservation.cover_group(self.bytes) {
-                return Err(self.reservation.too_large(&key, self.bytes + pairs.weigh_rest_at(self.hash)?));
+                return Err(too_large(&key, self.bytes + pairs.weigh_rest_at(hash)?, self.reservation));
             }
-            let group = match self.batch[self.first..].iter().position(|(known, _)| *known == key) {
+            let group = match find_key(&self.batch[self.first..], &key) {
                 Some(at) => &mut self.batch[self.first + at],
                 None => self.batch.push_mut((key, G::default())),
             };

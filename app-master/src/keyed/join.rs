@@ -1,9 +1,10 @@
 //! The four joins. [`merge_join`](super::merge_join) runs them.
 
-use super::Partitioner;
-use super::partitioning::Target;
+use stokehold_scheduler::CallSite;
+
+use super::partitioner::Partitioner;
+use super::target::Target;
 use crate::data::{Data, Key};
-use crate::plan::Site;
 use crate::rdd::Rdd;
 
 type Joined<K, V, W> = Rdd<(K, (V, W))>;
@@ -26,13 +27,13 @@ impl<K: Key, V: Data> Rdd<(K, V)> {
     /// ```
     #[track_caller]
     pub fn join<W: Data>(&self, other: &Rdd<(K, W)>) -> Joined<K, V, W> {
-        self.join_at(Site::caller("join"), &Target::for_two(self, other), other, Option::zip)
+        self.join_at(CallSite::caller("join"), &Target::for_two(&self.any, &other.any), other, Option::zip)
     }
 
     /// [`join`](Self::join) in a number of partitions, or in those of any [`Partitioner`].
     #[track_caller]
     pub fn join_in<W: Data>(&self, partitions: impl Partitioner<K>, other: &Rdd<(K, W)>) -> Joined<K, V, W> {
-        self.join_at(Site::caller("join"), &Target::of(partitions), other, Option::zip)
+        self.join_at(CallSite::caller("join"), &Target::of(partitions), other, Option::zip)
     }
 
     /// A [`join`](Self::join) that also keeps the pairs of this RDD that have no partner.
@@ -45,7 +46,7 @@ impl<K: Key, V: Data> Rdd<(K, V)> {
     /// ```
     #[track_caller]
     pub fn left_outer_join<W: Data>(&self, other: &Rdd<(K, W)>) -> Joined<K, V, Option<W>> {
-        self.join_at(Site::caller("left_outer_join"), &Target::for_two(self, other), other, left_outer)
+        self.join_at(CallSite::caller("left_outer_join"), &Target::for_two(&self.any, &other.any), other, left_outer)
     }
 
     /// [`left_outer_join`](Self::left_outer_join) in a number of partitions, or in those of any [`Partitioner`].
@@ -55,7 +56,7 @@ impl<K: Key, V: Data> Rdd<(K, V)> {
         partitions: impl Partitioner<K>,
         other: &Rdd<(K, W)>,
     ) -> Joined<K, V, Option<W>> {
-        self.join_at(Site::caller("left_outer_join"), &Target::of(partitions), other, left_outer)
+        self.join_at(CallSite::caller("left_outer_join"), &Target::of(partitions), other, left_outer)
     }
 
     /// A [`join`](Self::join) that also keeps the pairs of `other` that have no partner.
@@ -68,7 +69,7 @@ impl<K: Key, V: Data> Rdd<(K, V)> {
     /// ```
     #[track_caller]
     pub fn right_outer_join<W: Data>(&self, other: &Rdd<(K, W)>) -> Joined<K, Option<V>, W> {
-        self.join_at(Site::caller("right_outer_join"), &Target::for_two(self, other), other, right_outer)
+        self.join_at(CallSite::caller("right_outer_join"), &Target::for_two(&self.any, &other.any), other, right_outer)
     }
 
     /// [`right_outer_join`](Self::right_outer_join) in a number of partitions, or in those of any [`Partitioner`].
@@ -78,7 +79,7 @@ impl<K: Key, V: Data> Rdd<(K, V)> {
         partitions: impl Partitioner<K>,
         other: &Rdd<(K, W)>,
     ) -> Joined<K, Option<V>, W> {
-        self.join_at(Site::caller("right_outer_join"), &Target::of(partitions), other, right_outer)
+        self.join_at(CallSite::caller("right_outer_join"), &Target::of(partitions), other, right_outer)
     }
 
     /// A [`join`](Self::join) that also keeps the pairs of either RDD that have no partner.
@@ -91,7 +92,7 @@ impl<K: Key, V: Data> Rdd<(K, V)> {
     /// ```
     #[track_caller]
     pub fn full_outer_join<W: Data>(&self, other: &Rdd<(K, W)>) -> Joined<K, Option<V>, Option<W>> {
-        self.join_at(Site::caller("full_outer_join"), &Target::for_two(self, other), other, full_outer)
+        self.join_at(CallSite::caller("full_outer_join"), &Target::for_two(&self.any, &other.any), other, full_outer)
     }
 
     /// [`full_outer_join`](Self::full_outer_join) in a number of partitions, or in those of any [`Partitioner`].
@@ -101,7 +102,7 @@ impl<K: Key, V: Data> Rdd<(K, V)> {
         partitions: impl Partitioner<K>,
         other: &Rdd<(K, W)>,
     ) -> Joined<K, Option<V>, Option<W>> {
-        self.join_at(Site::caller("full_outer_join"), &Target::of(partitions), other, full_outer)
+        self.join_at(CallSite::caller("full_outer_join"), &Target::of(partitions), other, full_outer)
     }
 }
 

@@ -4,80 +4,60 @@
 //! it, so a key may have any number of values on either side as long as it has few on the other.
 
 use std::collections::VecDeque;
-use std::marker::PhantomData;
 
-use serde::{Deserialize, Serialize};
+use stokehold_runtime::{Reservation, TaskResult};
+use stokehold_scheduler::CallSite;
 
-use super::input::Input;
-use super::partitioning::Target;
+use super::target::Target;
+use crate::batch::Stream;
 use crate::data::{Closure, Data, Key};
-use crate::memory::{Reservation, heap_size};
-use crate::plan::{Code, Operator, Partition, Site, Stream, batched};
+use crate::footprint::heap_size;
 use crate::rdd::Rdd;
-use crate::scheduler::TaskResult;
-use crate::shuffle::{ByHash, Sorted};
+use crate::shuffle::{SortedByHash, least_hash, too_large};
+use crate::task::{Partition, ship_operator};
 
 impl<K: Key, V: Data> Rdd<(K, V)> {
     /// `keep` sees each row of the full outer join, and makes a value of those that it wants.
     pub(super) fn join_at<W: Data, U: Data>(
         &self,
-        site: Site,
+        site: CallSite,
         target: &Target,
         other: &Rdd<(K, W)>,
         keep: impl Fn(Option<V>, Option<W>) -> Option<U> + Closure,
     ) -> Rdd<(K, U)> {
-        let ((left, first), (right, second)) = (Input::at(target, self), Input::at(target, other));
-        target.rdd(self, site, Join { left, right, keep: Code::new(keep), types: PhantomData }, vec![first, second])
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(bound = "F: Closure")]
-struct Join<K, V, W, F> {
-    left: Input,
-    right: Input,
-    keep: Code<F>,
-    types: PhantomData<(K, V, W)>,
-}
-
-impl<K: Key, V: Data, W: Data, U: Data, F> Operator for Join<K, V, W, F>
-where
-    F: Fn(Option<V>, Option<W>) -> Option<U> + Closure,
-{
-    type Out = (K, U);
-
-    fn open<'a>(&'a self, partition: Partition<'a>) -> TaskResult<impl Stream<(K, U)> + 'a> {
-        let mut rows = Rows {
-            left: Side::new(self.left.sorted(partition, 0, ByHash)?),
-            right: Side::new(self.right.sorted(partition, 1, ByHash)?),
-            hash: 0,
-            streams_left: true,
-            reservation: partition.task.memory.reservation(),
-        };
-        Ok(batched(move || {
-            while let Some((key, left, right)) = rows.next()? {
-                if let Some(value) = (self.keep)(left, right) {
-                    return Ok(Some((key, value)));
+        let operator = ship_operator(&(), move |_, partition| {
+            let mut rows = Rows::<K, V, W> {
+                left: Side::open(partition, 0)?,
+                right: Side::open(partition, 1)?,
+                hash: 0,
+                streams_left: true,
+                reservation: partition.task.handle.reservation(),
+            };
+            Ok(Stream::of_each(move || {
+                while let Some((key, left, right)) = rows.next()? {
+                    if let Some(value) = keep(left, right) {
+                        return Ok(Some((key, value)));
+                    }
                 }
-                partition.task.check_killed()?;
-            }
-            Ok(None)
-        }))
+                Ok(None)
+            }))
+        });
+        Rdd::new(target.rdd(&self.any, site, operator, vec![target.bring(self), target.bring(other)]))
     }
 }
 
 type Row<K, V, W> = (K, Option<V>, Option<W>);
 
 /// The full outer join.
-struct Rows<'a, K, V, W> {
-    left: Side<'a, K, V>,
-    right: Side<'a, K, W>,
+struct Rows<K, V, W> {
+    left: Side<K, V>,
+    right: Side<K, W>,
     hash: u64,
     streams_left: bool,
-    reservation: Reservation<'a>,
+    reservation: Reservation,
 }
 
-impl<K: Key, V: Data, W: Data> Rows<'_, K, V, W> {
+impl<K: Key, V: Data, W: Data> Rows<K, V, W> {
     #[inline]
     fn next(&mut self) -> TaskResult<Option<Row<K, V, W>>> {
         loop {
@@ -98,7 +78,7 @@ impl<K: Key, V: Data, W: Data> Rows<'_, K, V, W> {
 
     /// False at the end of both sides.
     fn start_hash(&mut self) -> TaskResult<bool> {
-        let Some(hash) = self.left.rest.prefix().into_iter().chain(self.right.rest.prefix()).min() else {
+        let Some(hash) = least_hash(self.left.rest.hash(), self.right.rest.hash()) else {
             return Ok(false);
         };
         let mut bytes = 0;
@@ -106,7 +86,7 @@ impl<K: Key, V: Data, W: Data> Rows<'_, K, V, W> {
             // A lone pair from each side is in memory already, however large.
             if !self.reservation.cover_group(bytes) {
                 let rest = self.left.rest.weigh_rest_at(hash)? + self.right.rest.weigh_rest_at(hash)?;
-                return Err(self.reservation.too_large(&self.left.taken[0].pair.0, bytes + rest));
+                return Err(too_large(&self.left.taken[0].pair.0, bytes + rest, &self.reservation));
             }
             self.left.take(hash)?;
             self.right.take(hash)?;
@@ -121,8 +101,8 @@ impl<K: Key, V: Data, W: Data> Rows<'_, K, V, W> {
     }
 }
 
-struct Side<'a, K, V> {
-    rest: Sorted<'a, K, V, ByHash>,
+struct Side<K, V> {
+    rest: SortedByHash<K, V>,
     /// All of the current hash if this side is held, and the next few if it is streamed.
     taken: VecDeque<Taken<K, V>>,
     /// Where on the held side the first of `taken` looks for its next partner.
@@ -134,14 +114,14 @@ struct Taken<K, V> {
     has_partner: bool,
 }
 
-impl<'a, K: Key, V: Data> Side<'a, K, V> {
-    fn new(rest: Sorted<'a, K, V, ByHash>) -> Self {
-        Self { rest, taken: VecDeque::new(), resume_at: 0 }
+impl<K: Key, V: Data> Side<K, V> {
+    fn open(partition: &Partition, dependency: usize) -> TaskResult<Self> {
+        Ok(Self { rest: SortedByHash::of(partition, dependency)?, taken: VecDeque::new(), resume_at: 0 })
     }
 
     #[inline]
     fn has_more(&self, hash: u64) -> bool {
-        self.rest.prefix() == Some(hash)
+        self.rest.hash() == Some(hash)
     }
 
     #[inline]

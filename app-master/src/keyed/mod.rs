@@ -3,21 +3,13 @@
 mod bounds;
 mod combine;
 mod group;
-mod input;
 mod join;
 mod merge_join;
 mod pairs;
 mod partitioner;
-mod partitioning;
 mod repartition;
-mod route;
 mod sets;
 mod sort;
+mod target;
 
-use partitioner::{HashPartitioner, Partitioner};
-pub(crate) use partitioning::Partitioning;
-
-/// What the crate exports from here.
-pub(crate) mod api {
-    pub use super::partitioner::{HashPartitioner, Partitioner, RangePartitioner};
-}
+pub use partitioner::{HashPartitioner, Partitioner, RangePartitioner};

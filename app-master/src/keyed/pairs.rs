@@ -1,8 +1,10 @@
 //! Making pairs, taking them apart, and changing their values while their keys stay in place.
 
+use stokehold_scheduler::CallSite;
+
 use crate::data::{Closure, Data};
-use crate::plan::{Code, Site};
-use crate::rdd::{Call, FlatMap, Map, Rdd, With};
+use crate::rdd::{Rdd, With};
+use crate::shipping::Code;
 
 impl<T: Data> Rdd<T> {
     /// Pairs each record with the key that `f` makes of it.
@@ -15,12 +17,7 @@ impl<T: Data> Rdd<T> {
     #[track_caller]
     pub fn key_by<K: Data, F: Fn(&T) -> K + Closure>(&self, f: F) -> Rdd<(K, T)> {
         let () = Code::<F>::CAPTURES_NOTHING;
-        self.map_at(Site::caller("key_by"), move |record| (f(&record), record))
-    }
-
-    /// A `map` that is part of another operator.
-    pub(super) fn map_at<U: Data>(&self, site: Site, f: impl Fn(T) -> U + Closure) -> Rdd<U> {
-        self.narrow(site, Map(Call::new((), move |_: &(), record| f(record))))
+        self.map_at(CallSite::caller("key_by"), &(), move |(), record| (f(&record), record))
     }
 }
 
@@ -34,7 +31,7 @@ impl<K: Data, V: Data> Rdd<(K, V)> {
     /// ```
     #[track_caller]
     pub fn keys(&self) -> Rdd<K> {
-        self.map_at(Site::caller("keys"), |(key, _)| key)
+        self.map_at(CallSite::caller("keys"), &(), |(), (key, _)| key)
     }
 
     /// The value of each pair.
@@ -46,7 +43,7 @@ impl<K: Data, V: Data> Rdd<(K, V)> {
     /// ```
     #[track_caller]
     pub fn values(&self) -> Rdd<V> {
-        self.map_at(Site::caller("values"), |(_, value)| value)
+        self.map_at(CallSite::caller("values"), &(), |(), (_, value)| value)
     }
 
     /// Replaces each value with what `f` makes of it. Unlike [`map`](Self::map), it keeps the partitioning.
@@ -91,8 +88,8 @@ impl<K: Data, V: Data, W: Data> With<(K, V), W> {
     #[track_caller]
     pub fn map_values<U: Data, F: Fn(&W, V) -> U + Closure>(self, f: F) -> Rdd<(K, U)> {
         let () = Code::<F>::CAPTURES_NOTHING;
-        let call = Call::new(self.value, move |with: &W, (key, value): (K, V)| (key, f(with, value)));
-        self.rdd.narrow(Site::caller("map_values"), Map(call)).partitioned_like(&self.rdd)
+        let map = move |with: &W, (key, value): (K, V)| (key, f(with, value));
+        self.rdd.map_at(CallSite::caller("map_values"), &self.value, map).partitioned_like(&self.rdd.any)
     }
 
     /// [`Rdd::flat_map_values`], with the value.
@@ -109,9 +106,7 @@ impl<K: Data, V: Data, W: Data> With<(K, V), W> {
         F: Fn(&W, V) -> I + Closure,
     {
         let () = Code::<F>::CAPTURES_NOTHING;
-        let call = Call::new(self.value, move |with: &W, (key, value): (K, V)| {
-            f(with, value).into_iter().map(move |item| (key.clone(), item))
-        });
-        self.rdd.narrow(Site::caller("flat_map_values"), FlatMap(call)).partitioned_like(&self.rdd)
+        let map = move |with: &W, (key, value): (K, V)| f(with, value).into_iter().map(move |item| (key.clone(), item));
+        self.rdd.flat_map_at(CallSite::caller("flat_map_values"), &self.value, map).partitioned_like(&self.rdd.any)
     }
 }

@@ -3,11 +3,10 @@
 use std::hash::Hash;
 
 use serde::{Deserialize, Serialize};
+use stokehold_scheduler::{CallSite, Result};
 
 use super::bounds::sample_bounds;
 use crate::data::Data;
-use crate::error::Result;
-use crate::plan::Site;
 use crate::rdd::Rdd;
 use crate::shuffle::{Natural, partition_by_hash};
 
@@ -112,7 +111,7 @@ impl<K: Data + Ord> RangePartitioner<K> {
     /// ```
     #[track_caller]
     pub fn sample<V: Data>(pairs: &Rdd<(K, V)>, partitions: usize) -> Result<Self> {
-        let site = Site::caller("RangePartitioner::sample");
+        let site = CallSite::caller("RangePartitioner::sample");
         sample_bounds(pairs, site, Natural, site.check_partitions(partitions)?).collect().map(Self::new)
     }
 

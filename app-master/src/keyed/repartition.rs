@@ -1,18 +1,14 @@
 //! Moving records without changing them.
 
-use std::marker::PhantomData;
+use stokehold_scheduler::{CallSite, Dependency, Partitions, Result, Shipped};
 
-use serde::{Deserialize, Serialize};
-
-use super::Partitioner;
-use super::input::Input;
-use super::partitioning::Target;
-use crate::block::BlockWriter;
+use super::partitioner::Partitioner;
+use super::target::Target;
+use crate::batch::new_batch;
 use crate::data::{Data, Key};
-use crate::plan::{Batches, Operator, Partition, Partitions, Sink, Site, Stream, TaskContext};
-use crate::rdd::Rdd;
-use crate::scheduler::TaskResult;
-use crate::shuffle::{ShuffleWriter, partition_by_hash};
+use crate::rdd::{AnyRdd, Rdd};
+use crate::shuffle::deal;
+use crate::task::{ship_consumer, ship_operator};
 
 impl<T: Data> Rdd<T> {
     /// Deals the records evenly into that many partitions, through a shuffle.
@@ -26,8 +22,13 @@ impl<T: Data> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn repartition(&self, partitions: usize) -> Rdd<T> {
-        let dealt = vec![self.shuffled_by(Deal(PhantomData))];
-        Rdd::new(&self.context, Site::caller("repartition"), Receive(PhantomData), dealt, Partitions::Fixed(partitions))
+        let (site, partitions) = (CallSite::caller("repartition"), Partitions::Fixed(partitions));
+        Rdd::new(AnyRdd::new(&self.any.context, site, receiver::<T>(), vec![self.dealt()], partitions))
+    }
+
+    /// A dependency through a shuffle that takes turns among its reducers.
+    pub(super) fn dealt(&self) -> Dependency {
+        self.any.shuffled_by(ship_consumer(&(), |_, task| deal(task, new_batch::<T>)))
     }
 }
 
@@ -46,41 +47,15 @@ impl<K: Key, V: Data> Rdd<(K, V)> {
     #[track_caller]
     pub fn partition_by(&self, partitioner: impl Partitioner<K>) -> Rdd<(K, V)> {
         let target = Target::of(partitioner);
-        match Input::at(&target, self) {
-            (Input::InPlace, _) => self.clone(),
-            (Input::Shuffled, input) => {
-                target.rdd(self, Site::caller("partition_by"), Receive(PhantomData), vec![input])
-            }
+        let input = target.bring(self);
+        if input.shuffle.is_none() {
+            return self.clone();
         }
+        Rdd::new(target.rdd(&self.any, CallSite::caller("partition_by"), receiver::<(K, V)>(), vec![input]))
     }
 }
 
-/// Round robin. It depends on the order of its input, but a rerun that deals otherwise has another digest, and then
-/// everything that read the first deal is computed again.
-#[derive(Serialize, Deserialize)]
-#[serde(bound = "")]
-pub(super) struct Deal<T>(pub PhantomData<T>);
-
-impl<T: Data> Sink for Deal<T> {
-    type In = T;
-
-    fn consume(&self, records: Batches<T>, out: &mut BlockWriter, task: &TaskContext) -> TaskResult<()> {
-        let reducers = out.sections();
-        let mut turns = (partition_by_hash(&task.partition, reducers)..reducers).chain((0..reducers).cycle());
-        let mut writer = ShuffleWriter::new(task, reducers);
-        records.for_each(|batch| batch.iter().zip(&mut turns).try_for_each(|(record, to)| writer.push(to, record)))?;
-        writer.finish(out)
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(bound = "")]
-struct Receive<T>(PhantomData<T>);
-
-impl<T: Data> Operator for Receive<T> {
-    type Out = T;
-
-    fn open<'a>(&'a self, partition: Partition<'a>) -> TaskResult<impl Stream<T> + 'a> {
-        partition.shuffled(0)
-    }
+/// The operator that passes on what a shuffle brings.
+fn receiver<T: Data>() -> Result<Shipped> {
+    ship_operator(&(), |_, partition| partition.input(0, new_batch::<T>))
 }

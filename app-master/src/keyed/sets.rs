@@ -1,10 +1,11 @@
 //! RDDs as sets. None of these holds a key's repeats in memory.
 
-use super::Partitioner;
-use super::partitioning::Target;
+use stokehold_scheduler::CallSite;
+
+use super::partitioner::Partitioner;
+use super::target::Target;
 use crate::data::{Data, Key};
-use crate::plan::Site;
-use crate::rdd::Rdd;
+use crate::rdd::{AnyRdd, Rdd};
 
 impl<T: Key> Rdd<T> {
     /// Each record once, in no particular order. It is partitioned like [`reduce_by_key`](Self::reduce_by_key).
@@ -62,25 +63,25 @@ impl<T: Key> Rdd<T> {
     }
 
     #[track_caller]
-    fn distinct_at(&self, target: impl FnOnce(&Keys<T>) -> Target) -> Rdd<T> {
-        let site = Site::caller("distinct");
+    fn distinct_at(&self, target: impl FnOnce(&AnyRdd) -> Target) -> Rdd<T> {
+        let site = CallSite::caller("distinct");
         let keys = self.as_keys(site);
-        keys.key_set(site, &target(&keys)).keys()
+        keys.key_set(site, &target(&keys.any)).keys()
     }
 
     #[track_caller]
-    fn intersection_at(&self, target: impl FnOnce(&Keys<T>, &Keys<T>) -> Target, other: &Rdd<T>) -> Rdd<T> {
-        let site = Site::caller("intersection");
+    fn intersection_at(&self, target: impl FnOnce(&AnyRdd, &AnyRdd) -> Target, other: &Rdd<T>) -> Rdd<T> {
+        let site = CallSite::caller("intersection");
         let (ours, theirs) = (self.as_keys(site), other.as_keys(site));
-        let target = &target(&ours, &theirs);
+        let target = &target(&ours.any, &theirs.any);
         ours.key_set(site, target).join_at(site, target, &theirs.key_set(site, target), Option::and).keys()
     }
 
     #[track_caller]
-    fn subtract_at(&self, target: impl FnOnce(&Keys<T>, &Keys<T>) -> Target, other: &Rdd<T>) -> Rdd<T> {
-        let site = Site::caller("subtract");
+    fn subtract_at(&self, target: impl FnOnce(&AnyRdd, &AnyRdd) -> Target, other: &Rdd<T>) -> Rdd<T> {
+        let site = CallSite::caller("subtract");
         let (ours, theirs) = (self.as_keys(site), other.as_keys(site));
-        ours.without_keys(site, &target(&ours, &theirs), &theirs).keys()
+        ours.without_keys(site, &target(&ours.any, &theirs.any), &theirs).keys()
     }
 }
 
@@ -88,8 +89,8 @@ impl<T: Key> Rdd<T> {
 type Keys<T> = Rdd<(T, ())>;
 
 impl<T: Data> Rdd<T> {
-    pub(super) fn as_keys(&self, site: Site) -> Keys<T> {
-        self.map_at(site, |record| (record, ()))
+    pub(super) fn as_keys(&self, site: CallSite) -> Keys<T> {
+        self.map_at(site, &(), |(), record| (record, ()))
     }
 }
 
@@ -104,20 +105,20 @@ impl<K: Key, V: Data> Rdd<(K, V)> {
     /// ```
     #[track_caller]
     pub fn subtract_by_key<W: Data>(&self, other: &Rdd<(K, W)>) -> Rdd<(K, V)> {
-        self.without_keys(Site::caller("subtract_by_key"), &Target::for_two(self, other), other)
+        self.without_keys(CallSite::caller("subtract_by_key"), &Target::for_two(&self.any, &other.any), other)
     }
 
     /// [`subtract_by_key`](Self::subtract_by_key) in a number of partitions, or in those of any [`Partitioner`].
     #[track_caller]
     pub fn subtract_by_key_in<W: Data>(&self, partitions: impl Partitioner<K>, other: &Rdd<(K, W)>) -> Rdd<(K, V)> {
-        self.without_keys(Site::caller("subtract_by_key"), &Target::of(partitions), other)
+        self.without_keys(CallSite::caller("subtract_by_key"), &Target::of(partitions), other)
     }
 
-    fn without_keys<W: Data>(&self, site: Site, target: &Target, other: &Rdd<(K, W)>) -> Rdd<(K, V)> {
+    fn without_keys<W: Data>(&self, site: CallSite, target: &Target, other: &Rdd<(K, W)>) -> Rdd<(K, V)> {
         self.join_at(site, target, &other.key_set(site, target), |ours, theirs| ours.filter(|_| theirs.is_none()))
     }
 
-    fn key_set(&self, site: Site, target: &Target) -> Keys<K> {
+    fn key_set(&self, site: CallSite, target: &Target) -> Keys<K> {
         self.aggregate_at(site, target, (), |(), _| (), |(), ()| ())
     }
 }

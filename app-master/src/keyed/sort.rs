@@ -1,20 +1,17 @@
 //! Sorting: cut the keys into ranges, send each pair to its range, and sort each range.
 
 use std::cmp::Ordering;
-use std::marker::PhantomData;
 
-use serde::{Deserialize, Serialize};
+use stokehold_scheduler::{CallSite, Partitions, Result, Shipped};
 
 use super::bounds::by_sampled_ranges;
-use super::input::Input;
-use super::partitioning::Target;
-use super::repartition::Deal;
-use super::{Partitioner, Partitioning};
+use super::partitioner::Partitioner;
+use super::target::Target;
 use crate::data::{Closure, Data, Key};
-use crate::plan::{Code, Operator, Partition, Partitions, Site, Stream, batched};
-use crate::rdd::Rdd;
-use crate::scheduler::TaskResult;
-use crate::shuffle::{ByComparator, Natural, Order};
+use crate::rdd::{AnyRdd, Partitioning, Rdd};
+use crate::shipping::Code;
+use crate::shuffle::{ByComparator, Natural, SortOrder, new_shelves, sorted};
+use crate::task::ship_operator;
 
 impl<T: Data + Ord> Rdd<T> {
     /// Sorts the records across all partitions. Equal records keep their order.
@@ -37,7 +34,7 @@ impl<T: Data + Ord> Rdd<T> {
     /// [`sort`](Self::sort) in that many partitions.
     #[track_caller]
     pub fn sort_in(&self, partitions: usize) -> Rdd<T> {
-        let site = Site::caller("sort");
+        let site = CallSite::caller("sort");
         self.as_keys(site).sort_at(site, partitions, Natural).keys()
     }
 }
@@ -63,8 +60,8 @@ impl<T: Data> Rdd<T> {
     #[track_caller]
     pub fn sort_by_in<K: Data + Ord, F: Fn(&T) -> K + Closure>(&self, partitions: usize, f: F) -> Rdd<T> {
         let () = Code::<F>::CAPTURES_NOTHING;
-        let site = Site::caller("sort_by");
-        self.map_at(site, move |record| (f(&record), record)).sort_at(site, partitions, Natural).values()
+        let site = CallSite::caller("sort_by");
+        self.map_at(site, &(), move |(), record| (f(&record), record)).sort_at(site, partitions, Natural).values()
     }
 
     /// [Sorts](Self::sort) with a comparison, which must be a total order. This is the way to sort floats.
@@ -84,12 +81,12 @@ impl<T: Data> Rdd<T> {
     #[track_caller]
     pub fn sort_by_cmp_in<F: Fn(&T, &T) -> Ordering + Closure>(&self, partitions: usize, compare: F) -> Rdd<T> {
         let () = Code::<F>::CAPTURES_NOTHING;
-        let site = Site::caller("sort_by_cmp");
-        self.as_keys(site).sort_at(site, partitions, ByComparator(Code::new(compare))).keys()
+        let site = CallSite::caller("sort_by_cmp");
+        self.as_keys(site).sort_at(site, partitions, ByComparator(compare)).keys()
     }
 
     fn sorted_partitions(&self) -> usize {
-        self.context.chosen_parallelism().unwrap_or_else(|| self.likely_partitions())
+        self.any.context.chosen_parallelism().unwrap_or_else(|| self.any.likely_partitions())
     }
 }
 
@@ -110,9 +107,8 @@ impl<K: Data + Ord, V: Data> Rdd<(K, V)> {
     /// [`sort_by_key`](Self::sort_by_key) in that many partitions.
     #[track_caller]
     pub fn sort_by_key_in(&self, partitions: usize) -> Rdd<(K, V)> {
-        let mut sorted = self.sort_at(Site::caller("sort_by_key"), partitions, Natural);
-        sorted.partitioning = Some(Partitioning::Sampled(sorted.node.id));
-        sorted
+        let sorted = self.sort_at(CallSite::caller("sort_by_key"), partitions, Natural).any;
+        Rdd::new(sorted.placed_by(Some(&Partitioning::Sampled(sorted.node.id))))
     }
 }
 
@@ -126,36 +122,24 @@ impl<K: Key + Ord, V: Data> Rdd<(K, V)> {
     /// ```
     #[track_caller]
     pub fn repartition_and_sort_within_partitions(&self, partitioner: impl Partitioner<K>) -> Rdd<(K, V)> {
-        let (site, target) = (Site::caller("repartition_and_sort_within_partitions"), Target::of(partitioner));
-        let (input, dependency) = Input::at(&target, self);
-        target.rdd(self, site, Sort { input, order: Natural, types: PhantomData }, vec![dependency])
+        let (site, target) = (CallSite::caller("repartition_and_sort_within_partitions"), Target::of(partitioner));
+        Rdd::new(target.rdd(&self.any, site, sorter::<K, V>(Natural), vec![target.bring(self)]))
     }
 }
 
 impl<K: Data, V: Data> Rdd<(K, V)> {
-    fn sort_at(&self, site: Site, partitions: usize, order: impl Order<K>) -> Rdd<(K, V)> {
-        let ranges = match partitions {
-            1 => self.shuffled_by(Deal(PhantomData)),
-            _ => by_sampled_ranges(self, site, order, partitions),
-        };
-        let sort = Sort { input: Input::Shuffled, order, types: PhantomData };
-        Rdd::new(&self.context, site, sort, vec![ranges], Partitions::Fixed(partitions))
+    fn sort_at(&self, site: CallSite, partitions: usize, order: impl SortOrder<K>) -> Rdd<(K, V)> {
+        let ranges = if partitions == 1 { self.dealt() } else { by_sampled_ranges(self, site, order, partitions) };
+        Rdd::new(AnyRdd::new(
+            &self.any.context,
+            site,
+            sorter::<K, V>(order),
+            vec![ranges],
+            Partitions::Fixed(partitions),
+        ))
     }
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(bound = "O: Order<K>")]
-struct Sort<K, V, O> {
-    input: Input,
-    order: O,
-    types: PhantomData<(K, V)>,
-}
-
-impl<K: Data, V: Data, O: Order<K>> Operator for Sort<K, V, O> {
-    type Out = (K, V);
-
-    fn open<'a>(&'a self, partition: Partition<'a>) -> TaskResult<impl Stream<(K, V)> + 'a> {
-        let mut sorted = self.input.sorted(partition, 0, self.order)?;
-        Ok(batched(move || sorted.next()))
-    }
+fn sorter<K: Data, V: Data>(order: impl SortOrder<K>) -> Result<Shipped> {
+    ship_operator(&(), move |_, partition| sorted(partition, 0, new_shelves::<K, V>(order)))
 }

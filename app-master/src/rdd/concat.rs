@@ -1,16 +1,15 @@
 //! Operators that only regroup whole partitions.
 
 use std::fmt;
-use std::marker::PhantomData;
+use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use stokehold_scheduler::{CallSite, Dependency, Error, Partitions};
 
 use super::Rdd;
+use super::any::AnyRdd;
 use crate::context::Context;
 use crate::data::Data;
-use crate::error::Error;
-use crate::plan::{Batches, Operator, Partition, Partitions, Site, Stream};
-use crate::scheduler::TaskResult;
+use crate::task::ship_operator;
 
 impl<T: Data> Rdd<T> {
     /// The records of both RDDs, duplicates included, without a shuffle.
@@ -25,13 +24,13 @@ impl<T: Data> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn union(&self, other: &Self) -> Self {
-        self.context.union([self, other])
+        self.any.context.union([self, other])
     }
 
     /// Joins neighbouring partitions into that many, without a shuffle, so the records keep their order.
     ///
-    /// It never adds partitions. All that leads up to it since the last shuffle also runs in as few tasks; `repartition`
-    /// avoids that.
+    /// It never adds partitions. All that leads up to it since the last shuffle also runs in as few tasks;
+    /// `repartition` avoids that.
     ///
     /// ```
     /// let numbers = stokehold::Context::local()?.parallelize(1..=4, 4);
@@ -40,15 +39,15 @@ impl<T: Data> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn coalesce(&self, partitions: usize) -> Self {
-        let (site, parents) = (Site::caller("coalesce"), vec![self.dependency()]);
-        Rdd::new(&self.context, site, Concat(PhantomData), parents, Partitions::Coalesced(partitions))
+        let (site, parents) = (CallSite::caller("coalesce"), vec![self.any.dependency()]);
+        Rdd::new(concatenated(&self.any.context, site, parents, Partitions::Coalesced(partitions)))
     }
 
     /// Stands in for an operator that was given a bad argument. Every action on it fails with the reason.
-    pub(super) fn refused(&self, site: Site, reason: fmt::Arguments) -> Self {
+    pub(super) fn refused(&self, site: CallSite, reason: fmt::Arguments) -> Self {
         let error = Error::InvalidArgument(format!("{site} {reason}"));
         let partitions = Partitions::Splits(Box::new(move || Err(error.clone())));
-        Rdd::new(&self.context, site, Concat(PhantomData), Vec::new(), partitions)
+        Rdd::new(concatenated(&self.any.context, site, Vec::new(), partitions))
     }
 }
 
@@ -63,35 +62,22 @@ impl Context {
     /// ```
     #[track_caller]
     pub fn union<'r, T: Data>(&self, rdds: impl IntoIterator<Item = &'r Rdd<T>>) -> Rdd<T> {
-        let (site, rdds) = (Site::caller("union"), Vec::from_iter(rdds));
+        let rdds = Vec::from_iter(rdds.into_iter().map(|rdd| &*rdd.any));
+        Rdd::new(self.union_of(CallSite::caller("union"), &rdds))
+    }
+
+    fn union_of(&self, site: CallSite, rdds: &[&AnyRdd]) -> Arc<AnyRdd> {
         let parents = rdds.iter().map(|rdd| rdd.dependency()).collect();
         match rdds.split_first() {
             Some((first, rest)) if rest.iter().all(|rdd| rdd.is_co_partitioned_with(first)) => {
-                Rdd::new(self, site, Concat(PhantomData), parents, Partitions::Zipped).partitioned_like(first)
+                concatenated(self, site, parents, Partitions::Zipped).placed_by(first.partitioning.as_ref())
             }
-            _ => Rdd::new(self, site, Concat(PhantomData), parents, Partitions::Concatenated),
+            _ => concatenated(self, site, parents, Partitions::Concatenated),
         }
     }
 }
 
-/// Reads its parent partitions one after another.
-#[derive(Serialize, Deserialize)]
-#[serde(bound = "")]
-struct Concat<T>(PhantomData<T>);
-
-impl<T: Data> Operator for Concat<T> {
-    type Out = T;
-
-    fn open<'a>(&'a self, partition: Partition<'a>) -> TaskResult<impl Stream<T> + 'a> {
-        let (mut parents, mut current) = (partition.parents::<T>(), None::<Batches<T>>);
-        Ok(move |out: &mut Vec<T>| {
-            while !current.as_mut().map_or(Ok(false), |parent| parent.pull(out))? {
-                // One parent gives back its memory before the next takes any.
-                current = None;
-                let Some(next) = parents.next() else { break };
-                current = Some(next?);
-            }
-            Ok(())
-        })
-    }
+/// Each of its partitions reads its parent partitions one after another.
+fn concatenated(context: &Context, site: CallSite, parents: Vec<Dependency>, partitions: Partitions) -> Arc<AnyRdd> {
+    AnyRdd::new(context, site, ship_operator(&(), |_, partition| Ok(partition.parents())), parents, partitions)
 }

@@ -2,12 +2,12 @@
 
 use std::fmt::Display;
 
-use serde::{Deserialize, Serialize};
+use stokehold_scheduler::{CallSite, TaskFailure};
 
-use super::{Call, Rdd};
+use super::Rdd;
+use crate::batch::{BatchLimit, Stream};
 use crate::data::{Closure, Data};
-use crate::plan::{Batch, Code, Operator, Partition, Site, Stream};
-use crate::scheduler::{TaskFailure, TaskResult};
+use crate::shipping::Code;
 
 impl<T: Data> Rdd<T> {
     /// Replaces each record with what `f` makes of it.
@@ -20,7 +20,7 @@ impl<T: Data> Rdd<T> {
     #[track_caller]
     pub fn map<U: Data, F: Fn(T) -> U + Closure>(&self, f: F) -> Rdd<U> {
         let () = Code::<F>::CAPTURES_NOTHING;
-        self.narrow(Site::caller("map"), Map(Call::new((), move |_: &(), record| f(record))))
+        self.map_at(CallSite::caller("map"), &(), move |(), record| f(record))
     }
 
     /// Like [`map`](Self::map), and an error fails the task as a panic would: after 4 tries, the job fails with it.
@@ -35,8 +35,7 @@ impl<T: Data> Rdd<T> {
     #[track_caller]
     pub fn try_map<U: Data, E: Display, F: Fn(T) -> Result<U, E> + Closure>(&self, f: F) -> Rdd<U> {
         let () = Code::<F>::CAPTURES_NOTHING;
-        let call = Call::new((), move |_: &(), record| f(record).map_err(TaskFailure::from_user));
-        self.narrow(Site::caller("try_map"), TryMap(call))
+        self.try_map_at(CallSite::caller("try_map"), &(), move |(), record| f(record))
     }
 
     /// Replaces each record with what `f` makes of it, and drops those for which that is `None`.
@@ -49,7 +48,7 @@ impl<T: Data> Rdd<T> {
     #[track_caller]
     pub fn filter_map<U: Data, F: Fn(T) -> Option<U> + Closure>(&self, f: F) -> Rdd<U> {
         let () = Code::<F>::CAPTURES_NOTHING;
-        self.narrow(Site::caller("filter_map"), FlatMap(Call::new((), move |_: &(), record| f(record))))
+        self.flat_map_at(CallSite::caller("filter_map"), &(), move |(), record| f(record))
     }
 
     /// Keeps the records that `f` accepts.
@@ -62,8 +61,7 @@ impl<T: Data> Rdd<T> {
     #[track_caller]
     pub fn filter<F: Fn(&T) -> bool + Closure>(&self, f: F) -> Rdd<T> {
         let () = Code::<F>::CAPTURES_NOTHING;
-        self.narrow(Site::caller("filter"), Filter(Call::new((), move |_: &(), record: &T| f(record))))
-            .partitioned_like(self)
+        self.filter_at(CallSite::caller("filter"), &(), move |(), record| f(record))
     }
 
     /// Replaces each record with the items that `f` returns for it. They are pulled lazily, so they may be many.
@@ -80,7 +78,7 @@ impl<T: Data> Rdd<T> {
         F: Fn(T) -> I + Closure,
     {
         let () = Code::<F>::CAPTURES_NOTHING;
-        self.narrow(Site::caller("flat_map"), FlatMap(Call::new((), move |_: &(), record| f(record))))
+        self.flat_map_at(CallSite::caller("flat_map"), &(), move |(), record| f(record))
     }
 
     /// Like [`flat_map`](Self::flat_map), but `f` pushes its output, which may borrow from the record on its way.
@@ -97,8 +95,7 @@ impl<T: Data> Rdd<T> {
     #[track_caller]
     pub fn flat_map_into<U: Data, F: Fn(T, &mut Emitter<U>) + Closure>(&self, f: F) -> Rdd<U> {
         let () = Code::<F>::CAPTURES_NOTHING;
-        let call = Call::new((), move |_: &(), record, out: &mut Emitter<U>| f(record, out));
-        self.narrow(Site::caller("flat_map_into"), FlatMapInto(call))
+        self.flat_map_into_at(CallSite::caller("flat_map_into"), &(), move |(), record, out| f(record, out))
     }
 }
 
@@ -121,110 +118,109 @@ impl<T> Extend<T> for Emitter<T> {
     }
 }
 
-macro_rules! operators {
-    ($($name:ident),*) => {$(
-        #[derive(Serialize, Deserialize)]
-        #[serde(bound = "W: Data, F: Closure")]
-        pub(crate) struct $name<W, F, T, U>(pub Call<W, F, T, U>);
-    )*};
-}
-
-operators!(Map, TryMap, Filter, FlatMap, FlatMapInto);
-
-impl<W: Data, T: Data, U: Data, F: Fn(&W, T) -> U + Closure> Operator for Map<W, F, T, U> {
-    type Out = U;
-
-    fn open<'a>(&'a self, partition: Partition<'a>) -> TaskResult<impl Stream<U> + 'a> {
-        let Call { value, f, .. } = &self.0;
-        let mut parent = partition.parent::<T>(0)?.one_by_one();
-        Ok(move |out: &mut Vec<U>| {
-            Batch::one_for_one().fill(out, &mut parent.rest()?.map(|record| f(value, record)));
-            Ok(())
+/// Each operator is written once, for a closure that is given a value first. The plain methods pass `()`.
+impl<T: Data> Rdd<T> {
+    pub(crate) fn map_at<U: Data, W: Data>(
+        &self,
+        site: CallSite,
+        value: &W,
+        f: impl Fn(&W, T) -> U + Closure,
+    ) -> Rdd<U> {
+        self.narrow(site, value, move |value, partition| {
+            let mut parent = partition.parent(0)?.one_by_one();
+            Ok(Stream::of(move |out: &mut Vec<U>| {
+                let value = &*value;
+                BatchLimit::one_for_one().fill(out, &mut parent.rest()?.map(|record| f(value, record)));
+                Ok(())
+            }))
         })
     }
-}
 
-impl<W: Data, T: Data, U: Data, F: Fn(&W, T) -> TaskResult<U> + Closure> Operator for TryMap<W, F, T, U> {
-    type Out = U;
-
-    fn open<'a>(&'a self, partition: Partition<'a>) -> TaskResult<impl Stream<U> + 'a> {
-        let Call { value, f, .. } = &self.0;
-        let mut parent = partition.parent::<T>(0)?.one_by_one();
-        Ok(move |out: &mut Vec<U>| {
-            let mut batch = Batch::one_for_one();
-            for record in parent.rest()? {
-                if batch.is_full_with(out.push_mut(f(value, record)?)) {
-                    break;
+    pub(super) fn try_map_at<U: Data, W: Data, E: Display>(
+        &self,
+        site: CallSite,
+        value: &W,
+        f: impl Fn(&W, T) -> Result<U, E> + Closure,
+    ) -> Rdd<U> {
+        self.narrow(site, value, move |value, partition| {
+            let mut parent = partition.parent(0)?.one_by_one();
+            Ok(Stream::of(move |out: &mut Vec<U>| {
+                let mut limit = BatchLimit::one_for_one();
+                for record in parent.rest()? {
+                    if limit.is_full_with(out.push_mut(f(&value, record).map_err(TaskFailure::from_user)?)) {
+                        break;
+                    }
                 }
-            }
-            Ok(())
+                Ok(())
+            }))
         })
     }
-}
 
-impl<W: Data, T: Data, F: Fn(&W, &T) -> bool + Closure> Operator for Filter<W, F, T, T> {
-    type Out = T;
-
-    fn open<'a>(&'a self, partition: Partition<'a>) -> TaskResult<impl Stream<T> + 'a> {
-        let Call { value, f, .. } = &self.0;
-        let mut parent = partition.parent::<T>(0)?;
-        Ok(move |out: &mut Vec<T>| {
-            while out.is_empty() && parent.pull(out)? {
-                out.retain(|record| f(value, record));
-            }
-            Ok(())
-        })
+    pub(super) fn filter_at<W: Data>(&self, site: CallSite, value: &W, f: impl Fn(&W, &T) -> bool + Closure) -> Self {
+        let kept = self.narrow(site, value, move |value, partition| {
+            Ok(filtered(partition.parent(0)?, move |record| f(&value, record)))
+        });
+        kept.partitioned_like(&self.any)
     }
-}
 
-impl<W: Data, T: Data, I, F> Operator for FlatMap<W, F, T, I>
-where
-    I: IntoIterator<Item: Data> + 'static,
-    F: Fn(&W, T) -> I + Closure,
-{
-    type Out = I::Item;
-
-    fn open<'a>(&'a self, partition: Partition<'a>) -> TaskResult<impl Stream<I::Item> + 'a> {
-        let Call { value, f, .. } = &self.0;
-        let mut parent = partition.parent::<T>(0)?.one_by_one();
-        let mut items: Option<I::IntoIter> = None;
-        Ok(move |out: &mut Vec<I::Item>| {
-            let mut batch = Batch::default();
-            loop {
-                if items.as_mut().is_some_and(|items| batch.fill(out, items)) {
-                    return Ok(());
-                }
-                // `take` may need no more, so the parent is not asked to compute ahead.
-                if parent.is_between_batches() && !out.is_empty() {
+    pub(crate) fn flat_map_at<I, W: Data>(
+        &self,
+        site: CallSite,
+        value: &W,
+        f: impl Fn(&W, T) -> I + Closure,
+    ) -> Rdd<I::Item>
+    where
+        I: IntoIterator<Item: Data> + 'static,
+    {
+        self.narrow(site, value, move |value, partition| {
+            let (mut parent, mut items) = (partition.parent(0)?.one_by_one(), None::<I::IntoIter>);
+            Ok(Stream::of(move |out: &mut Vec<I::Item>| {
+                let mut limit = BatchLimit::default();
+                while !items.as_mut().is_some_and(|items| limit.fill(out, items)) {
                     items = None;
-                    return Ok(());
+                    // `take` may need no more, so the parent is not asked to compute ahead.
+                    if parent.is_between_batches() && !out.is_empty() {
+                        break;
+                    }
+                    let Some(record) = parent.next()? else { break };
+                    items = Some(f(&value, record).into_iter());
                 }
-                items = parent.next()?.map(|record| f(value, record).into_iter());
-                if items.is_none() {
-                    return Ok(());
+                Ok(())
+            }))
+        })
+    }
+
+    pub(super) fn flat_map_into_at<U: Data, W: Data>(
+        &self,
+        site: CallSite,
+        value: &W,
+        f: impl Fn(&W, T, &mut Emitter<U>) + Closure,
+    ) -> Rdd<U> {
+        self.narrow(site, value, move |value, partition| {
+            let mut parent = partition.parent(0)?.one_by_one();
+            Ok(Stream::of(move |out: &mut Vec<U>| {
+                let (mut emitter, mut limit) = (Emitter(std::mem::take(out)), BatchLimit::default());
+                while !limit.is_full()
+                    && let Some(record) = parent.next()?
+                {
+                    let known = emitter.0.len();
+                    f(&value, record, &mut emitter);
+                    for record in &emitter.0[known..] {
+                        limit.is_full_with(record);
+                    }
                 }
-            }
+                *out = emitter.0;
+                Ok(())
+            }))
         })
     }
 }
 
-impl<W: Data, T: Data, U: Data, F: Fn(&W, T, &mut Emitter<U>) + Closure> Operator for FlatMapInto<W, F, T, U> {
-    type Out = U;
-
-    fn open<'a>(&'a self, partition: Partition<'a>) -> TaskResult<impl Stream<U> + 'a> {
-        let Call { value, f, .. } = &self.0;
-        let mut parent = partition.parent::<T>(0)?.one_by_one();
-        Ok(move |out: &mut Vec<U>| {
-            let (mut emitter, mut batch) = (Emitter(std::mem::take(out)), Batch::default());
-            while !batch.is_full()
-                && let Some(record) = parent.next()?
-            {
-                let known = emitter.0.len();
-                f(value, record, &mut emitter);
-                emitter.0[known..].iter().for_each(|record| _ = batch.is_full_with(record));
-            }
-            *out = emitter.0;
-            Ok(())
-        })
-    }
+pub(super) fn filtered<T: Data>(mut parent: Stream, mut keep: impl FnMut(&T) -> bool + 'static) -> Stream {
+    Stream::of(move |out: &mut Vec<T>| {
+        while out.is_empty() && parent.pull(out)? {
+            out.retain(&mut keep);
+        }
+        Ok(())
+    })
 }

@@ -1,17 +1,19 @@
 //! An RDD from the driver's own values.
 
-use std::marker::PhantomData;
+use std::ops::Range;
+use std::sync::Arc;
 
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
+use stokehold_scheduler::{CallSite, Partitions, Result, Shipped};
 
 use super::Rdd;
+use super::any::AnyRdd;
+use crate::batch::{Stream, fill_batch};
 use crate::codec;
+use crate::codec::CodecError;
 use crate::context::Context;
 use crate::data::Data;
-use crate::error::Result;
-use crate::plan::{Operator, Partition, Partitions, Site, Stream, fill_batch};
-use crate::scheduler::TaskResult;
+use crate::task::ship_operator;
 
 impl Context {
     /// Cuts `records` into that many even slices, in order. Each slice travels with the task that reads it.
@@ -23,30 +25,33 @@ impl Context {
     /// ```
     #[track_caller]
     pub fn parallelize<T: Data>(&self, records: impl IntoIterator<Item = T>, partitions: usize) -> Rdd<T> {
-        let site = Site::caller("parallelize");
         let records: Vec<T> = records.into_iter().collect();
-        let slices = site.check_partitions(partitions).and_then(|count| slice(&records, count));
-        Rdd::new(self, site, Slices(PhantomData), Vec::new(), Partitions::Splits(Box::new(move || slices.clone())))
+        let encode = |slice: Range<usize>| codec::encode(&&records[slice]);
+        Rdd::new(self.sliced(CallSite::caller("parallelize"), records.len(), partitions, &encode, read_slice::<T>()))
+    }
+
+    fn sliced(
+        &self,
+        site: CallSite,
+        records: usize,
+        partitions: usize,
+        encode: &dyn Fn(Range<usize>) -> Result<Vec<u8>, CodecError>,
+        operator: Result<Shipped>,
+    ) -> Arc<AnyRdd> {
+        let start = |slice: usize| (slice as u128 * records as u128 / partitions as u128) as usize;
+        let slice = |slice| Ok(Bytes::from(encode(start(slice)..start(slice + 1))?));
+        let slices: Result<Vec<_>> =
+            site.check_partitions(partitions).and_then(|count| (0..count).map(slice).collect());
+        AnyRdd::new(self, site, operator, Vec::new(), Partitions::Splits(Box::new(move || slices.clone())))
     }
 }
 
-fn slice<T: Data>(records: &[T], count: usize) -> Result<Vec<Bytes>> {
-    let start = |slice: usize| (slice as u128 * records.len() as u128 / count as u128) as usize;
-    (0..count).map(|slice| Ok(codec::encode(&&records[start(slice)..start(slice + 1)])?.into())).collect()
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(bound = "")]
-struct Slices<T>(PhantomData<T>);
-
-impl<T: Data> Operator for Slices<T> {
-    type Out = T;
-
-    fn open<'a>(&'a self, partition: Partition<'a>) -> TaskResult<impl Stream<T> + 'a> {
+fn read_slice<T: Data>() -> Result<Shipped> {
+    ship_operator(&(), |_, partition| {
         let mut records = partition.split::<Vec<T>>()?.into_iter();
-        Ok(move |out: &mut Vec<T>| {
+        Ok(Stream::of(move |out: &mut Vec<T>| {
             fill_batch(out, &mut records);
             Ok(())
-        })
-    }
+        }))
+    })
 }

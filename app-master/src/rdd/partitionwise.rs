@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use stokehold_scheduler::CallSite;
 
-use super::call::Call;
+use super::Rdd;
 use super::records::{Lender, Records};
-use super::{Rdd, With};
+use super::with::With;
+use crate::batch::{Stream, fill_batch};
 use crate::data::{Closure, Data};
-use crate::plan::{Code, Operator, Partition, Site, Stream, fill_batch};
-use crate::scheduler::TaskResult;
+use crate::shipping::Code;
 
 impl<T: Data> Rdd<T> {
     /// Replaces each partition with the items that `f` returns for its records. Both are pulled lazily, so a
@@ -28,7 +28,7 @@ impl<T: Data> Rdd<T> {
         F: Fn(Records<T>) -> I + Closure,
     {
         let () = Code::<F>::CAPTURES_NOTHING;
-        self.with(()).each_partition(Site::caller("map_partitions"), move |_, _, records| f(records))
+        self.with(()).each_partition(CallSite::caller("map_partitions"), move |_, _, records| f(records))
     }
 
     /// Like [`map_partitions`](Self::map_partitions), and `f` is also given the partition's index.
@@ -46,7 +46,7 @@ impl<T: Data> Rdd<T> {
         F: Fn(usize, Records<T>) -> I + Closure,
     {
         let () = Code::<F>::CAPTURES_NOTHING;
-        let site = Site::caller("map_partitions_with_index");
+        let site = CallSite::caller("map_partitions_with_index");
         self.with(()).each_partition(site, move |_, index, records| f(index, records))
     }
 
@@ -59,7 +59,7 @@ impl<T: Data> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn glom(&self) -> Rdd<Vec<T>> {
-        self.with(()).each_partition(Site::caller("glom"), |_, _, records| [records.collect()])
+        self.with(()).each_partition(CallSite::caller("glom"), |_, _, records| [records.collect()])
     }
 }
 
@@ -79,7 +79,7 @@ impl<T: Data, W: Data> With<T, W> {
         F: Fn(Arc<W>, Records<T>) -> I + Closure,
     {
         let () = Code::<F>::CAPTURES_NOTHING;
-        self.each_partition(Site::caller("map_partitions"), move |value, _, records| f(value, records))
+        self.each_partition(CallSite::caller("map_partitions"), move |value, _, records| f(value, records))
     }
 
     /// [`Rdd::map_partitions_with_index`], with the value in an `Arc`.
@@ -97,37 +97,22 @@ impl<T: Data, W: Data> With<T, W> {
         F: Fn(Arc<W>, usize, Records<T>) -> I + Closure,
     {
         let () = Code::<F>::CAPTURES_NOTHING;
-        self.each_partition(Site::caller("map_partitions_with_index"), f)
+        self.each_partition(CallSite::caller("map_partitions_with_index"), f)
     }
 
     pub(super) fn each_partition<I>(
         self,
-        site: Site,
+        site: CallSite,
         f: impl Fn(Arc<W>, usize, Records<T>) -> I + Closure,
     ) -> Rdd<I::Item>
     where
         I: IntoIterator<Item: Data> + 'static,
     {
-        self.rdd.narrow(site, MapPartitions(Call::new(Arc::new(self.value), f)))
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(bound = "W: Data, F: Closure")]
-struct MapPartitions<W, F, T, I>(Call<Arc<W>, F, T, I>);
-
-impl<W: Data, T: Data, I, F> Operator for MapPartitions<W, F, T, I>
-where
-    I: IntoIterator<Item: Data> + 'static,
-    F: Fn(Arc<W>, usize, Records<T>) -> I + Closure,
-{
-    type Out = I::Item;
-
-    fn open<'a>(&'a self, partition: Partition<'a>) -> TaskResult<impl Stream<I::Item> + 'a> {
-        let Call { value, f, .. } = &self.0;
-        let (mut parent, records) = Lender::new(partition.parent::<T>(0)?);
-        let mut items = parent.lend(|| Some(f(Arc::clone(value), partition.index, records).into_iter()))?;
-        Ok(move |out: &mut Vec<I::Item>| parent.lend(|| next_batch(&mut items, out)))
+        self.rdd.narrow(site, &self.value, move |value, partition| {
+            let (mut parent, records) = Lender::new(partition.parent(0)?);
+            let mut items = parent.lend(|| Some(f(value, partition.index, records).into_iter()))?;
+            Ok(Stream::of(move |out: &mut Vec<I::Item>| parent.lend(|| next_batch(&mut items, out))))
+        })
     }
 }
 

@@ -1,24 +1,12 @@
 //! Keeping an RDD's records, so that later jobs need not compute them.
 
-use std::sync::Arc;
-
-use serde::{Deserialize, Serialize};
+use stokehold_scheduler::{Result, Shipped, StorageLevel};
 
 use super::Rdd;
+use super::any::AnyRdd;
+use crate::batch::{NewBatch, new_batch};
 use crate::data::Data;
-use crate::scheduler::Event;
-
-/// Where [`Rdd::persist`] keeps partitions. At every level they are encoded and compressed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[non_exhaustive]
-pub enum StorageLevel {
-    /// In the executors' memory. A partition that does not fit, or is evicted, is computed again when it is needed.
-    Memory,
-    /// In memory, and on the executor's disk for a partition that does not fit or is evicted.
-    MemoryAndDisk,
-    /// On the executors' disks.
-    Disk,
-}
+use crate::shipping::ship;
 
 impl<T: Data> Rdd<T> {
     /// [`persist`](Self::persist) at [`StorageLevel::Memory`].
@@ -46,9 +34,7 @@ impl<T: Data> Rdd<T> {
     /// # Ok::<(), stokehold::Error>(())
     /// ```
     pub fn persist(&self, level: StorageLevel) -> Self {
-        let (events, id) = (self.context.jobs().events, self.node.id);
-        events.send(Event::Persisted(id, Arc::downgrade(&self.node), level));
-        self.node.on_drop(move || events.send(Event::Unpersisted(id)));
+        self.any.persist(level, ship(&(), |_, (): &()| new_batch::<T> as NewBatch));
         self.clone()
     }
 
@@ -62,6 +48,14 @@ impl<T: Data> Rdd<T> {
     /// # Ok::<(), stokehold::Error>(())
     /// ```
     pub fn unpersist(&self) {
-        self.context.jobs().events.send(Event::Unpersisted(self.node.id));
+        self.any.context.jobs().unpersist(&self.any.node);
+    }
+}
+
+impl AnyRdd {
+    /// Only now is it known that tasks will need to encode and decode this RDD's records, which `format` lets them.
+    fn persist(&self, level: StorageLevel, format: Result<Shipped>) {
+        self.node.cache_format.get_or_init(|| format.expect("it takes no value along"));
+        self.context.jobs().persist(&self.node, level);
     }
 }

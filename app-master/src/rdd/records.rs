@@ -4,11 +4,13 @@ use std::cell::Cell;
 use std::fmt;
 use std::iter::FusedIterator;
 use std::panic::{self, AssertUnwindSafe};
-use std::ptr::NonNull;
+
 use std::rc::Rc;
 
-use crate::plan::Batches;
-use crate::scheduler::{TaskFailure, TaskResult};
+use stokehold_runtime::TaskResult;
+use stokehold_scheduler::TaskFailure;
+
+use crate::batch::{AnyBatch, Stream};
 
 /// The records of one partition, in order, computed as they are asked for.
 ///
@@ -16,39 +18,40 @@ use crate::scheduler::{TaskFailure, TaskResult};
 /// part of a partition for the whole. It can be read only on its task's thread, while that task lasts.
 pub struct Records<T> {
     batch: std::vec::IntoIter<T>,
-    loan: Rc<Loan<T>>,
-    failed: bool,
+    loan: Rc<Loan>,
+    next_batch: fn(&Loan) -> Vec<T>,
 }
 
-/// A closure's return type cannot name the lifetime of its argument, so `Records` has none. It reaches its parent
-/// through this instead, which is filled only during [`Lender::lend`].
-struct Loan<T> {
-    parent: Cell<Option<NonNull<()>>>,
-    pull: unsafe fn(NonNull<()>, &mut Vec<T>) -> TaskResult<bool>,
-    failure: Cell<Option<TaskFailure>>,
+/// The user's code may keep `Records` for as long as it likes, so they reach their parent only during [`Lender::lend`].
+#[derive(Default)]
+struct Loan {
+    parent: Cell<Option<Stream>>,
+    has_failed: Cell<bool>,
+    failure: Cell<Option<Box<TaskFailure>>>,
 }
 
-impl<T> Records<T> {
+impl Loan {
     #[cold]
-    fn refill(&mut self) {
-        if self.failed {
+    fn next_batch<T: 'static>(&self) -> Vec<T> {
+        let mut batch = Vec::new();
+        self.pull(&mut batch);
+        batch
+    }
+
+    fn pull(&self, batch: &mut dyn AnyBatch) {
+        if self.has_failed.get() {
             return;
         }
-        let parent = self.loan.parent.take().expect("a partition's `Records` were read outside their own operator");
-        let mut batch = Vec::new();
-        // SAFETY: the loan is filled only while `lend` borrows the parent exclusively, on this thread. The pointer was
-        // taken out above, so no nested call can use it.
-        let pulled = unsafe { (self.loan.pull)(parent, &mut batch) };
-        self.loan.parent.set(Some(parent));
-        match pulled {
-            Ok(_) => self.batch = batch.into_iter(),
-            Err(failure) => {
-                self.failed = true;
-                self.loan.failure.set(Some(failure));
-                // Where panics abort, the records just end. The task fails all the same.
-                if cfg!(panic = "unwind") {
-                    panic::resume_unwind(Box::new(()));
-                }
+        let mut parent = self.parent.take().expect("a partition's `Records` were read outside their own operator");
+        let pulled = parent.pull(batch);
+        self.parent.set(Some(parent));
+        if let Err(failure) = pulled {
+            batch.clear();
+            self.has_failed.set(true);
+            self.failure.set(Some(failure));
+            // Where panics abort, the records just end. The task fails all the same.
+            if cfg!(panic = "unwind") {
+                panic::resume_unwind(Box::new(()));
             }
         }
     }
@@ -60,7 +63,7 @@ impl<T> Iterator for Records<T> {
     #[inline]
     fn next(&mut self) -> Option<T> {
         self.batch.next().or_else(|| {
-            self.refill();
+            self.batch = (self.next_batch)(&self.loan).into_iter();
             self.batch.next()
         })
     }
@@ -75,29 +78,33 @@ impl<T> fmt::Debug for Records<T> {
 }
 
 /// Owns the parent behind a [`Records`].
-pub(crate) struct Lender<'a, T> {
-    parent: Batches<'a, T>,
-    loan: Rc<Loan<T>>,
+pub(crate) struct Lender {
+    parent: Option<Stream>,
+    loan: Rc<Loan>,
 }
 
-impl<'a, T> Lender<'a, T> {
-    pub fn new(parent: Batches<'a, T>) -> (Self, Records<T>) {
-        unsafe fn pull<T>(parent: NonNull<()>, batch: &mut Vec<T>) -> TaskResult<bool> {
-            // SAFETY: the caller passes the pointer that `lend` made from a `Batches<T>`, while it is still lent.
-            unsafe { parent.cast::<Batches<T>>().as_mut() }.pull(batch)
-        }
-        let loan = Rc::new(Loan { parent: Cell::new(None), pull: pull::<T>, failure: Cell::new(None) });
-        (Self { parent, loan: Rc::clone(&loan) }, Records { batch: Vec::new().into_iter(), loan, failed: false })
+impl Lender {
+    pub fn new<T: 'static>(parent: Stream) -> (Self, Records<T>) {
+        let loan = Rc::<Loan>::default();
+        let records = Records { batch: Default::default(), loan: Rc::clone(&loan), next_batch: Loan::next_batch };
+        (Self { parent: Some(parent), loan }, records)
     }
 
     /// Runs the user's code, which may read the records. A failure of the parent overrides whatever it made of them.
     pub fn lend<R>(&mut self, work: impl FnOnce() -> R) -> TaskResult<R> {
-        self.loan.parent.set(Some(NonNull::from(&mut self.parent).cast()));
+        let (mut work, mut outcome) = (Some(work), None);
+        self.lend_to(&mut || outcome = work.take().map(|work| work()))?;
+        Ok(outcome.expect("the work has been done"))
+    }
+
+    fn lend_to(&mut self, work: &mut dyn FnMut()) -> TaskResult<()> {
+        self.loan.parent.set(self.parent.take());
         let outcome = panic::catch_unwind(AssertUnwindSafe(work));
-        self.loan.parent.set(None);
-        match self.loan.failure.take() {
-            Some(failure) => Err(failure),
-            None => Ok(outcome.unwrap_or_else(|panic| panic::resume_unwind(panic))),
+        self.parent = self.loan.parent.take();
+        match (self.loan.failure.take(), outcome) {
+            (Some(failure), _) => Err(failure),
+            (None, Err(panic)) => panic::resume_unwind(panic),
+            (None, Ok(())) => Ok(()),
         }
     }
 }

@@ -2,11 +2,12 @@
 
 use std::fmt::Display;
 
-use super::elementwise::{Emitter, Filter, FlatMap, FlatMapInto, Map, TryMap};
-use super::{Call, Rdd};
+use stokehold_scheduler::CallSite;
+
+use super::Rdd;
+use super::elementwise::Emitter;
 use crate::data::{Closure, Data};
-use crate::plan::{Code, Site};
-use crate::scheduler::TaskFailure;
+use crate::shipping::Code;
 
 impl<T: Data> Rdd<T> {
     /// Hands `value` to the next operator's closure, as its first argument. Use a tuple for several values.
@@ -52,7 +53,7 @@ impl<T: Data, W: Data> With<T, W> {
     #[track_caller]
     pub fn map<U: Data, F: Fn(&W, T) -> U + Closure>(self, f: F) -> Rdd<U> {
         let () = Code::<F>::CAPTURES_NOTHING;
-        self.rdd.narrow(Site::caller("map"), Map(Call::new(self.value, f)))
+        self.rdd.map_at(CallSite::caller("map"), &self.value, f)
     }
 
     /// [`Rdd::try_map`], with the value.
@@ -65,8 +66,7 @@ impl<T: Data, W: Data> With<T, W> {
     #[track_caller]
     pub fn try_map<U: Data, E: Display, F: Fn(&W, T) -> Result<U, E> + Closure>(self, f: F) -> Rdd<U> {
         let () = Code::<F>::CAPTURES_NOTHING;
-        let call = Call::new(self.value, move |value: &W, record| f(value, record).map_err(TaskFailure::from_user));
-        self.rdd.narrow(Site::caller("try_map"), TryMap(call))
+        self.rdd.try_map_at(CallSite::caller("try_map"), &self.value, f)
     }
 
     /// [`Rdd::filter_map`], with the value.
@@ -79,7 +79,7 @@ impl<T: Data, W: Data> With<T, W> {
     #[track_caller]
     pub fn filter_map<U: Data, F: Fn(&W, T) -> Option<U> + Closure>(self, f: F) -> Rdd<U> {
         let () = Code::<F>::CAPTURES_NOTHING;
-        self.rdd.narrow(Site::caller("filter_map"), FlatMap(Call::new(self.value, f)))
+        self.rdd.flat_map_at(CallSite::caller("filter_map"), &self.value, f)
     }
 
     /// [`Rdd::filter`], with the value.
@@ -92,7 +92,7 @@ impl<T: Data, W: Data> With<T, W> {
     #[track_caller]
     pub fn filter<F: Fn(&W, &T) -> bool + Closure>(self, f: F) -> Rdd<T> {
         let () = Code::<F>::CAPTURES_NOTHING;
-        self.rdd.narrow(Site::caller("filter"), Filter(Call::new(self.value, f))).partitioned_like(&self.rdd)
+        self.rdd.filter_at(CallSite::caller("filter"), &self.value, f)
     }
 
     /// [`Rdd::flat_map`], with the value.
@@ -109,7 +109,7 @@ impl<T: Data, W: Data> With<T, W> {
         F: Fn(&W, T) -> I + Closure,
     {
         let () = Code::<F>::CAPTURES_NOTHING;
-        self.rdd.narrow(Site::caller("flat_map"), FlatMap(Call::new(self.value, f)))
+        self.rdd.flat_map_at(CallSite::caller("flat_map"), &self.value, f)
     }
 
     /// [`Rdd::flat_map_into`], with the value.
@@ -123,6 +123,6 @@ impl<T: Data, W: Data> With<T, W> {
     #[track_caller]
     pub fn flat_map_into<U: Data, F: Fn(&W, T, &mut Emitter<U>) + Closure>(self, f: F) -> Rdd<U> {
         let () = Code::<F>::CAPTURES_NOTHING;
-        self.rdd.narrow(Site::caller("flat_map_into"), FlatMapInto(Call::new(self.value, f)))
+        self.rdd.flat_map_into_at(CallSite::caller("flat_map_into"), &self.value, f)
     }
 }

@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use stokehold_scheduler::{Contributions, Error, Result, Variable, VariableId, VariableKind};
 
-use super::{Ledger, Variable, VariableKind, tally};
 use crate::codec;
 use crate::context::Context;
 use crate::data::{Data, Key};
-use crate::error::{Error, Result};
-use crate::ids::VariableId;
+use crate::shipping::serialize_handle;
+use crate::task::add_in_task;
 
 /// What an [`Accumulator`] can hold. `Default` gives the zero, and `merge` must be associative.
 ///
@@ -91,7 +91,7 @@ impl Context {
     /// # Ok::<(), stokehold::Error>(())
     /// ```
     pub fn accumulator<T: Accumulate>(&self) -> Accumulator<T> {
-        let variable = Variable::new(VariableKind::Accumulator(Ledger::default()));
+        let variable = Variable::new(VariableKind::Accumulator(Contributions::default()));
         Accumulator { id: variable.id, driver: Some(Arc::new(OnDriver { variable, totals: Mutex::default() })) }
     }
 }
@@ -114,7 +114,7 @@ struct OnDriver<T> {
 #[derive(Default)]
 struct Totals<T> {
     driver: T,
-    /// What the ledger held when it was last read, or `None` if it must be read from the start.
+    /// What tasks had added when that was last read, or `None` if it must be read from the start.
     tasks: Option<T>,
 }
 
@@ -128,7 +128,7 @@ impl<T: Accumulate> Accumulator<T> {
     pub fn add(&self, value: T) {
         match &self.driver {
             Some(driver) => driver.totals.lock().driver.merge(value),
-            None => tally::add(self.id, value),
+            None => add_in_task(self.id, |subtotal: &mut T| subtotal.merge(value)),
         }
     }
 
@@ -137,9 +137,11 @@ impl<T: Accumulate> Accumulator<T> {
         let Some(OnDriver { variable, totals }) = self.driver.as_deref() else {
             return Err(Error::InvalidArgument("a task can add to an accumulator, but cannot read it".into()));
         };
-        let VariableKind::Accumulator(ledger) = &variable.kind else { unreachable!("it was made as an accumulator") };
+        let VariableKind::Accumulator(contributions) = &variable.kind else {
+            unreachable!("it was made as an accumulator")
+        };
         let mut totals = totals.lock();
-        let (mut tasks, unread) = ledger.read_since(totals.tasks.take());
+        let (mut tasks, unread) = contributions.read_since(totals.tasks.take());
         for bytes in unread {
             tasks.merge(codec::decode(&bytes)?);
         }
@@ -163,7 +165,7 @@ impl<T> fmt::Debug for Accumulator<T> {
 
 impl<T> Serialize for Accumulator<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        Variable::serialize_handle(self.driver.as_ref().map(|driver| &driver.variable), "an accumulator", serializer)
+        serialize_handle(self.driver.as_ref().map(|driver| &driver.variable), "an accumulator", serializer)
     }
 }
 

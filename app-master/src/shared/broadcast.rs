@@ -1,22 +1,19 @@
 //! A read-only value that is sent to each executor once.
 
-use std::any::Any;
-use std::cell::RefCell;
-use std::collections::HashMap;
 use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
 use serde::de::Error as _;
 use serde::ser::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use stokehold_scheduler::{Variable, VariableId, VariableKind};
 
-use super::{Variable, VariableKind};
-use crate::codec::{self, CodecError};
+use crate::codec;
+use crate::codec::CodecError;
 use crate::context::Context;
 use crate::data::Data;
-use crate::ids::VariableId;
+use crate::shipping::{BROADCASTS, Value, decode_shared, downcast, serialize_handle};
 
 impl Context {
     /// Wraps a large value so that it is sent to each executor once, however many stages and jobs use it. Give it to
@@ -70,63 +67,19 @@ impl<T: fmt::Debug> fmt::Debug for Broadcast<T> {
 impl<T> Serialize for Broadcast<T> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let variable = self.variable.as_ref().map(Result::as_ref).transpose().map_err(S::Error::custom)?;
-        Variable::serialize_handle(variable, "a broadcast", serializer)
+        serialize_handle(variable, "a broadcast", serializer)
     }
 }
 
 impl<'de, T: Data> Deserialize<'de> for Broadcast<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let id = VariableId::deserialize(deserializer)?;
-        let copy = EXECUTOR.with_borrow(|executor| executor.as_ref()?.0.lock().get(&id).cloned());
-        let copy = copy.ok_or_else(|| D::Error::custom("the broadcast is not in this process"))?;
-        let value = copy.lock().decode().map_err(D::Error::custom)?;
-        Ok(Self { value, variable: None })
+        let value = received(id, decode_shared::<T>).map_err(D::Error::custom)?;
+        Ok(Self { value: downcast(&value), variable: None })
     }
 }
 
-thread_local! {
-    /// The broadcasts of the executor whose task thread this is.
-    static EXECUTOR: RefCell<Option<Arc<ReceivedBroadcasts>>> = const { RefCell::new(None) };
-}
-
-/// An executor's copies.
-#[derive(Default)]
-pub(crate) struct ReceivedBroadcasts(Mutex<HashMap<VariableId, Arc<Mutex<Received>>>>);
-
-#[derive(Default)]
-struct Received {
-    encoded: Vec<u8>,
-    decoded: Option<Arc<dyn Any + Send + Sync>>,
-}
-
-impl ReceivedBroadcasts {
-    /// Every piece comes before the first plan that needs it, so no task is decoding the value yet.
-    pub fn append(&self, id: VariableId, piece: &[u8], size: usize) {
-        let copy = Arc::clone(self.0.lock().entry(id).or_default());
-        let encoded = &mut copy.lock().encoded;
-        encoded.reserve_exact(size - encoded.len());
-        encoded.extend_from_slice(piece);
-    }
-
-    pub fn remove(&self, id: VariableId) {
-        self.0.lock().remove(&id);
-    }
-
-    /// Lets the plans that this thread decodes find these broadcasts.
-    pub fn serve_this_thread(self: Arc<Self>) {
-        EXECUTOR.set(Some(self));
-    }
-}
-
-impl Received {
-    fn decode<T: Data>(&mut self) -> Result<Arc<T>, String> {
-        let value = match &self.decoded {
-            Some(value) => value,
-            None => {
-                self.decoded.insert(Arc::new(codec::decode::<T>(&self.encoded).map_err(|error| error.to_string())?))
-            }
-        };
-        self.encoded = Vec::new();
-        Arc::clone(value).downcast().map_err(|_| "the broadcast has another type".into())
-    }
+fn received(id: VariableId, decode: fn(&[u8]) -> Result<Value, CodecError>) -> Result<Value, String> {
+    let copy = BROADCASTS.with_borrow(Option::clone).and_then(|broadcasts| broadcasts.get(id, decode));
+    copy.ok_or("the broadcast is not in this process")?.map_err(|error| error.to_string())
 }

@@ -2,76 +2,41 @@
 //!
 //! # Why this is sound
 //!
-//! A [`Shipped`] value holds the distance from [`anchor`] to a monomorphized decoder. The loader moves an executable
-//! as one piece, so in any process of the same executable that distance leads to the same function.
+//! A shipped closure is the offset of a monomorphized [`Decoder`] in the executable, followed by the value that the
+//! closure takes along. In any process of the same executable, that offset leads to the same function.
 //!
-//! - Every decoder has the one type [`Decoder`], and [`Shipped::new`] accepts nothing else. What it returns is
-//!   downcast, so a plan that is wired wrongly is an error and not undefined behaviour.
-//! - A `Shipped` is decoded only from this process's own bytes, or from checksummed frames of a peer that has proved
-//!   the application's secret and the same [`executable_identity`]. Such a peer is as trusted as the binary.
+//! - Every decoder has the one type `Decoder`. What it returns is downcast, so a plan that is wired wrongly is an error
+//!   and not undefined behaviour.
+//! - An offset comes only from this process's own bytes, or from checksummed frames of a peer that has proved the
+//!   application's secret and the same executable. Such a peer is as trusted as the binary.
 //! - As a last guard, an address outside the executable's code is refused.
 //!
-//! A [`Code`] is a closure of size zero that is `Copy`. It is decoded only by a decoder instantiated for its type,
-//! which was shipped because the driver held a value of that type. Making another is what `Copy` permits.
+//! The closure has size zero and is `Copy`. It is made only by code that was instantiated for its type, which was
+//! shipped because the driver held a value of that type. Making another is what `Copy` permits.
+
+mod variables;
 
 use std::any::Any;
-use std::fs::File;
-use std::io::{self, Read};
-use std::ops::Deref;
+use std::marker::PhantomData;
 use std::sync::Arc;
 
-use aws_lc_rs::digest;
 use bytes::Bytes;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use stokehold_runtime::{TaskResult, code_address, code_offset};
+use stokehold_scheduler::{Result, Shipped, TaskFailure, VariableKind};
 
-use crate::codec::{self, CodecError};
-use crate::data::Closure;
-use crate::ids::VariableId;
-use crate::shared::{Variable, VariableKind};
+pub(crate) use variables::{BROADCASTS, serialize_handle};
+use variables::{named_by, note};
 
-pub(crate) type Received = Box<dyn Any + Send + Sync>;
+use crate::codec;
+use crate::codec::CodecError;
+use crate::data::{Closure, Data};
+
+pub(crate) type Value = Arc<dyn Any + Send + Sync>;
+type Received = Box<dyn Any + Send + Sync>;
 type Decoder = fn(&[u8]) -> Result<Received, CodecError>;
 
-/// Neither generic nor inlined, so it has exactly one address.
-#[inline(never)]
-fn anchor() -> usize {
-    std::hint::black_box(anchor as fn() -> usize as usize)
-}
-
-/// A value together with the code that decodes it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Shipped {
-    offset: isize,
-    fields: Bytes,
-    pub(super) accumulators: Vec<VariableId>,
-    /// On the driver, the broadcasts and accumulators that the value names.
-    #[serde(skip)]
-    pub(super) variables: Vec<Arc<Variable>>,
-}
-
-impl Shipped {
-    pub fn new(value: &impl Serialize, decoder: Decoder) -> Result<Self, CodecError> {
-        let offset = (decoder as usize).wrapping_sub(anchor()) as isize;
-        let (fields, variables) = Variable::named_by(|| codec::encode(value));
-        let accumulators = variables.iter().filter(|variable| matches!(variable.kind, VariableKind::Accumulator(_)));
-        let accumulators = accumulators.map(|variable| variable.id).collect();
-        Ok(Self { offset, fields: fields?.into(), accumulators, variables })
-    }
-
-    pub fn receive(&self) -> Result<Received, String> {
-        let address = anchor().wrapping_add_signed(self.offset);
-        if !image::holds_code_at(address) {
-            return Err("the plan names code outside this executable; link operators statically".into());
-        }
-        // SAFETY: `offset` was taken from a `Decoder` in this same executable, as the module's notes argue.
-        let decoder = unsafe { std::mem::transmute::<*const (), Decoder>(std::ptr::with_exposed_provenance(address)) };
-        decoder(&self.fields).map_err(|error| error.to_string())
-    }
-}
-
-/// A closure that captures nothing, and so is encoded as nothing.
-#[derive(Clone, Copy)]
-pub(crate) struct Code<F>(F);
+pub(crate) struct Code<F>(PhantomData<F>);
 
 impl<F: Closure> Code<F> {
     /// Public methods name this themselves, so that the compiler points at the caller's line.
@@ -80,154 +45,139 @@ impl<F: Closure> Code<F> {
         "a closure that runs on executors cannot capture variables or be a function pointer; \
          pass the value instead: `rdd.with(limit).filter(|limit, n| n > limit)`"
     );
-
-    pub fn new(closure: F) -> Self {
-        Self(closure)
-    }
 }
 
-impl<F> Deref for Code<F> {
-    type Target = F;
-
-    #[inline]
-    fn deref(&self) -> &F {
-        &self.0
-    }
-}
-
-impl<F> Serialize for Code<F> {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_unit()
-    }
-}
-
-impl<'de, F: Closure> Deserialize<'de> for Code<F> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        assert_eq!(size_of::<F>(), 0, "only a closure that captures nothing can be shipped");
+/// Packs a closure that captures nothing, with the value that it is given first. It arrives as a [`Remote<A, R>`].
+pub(crate) fn ship<W: Data, A: 'static, R: 'static, F: Fn(Arc<W>, &A) -> R + Closure>(
+    value: &W,
+    _: F,
+) -> Result<Shipped> {
+    fn call<W: Data, A, R, F: Fn(Arc<W>, &A) -> R + Closure>(value: &Value, argument: &A) -> R {
+        assert!(size_of::<F>() == 0, "only a closure that captures nothing can be shipped");
         // SAFETY: `F` has no bytes to get wrong, is `Copy`, and the driver held a value of it.
-        <()>::deserialize(deserializer).map(|()| Self(unsafe { std::mem::zeroed() }))
+        let closure: F = unsafe { std::mem::zeroed() };
+        closure(downcast(value), argument)
+    }
+    fn decoder<W: Data, A: 'static, R: 'static, F: Fn(Arc<W>, &A) -> R + Closure>(
+        bytes: &[u8],
+    ) -> Result<Received, CodecError> {
+        Remote::decode(bytes, decode_shared::<W>, call::<W, A, R, F>)
+    }
+    pack(value, decoder::<W, A, R, F>)
+}
+
+#[inline(never)]
+fn pack<W: Data>(value: &W, decoder: Decoder) -> Result<Shipped> {
+    fn pack_encoded(encode: &dyn Fn() -> Result<Vec<u8>, CodecError>, decoder: Decoder) -> Result<Shipped> {
+        let (value, variables) = named_by(encode);
+        let accumulators = variables.iter().filter(|variable| matches!(variable.kind, VariableKind::Accumulator(_)));
+        let accumulators = accumulators.map(|variable| variable.id).collect();
+        let bytes = [&code_offset(decoder as usize).to_ne_bytes()[..], &value?].concat().into();
+        Ok(Shipped { bytes, accumulators, variables })
+    }
+    pack_encoded(&|| codec::encode(value), decoder)
+}
+
+pub(crate) fn decode_shared<W: Data>(bytes: &[u8]) -> Result<Value, CodecError> {
+    Ok(Arc::new(codec::decode::<W>(bytes)?))
+}
+
+#[inline(never)]
+pub(crate) fn downcast<W: Data>(value: &Value) -> Arc<W> {
+    Arc::clone(value).downcast().expect("a value is decoded as the type that it is used as")
+}
+
+/// A closure that has arrived, with its value.
+pub(crate) struct Remote<A, R> {
+    value: Value,
+    call: fn(&Value, &A) -> R,
+}
+
+impl<A: 'static, R: 'static> Remote<A, R> {
+    pub fn receive(bytes: &[u8]) -> TaskResult<Self> {
+        let (offset, value) = bytes.split_first_chunk().ok_or_else(miswired)?;
+        let outside =
+            || TaskFailure::Fatal("the plan names code outside this executable; link operators statically".into());
+        let address = code_address(isize::from_ne_bytes(*offset)).ok_or_else(outside)?;
+        // SAFETY: the offset was taken from a `Decoder` in this same executable, as the module's notes argue.
+        let decoder = unsafe { std::mem::transmute::<*const (), Decoder>(std::ptr::with_exposed_provenance(address)) };
+        decoder(value)?.downcast().map(|remote| *remote).map_err(|_| miswired())
+    }
+
+    #[inline(never)]
+    fn decode(
+        bytes: &[u8],
+        decode: fn(&[u8]) -> Result<Value, CodecError>,
+        call: fn(&Value, &A) -> R,
+    ) -> Result<Received, CodecError> {
+        Ok(Box::new(Self { value: decode(bytes)?, call }))
+    }
+
+    pub fn call(&self, argument: &A) -> R {
+        (self.call)(&self.value, argument)
     }
 }
 
-/// Equal in two processes only if they run the same executable: the linker's build id, or else the file's SHA-256.
-pub(crate) fn executable_identity() -> io::Result<[u8; 32]> {
-    let mut hash = digest::Context::new(&digest::SHA256);
-    if let Some(id) = image::build_id() {
-        hash.update(id);
-    } else {
-        let mut file = File::open(std::env::current_exe()?)?;
-        let mut buffer = vec![0; 1 << 16];
-        while let read @ 1.. = file.read(&mut buffer)? {
-            hash.update(&buffer[..read]);
-        }
-    }
-    hash.finish().as_ref().try_into().map_err(io::Error::other)
+pub(crate) fn miswired() -> Box<TaskFailure> {
+    TaskFailure::Fatal("the plan's operators do not fit together, which is a bug in stokehold".into()).into()
 }
 
-#[cfg(target_os = "linux")]
-mod image {
-    use std::ffi::{c_int, c_void};
-    use std::ops::Range;
-    use std::sync::LazyLock;
+/// A shipped closure that makes an `R`, as a part of another closure's value. This is how an operator that is compiled
+/// once takes along the few pieces that depend on the user's types.
+pub(crate) struct Maker<R>(pub Shipped, PhantomData<fn() -> R>);
 
-    const NT_GNU_BUILD_ID: usize = 3;
-
-    /// The loaded object that holds the anchor.
-    #[derive(Default)]
-    struct Image {
-        code: Vec<Range<usize>>,
-        build_id: Option<Vec<u8>>,
+impl<R: 'static> Maker<R> {
+    pub fn new<W: Data>(value: &W, make: impl Fn(Arc<W>, &()) -> R + Closure) -> Result<Self> {
+        ship(value, make).map(Self::from)
     }
 
-    static IMAGE: LazyLock<Image> = LazyLock::new(|| {
-        let mut image = Image::default();
-        // SAFETY: `visit` expects a pointer to an `Image`, and this one outlives the call.
-        unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut image).cast()) };
-        image
-    });
-
-    unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, image: *mut c_void) -> c_int {
-        // SAFETY: the loader passes a valid description, and `image` is the pointer given above.
-        let (info, image) = unsafe { (&*info, &mut *image.cast::<Image>()) };
-        // SAFETY: the description points at that many program headers.
-        let headers = unsafe { std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) };
-        let segments = |kind, flag| {
-            headers.iter().filter(move |header| header.p_type == kind && header.p_flags & flag != 0).map(|header| {
-                let start = (info.dlpi_addr as usize).wrapping_add(header.p_vaddr as usize);
-                start..start + header.p_memsz as usize
-            })
-        };
-        if !segments(libc::PT_LOAD, libc::PF_X).any(|code| code.contains(&super::anchor())) {
-            return 0;
-        }
-        image.code = segments(libc::PT_LOAD, libc::PF_X).collect();
-        image.build_id = segments(libc::PT_NOTE, libc::PF_R).find_map(|notes| {
-            segments(libc::PT_LOAD, libc::PF_R).find(|load| load.start <= notes.start && notes.end <= load.end)?;
-            // SAFETY: the notes lie inside a readable, loaded segment, as just checked.
-            find_build_id(unsafe { std::slice::from_raw_parts(notes.start as *const u8, notes.len()) })
-        });
-        1
-    }
-
-    fn find_build_id(mut notes: &[u8]) -> Option<Vec<u8>> {
-        loop {
-            let mut word = || Some(u32::from_ne_bytes(notes.split_off(..4)?.try_into().ok()?) as usize);
-            let (name_len, id_len, kind) = (word()?, word()?, word()?);
-            let name = notes.split_off(..name_len.next_multiple_of(4))?;
-            let id = notes.split_off(..id_len.next_multiple_of(4))?;
-            if kind == NT_GNU_BUILD_ID && name == b"GNU\0" {
-                return Some(id.to_vec());
-            }
-        }
-    }
-
-    pub fn holds_code_at(address: usize) -> bool {
-        IMAGE.code.iter().any(|code| code.contains(&address))
-    }
-
-    pub fn build_id() -> Option<&'static [u8]> {
-        IMAGE.build_id.as_deref()
+    pub fn make(&self) -> TaskResult<R> {
+        Ok(Remote::receive(&self.0.bytes)?.call(&()))
     }
 }
 
-/// Elsewhere the loader tells only which object an address belongs to.
-#[cfg(not(target_os = "linux"))]
-mod image {
-    fn object_at(address: usize) -> Option<usize> {
-        let mut info = std::mem::MaybeUninit::<libc::Dl_info>::uninit();
-        // SAFETY: `dladdr` accepts any address, and has filled `info` when it returns non-zero.
-        unsafe { (libc::dladdr(address as _, info.as_mut_ptr()) != 0).then(|| info.assume_init().dli_fbase as usize) }
+impl<R> From<Shipped> for Maker<R> {
+    fn from(shipped: Shipped) -> Self {
+        Self(shipped, PhantomData)
     }
+}
 
-    pub fn holds_code_at(address: usize) -> bool {
-        object_at(address).is_some_and(|object| Some(object) == object_at(super::anchor()))
+impl<R> Clone for Maker<R> {
+    fn clone(&self) -> Self {
+        self.0.clone().into()
     }
+}
 
-    pub fn build_id() -> Option<&'static [u8]> {
-        None
+impl<R> Serialize for Maker<R> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.0.variables.iter().for_each(|variable| _ = note(variable));
+        self.0.bytes.serialize(serializer)
+    }
+}
+
+impl<'de, R> Deserialize<'de> for Maker<R> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Bytes::deserialize(deserializer).map(|bytes| Shipped { bytes, ..Shipped::default() }.into())
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
 
-    fn decode_number(bytes: &[u8]) -> Result<Received, CodecError> {
-        Ok(Box::new(codec::decode::<u32>(bytes)?))
-    }
+    use super::*;
 
     #[test]
     fn a_value_arrives_through_its_own_decoder() {
-        let shipped = Shipped::new(&7u32, decode_number).unwrap();
-        let arrived: Shipped = codec::decode(&codec::encode(&shipped).unwrap()).unwrap();
-        assert_eq!(arrived.receive().unwrap().downcast_ref(), Some(&7u32));
+        let shipped = Maker::new(&7u32, |number, ()| *number).unwrap();
+        let arrived: Maker<u32> = codec::decode(&codec::encode(&shipped).unwrap()).unwrap();
+        assert_eq!(arrived.make().unwrap(), 7u32);
     }
 
     #[test]
     fn an_offset_outside_the_code_is_refused() {
         let heap = Box::new(0u8);
-        let offset = (&raw const *heap as usize).wrapping_sub(anchor()) as isize;
-        let error = Shipped { offset, ..Shipped::new(&0u32, decode_number).unwrap() }.receive().unwrap_err();
+        let offset = code_offset(&raw const *heap as usize);
+        let error = Remote::<(), ()>::receive(&offset.to_ne_bytes()).err().unwrap().to_string();
         assert!(error.contains("outside this executable"), "{error}");
     }
 }

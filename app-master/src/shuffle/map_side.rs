@@ -1,75 +1,108 @@
-//! A partitioner on its way to the map tasks, and at work in them.
+//! A map task's work: it sends each record to a reducer, after combining those with equal keys if it is asked to.
 
-use std::any::type_name;
+use std::any::Any;
+use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use stokehold_runtime::{TaskHandle, TaskResult};
+use stokehold_scheduler::{Result, Shipped};
 
-use super::Partitioner;
-use crate::block::BlockWriter;
-use crate::codec;
+use super::combiner::{Combiner, Table};
+use super::order::partition_by_hash;
+use super::writer::ShuffleWriter;
+use crate::batch::{AnyBatch, NewBatch, Stream, new_batch, typed};
 use crate::data::{Data, Key};
-use crate::plan::{Shipped, TaskContext};
-use crate::scheduler::{TaskFailure, TaskResult};
-use crate::shuffle::{ShuffleWriter, partition_by_hash};
+use crate::shipping::Maker;
+use crate::task::{Task, ship_consumer};
 
-type Locate<K> = Box<dyn Fn(&K) -> TaskResult<usize> + Send + Sync>;
+/// A user's partitioner, which is given a key and returns its reducer.
+pub(crate) type KeyRule = Box<dyn Fn(&dyn Any) -> TaskResult<usize>>;
 
-#[derive(Clone, Serialize, Deserialize)]
-pub(crate) enum Route {
-    Hash,
-    /// Arrives as a [`Locate`]. Transformations cannot fail, so one that could not be encoded fails the first task.
-    Partitioner(Result<Shipped, String>),
+/// The pieces of a keyed shuffle's map side that depend on the user's types.
+pub(crate) struct MapSide {
+    new_batch: NewBatch,
+    locate: Locate,
+    table: Option<Box<dyn Table>>,
 }
 
-impl Route {
-    pub fn by<K: Key, P: Partitioner<K>>(partitioner: &P) -> Self {
-        let shipped = Shipped::new(&(partitioner, partitioner.num_partitions()), |bytes| {
-            let (partitioner, count): (P, usize) = codec::decode(bytes)?;
-            let locate: Locate<K> = Box::new(move |key| match partitioner.partition_of(key) {
-                partition if partition < count => Ok(partition),
-                partition => Err(TaskFailure::Fatal(format!(
-                    "`{}` put a key in partition {partition}, but has only {count} partitions",
-                    type_name::<P>()
-                ))),
-            });
-            Ok(Box::new(locate))
-        });
-        Self::Partitioner(shipped.map_err(|error| error.to_string()))
-    }
+/// Appends the reducer of each pair, going by the rule or else by the hash.
+type Locate = fn(&mut dyn AnyBatch, Option<&KeyRule>, usize, &mut Vec<usize>) -> TaskResult<()>;
 
-    pub fn open<'a, K: Key>(&self, task: &'a TaskContext<'a>, out: &BlockWriter) -> TaskResult<Router<'a, K>> {
-        let receive = |shipped: &Shipped| {
-            let locate = shipped.receive()?.downcast::<Locate<K>>();
-            locate.map(|locate| *locate).map_err(|_| "the partitioner is for another type of key".to_owned())
-        };
-        let locate = match self {
-            Self::Hash => None,
-            Self::Partitioner(shipped) => {
-                Some(shipped.as_ref().map_err(Clone::clone).and_then(receive).map_err(TaskFailure::Fatal)?)
-            }
-        };
-        Ok(Router { locate, reducers: out.sections(), writer: ShuffleWriter::new(task, out.sections()) })
+impl MapSide {
+    /// It writes pairs of these types: what `table` makes of the task's records, or else the records themselves.
+    pub fn new<K: Key, V: Data>(table: Option<Box<dyn Table>>) -> Self {
+        Self { new_batch: new_batch::<(K, V)>, locate: locate::<K, V>, table }
     }
 }
 
-/// Writes each pair for its key's reducer.
-pub(crate) struct Router<'a, K> {
-    locate: Option<Locate<K>>,
+fn locate<K: Key, V: Data>(
+    batch: &mut dyn AnyBatch,
+    rule: Option<&KeyRule>,
     reducers: usize,
-    writer: ShuffleWriter<'a>,
+    out: &mut Vec<usize>,
+) -> TaskResult<()> {
+    for (key, _) in typed::<(K, V)>(batch).as_slice() {
+        out.push(match rule {
+            None => partition_by_hash(key, reducers),
+            Some(rule) => rule(key)?,
+        });
+    }
+    Ok(())
 }
 
-impl<K: Key> Router<'_, K> {
-    #[inline]
-    pub fn push<V: Data>(&mut self, pair: &(K, V)) -> TaskResult<()> {
-        let reducer = match &self.locate {
-            None => partition_by_hash(&pair.0, self.reducers),
-            Some(locate) => locate(&pair.0)?,
+/// The consumer of a keyed shuffle's map tasks.
+pub(crate) fn scatter(map_side: Result<Maker<MapSide>>, rule: Option<Result<Maker<KeyRule>>>) -> Result<Shipped> {
+    ship_consumer(&(map_side?, rule.transpose()?), |makers: Arc<(Maker<MapSide>, Option<Maker<KeyRule>>)>, task| {
+        let (MapSide { new_batch, locate, table }, rule) =
+            (makers.0.make()?, makers.1.as_ref().map(Maker::make).transpose()?);
+        let (mut records, mut writer) = (task.records()?, ShuffleWriter::new(&task.handle));
+        let (mut batch, mut reducers) = (new_batch(), Vec::new());
+        let mut send = |mut pairs: Stream| -> TaskResult<()> {
+            while pairs.pull(&mut *batch)? {
+                reducers.clear();
+                locate(&mut *batch, rule.as_ref(), task.handle.sections(), &mut reducers)?;
+                writer.write(&*batch, &reducers)?;
+            }
+            Ok(())
         };
-        self.writer.push(reducer, pair)
-    }
+        match table.map(Combiner::new) {
+            None => send(records)?,
+            Some(mut combiner) => {
+                let (mut reservation, mut has_more) = (task.handle.reservation(), true);
+                while has_more {
+                    has_more = combiner.fill(&mut records, &mut reservation)?;
+                    send(combiner.drain())?;
+                    reservation.release();
+                }
+            }
+        }
+        writer.finish()
+    })
+}
 
-    pub fn finish(self, out: &mut BlockWriter) -> TaskResult<()> {
-        self.writer.finish(out)
+/// Round robin. It depends on the order of its input, but a rerun that deals otherwise has another digest, and then
+/// everything that read the first deal is computed again.
+pub(crate) fn deal(task: &Task, new_batch: NewBatch) -> TaskResult<()> {
+    let (mut records, reducers) = (task.records()?, task.handle.sections());
+    let mut turns = (partition_by_hash(&task.handle.partition(), reducers)..reducers).chain((0..reducers).cycle());
+    write_shuffle(&task.handle, new_batch, &mut |batch, reducers| {
+        records.pull(batch)?;
+        reducers.extend(turns.by_ref().take(batch.len()));
+        Ok(())
+    })
+}
+
+/// Fills an empty batch, and appends the reducer of each of its records. It leaves both empty at the end.
+type NextBatch<'a> = &'a mut dyn FnMut(&mut dyn AnyBatch, &mut Vec<usize>) -> TaskResult<()>;
+
+pub(crate) fn write_shuffle(task: &TaskHandle, new_batch: NewBatch, next: NextBatch) -> TaskResult<()> {
+    let (mut writer, mut batch, mut reducers) = (ShuffleWriter::new(task), new_batch(), Vec::new());
+    loop {
+        next(&mut *batch, &mut reducers)?;
+        if reducers.is_empty() {
+            return writer.finish();
+        }
+        writer.write(&*batch, &reducers)?;
+        batch.clear();
+        reducers.clear();
     }
 }

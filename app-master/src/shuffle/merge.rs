@@ -1,31 +1,33 @@
-//! Merges sorted runs. Equal keys come out in the order of their runs.
+//! Takes pairs off their shelves in order, merging runs if they were spilled. Equal keys keep the order of their runs.
 
-use std::cmp::Ordering;
-use std::collections::binary_heap::PeekMut;
-use std::collections::{BinaryHeap, VecDeque};
 use std::rc::Rc;
+use std::vec::IntoIter;
 
-use super::order::Order;
+use stokehold_runtime::{Reservation, SpillFile, TaskHandle, TaskResult};
+
 use super::run::{Run, RunReader, RunWriter};
-use crate::data::Data;
-use crate::memory::{Reservation, SpillFile};
-use crate::plan::TaskContext;
-use crate::scheduler::TaskResult;
+use super::shelves::{Shelves, Ticket, compare, sort_tickets};
+use crate::batch::{AnyBatch, BATCH, DataBatch};
 
 const MAX_FAN_IN: usize = 256;
 
-pub(super) struct Merge<'a, K, V, O> {
-    heads: BinaryHeap<Head<K, V, O>>,
-    tails: Vec<Tail<'a, (K, V)>>,
-    reader: RunReader,
+pub(super) struct InOrder {
+    tickets: Vec<Ticket>,
+    taken: usize,
+    /// Where further tickets come from.
+    merge: Option<Merge>,
 }
 
-impl<'a, K: Data, V: Data, O: Order<K>> Merge<'a, K, V, O> {
+impl InOrder {
+    pub fn of_tickets(tickets: Vec<Ticket>) -> Self {
+        Self { tickets, taken: 0, merge: None }
+    }
+
     /// If there is no memory to read all the runs at once, neighbours are first merged into longer ones.
     pub fn of_all(
-        task: &'a TaskContext<'a>,
-        mut runs: Vec<Run<'a>>,
-        order: O,
+        task: &TaskHandle,
+        shelves: &mut dyn Shelves,
+        mut runs: Vec<Run>,
         reservation: &mut Reservation,
     ) -> TaskResult<Self> {
         let allowance = reservation.allowance();
@@ -34,94 +36,119 @@ impl<'a, K: Data, V: Data, O: Order<K>> Merge<'a, K, V, O> {
             let fan_in = (allowance / chunk).clamp(2, MAX_FAN_IN);
             reservation.cover(chunk * fan_in.min(runs.len()));
             if runs.len() <= fan_in {
-                return Self::new(runs, order);
+                return Self::of_runs(shelves, runs);
             }
-            let file = Rc::new(SpillFile::create(&task.memory.budget)?);
+            let file = Rc::new(task.spill_file()?);
             let mut waiting = std::mem::take(&mut runs).into_iter();
             while waiting.len() > 1 && runs.len() + waiting.len() > fan_in {
                 let excess = runs.len() + waiting.len() - fan_in;
-                let mut merge = Self::new(waiting.by_ref().take(fan_in.min(excess + 1)).collect(), order)?;
-                let mut longer = RunWriter::new(task, Rc::clone(&file), allowance);
-                while let Some(pair) = merge.next()? {
-                    longer.push(&pair)?;
-                }
-                runs.push(longer.finish()?);
+                let merged = Self::of_runs(shelves, waiting.by_ref().take(fan_in.min(excess + 1)).collect())?;
+                runs.push(merged.write_run(task, shelves, Rc::clone(&file), allowance)?);
             }
             runs.extend(waiting);
         }
     }
 
-    fn new(runs: Vec<Run<'a>>, order: O) -> TaskResult<Self> {
-        let mut tails: Vec<Tail<(K, V)>> = runs.into_iter().map(|run| Tail { run, decoded: VecDeque::new() }).collect();
-        let (mut heads, mut reader) = (BinaryHeap::new(), RunReader::default());
-        for (run, tail) in tails.iter_mut().enumerate() {
-            heads.extend(tail.next(&mut reader)?.map(|pair| Head { prefix: order.prefix(&pair.0), pair, run, order }));
+    fn of_runs(shelves: &mut dyn Shelves, runs: Vec<Run>) -> TaskResult<Self> {
+        let tails = runs.into_iter().map(|run| (run, IntoIter::default())).collect();
+        let (batch, reader) = (shelves.new_batch()(), RunReader::default());
+        let mut merge = Merge { heads: Vec::new(), tails, is_first_spent: false, batch, reader };
+        for shelf in 0..merge.tails.len() {
+            let head = merge.load(shelves, shelf)?;
+            merge.heads.extend(head);
         }
-        Ok(Self { heads, tails, reader })
+        sort_tickets(shelves, &mut merge.heads);
+        Ok(Self { merge: Some(merge), ..Self::of_tickets(Vec::new()) })
     }
 
-    #[inline]
-    pub fn prefix(&self) -> Option<u64> {
-        self.heads.peek().map(|head| head.prefix)
+    /// Replaces `out` with the next batch. False at the end.
+    pub fn pull(&mut self, shelves: &mut dyn Shelves, out: &mut dyn AnyBatch) -> TaskResult<bool> {
+        if let Some(merge) = self.merge.as_mut().filter(|_| self.taken == self.tickets.len()) {
+            self.tickets.clear();
+            self.taken = 0;
+            merge.choose(shelves, &mut self.tickets)?;
+        }
+        out.clear();
+        shelves.take(&self.tickets[self.taken..], out);
+        self.taken += out.len();
+        Ok(out.len() > 0)
     }
 
-    pub fn next(&mut self) -> TaskResult<Option<(K, V)>> {
-        let Some(mut first) = self.heads.peek_mut() else { return Ok(None) };
-        Ok(Some(match self.tails[first.run].next(&mut self.reader)? {
-            Some(pair) => {
-                first.prefix = first.order.prefix(&pair.0);
-                std::mem::replace(&mut first.pair, pair)
+    /// There must be at least one pair.
+    pub fn write_run(
+        mut self,
+        task: &TaskHandle,
+        shelves: &mut dyn Shelves,
+        file: Rc<SpillFile>,
+        allowance: usize,
+    ) -> TaskResult<Run> {
+        let (mut writer, mut batch) = (RunWriter::new(file, allowance, shelves.overhead()), shelves.new_batch()());
+        while self.pull(shelves, &mut *batch)? {
+            task.check_killed()?;
+            writer.push(&*batch)?;
+        }
+        writer.finish()
+    }
+}
+
+/// Each run has one chunk on its shelf.
+struct Merge {
+    /// The next ticket of each run, as a binary heap with the least first.
+    heads: Vec<Ticket>,
+    /// By shelf: the run, and the other tickets of its chunk.
+    tails: Vec<(Run, IntoIter<Ticket>)>,
+    /// Whether the first head has been chosen, and was the last of its chunk.
+    is_first_spent: bool,
+    batch: Box<dyn DataBatch>,
+    reader: RunReader,
+}
+
+impl Merge {
+    /// Appends the next tickets. It stops at the end of a chunk, whose pairs must be taken before the next is read.
+    fn choose(&mut self, shelves: &mut dyn Shelves, chosen: &mut Vec<Ticket>) -> TaskResult<()> {
+        if std::mem::take(&mut self.is_first_spent) {
+            match self.load(shelves, self.heads[0].shelf())? {
+                Some(head) => self.heads[0] = head,
+                None => _ = self.heads.swap_remove(0),
             }
-            None => PeekMut::pop(first).pair,
-        }))
-    }
-}
-
-/// A run after its first pair.
-struct Tail<'a, T> {
-    run: Run<'a>,
-    decoded: VecDeque<T>,
-}
-
-impl<T: Data> Tail<'_, T> {
-    #[inline]
-    fn next(&mut self, reader: &mut RunReader) -> TaskResult<Option<T>> {
-        if self.decoded.is_empty() {
-            let mut records = std::mem::take(&mut self.decoded).into();
-            reader.read_chunk(&mut self.run, &mut records)?;
-            self.decoded = records.into();
+            self.sift_down(shelves);
         }
-        Ok(self.decoded.pop_front())
+        while let Some(&first) = self.heads.first().filter(|_| chosen.len() < BATCH && !self.is_first_spent) {
+            chosen.push(first);
+            match self.tails[first.shelf()].1.next() {
+                Some(next) => {
+                    self.heads[0] = next;
+                    self.sift_down(shelves);
+                }
+                None => self.is_first_spent = true,
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads a run's next chunk, and returns its first ticket.
+    fn load(&mut self, shelves: &mut dyn Shelves, shelf: usize) -> TaskResult<Option<Ticket>> {
+        let (run, tail) = &mut self.tails[shelf];
+        shelves.clear(shelf);
+        self.reader.read_chunk(run, &mut *self.batch)?;
+        let mut tickets = Vec::with_capacity(self.batch.len());
+        shelves.put(shelf, &mut *self.batch, &mut tickets);
+        *tail = tickets.into_iter();
+        Ok(tail.next())
+    }
+
+    /// `BinaryHeap` would need tickets that can be compared without their shelves.
+    fn sift_down(&mut self, shelves: &dyn Shelves) {
+        let (heads, mut at) = (&mut self.heads, 0);
+        while let Some(&left) = heads.get(2 * at + 1) {
+            let least = 2 * at
+                + 1
+                + usize::from(heads.get(2 * at + 2).is_some_and(|&right| compare(shelves, right, left).is_lt()));
+            if compare(shelves, heads[at], heads[least]).is_lt() {
+                break;
+            }
+            heads.swap(at, least);
+            at = least;
+        }
     }
 }
-
-/// A run's first pair. The greatest is the one that comes out next.
-struct Head<K, V, O> {
-    prefix: u64,
-    pair: (K, V),
-    run: usize,
-    order: O,
-}
-
-impl<K, V, O: Order<K>> Ord for Head<K, V, O> {
-    #[inline]
-    fn cmp(&self, other: &Self) -> Ordering {
-        let keys = self.order.compare((other.prefix, &other.pair.0), (self.prefix, &self.pair.0));
-        keys.then(other.run.cmp(&self.run))
-    }
-}
-
-impl<K, V, O: Order<K>> PartialOrd for Head<K, V, O> {
-    #[inline]
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl<K, V, O: Order<K>> PartialEq for Head<K, V, O> {
-    fn eq(&self, other: &Self) -> bool {
-        self.cmp(other).is_eq()
-    }
-}
-
-impl<K, V, O: Order<K>> Eq for Head<K, V, O> {}

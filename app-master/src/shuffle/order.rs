@@ -2,18 +2,18 @@
 
 use std::any::Any;
 use std::cmp::{Ordering, Reverse};
-use std::hash::Hash;
+use std::hash::{BuildHasher, Hash};
 
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use foldhash::quality::FixedState;
 
-use super::fixed_hash;
 use crate::data::Closure;
-use crate::plan::Code;
 use crate::text::Text;
 
 /// Keys are ordered by a number first, which lies beside them. Most comparisons then follow no pointer.
-pub(crate) trait Order<K>: Closure + Serialize + DeserializeOwned {
+pub(crate) trait SortOrder<K>: Closure {
+    /// False if keys with equal prefixes always count as equal.
+    const BREAKS_TIES: bool = true;
+
     fn prefix(self, key: &K) -> u64;
 
     /// Decides between keys with equal prefixes.
@@ -25,11 +25,24 @@ pub(crate) trait Order<K>: Closure + Serialize + DeserializeOwned {
     }
 }
 
+/// Equal in every process of one executable.
+#[inline]
+pub(super) fn fixed_hash(key: &impl Hash) -> u64 {
+    FixedState::default().hash_one(key)
+}
+
+#[inline]
+pub(crate) fn partition_by_hash(key: &impl Hash, partitions: usize) -> usize {
+    ((u128::from(fixed_hash(key)) * partitions as u128) >> 64) as usize
+}
+
 /// Brings equal keys together without needing `Ord`. Keys whose hashes collide are mixed, in the order they came.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy)]
 pub(crate) struct ByHash;
 
-impl<K: Hash> Order<K> for ByHash {
+impl<K: Hash> SortOrder<K> for ByHash {
+    const BREAKS_TIES: bool = false;
+
     #[inline]
     fn prefix(self, key: &K) -> u64 {
         fixed_hash(key)
@@ -42,11 +55,11 @@ impl<K: Hash> Order<K> for ByHash {
 }
 
 /// The user's comparison, of which nothing is known.
-#[derive(Clone, Copy, Serialize, Deserialize)]
-#[serde(bound = "F: Closure")]
-pub(crate) struct ByComparator<F>(pub Code<F>);
+#[derive(Clone, Copy)]
 
-impl<K, F: Fn(&K, &K) -> Ordering + Closure> Order<K> for ByComparator<F> {
+pub(crate) struct ByComparator<F>(pub F);
+
+impl<K, F: Fn(&K, &K) -> Ordering + Closure> SortOrder<K> for ByComparator<F> {
     #[inline]
     fn prefix(self, _: &K) -> u64 {
         0
@@ -59,10 +72,10 @@ impl<K, F: Fn(&K, &K) -> Ordering + Closure> Order<K> for ByComparator<F> {
 }
 
 /// The keys' own `Ord`.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy)]
 pub(crate) struct Natural;
 
-impl<K: Ord + 'static> Order<K> for Natural {
+impl<K: Ord + 'static> SortOrder<K> for Natural {
     /// Any other type may order itself however it likes. The tests of the type cost nothing once compiled.
     #[inline]
     fn prefix(self, key: &K) -> u64 {

@@ -9,7 +9,8 @@ use std::hash::{BuildHasher, Hash};
 use branches::prefetch_read_data;
 use foldhash::fast::RandomState;
 
-const FIRST_LEVEL_CACHE: i32 = 0;
+use crate::footprint::FIRST_LEVEL_CACHE;
+
 /// How many records ahead a slot is prefetched, and then the entry that it names.
 const SLOT_LEAD: usize = 16;
 const ENTRY_LEAD: usize = 8;
@@ -44,24 +45,27 @@ impl<K: Hash + Eq, C> CombineTable<K, C> {
     /// Moves `batch` into the table. It stops early once `is_enough` has said so of a new combiner.
     pub fn absorb<V>(
         &mut self,
-        batch: &mut Vec<(K, V)>,
+        batch: &mut std::vec::IntoIter<(K, V)>,
         create: impl Fn(V) -> C,
         add: impl Fn(C, V) -> C,
         mut is_enough: impl FnMut(&K, &C) -> bool,
     ) {
         let mut hashes = std::mem::take(&mut self.hashes);
         hashes.clear();
-        hashes.extend(batch.iter().map(|(key, _)| {
+        hashes.resize(batch.len() + SLOT_LEAD, 0);
+        for (hash, (key, _)) in std::iter::zip(&mut hashes[..], batch.as_slice()) {
             let wide = self.hasher.hash_one(key);
-            (wide ^ (wide >> 32)) as u32
-        }));
-        hashes.extend([0; SLOT_LEAD]);
-        self.reserve(batch.len());
-
-        hashes[..SLOT_LEAD].iter().for_each(|&hash| self.prefetch_slot(hash));
-        hashes[..ENTRY_LEAD].iter().for_each(|&hash| self.prefetch_entry(hash));
-        let mut records = batch.drain(..);
-        for (ahead, record) in hashes.array_windows::<{ SLOT_LEAD + 1 }>().zip(&mut records) {
+            *hash = (wide ^ (wide >> 32)) as u32;
+        }
+        reserve(&mut self.slots, self.entries.len() + batch.len());
+        for &hash in &hashes[..SLOT_LEAD] {
+            self.prefetch_slot(hash);
+        }
+        for &hash in &hashes[..ENTRY_LEAD] {
+            self.prefetch_entry(hash);
+        }
+        for ahead in hashes.array_windows::<{ SLOT_LEAD + 1 }>() {
+            let Some(record) = batch.next() else { break };
             self.prefetch_slot(ahead[SLOT_LEAD]);
             self.prefetch_entry(ahead[ENTRY_LEAD]);
             match self.find(ahead[0], &record.0) {
@@ -77,8 +81,7 @@ impl<K: Hash + Eq, C> CombineTable<K, C> {
                 }
             }
         }
-        let rest: Vec<_> = records.collect();
-        batch.extend(rest);
+
         self.hashes = hashes;
     }
 
@@ -117,35 +120,32 @@ impl<K: Hash + Eq, C> CombineTable<K, C> {
         }
     }
 
-    fn reserve(&mut self, more: usize) {
-        let entries = self.entries.len() + more;
-        if entries * 2 <= self.slots.len() {
-            return;
-        }
-        assert!(entries <= i32::MAX as usize, "one partition has over two billion keys; use more partitions");
-        let mut slots = vec![Slot::default(); (entries * 2).next_power_of_two()];
-        let mask = slots.len() - 1;
-        for &slot in self.slots.iter().filter(|slot| slot.entry != 0) {
-            let mut at = slot.hash as usize & mask;
-            while slots[at].entry != 0 {
-                at = (at + 1) & mask;
-            }
-            slots[at] = slot;
-        }
-        self.slots = slots;
-    }
-
     pub fn len(&self) -> usize {
         self.entries.len()
     }
 
-    /// Skips the keys that came before the `first`.
     pub fn iter(&self) -> impl Iterator<Item = (&K, &C)> {
         self.entries.iter().filter_map(|(key, combiner)| Some((key, combiner.as_ref()?)))
     }
 
     pub fn into_records(self) -> impl Iterator<Item = (K, C)> {
         self.entries.into_iter().filter_map(|(key, combiner)| Some((key, combiner?)))
+    }
+}
+
+fn reserve(slots: &mut Vec<Slot>, entries: usize) {
+    if entries * 2 <= slots.len() {
+        return;
+    }
+    assert!(entries <= i32::MAX as usize, "one partition has over two billion keys; use more partitions");
+    let old = std::mem::replace(slots, vec![Slot::default(); (entries * 2).next_power_of_two()]);
+    let mask = slots.len() - 1;
+    for slot in old.into_iter().filter(|slot| slot.entry != 0) {
+        let mut at = slot.hash as usize & mask;
+        while slots[at].entry != 0 {
+            at = (at + 1) & mask;
+        }
+        slots[at] = slot;
     }
 }
 
@@ -160,7 +160,7 @@ mod tests {
         let mut table = CombineTable::new();
         for _ in 0..3 {
             table.absorb(
-                &mut (0..5000u32).rev().map(|key| (key, 1)).collect(),
+                &mut Vec::from_iter((0..5000u32).rev().map(|key| (key, 1))).into_iter(),
                 |one| one,
                 |sum, one| sum + one,
                 |_, _| false,
@@ -177,7 +177,12 @@ mod tests {
             fn hash<H: Hasher>(&self, _: &mut H) {}
         }
         let mut table = CombineTable::new();
-        table.absorb(&mut (0..600).map(|n| (Colliding(n % 300), n)).collect(), |n| n, |a, b| a + b, |_, _| false);
+        table.absorb(
+            &mut Vec::from_iter((0..600).map(|n| (Colliding(n % 300), n))).into_iter(),
+            |n| n,
+            |a, b| a + b,
+            |_, _| false,
+        );
         assert!(table.iter().map(|(key, sum)| (key.0, *sum)).eq((0..300).map(|n| (n, 2 * n + 300))));
     }
 }

@@ -3,21 +3,18 @@
 //! Records are encoded as they come, so they take little memory and are never decoded or sorted here. A spill may cut
 //! a chunk anywhere, and the pieces are joined again at the end. So the block is the same with any amount of memory.
 
-use serde::Serialize;
+use stokehold_runtime::{Chunk, Reservation, SpillFile, TaskHandle, TaskResult};
 use twox_hash::XxHash3_64;
 
-use crate::block::{BlockWriter, fills_a_chunk};
+use crate::batch::{DataBatch, fills_a_chunk};
 use crate::codec::Encoder;
-use crate::memory::{Reservation, SpillFile};
-use crate::plan::TaskContext;
-use crate::scheduler::TaskResult;
 
 pub(crate) struct ShuffleWriter<'a> {
-    task: &'a TaskContext<'a>,
+    task: &'a TaskHandle,
     buckets: Vec<Bucket>,
     bytes: usize,
-    reservation: Reservation<'a>,
-    file: Option<SpillFile<'a>>,
+    reservation: Reservation,
+    file: Option<SpillFile>,
 }
 
 /// One reducer's records: first the pieces on disk, then those in memory, then the encoder's.
@@ -44,20 +41,25 @@ struct Extent {
 }
 
 impl<'a> ShuffleWriter<'a> {
-    pub fn new(task: &'a TaskContext<'a>, reducers: usize) -> Self {
-        let buckets = std::iter::repeat_with(Bucket::default).take(reducers).collect();
-        Self { task, buckets, bytes: 0, reservation: task.memory.reservation(), file: None }
+    pub fn new(task: &'a TaskHandle) -> Self {
+        let buckets = std::iter::repeat_with(Bucket::default).take(task.sections()).collect();
+        Self { task, buckets, bytes: 0, reservation: task.reservation(), file: None }
+    }
+
+    /// `reducers` says where each record of `batch` goes.
+    pub fn write(&mut self, batch: &dyn DataBatch, reducers: &[usize]) -> TaskResult<()> {
+        reducers.iter().enumerate().try_for_each(|(record, &reducer)| self.push(batch, record, reducer))
     }
 
     #[inline]
-    pub fn push(&mut self, reducer: usize, record: &impl Serialize) -> TaskResult<()> {
+    fn push(&mut self, batch: &dyn DataBatch, record: usize, reducer: usize) -> TaskResult<()> {
         let bucket = &mut self.buckets[reducer];
         let capacity = bucket.encoder.capacity();
         if fills_a_chunk(bucket.records, bucket.spilled_bytes + bucket.encoder.len()) {
             self.bytes += bucket.end_chunk();
         }
         bucket.records += 1;
-        bucket.encoder.push(record)?;
+        batch.encode(record, &mut bucket.encoder)?;
         self.bytes += bucket.encoder.capacity() - capacity;
         if self.reservation.try_cover(self.bytes) { Ok(()) } else { self.spill() }
     }
@@ -66,14 +68,15 @@ impl<'a> ShuffleWriter<'a> {
     fn spill(&mut self) -> TaskResult<()> {
         let file = match &mut self.file {
             Some(file) => file,
-            none => none.insert(SpillFile::create(&self.task.memory.budget)?),
+            none => none.insert(self.task.spill_file()?),
         };
         for bucket in &mut self.buckets {
             let unfinished = Piece { bytes: bucket.encoder.take_bytes().into_boxed_slice(), records: 0 };
             bucket.spilled_bytes += unfinished.bytes.len();
             for Piece { bytes, records } in bucket.held.drain(..).chain([unfinished]) {
                 if !bytes.is_empty() {
-                    let extent = Extent { offset: file.len(), len: bytes.len(), checksum: XxHash3_64::oneshot(&bytes) };
+                    let extent =
+                        Extent { offset: file.size(), len: bytes.len(), checksum: XxHash3_64::oneshot(&bytes) };
                     bucket.spilled.push(Piece { bytes: extent, records });
                     file.append(&bytes)?;
                 }
@@ -84,9 +87,10 @@ impl<'a> ShuffleWriter<'a> {
         Ok(())
     }
 
-    pub fn finish(self, out: &mut BlockWriter) -> TaskResult<()> {
+    pub fn finish(self) -> TaskResult<()> {
         let mut chunk = Vec::new();
-        for mut bucket in self.buckets {
+        for (section, mut bucket) in self.buckets.into_iter().enumerate() {
+            let write = |raw: &[u8], records, last| self.task.write(section, Chunk { raw, records, last });
             if let Some(file) = &self.file {
                 for Piece { bytes: Extent { offset, len, checksum }, records } in bucket.spilled.drain(..) {
                     self.task.check_killed()?;
@@ -97,7 +101,7 @@ impl<'a> ShuffleWriter<'a> {
                         return Err(file.damaged());
                     }
                     if records > 0 {
-                        out.push_chunk(&chunk, records, false)?;
+                        write(&chunk, records, false)?;
                         chunk.clear();
                     }
                 }
@@ -107,14 +111,13 @@ impl<'a> ShuffleWriter<'a> {
             let last = (bucket.records > 0).then(|| (bucket.encoder.seal(), bucket.records, true));
             for (bytes, records, last) in held.chain(last) {
                 if chunk.is_empty() {
-                    out.push_chunk(bytes, records, last)?;
+                    write(bytes, records, last)?;
                 } else {
                     chunk.extend_from_slice(bytes);
-                    out.push_chunk(&chunk, records, last)?;
+                    write(&chunk, records, last)?;
                     chunk.clear();
                 }
             }
-            out.end_section()?;
         }
         Ok(())
     }

@@ -3,16 +3,16 @@
 use std::io::Read;
 use std::path::Path;
 
-use serde::{Deserialize, Serialize};
+use stokehold_runtime::TaskResult;
+use stokehold_scheduler::{CallSite, Error};
+use stokehold_storage::{InputFile, bad_data};
 
-use super::input::{self, FileSplit, InputFile};
-use super::listing;
-use super::location::bad_data;
+use super::failure::{list, read_failure};
+use super::splits::{FileSplit, cut, source};
+use crate::batch::{BATCH, Stream};
 use crate::context::Context;
-use crate::error::Error;
-use crate::plan::{BATCH, Operator, Partition, Site, Stream};
 use crate::rdd::Rdd;
-use crate::scheduler::TaskResult;
+use crate::task::ship_operator;
 
 const BATCH_BYTES: usize = 1 << 20;
 
@@ -28,38 +28,30 @@ impl Context {
     /// ```
     #[track_caller]
     pub fn binary_records(&self, path: impl AsRef<Path>, length: usize) -> Rdd<Vec<u8>> {
-        let (site, path, wanted) =
-            (Site::caller("binary_records"), path.as_ref().to_owned(), self.default_parallelism());
-        let unit = move |file: &InputFile| match file.len() % length as u64 {
+        self.records_of(CallSite::caller("binary_records"), path.as_ref(), length)
+    }
+
+    fn records_of(&self, site: CallSite, path: &Path, length: usize) -> Rdd<Vec<u8>> {
+        let (path, wanted) = (path.to_owned(), self.default_parallelism());
+        let unit = move |file: &InputFile| match file.size() % length as u64 {
             0 => Ok(length as u64),
-            _ => Err(bad_data(format_args!("its {} bytes are not whole records of {length}", file.len()))),
+            _ => Err(bad_data(format_args!("its {} bytes are not whole records of {length}", file.size()))),
         };
-        input::source(self, site, ReadRecords { length }, move || match length {
+        let operator = ship_operator(&length, |length, partition| read_records(partition.split()?, *length));
+        Rdd::new(source(self, site, operator, move || match length {
             0 => Err(Error::InvalidArgument(format!("{site} needs a length of at least 1"))),
-            _ => input::cut(&listing::list(&path)?, wanted, unit),
-        })
+            _ => cut(&list(&path)?, wanted, unit),
+        }))
     }
 }
 
-#[derive(Serialize, Deserialize)]
-struct ReadRecords {
-    length: usize,
-}
-
-impl Operator for ReadRecords {
-    type Out = Vec<u8>;
-
-    fn open<'a>(&'a self, partition: Partition<'a>) -> TaskResult<impl Stream<Vec<u8>> + 'a> {
-        let FileSplit { file, range } = partition.split()?;
-        let mut source = file.open(range.clone()).map_err(|error| file.location.read_failure(error))?;
-        let mut offsets = range.step_by(self.length);
-        Ok(move |out: &mut Vec<Vec<u8>>| {
-            for _ in offsets.by_ref().take((BATCH_BYTES / self.length).clamp(1, BATCH)) {
-                let mut record = vec![0; self.length];
-                source.read_exact(&mut record).map_err(|error| file.location.read_failure(error))?;
-                out.push(record);
-            }
-            Ok(())
-        })
-    }
+fn read_records(FileSplit { file, range }: FileSplit, length: usize) -> TaskResult<Stream> {
+    let mut bytes = file.open(range.clone()).map_err(|error| read_failure(&file.location, error))?;
+    let mut offsets = range.step_by(length);
+    Ok(Stream::of(move |out: &mut Vec<Vec<u8>>| {
+        for _ in offsets.by_ref().take((BATCH_BYTES / length).clamp(1, BATCH)) {
+            bytes.read_exact(out.push_mut(vec![0; length])).map_err(|error| read_failure(&file.location, error))?;
+        }
+        Ok(())
+    }))
 }

@@ -4,8 +4,7 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-
-use super::location::bad_data;
+use stokehold_storage::{InputFile, bad_data};
 
 /// How to compress an [`Output`](super::Output).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -125,8 +124,13 @@ impl<W: Write> Encoder for Plain<W> {
     }
 }
 
+pub(super) fn open_decompressed(file: &InputFile) -> io::Result<Box<dyn BufRead>> {
+    Compression::of(file.location.path())?.decoder(file.open(0..file.size())?)
+}
+
 #[cfg(test)]
 mod tests {
+
     use super::*;
 
     const ALL: [Compression; 3] = [Compression::Gzip, Compression::Bzip2, Compression::Zstd];

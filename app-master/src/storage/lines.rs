@@ -6,9 +6,9 @@
 use std::io::{self, BufRead, Read};
 
 use memchr::{memchr2, memchr2_iter};
+use stokehold_storage::bad_data;
 
-use super::location::bad_data;
-use crate::plan::BATCH;
+use crate::batch::BATCH;
 
 /// About how much text is decoded at once.
 const BLOCK: u64 = 32 << 10;

@@ -15,24 +15,19 @@
 
 mod binary_records;
 mod checkpoint;
-mod commit;
 mod compression;
-mod fence;
-mod file_system;
-mod input;
+mod failure;
 mod lines;
-mod listing;
-mod location;
 mod output;
-mod parallel;
+
 #[cfg(feature = "parquet")]
 mod parquet;
 mod sink;
 mod source;
+mod splits;
 mod text;
 mod whole_files;
 
-pub(crate) use checkpoint::write_checkpoint;
 pub use compression::Compression;
 pub use output::Output;
 pub use sink::{Attempt, Sink};

@@ -2,20 +2,18 @@
 
 use std::io::{BufWriter, IntoInnerError, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use stokehold_runtime::{TaskResult, confirm_attempt};
+use stokehold_scheduler::{CallSite, Error, Result};
+use stokehold_storage::{Destination, Location, OutputCommitter, StagedPart};
 
-use super::Compression;
-use super::commit::{Destination, OutputCommitter, StagedPart};
-use super::fence::confirm_attempt;
-use super::location::Location;
-use crate::block::BlockWriter;
-use crate::data::Data;
-use crate::error::{Error, Result};
-use crate::plan::{Batches, Sink, Site, TaskContext};
-use crate::rdd::Rdd;
-use crate::scheduler::TaskResult;
+use super::compression::Compression;
+use super::failure::{unwritable, write_failure};
+use crate::batch::Stream;
+use crate::rdd::AnyRdd;
+use crate::shipping::Maker;
+use crate::task::{Task, ship_consumer};
 
 /// A folder to save into, and how. Any path or URL converts into one with the defaults.
 ///
@@ -62,50 +60,46 @@ impl<P: AsRef<Path>> From<P> for Output {
     }
 }
 
-/// How one partition becomes one file.
-pub(super) trait Format: Serialize + DeserializeOwned + Send + Sync + 'static {
-    type Record: Data;
-
-    /// With its leading dot, if there is one.
-    fn extension(&self) -> String;
-
-    /// `part` is the file's final name, for errors.
-    fn write(&self, records: Batches<Self::Record>, file: impl Write + Send, part: &Location) -> TaskResult<()>;
+/// One partition on its way into one file.
+pub(super) struct Part<'a> {
+    pub records: Stream,
+    pub file: &'a mut (dyn Write + Send),
+    /// The file's final name, for errors.
+    pub location: &'a Location,
+    pub compression: Option<Compression>,
 }
 
-/// Returns the folder.
-pub(super) fn save<F: Format>(rdd: &Rdd<F::Record>, site: Site, output: &Output, format: F) -> Result<Location> {
+/// A file format, for one type of record.
+pub(super) type WritePart = fn(Part) -> TaskResult<()>;
+
+/// Returns the folder. `extension` has its leading dot, if there is one.
+pub(super) fn save(
+    rdd: &AnyRdd,
+    site: CallSite,
+    output: &Output,
+    extension: &str,
+    format: Result<Maker<WritePart>>,
+) -> Result<Location> {
     // Inputs are listed first, or a glob could match the new folder.
-    rdd.num_partitions()?;
+    rdd.node.resolve()?;
     let folder = Location::parse(&output.folder).map_err(|error| Error::output(&output.folder, error))?;
     let driver = stokehold_protocol::ContainerEnv::current().ok().flatten().map(|env| env.id);
-    let begin = |files| OutputCommitter::begin(files, folder.clone(), &format.extension(), output.overwrite, driver);
-    let committer = confirm_attempt()
-        .and_then(|()| folder.file_system())
-        .and_then(begin)
-        .map_err(|error| folder.unwritable(error))?;
-    let sink = WritePart { destination: committer.destination.clone(), format };
-    let winners: Vec<Vec<StagedPart>> = rdd.context.run_job(rdd, site, sink)?;
-    confirm_attempt().and_then(|()| committer.commit(&winners.concat())).map_err(|error| folder.unwritable(error))?;
+    let begin = |files| OutputCommitter::begin(files, folder.clone(), extension, output.overwrite, driver);
+    let failure = |error| unwritable(&folder, error);
+    let committer = confirm_attempt().and_then(|()| folder.file_system()).and_then(begin).map_err(failure)?;
+    let consumer = ship_consumer(&(committer.destination.clone(), output.compression, format?), write_part);
+    let winners: Vec<StagedPart> = rdd.run_job(site, consumer)?;
+    confirm_attempt().and_then(|()| committer.commit(&winners)).map_err(failure)?;
     Ok(folder)
 }
 
-#[derive(Serialize, Deserialize)]
-struct WritePart<F> {
-    destination: Destination,
-    format: F,
-}
-
-impl<F: Format> Sink for WritePart<F> {
-    type In = F::Record;
-
-    fn consume(&self, records: Batches<F::Record>, out: &mut BlockWriter, task: &TaskContext) -> TaskResult<()> {
-        let part = self.destination.part(task.partition);
-        let failure = |error| part.write_failure(error);
-        let staged = self.destination.stage(task.partition, task.id).map_err(failure)?;
-        let mut file = BufWriter::with_capacity(256 << 10, staged);
-        self.format.write(records, &mut file, &part)?;
-        let receipt = file.into_inner().map_err(IntoInnerError::into_error).and_then(|staged| staged.finish());
-        out.push(&StagedPart { attempt: task.id, receipt: receipt.map_err(failure)? })
-    }
+fn write_part(settings: Arc<(Destination, Option<Compression>, Maker<WritePart>)>, task: &Task) -> TaskResult<()> {
+    let ((destination, compression, format), records) = (&*settings, task.records()?);
+    let (partition, attempt) = (task.handle.partition(), task.handle.id().0);
+    let location = &destination.part(partition);
+    let failure = |error| write_failure(location, error);
+    let mut file = BufWriter::with_capacity(256 << 10, destination.stage(partition, attempt).map_err(failure)?);
+    format.make()?(Part { records, file: &mut file, location, compression: *compression })?;
+    let receipt = file.into_inner().map_err(IntoInnerError::into_error).and_then(|staged| staged.finish());
+    task.write(&vec![StagedPart { attempt, receipt: receipt.map_err(failure)? }])
 }

@@ -1,18 +1,13 @@
 //! A user's own output, committed in two phases.
 
-use std::marker::PhantomData;
-
-use serde::{Deserialize, Serialize};
+use stokehold_runtime::{TaskResult, confirm_attempt};
+use stokehold_scheduler::{CallSite, Result, TaskFailure};
 
 use super::BoxError;
-use super::fence::confirm_attempt;
 use super::source::{in_task, on_driver};
-use crate::block::BlockWriter;
 use crate::data::Data;
-use crate::error::Result;
-use crate::plan::{self, Batches, Site, TaskContext};
 use crate::rdd::Rdd;
-use crate::scheduler::{TaskFailure, TaskResult};
+use crate::task::{Task, ship_consumer};
 
 /// An output of your own, such as a table, for [`Rdd::save`]. Its fields travel to the executors.
 ///
@@ -99,17 +94,15 @@ impl<T: Data> Rdd<T> {
     /// Writes the records to a [`Sink`] of your own, and commits them.
     #[track_caller]
     pub fn save<S: Sink<T>>(&self, mut sink: S) -> Result<()> {
-        let site = Site::caller("save");
+        let site = CallSite::caller("save");
         self.num_partitions()?;
         let confirm = || confirm_attempt().map_err(|error| on_driver(site)(error.into()));
         confirm()?;
         sink.begin().map_err(on_driver(site))?;
-        let staged = self.context.run_job(self, site, Stage { sink: sink.clone(), records: PhantomData });
+        let staged = self.any.run_job(site, ship_consumer(&sink, |sink, task| stage::<T, S>(&sink, task)));
         // Not even `abort` is safe for a driver that has been replaced.
         confirm()?;
-        let outcome = staged.and_then(|staged: Vec<Vec<S::Staged>>| {
-            sink.commit(staged.into_iter().flatten().collect()).map_err(on_driver(site))
-        });
+        let outcome = staged.and_then(|staged| sink.commit(staged).map_err(on_driver(site)));
         if outcome.is_err()
             && let Err(error) = sink.abort()
         {
@@ -119,30 +112,20 @@ impl<T: Data> Rdd<T> {
     }
 }
 
-#[derive(Serialize, Deserialize)]
-struct Stage<S, T> {
-    sink: S,
-    records: PhantomData<T>,
-}
-
-impl<T: Data, S: Sink<T>> plan::Sink for Stage<S, T> {
-    type In = T;
-
-    fn consume(&self, mut batches: Batches<T>, out: &mut BlockWriter, task: &TaskContext) -> TaskResult<()> {
-        let mut pulled = Ok(true);
-        let next_batch = || {
-            let mut batch = Vec::new();
-            pulled = batches.pull(&mut batch);
-            matches!(pulled, Ok(true)).then_some(batch)
-        };
-        let mut records = std::iter::from_fn(next_batch).fuse().flatten();
-        let staged = self.sink.stage(Attempt { partition: task.partition, id: task.id.0 }, &mut records);
-        let left_some = staged.is_ok() && records.next().is_some();
-        drop(records);
-        pulled?;
-        if left_some {
-            return Err(TaskFailure::Fatal("the sink's `stage` returned before it had taken every record".into()));
-        }
-        out.push(&staged.map_err(in_task)?)
+fn stage<T: Data, S: Sink<T>>(sink: &S, task: &Task) -> TaskResult<()> {
+    let (mut batches, mut pulled) = (task.records()?, Ok(true));
+    let next_batch = || {
+        let mut batch = Vec::new();
+        pulled = batches.pull(&mut batch);
+        matches!(pulled, Ok(true)).then_some(batch)
+    };
+    let mut records = std::iter::from_fn(next_batch).fuse().flatten();
+    let staged = sink.stage(Attempt { partition: task.handle.partition(), id: task.handle.id().0 }, &mut records);
+    let left_some = staged.is_ok() && records.next().is_some();
+    drop(records);
+    pulled?;
+    if left_some {
+        return Err(TaskFailure::Fatal("the sink's `stage` returned before it had taken every record".into()).into());
     }
+    task.write(&vec![staged.map_err(in_task)?])
 }

@@ -1,15 +1,18 @@
 //! A user's own input.
 
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
+use stokehold_runtime::TaskResult;
+use stokehold_scheduler::{CallSite, Error, TaskFailure};
 
-use super::{BoxError, input};
+use super::{BoxError, splits};
+use crate::batch::Stream;
 use crate::context::Context;
 use crate::data::Data;
-use crate::error::Error;
-use crate::plan::{Operator, Partition, Site, Stream, batched};
 use crate::rdd::Rdd;
-use crate::scheduler::{TaskFailure, TaskResult};
+use crate::task::ship_operator;
+
+use std::sync::Arc;
 
 /// An input of your own, such as a table or a queue, for [`Context::read`]. Its fields travel to the executors.
 ///
@@ -56,29 +59,32 @@ impl Context {
     /// The records of a [`Source`] of your own, with a partition for each of its splits.
     #[track_caller]
     pub fn read<S: Source>(&self, source: S) -> Rdd<S::Record> {
-        let site = Site::caller("read");
-        input::source(self, site, ReadSource(source.clone()), move || source.splits().map_err(on_driver(site)))
+        let site = CallSite::caller("read");
+        let operator = ship_operator(&source, |source, partition| read_split(source, partition.split()?));
+        Rdd::new(splits::source(self, site, operator, move || source.splits().map_err(on_driver(site))))
     }
 }
 
-#[derive(Serialize, Deserialize)]
-struct ReadSource<S>(S);
-
-impl<S: Source> Operator for ReadSource<S> {
-    type Out = S::Record;
-
-    fn open<'a>(&'a self, partition: Partition<'a>) -> TaskResult<impl Stream<S::Record> + 'a> {
-        let mut records = self.0.read(partition.split()?).map_err(in_task)?.fuse();
-        Ok(batched(move || records.next().transpose().map_err(in_task)))
+fn read_split<S: Source>(source: Arc<S>, split: S::Split) -> TaskResult<Stream> {
+    /// An iterator, and the source that it borrows from. Fields are dropped in order.
+    struct Reading<I, S>(I, #[expect(dead_code, reason = "it is only kept alive")] Arc<S>);
+    impl<I: Iterator, S> Reading<I, S> {
+        fn next(&mut self) -> Option<I::Item> {
+            self.0.next()
+        }
     }
+    // SAFETY: `read` works for any lifetime, so only its iterator can keep the reference, and the source outlives that.
+    let borrowed: &'static S = unsafe { &*Arc::as_ptr(&source) };
+    let mut reading = Reading(borrowed.read(split).map_err(in_task)?.fuse(), Arc::clone(&source));
+    Ok(Stream::of_each(move || reading.next().transpose().map_err(in_task)))
 }
 
-pub(super) fn on_driver(site: Site) -> impl Fn(BoxError) -> Error {
-    move |error| Error::Connector { operator: site.to_string(), cause: with_causes(&error) }
+pub(super) fn on_driver(site: CallSite) -> impl Fn(BoxError) -> Error {
+    move |error| Error::connector(site.to_string(), with_causes(&error))
 }
 
-pub(super) fn in_task(error: BoxError) -> TaskFailure {
-    TaskFailure::Error(with_causes(&error))
+pub(super) fn in_task(error: BoxError) -> Box<TaskFailure> {
+    TaskFailure::Error(with_causes(&error)).into()
 }
 
 fn with_causes(error: &BoxError) -> String {

@@ -1,50 +1,21 @@
-//! A listed file, and the ways to share files out among tasks.
+//! The ways to share files out among tasks.
 
-use std::io::{self, BufRead, Read};
+use std::io;
 use std::ops::Range;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+use stokehold_scheduler::{CallSite, Partitions, Result, Shipped};
+use stokehold_storage::InputFile;
 
-use super::Compression;
-use super::file_system::Version;
-use super::location::Location;
+use super::failure::unreadable;
 use crate::codec;
 use crate::context::Context;
-use crate::error::Result;
-use crate::plan::{Operator, Partitions, Site};
-use crate::rdd::Rdd;
+use crate::rdd::AnyRdd;
 
 /// Large, because a map task's combiner sends each of its keys through the shuffle once.
 const MAX_SPLIT: u64 = 128 << 20;
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct InputFile {
-    pub location: Location,
-    pub version: Version,
-}
-
-impl InputFile {
-    pub fn len(&self) -> u64 {
-        self.version.len
-    }
-
-    /// Reading may go on past `range`, to the end of the file.
-    pub fn open(&self, range: Range<u64>) -> io::Result<Box<dyn BufRead>> {
-        self.location.file_system()?.read(self.location.path(), &self.version, range)
-    }
-
-    pub fn open_decompressed(&self) -> io::Result<Box<dyn BufRead>> {
-        let compression = if self.len() == 0 { Compression::None } else { Compression::of(self.location.path())? };
-        compression.decoder(self.open(0..self.len())?)
-    }
-
-    pub fn read(&self, range: Range<u64>) -> io::Result<Vec<u8>> {
-        let mut bytes = vec![0; (range.end - range.start) as usize];
-        self.open(range)?.read_exact(&mut bytes)?;
-        Ok(bytes)
-    }
-}
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct FileSplit {
@@ -53,14 +24,14 @@ pub(super) struct FileSplit {
 }
 
 /// An RDD with no parents. The first action calls `splits`, and each becomes a partition that `operator` reads.
-pub(super) fn source<O: Operator, S: Serialize>(
+pub(super) fn source<S: Serialize>(
     context: &Context,
-    site: Site,
-    operator: O,
+    site: CallSite,
+    operator: Result<Shipped>,
     splits: impl Fn() -> Result<Vec<S>> + Send + Sync + 'static,
-) -> Rdd<O::Out> {
+) -> Arc<AnyRdd> {
     let encoded = move || splits()?.iter().map(|split| Ok(Bytes::from(codec::encode(split)?))).collect();
-    Rdd::new(context, site, operator, Vec::new(), Partitions::Splits(Box::new(encoded)))
+    AnyRdd::new(context, site, operator, Vec::new(), Partitions::Splits(Box::new(encoded)))
 }
 
 /// Cuts the files evenly, at multiples of their `unit`, into at least `wanted` splits if they have as many units.
@@ -70,12 +41,12 @@ pub(super) fn cut(
     wanted: usize,
     unit: impl Fn(&InputFile) -> io::Result<u64>,
 ) -> Result<Vec<FileSplit>> {
-    let total: u64 = files.iter().map(InputFile::len).sum();
+    let total: u64 = files.iter().map(InputFile::size).sum();
     let mut splits = Vec::new();
-    for file in files.iter().filter(|file| file.len() > 0) {
-        let unit = unit(file).map_err(|error| file.location.unreadable(error))?;
-        let units = file.len() / unit;
-        let count = share(file.len(), total, wanted).min(units);
+    for file in files.iter().filter(|file| file.size() > 0) {
+        let unit = unit(file).map_err(|error| unreadable(&file.location, error))?;
+        let units = file.size() / unit;
+        let count = share(file.size(), total, wanted).min(units);
         let boundary = |index: u64| (u128::from(units) * u128::from(index) / u128::from(count)) as u64 * unit;
         let split = |index| FileSplit { file: file.clone(), range: boundary(index)..boundary(index + 1) };
         splits.extend((0..count).map(split));
@@ -110,6 +81,9 @@ pub(super) fn gather<T>(items: Vec<T>, count: u64, weight: impl Fn(&T) -> u64) -
 
 #[cfg(test)]
 mod tests {
+
+    use stokehold_storage::{Location, Version};
+
     use super::*;
 
     #[test]

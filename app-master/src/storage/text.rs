@@ -2,28 +2,30 @@
 
 use std::fmt::Display;
 use std::io::{self, BufRead, BufWriter, IntoInnerError, Read, Write};
-use std::marker::PhantomData;
 use std::path::Path;
 
-use serde::{Deserialize, Serialize};
+use stokehold_runtime::TaskResult;
+use stokehold_scheduler::{CallSite, Result};
+use stokehold_storage::{InputFile, bad_data};
 
-use super::input::{self, FileSplit, InputFile};
+use super::compression::{Compression, open_decompressed};
+use super::failure::{list, read_failure, write_failure};
 use super::lines::LineReader;
-use super::location::{Location, bad_data};
-use super::output::{self, Format};
-use super::{Compression, Output, listing};
+use super::output::{Output, Part, WritePart, save};
+use super::splits::{FileSplit, cut, source};
+use crate::batch::{AnyBatch, Stream, typed};
 use crate::context::Context;
 use crate::data::Data;
-use crate::error::Result;
-use crate::plan::{Batches, Operator, Partition, Site, Stream};
 use crate::rdd::Rdd;
-use crate::scheduler::TaskResult;
+use crate::shipping::Maker;
+use crate::task::ship_operator;
 
 /// How much of a file [`check_is_text`] looks at.
 const HEAD: u64 = 10;
 
 impl Context {
-    /// The lines of a file, a folder, a glob, or several of those with commas between. See [`storage`](super) for paths.
+    /// The lines of a file, a folder, a glob, or several of those with commas between. See [`storage`](super) for
+    /// paths.
     ///
     /// Lines end at LF, CRLF or CR. A leading byte-order mark is dropped, and bytes that are not UTF-8 become U+FFFD.
     /// A line may be 256 MiB long. Files that end in `.gz`, `.bz2` or `.zst` are decompressed, and are one split each.
@@ -54,30 +56,23 @@ impl Context {
     /// ```
     #[track_caller]
     pub fn text_file_in(&self, path: impl AsRef<Path>, min_partitions: usize) -> Rdd<String> {
-        let (site, path) = (Site::caller("text_file"), path.as_ref().to_owned());
-        let unit = |file: &InputFile| Ok(if is_compressed(file)? { file.len() } else { 1 });
-        input::source(self, site, ReadLines, move || {
-            input::cut(&listing::list(&path)?, site.check_partitions(min_partitions)?, unit)
-        })
+        self.lines_of(CallSite::caller("text_file"), path.as_ref(), min_partitions)
     }
-}
 
-#[derive(Serialize, Deserialize)]
-struct ReadLines;
-
-impl Operator for ReadLines {
-    type Out = String;
-
-    fn open<'a>(&'a self, partition: Partition<'a>) -> TaskResult<impl Stream<String> + 'a> {
-        let split: FileSplit = partition.split()?;
-        let mut lines = open_lines(&split).map_err(|error| split.file.location.read_failure(error))?;
-        Ok(move |out: &mut Vec<String>| lines.read(out).map_err(|error| split.file.location.read_failure(error)))
+    fn lines_of(&self, site: CallSite, path: &Path, wanted: usize) -> Rdd<String> {
+        let operator = ship_operator(&(), |_, partition| {
+            let split: FileSplit = partition.split()?;
+            let mut lines = open_lines(&split).map_err(|error| read_failure(&split.file.location, error))?;
+            Ok(Stream::of(move |out| lines.read(out).map_err(|error| read_failure(&split.file.location, error))))
+        });
+        let (path, unit) = (path.to_owned(), |file: &InputFile| Ok(if is_compressed(file)? { file.size() } else { 1 }));
+        Rdd::new(source(self, site, operator, move || cut(&list(&path)?, site.check_partitions(wanted)?, unit)))
     }
 }
 
 fn open_lines(FileSplit { file, range }: &FileSplit) -> io::Result<LineReader<impl BufRead + use<>>> {
     let (mut source, end) = match is_compressed(file)? {
-        true => (file.open_decompressed()?, u64::MAX),
+        true => (open_decompressed(file)?, u64::MAX),
         false => (file.open(range.clone())?, range.end),
     };
     // Every split checks, so that no closure is ever given the garbage.
@@ -86,7 +81,7 @@ fn open_lines(FileSplit { file, range }: &FileSplit) -> io::Result<LineReader<im
         source.by_ref().take(HEAD).read_to_end(&mut head)?;
         check_is_text(&head)?;
     } else {
-        check_is_text(&file.read(0..file.len().min(HEAD))?)?;
+        check_is_text(&file.read(0..file.size().min(HEAD))?)?;
     }
     LineReader::new(io::Cursor::new(head).chain(source), range.start, end)
 }
@@ -126,29 +121,30 @@ impl<T: Data + Display> Rdd<T> {
     #[track_caller]
     pub fn save_as_text_file(&self, folder: impl Into<Output>) -> Result<()> {
         let output = folder.into();
-        let format = Lines { compression: output.compression.unwrap_or(Compression::None), records: PhantomData };
-        output::save(self, Site::caller("save_as_text_file"), &output, format).map(drop)
+        let extension = output.compression.map_or("", Compression::extension);
+        let format =
+            Maker::new(&(), |_, ()| -> WritePart { |part| write_text(part, &mut Vec::<T>::new(), write_lines::<T>) });
+        save(&self.any, CallSite::caller("save_as_text_file"), &output, extension, format).map(drop)
     }
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(bound = "")]
-struct Lines<T> {
-    compression: Compression,
-    records: PhantomData<T>,
+fn write_lines<T: Data + Display>(batch: &mut dyn AnyBatch, text: &mut dyn Write) -> io::Result<()> {
+    for record in typed::<T>(batch).as_slice() {
+        writeln!(text, "{record}")?;
+    }
+    Ok(())
 }
 
-impl<T: Data + Display> Format for Lines<T> {
-    type Record = T;
-
-    fn extension(&self) -> String {
-        self.compression.extension().to_owned()
+fn write_text(
+    mut part: Part,
+    batch: &mut dyn AnyBatch,
+    write: fn(&mut dyn AnyBatch, &mut dyn Write) -> io::Result<()>,
+) -> TaskResult<()> {
+    let failure = |error| write_failure(part.location, error);
+    let encoder = part.compression.unwrap_or(Compression::None).encoder(part.file).map_err(failure)?;
+    let mut text = BufWriter::with_capacity(256 << 10, encoder);
+    while part.records.pull(batch)? {
+        write(batch, &mut text).map_err(failure)?;
     }
-
-    fn write(&self, records: Batches<T>, file: impl Write + Send, part: &Location) -> TaskResult<()> {
-        let failure = |error| part.write_failure(error);
-        let mut text = BufWriter::with_capacity(256 << 10, self.compression.encoder(file).map_err(failure)?);
-        records.for_each(|batch| batch.iter().try_for_each(|record| writeln!(text, "{record}")).map_err(failure))?;
-        text.into_inner().map_err(IntoInnerError::into_error).and_then(|mut encoder| encoder.end()).map_err(failure)
-    }
+    text.into_inner().map_err(IntoInnerError::into_error).and_then(|mut encoder| encoder.end()).map_err(failure)
 }

@@ -2,19 +2,22 @@
 
 use std::io::{self, Read};
 use std::path::Path;
+use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
+use stokehold_runtime::TaskResult;
+use stokehold_scheduler::{CallSite, Result, Shipped};
+use stokehold_storage::{InputFile, bad_data};
 
-use super::input::{self, InputFile};
+use super::compression::open_decompressed;
+use super::failure::{list, read_failure, unreadable};
 use super::lines::BYTE_ORDER_MARK;
-use super::listing;
-use super::location::bad_data;
+use super::splits::{gather, share, source};
 use super::text::check_is_text;
+use crate::batch::Stream;
 use crate::context::Context;
 use crate::data::Data;
-use crate::plan::{Operator, Partition, Site, Stream};
-use crate::rdd::Rdd;
-use crate::scheduler::TaskResult;
+use crate::rdd::{AnyRdd, Rdd};
+use crate::task::{Partition, ship_operator};
 
 const MAX_FILE: u64 = 1 << 30;
 /// Opening a file costs about as much as reading this many bytes.
@@ -35,7 +38,7 @@ impl Context {
     /// ```
     #[track_caller]
     pub fn whole_text_files(&self, path: impl AsRef<Path>) -> Rdd<(String, String)> {
-        self.whole_files(Site::caller("whole_text_files"), path.as_ref(), WholeText)
+        Rdd::new(self.whole_files(CallSite::caller("whole_text_files"), path.as_ref(), text_reader()))
     }
 
     /// The path or URL and the bytes of each file, as stored. Small files share a partition, and a file may be 1 GiB.
@@ -50,19 +53,19 @@ impl Context {
     /// ```
     #[track_caller]
     pub fn binary_files(&self, path: impl AsRef<Path>) -> Rdd<(String, Vec<u8>)> {
-        self.whole_files(Site::caller("binary_files"), path.as_ref(), WholeBytes)
+        Rdd::new(self.whole_files(CallSite::caller("binary_files"), path.as_ref(), byte_reader()))
     }
 
-    fn whole_files<O: Operator>(&self, site: Site, path: &Path, operator: O) -> Rdd<O::Out> {
+    fn whole_files(&self, site: CallSite, path: &Path, operator: Result<Shipped>) -> Arc<AnyRdd> {
         let (path, wanted) = (path.to_owned(), self.default_parallelism());
-        input::source(self, site, operator, move || {
-            let files = listing::list(&path)?;
+        source(self, site, operator, move || {
+            let files = list(&path)?;
             for file in &files {
-                check_size(file.len()).map_err(|error| file.location.unreadable(error))?;
+                check_size(file.size()).map_err(|error| unreadable(&file.location, error))?;
             }
-            let weight = |file: &InputFile| file.len() + OPEN_COST;
+            let weight = |file: &InputFile| file.size() + OPEN_COST;
             let total = files.iter().map(weight).sum();
-            Ok(input::gather(files, input::share(total, total, wanted), weight))
+            Ok(gather(files, share(total, total, wanted), weight))
         })
     }
 }
@@ -72,46 +75,31 @@ fn check_size(len: u64) -> io::Result<()> {
 }
 
 /// One file to a batch, since any may be large.
-fn each_file<T: Data>(
-    partition: Partition,
-    read: fn(&InputFile) -> io::Result<T>,
-) -> TaskResult<impl Stream<(String, T)> + use<T>> {
+fn each_file<T: Data>(partition: &Partition, read: fn(&InputFile) -> io::Result<T>) -> TaskResult<Stream> {
     let mut files = partition.split::<Vec<InputFile>>()?.into_iter();
-    Ok(move |out: &mut Vec<(String, T)>| {
+    Ok(Stream::of(move |out: &mut Vec<(String, T)>| {
         if let Some(file) = files.next() {
-            let contents = read(&file).map_err(|error| file.location.read_failure(error))?;
+            let contents = read(&file).map_err(|error| read_failure(&file.location, error))?;
             out.push((file.location.name().display().to_string(), contents));
         }
         Ok(())
-    })
+    }))
 }
 
-#[derive(Serialize, Deserialize)]
-struct WholeText;
-
-impl Operator for WholeText {
-    type Out = (String, String);
-
-    fn open<'a>(&'a self, partition: Partition<'a>) -> TaskResult<impl Stream<Self::Out> + 'a> {
-        each_file(partition, |file| {
-            let mut bytes = Vec::with_capacity(file.len() as usize);
-            check_size(file.open_decompressed()?.take(MAX_FILE + 1).read_to_end(&mut bytes)? as u64)?;
-            check_is_text(&bytes)?;
-            if bytes.starts_with(BYTE_ORDER_MARK) {
-                bytes.drain(..BYTE_ORDER_MARK.len());
-            }
-            Ok(String::from_utf8(bytes).unwrap_or_else(|bad| String::from_utf8_lossy(bad.as_bytes()).into_owned()))
-        })
-    }
+fn byte_reader() -> Result<Shipped> {
+    ship_operator(&(), |_, partition| each_file(partition, |file| file.read(0..file.size())))
 }
 
-#[derive(Serialize, Deserialize)]
-struct WholeBytes;
+fn text_reader() -> Result<Shipped> {
+    ship_operator(&(), |_, partition| each_file(partition, read_text))
+}
 
-impl Operator for WholeBytes {
-    type Out = (String, Vec<u8>);
-
-    fn open<'a>(&'a self, partition: Partition<'a>) -> TaskResult<impl Stream<Self::Out> + 'a> {
-        each_file(partition, |file| file.read(0..file.len()))
+fn read_text(file: &InputFile) -> io::Result<String> {
+    let mut bytes = Vec::with_capacity(file.size() as usize);
+    check_size(open_decompressed(file)?.take(MAX_FILE + 1).read_to_end(&mut bytes)? as u64)?;
+    check_is_text(&bytes)?;
+    if bytes.starts_with(BYTE_ORDER_MARK) {
+        bytes.drain(..BYTE_ORDER_MARK.len());
     }
+    Ok(String::from_utf8(bytes).unwrap_or_else(|bad| String::from_utf8_lossy(bad.as_bytes()).into_owned()))
 }

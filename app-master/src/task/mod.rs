@@ -1,208 +1,131 @@
-//! A running task, and what it gives its operators.
+//! Runs a task's plan: this is the engine that the runtime calls.
+//!
+//! Each node of a plan is an *operator*, a closure that opens one of its partitions as a [`Stream`]. The plan ends in a
+//! *consumer*, a closure that pulls the last node's stream and writes the task's output.
+
+mod cached;
+mod partition;
+mod tally;
 
 use std::cell::Cell;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::rc::Rc;
+use std::sync::Arc;
 
-use serde::de::DeserializeOwned;
+use stokehold_runtime::{Chunk, TASK_STACK, TaskHandle, TaskResult, catch_panic};
+use stokehold_scheduler::{Plan, Result, Shipped, TaskFailure};
 
-use super::operator::miswired;
-use super::route::{Input, Route};
-use super::{LoadedPlan, Place, Stream, TaskInputs, cached};
-use crate::block::{BlockClient, BlockStore, BlockWriter};
-use crate::codec;
-use crate::data::Data;
-use crate::ids::TaskId;
-use crate::memory::TaskMemory;
-use crate::report::meter;
-use crate::scheduler::{TaskFailure, TaskResult};
-use crate::shared::{Origin, Tallies, Tally};
-use crate::shuffle::ShuffleReader;
+pub(crate) use partition::Partition;
+pub(crate) use tally::add_in_task;
+use tally::{Tallies, Tally};
 
-/// One running task.
-pub(crate) struct TaskContext<'a> {
-    pub id: TaskId,
-    pub partition: usize,
-    pub plan: &'a LoadedPlan,
-    pub inputs: &'a TaskInputs,
-    pub store: &'a BlockStore,
-    pub blocks: &'a BlockClient,
-    pub memory: &'a TaskMemory,
-    pub tallies: &'a Tallies,
-    pub killed: &'a AtomicBool,
-    /// The address below which the stack is too full to enter another operator.
-    pub stack_floor: usize,
-    /// The node that is running, or `None` for the sink. A failure leaves it pointing at the culprit.
-    pub running: &'a Cell<Option<usize>>,
+use crate::batch::{Chunker, DataBatch, NewBatch, Stream};
+use crate::data::{Closure, Data};
+use crate::shipping::{BROADCASTS, Remote, ship};
+
+/// The part of a task's stack that is kept for the innermost operator and the user's closure.
+const CLOSURE_STACK: usize = 8 << 20;
+
+pub(crate) fn ship_operator<W: Data>(
+    value: &W,
+    open: impl Fn(Arc<W>, &Partition) -> TaskResult<Stream> + Closure,
+) -> Result<Shipped> {
+    ship(value, open)
 }
 
-impl<'a> TaskContext<'a> {
-    pub fn run(&self, out: &mut BlockWriter) -> TaskResult<()> {
-        let plan = &self.plan.plan;
-        let mut tally = self.tallies.start(plan.sink_origin, self.partition, &plan.sink.accumulators);
-        Tally::during(&mut tally, || self.plan.sink()?(self, out))?;
+pub(crate) fn ship_consumer<W: Data>(
+    value: &W,
+    consume: impl Fn(Arc<W>, &Task) -> TaskResult<()> + Closure,
+) -> Result<Shipped> {
+    ship(value, consume)
+}
+
+/// A plan whose closures have arrived.
+struct LoadedPlan {
+    /// `None` for a node that is only read from the cache.
+    operators: Vec<Option<Remote<Partition, TaskResult<Stream>>>>,
+    consumer: Remote<Task, TaskResult<()>>,
+}
+
+impl LoadedPlan {
+    fn load(plan: &Plan) -> TaskResult<Self> {
+        let operators =
+            plan.nodes.iter().map(|node| node.operator.as_ref().map(|code| Remote::receive(&code.bytes)).transpose());
+        Ok(Self { operators: operators.collect::<TaskResult<_>>()?, consumer: Remote::receive(&plan.consumer.bytes)? })
+    }
+}
+
+/// One running task. Clones share it.
+#[derive(Clone)]
+pub(crate) struct Task {
+    pub handle: TaskHandle,
+    state: Rc<State>,
+}
+
+struct State {
+    code: Arc<LoadedPlan>,
+    tallies: Rc<Tallies>,
+    /// The address below which the stack is too full to enter another operator.
+    stack_floor: usize,
+    /// The node that is running, or `None` for the consumer. A failure leaves it pointing at the culprit.
+    running: Cell<Option<usize>>,
+}
+
+pub(crate) fn run_task(handle: &TaskHandle) -> TaskResult<()> {
+    BROADCASTS.set(Some(Arc::clone(handle.broadcasts())));
+    let (plan, stack_floor) = (handle.plan(), (&raw const handle).addr() - (TASK_STACK - CLOSURE_STACK));
+    let code = handle.once_per_plan(|| LoadedPlan::load(plan))?;
+    let state = Rc::new(State { code, tallies: Rc::default(), stack_floor, running: Cell::new(None) });
+    let task = Task { handle: handle.clone(), state: Rc::clone(&state) };
+    let outcome = catch_panic(|| {
+        let mut tally = state.tallies.start(plan.consumer_origin, handle.partition(), &plan.consumer.accumulators);
+        Tally::during(&mut tally, || state.code.consumer.call(&task))?;
         tally.iter_mut().for_each(|tally| tally.advance(0));
         Ok(())
+    });
+    let (outcome, contributions) = match catch_panic(|| Ok(state.tallies.report(outcome.is_ok())?)) {
+        Ok(contributions) => (outcome, contributions),
+        Err(failure) => (outcome.and(Err(failure)), Vec::new()),
+    };
+    handle.report(state.running.get(), contributions);
+    outcome
+}
+
+impl Task {
+    /// Opens the last node of the plan, for the consumer.
+    pub fn records(&self) -> TaskResult<Stream> {
+        Partition::open(self, self.handle.plan().nodes.len() - 1, self.handle.partition())
     }
 
-    pub fn check_killed(&self) -> TaskResult<()> {
-        if self.killed.load(Ordering::Relaxed) { Err(TaskFailure::Killed) } else { Ok(()) }
+    /// Writes the task's whole output, as its first section.
+    pub fn write(&self, batch: &dyn DataBatch) -> TaskResult<()> {
+        let (mut chunker, write) = (Chunker::default(), &mut |chunk: Chunk| self.handle.write(0, chunk));
+        chunker.push(batch, batch.len(), write)?;
+        chunker.finish(write)
     }
 
-    pub(super) fn open<T: Data>(&'a self, node: usize, index: usize) -> TaskResult<Batches<'a, T>> {
-        let partition = Partition { task: self, node, index };
-        let Some(persistence) = self.plan.plan.nodes[node].persistence else { return partition.compute() };
-        let stream = self.inside(node, || cached::open(partition, persistence))?;
-        Ok(Batches { task: self, node, stream, tally: None, is_input: persistence.complete })
+    /// Writes the first `count` of its [`records`](Self::records) the same way, unless they are over `limit` bytes.
+    pub fn write_records(&self, new_batch: NewBatch, mut count: usize, limit: u64) -> TaskResult<()> {
+        let (mut chunker, write) = (Chunker::default(), &mut |chunk: Chunk| self.handle.write(0, chunk));
+        let (mut records, mut batch) = (self.records()?, new_batch());
+        while count > 0 && records.pull(&mut *batch)? {
+            chunker.push(&*batch, count.min(batch.len()), write)?;
+            count = count.saturating_sub(batch.len());
+            if chunker.size() > limit {
+                return Err(TaskFailure::ResultTooLarge { limit }.into());
+            }
+        }
+        chunker.finish(write)
     }
 
+    /// Does the work of one node. It notices a kill, and keeps track of which node is running.
     fn inside<R>(&self, node: usize, work: impl FnOnce() -> TaskResult<R>) -> TaskResult<R> {
-        self.check_killed()?;
-        let caller = self.running.replace(Some(node));
-        if (&raw const caller).addr() < self.stack_floor {
-            return Err(too_deep());
+        self.handle.check_killed()?;
+        let caller = self.state.running.replace(Some(node));
+        if (&raw const caller).addr() < self.state.stack_floor {
+            let cause = "too many operators follow each other without a shuffle for a task's stack; \
+                         `checkpoint` the RDD every few thousand";
+            return Err(TaskFailure::Fatal(cause.into()).into());
         }
-        work().inspect(|_| self.running.set(caller))
-    }
-}
-
-#[cold]
-fn too_deep() -> TaskFailure {
-    let cause = "too many operators follow each other without a shuffle for a task's stack; \
-                 `checkpoint` the RDD every few thousand";
-    TaskFailure::Fatal(cause.into())
-}
-
-/// One partition of one node, about to be computed.
-#[derive(Clone, Copy)]
-pub(crate) struct Partition<'a> {
-    pub task: &'a TaskContext<'a>,
-    node: usize,
-    pub index: usize,
-}
-
-impl<'a> Partition<'a> {
-    /// How many partitions the node has.
-    pub fn count(self) -> usize {
-        self.route().partitions
-    }
-
-    /// Opens the partition that this one reads of the parent behind the given dependency.
-    pub fn parent<T: Data>(self, dependency: usize) -> TaskResult<Batches<'a, T>> {
-        self.open(self.route().reads(self.index)[dependency])
-    }
-
-    /// Opens all the partitions that this one reads, each when the iterator reaches it.
-    pub fn parents<T: Data>(self) -> impl Iterator<Item = TaskResult<Batches<'a, T>>> {
-        self.route().reads(self.index).into_iter().map(move |read| self.open(read))
-    }
-
-    /// Opens what the map tasks behind the given dependency wrote for this partition.
-    pub fn shuffled<T: Data>(self, dependency: usize) -> TaskResult<impl Stream<T> + 'a> {
-        self.shuffled_section(dependency, self.index)
-    }
-
-    /// Like [`shuffled`](Self::shuffled), for any section: this is how all partitions read one small, shared input.
-    pub fn shuffled_section<T: Data>(self, dependency: usize, section: usize) -> TaskResult<impl Stream<T> + 'a> {
-        let Input::Shuffle(shuffle) = self.route().inputs[dependency] else { return Err(miswired()) };
-        ShuffleReader::open(self.task, shuffle, &self.task.plan.plan.map_outputs[&shuffle], section)
-    }
-
-    /// The description that the driver listed for this partition of a source.
-    pub fn split<S: DeserializeOwned>(self) -> TaskResult<S> {
-        Ok(codec::decode(self.task.inputs.splits.get(&self.place()).ok_or_else(miswired)?)?)
-    }
-
-    pub(super) fn place(self) -> Place {
-        Place { node: self.node, partition: self.index }
-    }
-
-    /// Runs the node's operator, whatever is cached.
-    pub(super) fn compute<T: Data>(self) -> TaskResult<Batches<'a, T>> {
-        let Self { task, node, index } = self;
-        let (operator, accumulators) = task.plan.operator::<T>(node)?;
-        let mut tally = task.tallies.start(Origin::Rdd(task.plan.plan.nodes[node].rdd), index, accumulators);
-        let stream = Tally::during(&mut tally, || task.inside(node, || operator.open_boxed(self)))?;
-        Ok(Batches { task, node, stream, tally, is_input: self.route().inputs.is_empty() })
-    }
-
-    fn open<T: Data>(self, (input, index): (Input, usize)) -> TaskResult<Batches<'a, T>> {
-        let Input::Node(parent) = input else { return Err(miswired()) };
-        self.task.open(parent, index)
-    }
-
-    fn route(self) -> &'a Route {
-        &self.task.plan.plan.nodes[self.node].route
-    }
-}
-
-/// An open parent. Pulling from it also notices a kill, and keeps track of which operator is running.
-pub(crate) struct Batches<'a, T> {
-    task: &'a TaskContext<'a>,
-    node: usize,
-    stream: Box<dyn Stream<T> + 'a>,
-    tally: Option<Tally<'a>>,
-    /// Whether its records come from a source or a cache.
-    is_input: bool,
-}
-
-impl<'a, T> Batches<'a, T> {
-    /// Replaces `batch` with the next one. False at the end.
-    pub fn pull(&mut self, batch: &mut Vec<T>) -> TaskResult<bool> {
-        batch.clear();
-        Tally::during(&mut self.tally, || self.task.inside(self.node, || self.stream.fill(batch)))?;
-        self.tally.iter_mut().for_each(|tally| tally.advance(batch.len()));
-        let (records, feeds_the_sink) = (batch.len() as u64, self.task.running.get().is_none());
-        meter::count(|task| {
-            task.records_read += records * u64::from(self.is_input);
-            task.records_written += records * u64::from(feeds_the_sink);
-        });
-        Ok(!batch.is_empty())
-    }
-
-    pub fn for_each(mut self, mut visit: impl FnMut(&mut Vec<T>) -> TaskResult<()>) -> TaskResult<()> {
-        let mut batch = Vec::new();
-        while self.pull(&mut batch)? {
-            visit(&mut batch)?;
-        }
-        Ok(())
-    }
-
-    pub fn one_by_one(self) -> OneByOne<'a, T> {
-        OneByOne { parent: self, batch: Default::default() }
-    }
-}
-
-/// A parent's records one at a time, for operators that may stop in the middle of a batch.
-pub(crate) struct OneByOne<'a, T> {
-    parent: Batches<'a, T>,
-    batch: std::vec::IntoIter<T>,
-}
-
-impl<T> OneByOne<'_, T> {
-    #[inline]
-    pub fn next(&mut self) -> TaskResult<Option<T>> {
-        Ok(self.rest()?.next())
-    }
-
-    /// What is left of the current batch, or else the next batch. Empty at the end.
-    #[inline]
-    pub fn rest(&mut self) -> TaskResult<&mut std::vec::IntoIter<T>> {
-        if self.is_between_batches() {
-            self.refill()?;
-        }
-        Ok(&mut self.batch)
-    }
-
-    pub fn is_between_batches(&self) -> bool {
-        self.batch.len() == 0
-    }
-
-    #[cold]
-    fn refill(&mut self) -> TaskResult<()> {
-        // Collecting a spent iterator gives its allocation back.
-        let mut batch = std::mem::take(&mut self.batch).collect();
-        self.parent.pull(&mut batch)?;
-        self.batch = batch.into_iter();
-        Ok(())
+        work().inspect(|_| self.state.running.set(caller))
     }
 }

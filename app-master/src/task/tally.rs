@@ -2,16 +2,19 @@
 
 use std::any::Any;
 use std::cell::RefCell;
+use std::rc::Rc;
 
-use super::{Accumulate, Contribution, Origin};
-use crate::codec::{self, CodecError};
-use crate::ids::VariableId;
+use stokehold_scheduler::{Contribution, Origin, VariableId};
+
+use crate::codec;
+use crate::codec::CodecError;
+use crate::data::Data;
 
 trait Subtotal: Any {
     fn encode(&self) -> Result<Vec<u8>, CodecError>;
 }
 
-impl<T: Accumulate> Subtotal for T {
+impl<T: Data> Subtotal for T {
     fn encode(&self) -> Result<Vec<u8>, CodecError> {
         codec::encode(self)
     }
@@ -25,13 +28,14 @@ thread_local! {
     static RUNNING: RefCell<Subtotals> = const { RefCell::new(Vec::new()) };
 }
 
-pub(super) fn add<T: Accumulate>(accumulator: VariableId, value: T) {
+/// Gives `add` the running operator's subtotal.
+pub(crate) fn add_in_task<T: Data + Default>(accumulator: VariableId, add: impl FnOnce(&mut T)) {
     RUNNING.with_borrow_mut(|subtotals| {
         let (_, subtotal) = subtotals.iter_mut().find(|(id, _)| *id == accumulator).expect(
             "an accumulator can be added to only by the closure that it was given to, on the task's own thread",
         );
         let subtotal: &mut dyn Any = &mut **subtotal.get_or_insert_with(|| Box::new(T::default()));
-        subtotal.downcast_mut::<T>().expect("an accumulator has one type").merge(value);
+        add(subtotal.downcast_mut().expect("an accumulator has one type"));
     });
 }
 
@@ -48,16 +52,17 @@ struct Run {
 
 impl Tallies {
     /// `None` for the usual operator, which has no accumulators.
-    pub fn start(&self, origin: Origin, partition: usize, accumulators: &[VariableId]) -> Option<Tally<'_>> {
+    pub fn start(self: &Rc<Self>, origin: Origin, partition: usize, accumulators: &[VariableId]) -> Option<Tally> {
         let subtotals: Subtotals = accumulators.iter().map(|&id| (id, None)).collect();
-        (!subtotals.is_empty()).then(|| Tally { task: self, run: Run { origin, partition, progress: 0, subtotals } })
+        (!subtotals.is_empty())
+            .then(|| Tally { task: Rc::clone(self), run: Run { origin, partition, progress: 0, subtotals } })
     }
 
     /// A task that failed still reports the partitions that it finished: if one was cached, no retry computes it.
-    pub fn report(self, succeeded: bool) -> Result<Vec<Contribution>, CodecError> {
+    pub fn report(&self, succeeded: bool) -> Result<Vec<Contribution>, CodecError> {
         RUNNING.take();
         let mut contributions = Vec::new();
-        for Run { origin, partition, progress, subtotals } in self.0.into_inner() {
+        for Run { origin, partition, progress, subtotals } in self.0.take() {
             for (accumulator, subtotal) in subtotals.iter().filter(|_| succeeded || progress == Contribution::WHOLE) {
                 let value =
                     subtotal.as_ref().map(|subtotal| Subtotal::encode(&**subtotal)).transpose()?.map(Into::into);
@@ -69,12 +74,12 @@ impl Tallies {
 }
 
 /// One run of one operator over one partition. Dropping it ends the run.
-pub(crate) struct Tally<'a> {
-    task: &'a Tallies,
+pub(crate) struct Tally {
+    task: Rc<Tallies>,
     run: Run,
 }
 
-impl Tally<'_> {
+impl Tally {
     /// Credits this run with whatever `work` adds. A panic loses that, along with its task.
     pub fn during<R>(this: &mut Option<Self>, work: impl FnOnce() -> R) -> R {
         let outer = this.as_mut().map(|this| RUNNING.replace(std::mem::take(&mut this.run.subtotals)));
@@ -91,7 +96,7 @@ impl Tally<'_> {
     }
 }
 
-impl Drop for Tally<'_> {
+impl Drop for Tally {
     fn drop(&mut self) {
         let subtotals = std::mem::take(&mut self.run.subtotals);
         self.task.0.borrow_mut().push(Run { subtotals, ..self.run });

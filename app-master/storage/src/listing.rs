@@ -1,21 +1,47 @@
 //! From what the user named to the files that it means.
 
-use std::ffi::{OsStr, OsString};
-use std::io;
-use std::path::Path;
+use serde::{Deserialize, Serialize};
 
-use super::commit::{INCOMPLETE, STAGING, SUCCESS};
-use super::file_system::{Entry, if_found};
-use super::input::InputFile;
-use super::location::Location;
-use crate::error::{Error, Result};
+use crate::commit::{INCOMPLETE, STAGING, SUCCESS};
+use crate::file_system::{Entry, Version, if_found};
+use crate::location::{Location, Unreadable};
+
+use std::ffi::{OsStr, OsString};
+use std::io::{self, BufRead, Read};
+use std::ops::Range;
+use std::path::Path;
 
 const WILDCARDS: [char; 3] = ['*', '?', '['];
 
 type Found = (Location, Entry);
+type Result<T> = std::result::Result<T, Unreadable>;
+
+/// A file as it was listed.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct InputFile {
+    pub location: Location,
+    pub version: Version,
+}
+
+impl InputFile {
+    pub fn size(&self) -> u64 {
+        self.version.len
+    }
+
+    /// Reading may go on past `range`, to the end of the file.
+    pub fn open(&self, range: Range<u64>) -> io::Result<Box<dyn BufRead>> {
+        self.location.file_system()?.read(self.location.path(), &self.version, range)
+    }
+
+    pub fn read(&self, range: Range<u64>) -> io::Result<Vec<u8>> {
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        self.open(range)?.read_exact(&mut bytes)?;
+        Ok(bytes)
+    }
+}
 
 /// Lists a file, a folder, a glob, or several of them with commas between. A path that exists is taken literally.
-pub(super) fn list(input: &Path) -> Result<Vec<InputFile>> {
+pub fn list_files(input: &Path) -> Result<Vec<InputFile>> {
     let mut files = Vec::new();
     for (location, entry) in find(input)? {
         let Entry::Folder = entry else {
@@ -56,7 +82,7 @@ fn find(input: &Path) -> Result<Vec<Found>> {
 }
 
 fn parse(input: &Path) -> Result<Location> {
-    Location::parse(input).map_err(|error| Error::input(input, error))
+    Location::parse(input).map_err(|error| Unreadable { path: input.to_owned(), cause: error.to_string() })
 }
 
 /// Goes down a name at a time, and lists only the folders that a wildcard applies to.
@@ -161,7 +187,7 @@ mod tests {
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(path, "text").unwrap();
         }
-        let files = list(Path::new(&input.replace('~', root.path().to_str().unwrap())))?;
+        let files = list_files(Path::new(&input.replace('~', root.path().to_str().unwrap())))?;
         Ok(files.iter().map(|file| file.location.path().file_name().unwrap().to_str().unwrap()).collect())
     }
 

@@ -6,16 +6,14 @@ use std::sync::Arc;
 use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
-use stokehold_protocol::ContainerEnv;
 
-use super::file_system::{self, Entry, FileSystem, Origin};
-use crate::error::Error;
-use crate::scheduler::TaskFailure;
+use crate::file_system;
+use crate::file_system::{Entry, FileSystem, FileSystemId};
 
 /// It is absolute, because executors need not share the driver's working folder.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) struct Location {
-    origin: Origin,
+pub struct Location {
+    origin: FileSystemId,
     /// Not a `PathBuf`, which serde refuses unless it is UTF-8.
     path: OsString,
 }
@@ -25,23 +23,23 @@ impl Location {
     pub fn parse(name: &Path) -> io::Result<Self> {
         let is_scheme = |scheme: &str| !scheme.is_empty() && scheme.bytes().all(|byte| byte.is_ascii_alphanumeric());
         let url = name.to_str().and_then(|name| name.split_once(":/")).filter(|(scheme, _)| is_scheme(scheme));
-        let Some((scheme, rest)) = url else { return Ok(Self::new(Origin::Local, &std::path::absolute(name)?)) };
+        let Some((scheme, rest)) = url else { return Ok(Self::new(FileSystemId::Local, &std::path::absolute(name)?)) };
         let (host, path) = match rest.strip_prefix('/') {
             Some(rest) => rest.split_once('/').unwrap_or((rest, "")),
             None => ("", rest),
         };
         let origin = match (scheme.to_ascii_lowercase().as_str(), host) {
-            ("file", "" | "localhost") => Origin::Local,
+            ("file", "" | "localhost") => FileSystemId::Local,
             ("file", _) => return Err(io::Error::other("a file URL has three slashes, as in file:///data/books")),
             ("s3" | "s3a", "") => return Err(io::Error::other("it names no bucket, as s3://BUCKET/KEY does")),
-            ("s3" | "s3a", bucket) => Origin::S3 { bucket: bucket.to_owned() },
-            ("hdfs", name_node) => Origin::Hdfs { name_node: name_node.to_owned() },
+            ("s3" | "s3a", bucket) => FileSystemId::S3 { bucket: bucket.to_owned() },
+            ("hdfs", name_node) => FileSystemId::Hdfs { name_node: name_node.to_owned() },
             _ => return Err(io::Error::other(format!("{scheme}:// is not supported; use a path, s3:// or hdfs://"))),
         };
         Ok(Self::new(origin, &Path::new("/").join(path)))
     }
 
-    fn new(origin: Origin, path: &Path) -> Self {
+    fn new(origin: FileSystemId, path: &Path) -> Self {
         Self { origin, path: path.components().collect::<PathBuf>().into() }
     }
 
@@ -68,50 +66,31 @@ impl Location {
         name.into()
     }
 
-    pub fn unreadable(&self, cause: impl fmt::Display) -> Error {
-        Error::input(&self.name(), cause)
+    pub(crate) fn unreadable(&self, cause: impl fmt::Display) -> Unreadable {
+        Unreadable { path: self.name(), cause: cause.to_string() }
     }
 
-    pub fn unwritable(&self, cause: impl fmt::Display) -> Error {
-        Error::output(&self.name(), cause)
-    }
-
-    pub fn read_failure(&self, cause: io::Error) -> TaskFailure {
-        if cause.kind() == io::ErrorKind::NotFound && self.origin == Origin::Local {
-            let advice = format!("the driver saw it, so it was removed, or {} does not share it", this_node());
-            return TaskFailure::Error(self.unreadable(format_args!("{cause}; {advice}")).to_string());
-        }
-        task_failure(cause.kind(), self.unreadable(cause))
-    }
-
-    pub fn write_failure(&self, cause: io::Error) -> TaskFailure {
-        if cause.kind() == io::ErrorKind::NotFound {
-            let advice = format!("the output folder was removed or taken over, or {} does not share it", this_node());
-            return TaskFailure::Error(self.unwritable(format_args!("{cause}; {advice}")).to_string());
-        }
-        task_failure(cause.kind(), self.unwritable(cause))
+    pub fn is_local(&self) -> bool {
+        self.origin == FileSystemId::Local
     }
 }
 
-fn this_node() -> String {
-    let node = ContainerEnv::current().ok().flatten().map(|env| format!(", {},", env.node));
-    format!("this executor's node{}", node.unwrap_or_default())
-}
-
-fn task_failure(kind: io::ErrorKind, error: Error) -> TaskFailure {
-    match kind {
-        io::ErrorKind::InvalidData => TaskFailure::Fatal(error.to_string()),
-        _ => TaskFailure::Error(error.to_string()),
-    }
+/// Why an input could not be listed.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot read {}: {cause}", path.display())]
+pub struct Unreadable {
+    pub path: PathBuf,
+    pub cause: String,
 }
 
 /// A fault of the data itself, which no retry would mend.
-pub(super) fn bad_data(cause: impl fmt::Display) -> io::Error {
+pub fn bad_data(cause: impl fmt::Display) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, cause.to_string())
 }
 
 #[cfg(test)]
 mod tests {
+
     use super::*;
 
     fn name(input: &str) -> io::Result<String> {

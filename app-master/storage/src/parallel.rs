@@ -6,7 +6,7 @@ use std::thread;
 const THREADS: usize = 16;
 
 /// Maps `items` on a few threads, and keeps their order. Nothing is still running when it returns, even with an error.
-pub(super) fn try_map<T: Sync, U: Send, E: Send>(
+pub fn map_in_parallel<T: Sync, U: Send, E: Send>(
     items: &[T],
     map: impl Fn(&T) -> Result<U, E> + Sync,
 ) -> Result<Vec<U>, E> {

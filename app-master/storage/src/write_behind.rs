@@ -7,7 +7,7 @@ use std::ops::Range;
 
 /// Follows one file that is written from start to end. At most two windows of it are ever waiting for the disk.
 #[derive(Clone)]
-pub(crate) struct WriteBehind {
+pub struct WriteBehind {
     window: u64,
     /// The bytes that are on their way to the disk.
     in_flight: Range<u64>,
@@ -15,7 +15,7 @@ pub(crate) struct WriteBehind {
 }
 
 impl WriteBehind {
-    pub(super) fn new(window: usize) -> Self {
+    pub fn new(window: usize) -> Self {
         Self { window: window as u64, in_flight: 0..0, forgets: false }
     }
 

@@ -8,8 +8,8 @@
 //! | `lifecycle` | What follows from each event, the timers, and what Kubernetes has said | `books` |
 //! | `scheduling` | Who gets room and where, and why the others wait | both |
 //!
-//! [`Cluster`] holds the three. A rule on which nodes will have a container goes in `books/constraint.rs`, and a rule on
-//! which of those nodes is best goes in `scheduling/placement.rs`.
+//! [`Cluster`] holds the three. A rule on which nodes will have a container goes in `books/constraint.rs`, and a rule
+//! on which of those nodes is best goes in `scheduling/placement.rs`.
 //!
 //! This crate is a part of `stoke`, and its Rust API may change in any release. Programs use `stokehold`.
 

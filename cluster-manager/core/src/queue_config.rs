@@ -21,7 +21,8 @@ pub struct QueueConfig {
     /// The highest priority that a user may give an application.
     pub max_priority: Option<i32>,
     pub defaults: Spec,
-    /// What its applications may name on Kubernetes. Whoever can mount a Secret can read it, so it is nothing by default.
+    /// What its applications may name on Kubernetes. Whoever can mount a Secret can read it, so it is nothing by
+    /// default.
     pub secrets: Vec<String>,
     pub claims: Vec<String>,
     pub service_accounts: Vec<String>,

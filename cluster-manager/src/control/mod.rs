@@ -1,7 +1,7 @@
 //! The one loop that owns the state machine, and the handle through which everybody else reaches it.
 //!
-//! A `command` changes the state, and a `query` looks at it. `turns` is the loop itself. An application that has ended is
-//! only in the store, so the handle reads it from there, beside the loop.
+//! A `command` changes the state, and a `query` looks at it. `turns` is the loop itself. An application that has ended
+//! is only in the store, so the handle reads it from there, beside the loop.
 
 mod command;
 mod query;
@@ -85,7 +85,8 @@ impl Control {
         Ok(self.request(|reply| Request::Change(Change::Command(command, reply))).await??)
     }
 
-    /// The same for news that nobody would bring again, and that is never refused. It waits while the store cannot be written.
+    /// The same for news that nobody would bring again, and that is never refused. It waits while the store cannot be
+    /// written.
     pub async fn insist(&self, command: Command) -> Result<(), Stopped> {
         self.request(|reply| Request::Change(Change::Command(command, reply))).await.map(drop)
     }

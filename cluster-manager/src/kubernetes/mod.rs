@@ -1,9 +1,9 @@
 //! Containers as pods.
 //!
-//! The state machine picks the node, and `pod` builds a pod that is pinned there. `reconciler` makes the pods that exist
-//! match those that are wanted, and tells the state machine what `diagnosis` reads in them. `tenants` keeps it told of
-//! each node and of the room that others hold there, `namespace` of quotas and LimitRanges, and `rights` of what the
-//! manager may not do.
+//! The state machine picks the node, and `pod` builds a pod that is pinned there. `reconciler` makes the pods that
+//! exist match those that are wanted, and tells the state machine what `diagnosis` reads in them. `tenants` keeps it
+//! told of each node and of the room that others hold there, `namespace` of quotas and LimitRanges, and `rights` of
+//! what the manager may not do.
 
 mod agents;
 mod diagnosis;

@@ -90,7 +90,8 @@ pub async fn follow(
                 tracing::warn!("{warning}");
             }
         }
-        // First, so that no pod is built for earlier demands; but the first telling must come before any node is offered.
+        // First, so that no pod is built for earlier demands; but the first telling must come before any node is
+        // offered.
         demands
             .send_if_modified(|old| old.as_mut().is_some_and(|old| std::mem::replace(old, wanted.clone()) != wanted));
         if told.replace(namespace.clone()).as_ref() != Some(&namespace) {

@@ -1,4 +1,5 @@
-//! Asks Kubernetes whether the manager may do all that it needs to, so that a missing right is named and not guessed at.
+//! Asks Kubernetes whether the manager may do all that it needs to, so that a missing right is named and not guessed
+//! at.
 
 use std::time::Duration;
 

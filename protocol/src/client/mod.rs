@@ -303,8 +303,8 @@ impl Client {
         }
     }
 
-    /// The first release marks no replies. A refusal can end a program, so an unmarked one counts only from a server that
-    /// has shown itself to be of that kind.
+    /// The first release marks no replies. A refusal can end a program, so an unmarked one counts only from a server
+    /// that has shown itself to be of that kind.
     fn is_genuine(&self, response: &Response) -> bool {
         let is_page =
             response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/html"));

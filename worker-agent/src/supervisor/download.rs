@@ -1,7 +1,7 @@
 //! Getting the files that a spec names by URL.
 //!
-//! Each download is a process of its own with the program's user and environment. So it has exactly the application's identity,
-//! whichever variables a store's client reads.
+//! Each download is a process of its own with the program's user and environment. So it has exactly the application's
+//! identity, whichever variables a store's client reads.
 
 use std::fs::{File, OpenOptions};
 use std::io::{Seek, Write};
@@ -13,11 +13,9 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use bytes::Bytes;
-use futures_util::{Stream, TryStreamExt};
-use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Setting};
-use object_store::{ClientConfigKey, ObjectStoreExt};
+
 use stokehold_protocol::{BOOTSTRAP_TOKEN, Backoff, FileUrl, LaunchSpec, Scheme, root_cause};
+use stokehold_storage::{Entry, InputFile, Location};
 
 use crate::account::Account;
 
@@ -67,42 +65,34 @@ async fn file(spec: &LaunchSpec, user: Option<&str>, url: &FileUrl, to: &Path) -
 
 /// What that process does. Its standard output is the file.
 pub async fn run(Options { url }: Options) -> anyhow::Result<()> {
+    let mut out = File::from(std::io::stdout().as_fd().try_clone_to_owned()?);
     match url.scheme() {
-        Scheme::S3 => from_s3(&url).await,
-        Scheme::Hdfs => {
-            let at =
-                |port| hdfs_native::ClientBuilder::new().with_url(format!("hdfs://{}{port}", url.authority())).build();
-            // A name with no port is a name service, or else a host with the usual port.
-            let client = at("").or_else(|error| at(":8020").map_err(|_| error))?;
-            let file = client.read(url.path()).await?;
-            save(file.read_range_stream(0, file.file_length())).await
-        }
-        Scheme::Http | Scheme::Https => from_http(&url).await,
+        Scheme::S3 | Scheme::Hdfs => from_storage(&url, &mut out),
+        Scheme::Http | Scheme::Https => from_http(&url, &mut out).await,
         Scheme::Local => bail!("a local:// file is not downloaded"),
     }
 }
 
-async fn from_s3(url: &FileUrl) -> anyhow::Result<()> {
-    let store = AmazonS3Builder::from_env().with_bucket_name(url.authority());
-    let endpoint = store.get_config_value(&Setting::S3Endpoint).or(store.get_config_value(&Setting::Endpoint));
-    let store = store
-        .with_allow_http(endpoint.is_some_and(|endpoint| endpoint.starts_with("http://")))
-        // A large file takes its time, so it is silence that is limited.
-        .with_config(Setting::Client(ClientConfigKey::Timeout), "1day")
-        .with_config(Setting::Client(ClientConfigKey::ReadTimeout), format!("{}s", SILENCE.as_secs()))
-        .build()?;
-    // Its message already holds its causes.
-    let object = store.get(&object_store::path::Path::parse(url.path())?).await;
-    save(object.map_err(|error| anyhow::anyhow!("{error}"))?.into_stream()).await
+fn from_storage(url: &FileUrl, out: &mut File) -> anyhow::Result<()> {
+    let location = Location::parse(url.redacted().as_ref())?;
+    let Entry::File(version) = location.entry()? else { bail!("it is not a file") };
+    let file = InputFile { location, version };
+    std::io::copy(&mut file.open(0..file.size())?, out)?;
+    Ok(())
 }
 
-async fn from_http(url: &FileUrl) -> anyhow::Result<()> {
+async fn from_http(url: &FileUrl, out: &mut File) -> anyhow::Result<()> {
     let client = reqwest::Client::builder().connect_timeout(Duration::from_secs(10)).read_timeout(SILENCE).build()?;
     let mut backoff = Backoff::default();
     for tries in 1.. {
         let attempt = async {
-            let response = client.get(url.to_string()).send().await?.error_for_status()?;
-            save(response.bytes_stream()).await
+            let mut response = client.get(url.to_string()).send().await?.error_for_status()?;
+            // An earlier try may have written a part.
+            out.set_len(0).and_then(|()| out.rewind())?;
+            while let Some(piece) = response.chunk().await? {
+                out.write_all(&piece)?;
+            }
+            anyhow::Ok(())
         };
         let Err(error) = attempt.await else { break };
         let error = error.downcast::<reqwest::Error>()?.without_url();
@@ -110,20 +100,6 @@ async fn from_http(url: &FileUrl) -> anyhow::Result<()> {
             bail!("{}", root_cause(&error));
         }
         backoff.pause().await;
-    }
-    Ok(())
-}
-
-/// Replaces what an earlier try has written.
-async fn save<E>(pieces: impl Stream<Item = Result<Bytes, E>>) -> anyhow::Result<()>
-where
-    anyhow::Error: From<E>,
-{
-    let mut file = File::from(std::io::stdout().as_fd().try_clone_to_owned()?);
-    file.set_len(0).and_then(|()| file.rewind())?;
-    let mut pieces = std::pin::pin!(pieces);
-    while let Some(piece) = pieces.try_next().await? {
-        file.write_all(&piece)?;
     }
     Ok(())
 }

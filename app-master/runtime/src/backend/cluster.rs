@@ -10,20 +10,19 @@ use std::time::Instant;
 use stokehold_protocol::{
     AppId, Backoff, Client, ClientError, ContainerEnv, ContainerId, ExecutorGroup, Grant, NodeName, Wish,
 };
+use stokehold_scheduler::{
+    Allocation, ClusterSettings, Event, ExecutorLink, Limits, Register, Request, Verdict, executor_id,
+};
 use tokio::sync::{mpsc, watch};
 
-use super::allocation::{Allocation, Limits, Verdict, executor_id};
+use super::Backend;
 use super::line::Line;
-use super::{ExecutorLink, Request, SchedulerBackend};
 use crate::block::{BlockClient, KeeperClient};
-use crate::net::{self, Accepted, Credentials, Link, Register, Service};
-use crate::scheduler::{Event, Events};
-use crate::settings::ClusterSettings;
+use crate::events::Events;
+use crate::net;
+use crate::net::{Accepted, Credentials, DRIVER_ADDRESS, Link, Service};
 
-/// The variable that tells an executor where its driver listens.
-pub(crate) const DRIVER_ADDRESS: &str = "STOKE_DRIVER_ADDRESS";
-
-enum Notice {
+enum AllocatorEvent {
     Dialled {
         container: ContainerId,
         node: NodeName,
@@ -35,15 +34,15 @@ enum Notice {
     Requested(Request),
 }
 
-pub(crate) fn start(events: &Events, env: &ContainerEnv, settings: ClusterSettings) -> io::Result<SchedulerBackend> {
+pub fn start(events: &Events, env: &ContainerEnv, settings: ClusterSettings) -> io::Result<Backend> {
     let credentials = Arc::new(Credentials::of_this_process(&env.secret)?);
-    let (notices, inbox) = mpsc::unbounded_channel();
+    let (sender, inbox) = mpsc::unbounded_channel();
     let slots_per_executor = env.executor_resources.cpu.slots() as usize;
     let limits = Limits { min: env.min_executors, max: env.max_executors, slots_per_executor };
-    let (blocks, requests) =
-        (BlockClient::new(None).on_a_cluster(Arc::clone(&credentials), settings.timeout), notices.clone());
-    let backend =
-        SchedulerBackend::new(blocks.into(), limits, settings, move |it| _ = requests.send(Notice::Requested(it)));
+    let blocks = BlockClient::new(None).on_a_cluster(Arc::clone(&credentials), settings.timeout).into();
+    let requests = sender.clone();
+    let request = Box::new(move |request| _ = requests.send(AllocatorEvent::Requested(request)));
+    let backend = Backend { blocks, limits, settings, backlog: watch::Sender::new(0), request };
     if env.max_executors == Some(0) {
         let cause = "this application may have no executors (`executors.max` is 0), so it cannot run a job; \
                      raise --executors, or use `Context::local`";
@@ -53,11 +52,11 @@ pub(crate) fn start(events: &Events, env: &ContainerEnv, settings: ClusterSettin
 
     let listener = TcpListener::bind((env.bind_ip(), 0))?;
     let address = net::advertised(&env.host, &listener)?;
-    let registrations = notices.clone();
+    let registrations = sender.clone();
     net::serve(listener, &credentials, Service::Driver, async move |mut stream| {
         let Register { container, node, slots } = net::read_frame_async(&mut stream).await?;
         let (container, node) = (container.parse().map_err(io::Error::other)?, node.parse().map_err(io::Error::other)?);
-        _ = registrations.send(Notice::Dialled { container, node, slots, stream: stream.into() });
+        _ = registrations.send(AllocatorEvent::Dialled { container, node, slots, stream: stream.into() });
         Ok(())
     })?;
 
@@ -70,7 +69,7 @@ pub(crate) fn start(events: &Events, env: &ContainerEnv, settings: ClusterSettin
         keepers: KeeperClient::new(env.id, &env.token).into(),
         lines: HashMap::new(),
         events: events.clone(),
-        notices,
+        sender,
     };
     let client = Client::new(&env.url, &env.token).map_err(io::Error::other)?;
     tokio::spawn(allocator.run(client, backend.backlog.subscribe(), inbox));
@@ -86,7 +85,7 @@ struct Allocator {
     /// Where each registered executor's later connections go.
     lines: HashMap<ContainerId, mpsc::UnboundedSender<Accepted>>,
     events: Events,
-    notices: mpsc::UnboundedSender<Notice>,
+    sender: mpsc::UnboundedSender<AllocatorEvent>,
 }
 
 /// About ten seconds of them.
@@ -109,7 +108,7 @@ impl Allocator {
         mut self,
         client: Client,
         mut backlog: watch::Receiver<usize>,
-        mut inbox: mpsc::UnboundedReceiver<Notice>,
+        mut inbox: mpsc::UnboundedReceiver<AllocatorEvent>,
     ) {
         loop {
             let sequence = self.allocation.wish().sequence;
@@ -129,10 +128,10 @@ impl Allocator {
                         break;
                     }
                     Ok(()) = backlog.changed() => self.allocation.set_backlog(*backlog.borrow_and_update()),
-                    Some(notice) = inbox.recv() => {
+                    Some(event) = inbox.recv() => {
                         // A release must not be sent with the count of an older backlog.
                         self.allocation.set_backlog(*backlog.borrow_and_update());
-                        self.notice(notice);
+                        self.handle(event);
                     }
                     () = sleep_until(deadline) => {
                         let verdicts = self.allocation.expire(Instant::now());
@@ -143,19 +142,19 @@ impl Allocator {
         }
     }
 
-    fn notice(&mut self, notice: Notice) {
-        match notice {
-            Notice::Dialled { container, node, slots, stream } => self.connect(container, node, slots, *stream),
-            Notice::LineEnded(container, why) => {
+    fn handle(&mut self, event: AllocatorEvent) {
+        match event {
+            AllocatorEvent::Dialled { container, node, slots, stream } => self.connect(container, node, slots, *stream),
+            AllocatorEvent::LineEnded(container, why) => {
                 self.lines.remove(&container);
                 let verdict = why.and_then(|why| self.allocation.give_up_on(container, &why));
                 self.announce(verdict);
             }
-            Notice::Requested(Request::Release(executor)) => {
+            AllocatorEvent::Requested(Request::Release(executor)) => {
                 self.allocation.release(ContainerId { index: executor.0 as u32, ..self.driver });
             }
-            Notice::Requested(Request::AvoidNodes(nodes)) => self.allocation.avoid(&nodes),
-            Notice::Requested(Request::DeleteKept(keeper, shuffle)) => {
+            AllocatorEvent::Requested(Request::AvoidNodes(nodes)) => self.allocation.avoid(&nodes),
+            AllocatorEvent::Requested(Request::DeleteKept(keeper, shuffle)) => {
                 let keepers = Arc::clone(&self.keepers);
                 // What cannot be deleted now goes when the application ends.
                 tokio::task::spawn_blocking(move || keepers.delete(&keeper, shuffle));
@@ -174,10 +173,10 @@ impl Allocator {
             self.events.send(Event::ExecutorAdded(executor, link));
             self.events.send(Event::StandingChanged(executor, standing));
         }
-        let ((later, streams), notices) = (mpsc::unbounded_channel(), self.notices.clone());
+        let ((later, streams), sender) = (mpsc::unbounded_channel(), self.sender.clone());
         self.lines.insert(container, later);
         let line = Line { executor, link, streams, settings: self.settings, events: self.events.clone() };
-        tokio::spawn(async move { _ = notices.send(Notice::LineEnded(container, line.hold(stream).await)) });
+        tokio::spawn(async move { _ = sender.send(AllocatorEvent::LineEnded(container, line.hold(stream).await)) });
     }
 
     fn announce(&self, verdicts: impl IntoIterator<Item = Verdict>) {

@@ -1,12 +1,11 @@
 //! The driver's end of its link with one executor, over each connection that the executor makes.
 
 use stokehold_protocol::Span;
+use stokehold_scheduler::{ClusterSettings, Event, ExecutorId, MISSED_HEARTBEATS, ToExecutor};
 use tokio::sync::mpsc;
 
-use crate::ids::ExecutorId;
-use crate::net::{Accepted, Break, Link, ToExecutor};
-use crate::scheduler::{Event, Events};
-use crate::settings::{ClusterSettings, MISSED_HEARTBEATS};
+use crate::events::Events;
+use crate::net::{Accepted, Break, Link};
 
 pub(super) struct Line {
     pub executor: ExecutorId,

@@ -4,22 +4,24 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{ExecutorLink, Limits, SchedulerBackend};
-use crate::block::{BlockClient, BlockLocation, BlockStore};
+use stokehold_scheduler::{BlockLocation, ClusterSettings, Event, ExecutorId, ExecutorLink, Limits, NodeId};
+
+use super::Backend;
+use crate::block::{BlockClient, BlockStore};
+use crate::events::Events;
 use crate::executor::Executor;
-use crate::ids::{ExecutorId, NodeId};
 use crate::memory::MemoryBudget;
-use crate::scheduler::{Event, Events};
-use crate::settings::ClusterSettings;
+use crate::task::{Engine, Resources};
 
 const BLOCK_MEMORY: usize = 256 << 20;
 
-pub(crate) fn start(
+pub fn start(
+    engine: Engine,
     events: &Events,
     slots: usize,
     scratch: PathBuf,
     memory_budget: Option<usize>,
-) -> io::Result<SchedulerBackend> {
+) -> io::Result<Backend> {
     let id = ExecutorId::default();
     let budget = MemoryBudget::of_machine(memory_budget, slots, scratch.clone());
     let store = Arc::new(BlockStore::new(scratch, BLOCK_MEMORY));
@@ -27,10 +29,17 @@ pub(crate) fn start(
     let (joined, events) = (events, events.clone());
     let report = move |message| events.send(Event::FromExecutor(id, message));
     let location = BlockLocation { executor: id, address: None };
-    let executor = Executor::start(location, slots, store, Arc::clone(&blocks), budget, report)?;
+    let resources = Resources { location, store, blocks: Arc::clone(&blocks), budget, broadcasts: Arc::default() };
+    let executor = Executor::start(engine, slots, resources, report)?;
 
     let send = Box::new(move |message| executor.handle(message));
     joined.send(Event::ExecutorAdded(id, ExecutorLink { slots, node: NodeId::default(), send }));
     let limits = Limits { min: 1, max: Some(1), slots_per_executor: slots };
-    Ok(SchedulerBackend::new(blocks, limits, ClusterSettings::default(), |_| {}))
+    Ok(Backend {
+        blocks,
+        limits,
+        settings: ClusterSettings::default(),
+        backlog: Default::default(),
+        request: Box::new(drop),
+    })
 }

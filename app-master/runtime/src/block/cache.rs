@@ -1,30 +1,23 @@
 //! An executor's cached partitions. When memory runs out, the least recently used go to disk or are forgotten.
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
-use serde::{Deserialize, Serialize};
+use stokehold_scheduler::{CacheId, CacheNews, StorageLevel};
 
-use super::{BlockStore, Spool};
-use crate::ids::CacheId;
-use crate::rdd::StorageLevel;
-use crate::scheduler::TaskResult;
+use super::spool::Spool;
+use super::store::BlockStore;
+use crate::failure::TaskResult;
 
 /// How often a task that waits for another's block looks whether it has been killed.
 const KILL_POLL: Duration = Duration::from_millis(50);
 
 type Key = (CacheId, usize);
 
-/// What the driver is told with the next status update.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) enum CacheNews {
-    Stored { cache: CacheId, partition: usize, size: u64 },
-    Dropped { cache: CacheId, partition: usize },
-}
-
 #[derive(Default)]
-pub(crate) struct Cache {
+pub struct Cache {
     state: Mutex<State>,
     claim_ended: Condvar,
 }
@@ -45,9 +38,9 @@ struct Entry {
     last_use: u64,
 }
 
-pub(crate) enum Lookup<'a> {
+pub enum Lookup {
     Hit(Spool),
-    Miss(Claim<'a>),
+    Miss(Claim),
 }
 
 impl State {
@@ -73,14 +66,14 @@ impl Cache {
 
     /// Finds a block, or grants the right to compute it. If another task has that right, it waits for the outcome.
     /// A claim's holder waits only for blocks earlier in the lineage, so this cannot deadlock.
-    pub fn look_up(&self, key: Key, check_killed: impl Fn() -> TaskResult<()>) -> TaskResult<Lookup<'_>> {
+    pub fn look_up(self: &Arc<Self>, key: Key, check_killed: impl Fn() -> TaskResult<()>) -> TaskResult<Lookup> {
         let mut state = self.state.lock();
         loop {
             if let Some(block) = state.touch(key) {
                 return Ok(Lookup::Hit(block));
             }
             if state.claimed.insert(key) {
-                return Ok(Lookup::Miss(Claim { cache: self, key }));
+                return Ok(Lookup::Miss(Claim { cache: Arc::clone(self), key }));
             }
             check_killed()?;
             self.claim_ended.wait_for(&mut state, KILL_POLL);
@@ -141,12 +134,12 @@ impl BlockStore {
 }
 
 /// The right to compute a block. Dropping it passes that to the next task that wants the block.
-pub(crate) struct Claim<'a> {
-    cache: &'a Cache,
+pub struct Claim {
+    cache: Arc<Cache>,
     key: Key,
 }
 
-impl Claim<'_> {
+impl Claim {
     pub fn fulfil(self, block: Spool, level: StorageLevel) {
         let (state, (cache, partition)) = (&mut *self.cache.state.lock(), self.key);
         state.ticks += 1;
@@ -158,7 +151,7 @@ impl Claim<'_> {
     }
 }
 
-impl Drop for Claim<'_> {
+impl Drop for Claim {
     fn drop(&mut self) {
         self.cache.state.lock().claimed.remove(&self.key);
         self.cache.claim_ended.notify_all();

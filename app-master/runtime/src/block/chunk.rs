@@ -14,19 +14,29 @@ const WORTH_COMPRESSING: usize = 256;
 /// No byte of LZ4 stands for more.
 const GREATEST_RATIO: usize = 255;
 
-#[derive(Debug)]
-pub(crate) struct RecordTooLarge;
+/// Some whole records, in whatever encoding their engine likes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Chunk<'a> {
+    pub raw: &'a [u8],
+    /// At least one.
+    pub records: u16,
+    /// Whether it ends its section.
+    pub last: bool,
+}
 
-/// Makes chunks of sealed runs, reusing its buffer.
+#[derive(Debug)]
+pub struct RecordTooLarge;
+
+/// Compresses and checksums chunks, reusing its buffer.
 #[derive(Default)]
-pub(crate) struct Framer {
+pub struct Framer {
     buffer: Vec<u8>,
     /// How many more bytes to leave as they are, because the last ones did not compress.
     respite: usize,
 }
 
 impl Framer {
-    pub fn frame(&mut self, raw: &[u8], records: u16, last: bool, seed: u64) -> Result<&[u8], RecordTooLarge> {
+    pub fn frame(&mut self, Chunk { raw, records, last }: Chunk, seed: u64) -> Result<&[u8], RecordTooLarge> {
         let raw_len = u32::try_from(raw.len()).map_err(|_| RecordTooLarge)?;
         let stored_len = self.store(raw);
         let chunk = &mut self.buffer[..HEADER + stored_len];
@@ -55,18 +65,14 @@ impl Framer {
     }
 }
 
-#[derive(Debug, PartialEq)]
-pub(super) struct Chunk<'a> {
-    pub raw: &'a [u8],
-    pub records: u16,
-    pub last: bool,
-}
-
 /// Reads chunks back, reusing its buffers.
 #[derive(Default)]
-pub(super) struct Verifier {
+pub struct Verifier {
     stored: Vec<u8>,
+    /// Empty if the chunk was not compressed.
     raw: Vec<u8>,
+    records: u16,
+    last: bool,
 }
 
 impl Verifier {
@@ -86,15 +92,19 @@ impl Verifier {
         if XxHash3_64::oneshot_with_seed(seed, &self.stored) != field(0..8) {
             return Err(damaged());
         }
-        let mut raw = &self.stored[HEADER - 8..];
-        if stored_len < raw_len {
-            self.raw.resize(raw_len, 0);
-            if lz4_flex::block::decompress_into(raw, &mut self.raw).ok() != Some(raw_len) {
-                return Err(damaged());
-            }
-            raw = &self.raw;
+        self.raw.resize(if stored_len < raw_len { raw_len } else { 0 }, 0);
+        let payload = &self.stored[HEADER - 8..];
+        if stored_len < raw_len && lz4_flex::block::decompress_into(payload, &mut self.raw).ok() != Some(raw_len) {
+            return Err(damaged());
         }
-        Ok(Chunk { raw, records, last: header[18] != 0 })
+        (self.records, self.last) = (records, header[18] != 0);
+        Ok(self.chunk())
+    }
+
+    /// The one that was last read.
+    pub(super) fn chunk(&self) -> Chunk<'_> {
+        let raw = if self.raw.is_empty() { &self.stored[HEADER - 8..] } else { &self.raw };
+        Chunk { raw, records: self.records, last: self.last }
     }
 }
 

@@ -8,14 +8,14 @@ use std::time::Duration;
 use parking_lot::RwLock;
 use reqwest::blocking::{Body, Client, RequestBuilder, Response};
 use reqwest::{Method, StatusCode};
-use serde::{Deserialize, Serialize};
 use stokehold_protocol::{
     Backoff, ContainerId, ErrorBody, KeptRange, KeptShuffle, Pin, pinned_client_config, root_cause,
 };
+use stokehold_scheduler::{BlockId, ExecutorId, Keeper, OutputId, ShuffleId};
 
+use super::index;
 use super::share::{is_final, missing};
-use super::{BlockId, BlockStore, OutputId, index};
-use crate::ids::{ExecutorId, ShuffleId};
+use super::store::BlockStore;
 
 /// An upload is given up if it averages fewer bytes a second.
 const SLOWEST_UPLOAD: u64 = 1 << 20;
@@ -23,15 +23,7 @@ const SLOWEST_UPLOAD: u64 = 1 << 20;
 const UPLOAD_TRIES: u32 = 6;
 const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct Keeper {
-    /// Its `host:port`.
-    pub address: Arc<str>,
-    /// The pin of the key with which it serves TLS.
-    pub key: [u8; 32],
-}
-
-pub(crate) struct KeeperClient {
+pub struct KeeperClient {
     container: ContainerId,
     token: String,
     /// Made when it is first needed, because it starts a thread.

@@ -8,6 +8,7 @@ mod index;
 mod kept;
 #[cfg(test)]
 mod properties;
+mod sections;
 mod server;
 mod share;
 mod spool;
@@ -15,44 +16,18 @@ mod store;
 #[cfg(test)]
 mod tests;
 
-use std::sync::Arc;
-
 use serde::{Deserialize, Serialize};
+use stokehold_scheduler::BlockId;
 
-pub(crate) use cache::{CacheNews, Lookup};
-pub(crate) use chunk::Framer;
-pub(crate) use client::{BlockClient, ReadError, Sections};
-pub(crate) use format::{BlockSummary, BlockWriter, ChunkError, SectionReader, fills_a_chunk};
-pub(crate) use kept::{Keeper, KeeperClient};
-pub(crate) use server::serve;
-pub(crate) use spool::{Replay, Spool, SpoolWriter};
-pub(crate) use store::BlockStore;
-
-use crate::ids::{CacheId, ExecutorId, ShuffleId, TaskId};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub(crate) enum BlockId {
-    MapOutput(ShuffleId, TaskId),
-    Result(TaskId),
-    /// One partition of a persisted RDD.
-    Cached(CacheId, usize),
-    /// A [`Spool`] that only its own task reads.
-    Private,
-}
-
-/// What one map task wrote.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct OutputId {
-    pub shuffle: ShuffleId,
-    pub task: TaskId,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct BlockLocation {
-    pub executor: ExecutorId,
-    /// Its `host:port`, or `None` for the executor inside a local driver.
-    pub address: Option<Arc<str>>,
-}
+pub use cache::{Claim, Lookup};
+pub use chunk::{Chunk, Framer, Verifier};
+pub use client::BlockClient;
+pub use format::BlockWriter;
+pub use kept::KeeperClient;
+pub use sections::{Sections, Unavailable};
+pub use server::serve;
+pub use spool::{Spool, SpoolWriter};
+pub use store::BlockStore;
 
 /// Asks for the same section of several blocks.
 #[derive(Serialize, Deserialize)]

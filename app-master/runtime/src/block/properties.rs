@@ -55,7 +55,8 @@ fn a_chunk_with_a_right_checksum_is_still_not_trusted(bytes: &[u8]) {
 
 fn a_chunk_reads_back_only_if_it_is_intact_and_in_its_place(raw: &[u8]) {
     let seed = XxHash3_64::oneshot(raw);
-    let mut framed = Framer::default().frame(raw, 7, true, seed).expect("it is small").to_vec();
+    let mut framed =
+        Framer::default().frame(Chunk { raw, records: 7, last: true }, seed).expect("it is small").to_vec();
     let mut verifier = Verifier::default();
     assert_eq!(verifier.read(seed, &mut &framed[..]).ok(), Some(Chunk { raw, records: 7, last: true }));
     assert!(verifier.read(!seed, &mut &framed[..]).is_err());

@@ -6,11 +6,13 @@ use std::sync::Arc;
 use std::thread;
 
 use super::chunk::copy_exact;
-use super::{BlockStore, FetchReply, FetchRequest};
-use crate::net::{self, Credentials, Served, Service, Socket};
+use super::store::BlockStore;
+use super::{FetchReply, FetchRequest};
+use crate::net;
+use crate::net::{Credentials, Served, Service, Socket};
 
 /// Call it inside a runtime, which does the handshakes. Each peer then gets a thread.
-pub(crate) fn serve(listener: TcpListener, credentials: &Credentials, store: Arc<BlockStore>) -> io::Result<()> {
+pub fn serve(listener: TcpListener, credentials: &Credentials, store: Arc<BlockStore>) -> io::Result<()> {
     net::serve(listener, credentials, Service::Blocks, async move |stream| {
         let connection = Socket::detach(stream)?;
         thread::Builder::new().name("stokehold-peer".into()).spawn(move || answer(connection, &store)).map(drop)

@@ -2,16 +2,20 @@
 
 use std::collections::VecDeque;
 use std::io::{self, BufRead, ErrorKind, Read, Write};
+use std::sync::Arc;
 use std::time::Instant;
 
 use stokehold_protocol::Backoff;
+use stokehold_scheduler::{BlockId, BlockLocation};
 
+use super::client::BlockClient;
 use super::kept::KeptSections;
-use super::{BlockClient, BlockId, BlockLocation, FetchReply, FetchRequest, Heading};
-use crate::net::{self, Connection};
+use super::{FetchReply, FetchRequest, Heading};
+use crate::net;
+use crate::net::Connection;
 
-pub(super) struct Share<'a> {
-    client: &'a BlockClient,
+pub(super) struct Share {
+    client: Arc<BlockClient>,
     location: BlockLocation,
     section: usize,
     /// Those that have not been read to their end.
@@ -52,9 +56,9 @@ pub(super) fn is_final(error: &io::Error) -> bool {
     matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied)
 }
 
-impl<'a> Share<'a> {
+impl Share {
     /// Asks at once, so that the bytes come ahead of the reader. A failure shows when they are read.
-    pub fn request(client: &'a BlockClient, location: &BlockLocation, blocks: Vec<BlockId>, section: usize) -> Self {
+    pub fn request(client: Arc<BlockClient>, location: &BlockLocation, blocks: Vec<BlockId>, section: usize) -> Self {
         let (location, blocks) = (location.clone(), blocks.into());
         let mut share = Self { client, location, section, blocks, progress: None, peer: None };
         share.peer = share.dial().ok();
@@ -80,7 +84,7 @@ impl<'a> Share<'a> {
 
     /// Asks for all that has not been read, of whoever has it now.
     fn dial(&mut self) -> io::Result<Peer> {
-        let (client, section, skip) = (self.client, self.section, self.progress.map_or(0, |(_, read)| read));
+        let (client, section, skip) = (&self.client, self.section, self.progress.map_or(0, |(_, read)| read));
         let blocks = Vec::from(self.blocks.clone());
         let kept = client.keepers.as_ref().and_then(|it| it.fetch(self.location.executor, &blocks, section, skip));
         let mut peer = match kept {
@@ -122,7 +126,7 @@ impl<'a> Share<'a> {
     }
 }
 
-impl BufRead for Share<'_> {
+impl BufRead for Share {
     /// It never ends by itself: the reader knows each section's length.
     fn fill_buf(&mut self) -> io::Result<&[u8]> {
         self.persist(|peer| match peer.reader().fill_buf()? {
@@ -140,7 +144,7 @@ impl BufRead for Share<'_> {
     }
 }
 
-impl Read for Share<'_> {
+impl Read for Share {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         self.fill_buf()?.read(out).inspect(|&count| self.consume(count))
     }

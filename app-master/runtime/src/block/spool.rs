@@ -1,25 +1,26 @@
-//! Records that are encoded once to be read many times: in memory that the budget lends, or else in a scratch file.
+//! Chunks that are written once to be read many times: in memory that the budget lends, or else in a scratch file.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use stokehold_scheduler::{BlockId, StorageLevel};
 use tempfile::{NamedTempFile, TempPath};
 
-use super::{BlockId, BlockStore, BlockWriter, ChunkError, SectionReader};
+use super::chunk::{Chunk, Framer};
+use super::format::seed;
+use super::sections::Sections;
+use super::store::BlockStore;
+use crate::failure::TaskResult;
 use crate::memory::{CacheLease, MemoryBudget};
-use crate::rdd::StorageLevel;
-use crate::scheduler::TaskResult;
 
 /// What each piece costs beyond its bytes, so that a great many tiny blocks are not free.
 const BOOKKEEPING: usize = 128;
 
 /// A block of one section, with no index. Clones share it, and it lasts while any of them or any reader does.
 #[derive(Clone)]
-pub(crate) struct Spool {
+pub struct Spool {
     id: BlockId,
     /// No other spool of this process has the same.
     pub(super) edition: u64,
@@ -51,8 +52,8 @@ impl Spool {
         self.size
     }
 
-    pub fn replay(&self) -> Replay {
-        Replay { spool: self.clone(), source: None, reader: SectionReader::default(), ended: self.size == 0 }
+    pub(crate) fn replay(&self) -> io::Result<Sections> {
+        Ok(Sections::of_one(self.id, self.size, self.open()?))
     }
 
     pub(super) fn is_in_memory(&self) -> bool {
@@ -69,7 +70,7 @@ impl Spool {
         Ok(Self { content: Content::Disk(Arc::new(pieces.write_to(store)?.into_temp_path())), ..*self })
     }
 
-    pub(super) fn open(&self) -> io::Result<Box<dyn BufRead>> {
+    pub(super) fn open(&self) -> io::Result<Box<dyn BufRead + Send>> {
         Ok(match &self.content {
             Content::Memory(pieces) => Box::new(PieceReader { pieces: Arc::clone(pieces), piece: 0, offset: 0 }),
             Content::Disk(path) => Box::new(BufReader::with_capacity(64 << 10, File::open(&**path)?)),
@@ -102,33 +103,12 @@ impl BufRead for PieceReader {
     }
 }
 
-/// One pass over a spool's records.
-pub(crate) struct Replay {
-    spool: Spool,
-    source: Option<Box<dyn BufRead>>,
-    reader: SectionReader,
-    ended: bool,
-}
-
-impl Replay {
-    /// Appends the next chunk of records, or nothing at the end.
-    pub fn read_chunk<T: DeserializeOwned>(&mut self, out: &mut Vec<T>) -> Result<(), ChunkError> {
-        if !self.ended {
-            let source = match &mut self.source {
-                Some(source) => source,
-                none => none.insert(self.spool.open()?),
-            };
-            self.ended = self.reader.read_chunk(self.spool.id, 0, source, out)?;
-        }
-        Ok(())
-    }
-}
-
-pub(crate) struct SpoolWriter<'a> {
-    store: &'a BlockStore,
+pub struct SpoolWriter {
+    store: Arc<BlockStore>,
     id: BlockId,
     level: StorageLevel,
-    encoder: BlockWriter<'a>,
+    framer: Framer,
+    chunks: u64,
     size: u64,
     destination: Destination,
     fits: bool,
@@ -139,10 +119,19 @@ enum Destination {
     Disk(NamedTempFile),
 }
 
-impl<'a> SpoolWriter<'a> {
-    pub fn new(store: &'a BlockStore, budget: &Arc<MemoryBudget>, id: BlockId, level: StorageLevel) -> Self {
+impl SpoolWriter {
+    pub(crate) fn new(store: &Arc<BlockStore>, budget: &Arc<MemoryBudget>, id: BlockId, level: StorageLevel) -> Self {
         let destination = Destination::Memory(Pieces { pieces: Vec::new(), lease: budget.lease() });
-        Self { store, id, level, encoder: BlockWriter::new(store, id, 1), size: 0, destination, fits: true }
+        Self {
+            store: Arc::clone(store),
+            id,
+            level,
+            framer: Framer::default(),
+            chunks: 0,
+            size: 0,
+            destination,
+            fits: true,
+        }
     }
 
     /// False once memory has run out at a level that has no disk. Nothing is lost, but the caller should finish.
@@ -150,35 +139,23 @@ impl<'a> SpoolWriter<'a> {
         self.fits
     }
 
-    pub fn push<T: Serialize>(&mut self, batch: &[T]) -> TaskResult<()> {
-        batch.iter().try_for_each(|record| self.encoder.push(record))?;
-        self.place_encoded()
-    }
-
-    /// The block, and whether it [`fits`](Self::fits).
-    pub fn finish(mut self) -> TaskResult<(Spool, bool)> {
-        self.encoder.end()?;
-        self.place_encoded()?;
-        let content = match self.destination {
-            Destination::Memory(pieces) => Content::Memory(Arc::new(pieces)),
-            Destination::Disk(file) => Content::Disk(Arc::new(file.into_temp_path())),
-        };
-        static EDITIONS: AtomicU64 = AtomicU64::new(0);
-        Ok((
-            Spool { id: self.id, edition: EDITIONS.fetch_add(1, Ordering::Relaxed), size: self.size, content },
-            self.fits,
-        ))
-    }
-
-    fn place_encoded(&mut self) -> TaskResult<()> {
-        let Some(piece) = self.encoder.take_if_small(usize::MAX).filter(|piece| !piece.is_empty()) else {
-            return Ok(());
-        };
+    pub fn write(&mut self, chunk: Chunk) -> TaskResult<()> {
+        let piece: Box<[u8]> = self.framer.frame(chunk, seed(self.id, 0, self.chunks))?.into();
+        self.chunks += 1;
         self.size += piece.len() as u64;
         self.place(piece).map_err(|error| self.store.write_failure(&error))
     }
 
-    fn place(&mut self, piece: Vec<u8>) -> io::Result<()> {
+    pub fn finish(self) -> Spool {
+        static EDITIONS: AtomicU64 = AtomicU64::new(0);
+        let content = match self.destination {
+            Destination::Memory(pieces) => Content::Memory(Arc::new(pieces)),
+            Destination::Disk(file) => Content::Disk(Arc::new(file.into_temp_path())),
+        };
+        Spool { id: self.id, edition: EDITIONS.fetch_add(1, Ordering::Relaxed), size: self.size, content }
+    }
+
+    fn place(&mut self, piece: Box<[u8]>) -> io::Result<()> {
         let memory = match &mut self.destination {
             Destination::Disk(file) => return file.write_all(&piece),
             Destination::Memory(memory) => memory,
@@ -191,11 +168,11 @@ impl<'a> SpoolWriter<'a> {
             }
         };
         let leased = self.fits && self.level != StorageLevel::Disk && lease();
-        memory.pieces.push(piece.into());
+        memory.pieces.push(piece);
         match self.level {
             _ if leased => {}
             StorageLevel::Memory => self.fits = false,
-            _ => self.destination = Destination::Disk(memory.write_to(self.store)?),
+            _ => self.destination = Destination::Disk(memory.write_to(&self.store)?),
         }
         Ok(())
     }

@@ -6,20 +6,22 @@ use std::io::{self, BufRead, Read, Seek, SeekFrom, Write};
 use std::ops::RangeInclusive;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
 use parking_lot::Mutex;
+use stokehold_scheduler::{BlockId, TaskFailure};
 use tempfile::{NamedTempFile, TempDir, TempPath};
 
 use super::cache::Cache;
-use super::{BlockId, Heading, index};
-use crate::scheduler::{TaskFailure, TaskResult};
+use super::{Heading, index};
+use crate::failure::TaskResult;
 
 /// A block is written to disk once it grows past this.
 const MEMORY_BLOCK_LIMIT: usize = 4 << 20;
 
-pub(crate) struct BlockStore {
-    pub cache: Cache,
+pub struct BlockStore {
+    pub cache: Arc<Cache>,
     scratch: PathBuf,
     memory_budget: usize,
     state: Mutex<State>,
@@ -41,15 +43,15 @@ enum Block {
 
 impl BlockStore {
     pub fn new(scratch: PathBuf, memory_budget: usize) -> Self {
-        Self { cache: Cache::default(), scratch, memory_budget, state: Mutex::default() }
+        Self { cache: Arc::default(), scratch, memory_budget, state: Mutex::default() }
     }
 
-    pub(super) fn create(&self, id: BlockId) -> NewBlock<'_> {
-        NewBlock { store: self, id, buffer: Vec::new(), file: None, len: 0 }
+    pub(super) fn create(self: &Arc<Self>, id: BlockId) -> NewBlock {
+        NewBlock { store: Arc::clone(self), id, buffer: Vec::new(), file: None, len: 0 }
     }
 
     /// The bytes of one section.
-    pub(super) fn section(&self, id: BlockId, section: usize) -> io::Result<(Box<dyn BufRead>, Heading)> {
+    pub(super) fn section(&self, id: BlockId, section: usize) -> io::Result<(Box<dyn BufRead + Send>, Heading)> {
         let gone = || io::Error::new(io::ErrorKind::NotFound, "the executor no longer has the block");
         if let BlockId::Cached(cache, partition) = id {
             let block = self.cache.get((cache, partition)).ok_or_else(gone)?;
@@ -105,8 +107,8 @@ impl BlockStore {
         *self.state.lock() = State { closed: true, ..State::default() };
     }
 
-    pub(super) fn write_failure(&self, error: &io::Error) -> TaskFailure {
-        TaskFailure::Error(format!("cannot write a scratch file in {}: {error}", self.scratch.display()))
+    pub(super) fn write_failure(&self, error: &io::Error) -> Box<TaskFailure> {
+        TaskFailure::Error(format!("cannot write a scratch file in {}: {error}", self.scratch.display())).into()
     }
 
     pub(super) fn new_file(&self) -> io::Result<NamedTempFile> {
@@ -123,15 +125,15 @@ impl BlockStore {
 }
 
 /// A block that is being written. Dropping it leaves nothing behind.
-pub(super) struct NewBlock<'a> {
-    store: &'a BlockStore,
-    id: BlockId,
+pub(super) struct NewBlock {
+    store: Arc<BlockStore>,
+    pub id: BlockId,
     buffer: Vec<u8>,
     file: Option<NamedTempFile>,
     len: u64,
 }
 
-impl NewBlock<'_> {
+impl NewBlock {
     pub fn len(&self) -> u64 {
         self.len
     }
@@ -139,8 +141,7 @@ impl NewBlock<'_> {
     pub fn write(&mut self, bytes: &[u8]) -> TaskResult<()> {
         self.buffer.extend_from_slice(bytes);
         self.len += bytes.len() as u64;
-        // A spool takes its bytes as they come, and places them itself.
-        if self.buffer.len() > MEMORY_BLOCK_LIMIT && !matches!(self.id, BlockId::Cached(..) | BlockId::Private) {
+        if self.buffer.len() > MEMORY_BLOCK_LIMIT {
             self.file = Some(self.flush()?);
         }
         Ok(())

@@ -1,13 +1,26 @@
 use std::fs;
 use std::io::Read;
 use std::net::{Shutdown, TcpListener, TcpStream};
+use std::sync::Arc;
 use std::time::Duration;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+use stokehold_scheduler::{BlockLocation, BlockSummary, CacheId, ExecutorId, RddId, ShuffleId, StorageLevel, TaskId};
 use tempfile::TempDir;
 
+use super::cache::Lookup;
+use super::chunk::Chunk;
+use super::client::BlockClient;
+use super::format::BlockWriter;
+use super::properties;
+use super::sections::Unavailable;
+use super::server::serve;
+use super::spool::SpoolWriter;
+use super::store::BlockStore;
 use super::*;
+use crate::failure::TaskResult;
+use crate::memory::MemoryBudget;
 use crate::net::Credentials;
 
 const BLOCK: BlockId = BlockId::MapOutput(ShuffleId(0), TaskId(1));
@@ -18,8 +31,17 @@ struct Holder {
     location: BlockLocation,
 }
 
-fn remote_client(secret: &str) -> BlockClient {
-    BlockClient::new(None).on_a_cluster(Credentials::new(secret, [0; 32]).into(), Duration::from_secs(60))
+/// Four bytes to a record, in chunks of a thousand.
+fn write_chunks(records: &[u32], mut write: impl FnMut(Chunk) -> TaskResult<()>) {
+    let mut chunks = records.chunks(1000).peekable();
+    while let Some(records) = chunks.next() {
+        let raw = Vec::from_iter(records.iter().flat_map(|record| record.to_le_bytes()));
+        write(Chunk { raw: &raw, records: records.len() as u16, last: chunks.peek().is_none() }).unwrap();
+    }
+}
+
+fn remote_client(secret: &str) -> Arc<BlockClient> {
+    BlockClient::new(None).on_a_cluster(Credentials::new(secret, [0; 32]).into(), Duration::from_secs(60)).into()
 }
 
 impl Holder {
@@ -36,29 +58,25 @@ impl Holder {
 
     fn write(&self, id: BlockId, sections: &[&[u32]]) -> BlockSummary {
         let mut out = BlockWriter::new(&self.store, id, sections.len());
-        for section in sections {
-            section.iter().for_each(|record| out.push(record).unwrap());
-            out.end_section().unwrap();
+        for (section, records) in sections.iter().enumerate() {
+            write_chunks(records, |chunk| out.write(section, chunk));
         }
         out.store().unwrap()
     }
 
     /// One that reads the store directly, and one that goes over the network.
-    fn clients(&self) -> [BlockClient; 2] {
+    fn clients(&self) -> [Arc<BlockClient>; 2] {
         let own = (self.location.executor, Arc::clone(&self.store));
-        [BlockClient::new(Some(own)), remote_client("secret")]
+        [BlockClient::new(Some(own)).into(), remote_client("secret")]
     }
 
-    fn read(&self, client: &BlockClient, blocks: &[BlockId], section: usize) -> Result<Vec<u32>, ReadError> {
+    fn read(&self, client: &Arc<BlockClient>, blocks: &[BlockId], section: usize) -> Result<Vec<u32>, Unavailable> {
         let mut sections = client.fetch(blocks.iter().map(|&block| (&self.location, block)).collect(), section);
         let mut records = Vec::new();
-        loop {
-            let before = records.len();
-            sections.read_chunk(&mut records)?;
-            if records.len() == before {
-                return Ok(records);
-            }
+        while sections.advance()? {
+            records.extend(sections.chunk().raw.as_chunks().0.iter().map(|&bytes| u32::from_le_bytes(bytes)));
         }
+        Ok(records)
     }
 
     /// From now on every connection is dropped after some thousand bytes. `then` follows each.
@@ -117,15 +135,15 @@ fn a_fetch_goes_on_where_it_was_however_often_its_connection_is_dropped() {
 
 #[test]
 fn a_fetch_never_goes_on_in_a_cached_partition_that_was_computed_again() {
-    let (mut holder, cache) = (Holder::new(0), CacheId { rdd: crate::ids::RddId(1), version: 1 });
+    let (mut holder, cache) = (Holder::new(0), CacheId { rdd: RddId(1), version: 1 });
     let (store, block) = (Arc::clone(&holder.store), BlockId::Cached(cache, 0));
     let compute = move || {
-        let budget = crate::memory::MemoryBudget::of_machine(Some(64 << 20), 1, Default::default());
-        let mut writer = SpoolWriter::new(&store, &budget, block, crate::StorageLevel::Memory);
-        writer.push(&noise(1)).unwrap();
+        let budget = MemoryBudget::of_machine(Some(64 << 20), 1, Default::default());
+        let mut writer = SpoolWriter::new(&store, &budget, block, StorageLevel::Memory);
+        write_chunks(&noise(1), |chunk| writer.write(chunk));
         store.cache.discard((cache, 0));
         let Ok(Lookup::Miss(claim)) = store.cache.look_up((cache, 0), || Ok(())) else { panic!("it is still there") };
-        claim.fulfil(writer.finish().unwrap().0, crate::StorageLevel::Memory);
+        claim.fulfil(writer.finish(), StorageLevel::Memory);
     };
     compute();
     holder.behind_a_bad_network(compute);
@@ -135,7 +153,7 @@ fn a_fetch_never_goes_on_in_a_cached_partition_that_was_computed_again() {
 
 #[test]
 fn a_fetch_ends_at_once_when_its_executor_is_written_off() {
-    let (mut holder, client) = (Holder::new(0), Arc::new(remote_client("secret")));
+    let (mut holder, client) = (Holder::new(0), remote_client("secret"));
     holder.write(BLOCK, &[&noise(1)]);
     let (told, executor) = (Arc::clone(&client), holder.location.executor);
     holder.behind_a_bad_network(move || told.write_off(executor));
@@ -155,7 +173,7 @@ fn any_damage_to_a_file_is_a_fetch_failure() {
             fs::write(&path, damaged).unwrap();
             for client in holder.clients() {
                 let both = holder.read(&client, &[BLOCK], 0).and_then(|_| holder.read(&client, &[BLOCK], 1));
-                assert!(matches!(both, Err(ReadError::Unavailable { .. })), "byte {at}: {both:?}");
+                assert!(matches!(both, Err(Unavailable { .. })), "byte {at}: {both:?}");
             }
         }
     }

@@ -1,14 +1,14 @@
 //! Keeping a driver that has been replaced away from its successor's output.
 //!
-//! With `rerunIfLost` the manager may start another attempt while this one is only cut off from it. A heartbeat that the
-//! manager accepts shows that it has not, and silence cannot make it do so for a whole `heartbeatTimeout`.
+//! With `rerunIfLost` the manager may start another attempt while this one is only cut off from it. A heartbeat that
+//! the manager accepts shows that it has not, and silence cannot make it do so for a whole `heartbeatTimeout`.
 
 use std::io;
 
 use stokehold_protocol::{Backoff, Client, ContainerEnv, Heartbeat, RERUN_IF_LOST};
 
 /// Call it before taking an output over and before publishing it. It waits for a manager that is out of reach.
-pub(super) fn confirm_attempt() -> io::Result<()> {
+pub fn confirm_attempt() -> io::Result<()> {
     let Some(env) = std::env::var_os(RERUN_IF_LOST).and_then(|_| ContainerEnv::current().ok()?) else { return Ok(()) };
     let ask = move || {
         let (client, heartbeat) = (Client::new(&env.url, &env.token).map_err(io::Error::other)?, Heartbeat::default());

@@ -7,34 +7,32 @@ use std::time::{Duration, Instant};
 use std::{process, thread};
 
 use stokehold_protocol::{Backoff, ContainerEnv};
+use stokehold_scheduler::{BlockLocation, ClusterSettings, MISSED_HEARTBEATS, Register, executor_id};
 use tokio::io::AsyncWriteExt;
 
 use super::Executor;
-use crate::backend::{DRIVER_ADDRESS, executor_id};
-use crate::block::{self, BlockClient, BlockLocation, BlockStore, KeeperClient};
+use crate::block::{BlockClient, BlockStore, KeeperClient};
 use crate::memory::MemoryBudget;
-use crate::net::{self, Break, Credentials, Dialled, Link, Register, Service};
-use crate::settings::{ClusterSettings, MISSED_HEARTBEATS};
+use crate::net::{Break, Credentials, DRIVER_ADDRESS, Dialled, Link, Service};
+use crate::task::{Engine, Resources};
+use crate::{block, net};
 
 /// A new container's network may take a moment to reach the driver.
 const CONNECT_PATIENCE: Duration = Duration::from_secs(20);
 /// Small blocks may take one part in this many of the container's memory.
 const BLOCK_MEMORY_SHARE: u64 = 8;
 
-pub(crate) fn run(env: &ContainerEnv, settings: ClusterSettings, memory_budget: Option<usize>) -> ! {
+pub fn run(engine: Engine, env: &ContainerEnv, settings: ClusterSettings, memory_budget: Option<usize>) -> ! {
     let work = || {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        exit(runtime.map(|runtime| runtime.block_on(async { exit(serve(env, settings, memory_budget).await) })))
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        // It exits from inside, because dropping the runtime would wait for its blocking threads.
+        runtime.block_on(async { exit(serve(engine, env, settings, memory_budget).await) })
     };
     // On a thread of its own, because the caller may be inside a runtime.
-    thread::scope(|scope| {
-        exit(
-            thread::Builder::new()
-                .name("stokehold-executor".into())
-                .spawn_scoped(scope, work)
-                .and_then(|thread| thread.join().map_err(|_| io::Error::other("its main thread panicked"))),
-        )
-    })
+    exit(thread::scope(|scope| {
+        let thread = thread::Builder::new().name("stokehold-executor".into()).spawn_scoped(scope, work)?;
+        thread.join().unwrap_or_else(|_| Err(io::Error::other("its main thread panicked")))
+    }))
 }
 
 fn exit(outcome: io::Result<()>) -> ! {
@@ -44,7 +42,12 @@ fn exit(outcome: io::Result<()>) -> ! {
 }
 
 /// Returns once the driver has gone, or has no more use for it.
-async fn serve(env: &ContainerEnv, settings: ClusterSettings, memory_budget: Option<usize>) -> io::Result<()> {
+async fn serve(
+    engine: Engine,
+    env: &ContainerEnv,
+    settings: ClusterSettings,
+    memory_budget: Option<usize>,
+) -> io::Result<()> {
     let credentials = Arc::new(Credentials::of_this_process(&env.secret)?);
     let store = Arc::new(BlockStore::new(env.scratch.clone(), (env.resources.memory.0 / BLOCK_MEMORY_SHARE) as usize));
     let listener = TcpListener::bind((env.bind_ip(), 0))?;
@@ -58,7 +61,8 @@ async fn serve(env: &ContainerEnv, settings: ClusterSettings, memory_budget: Opt
     blocks.keepers = Some(KeeperClient::new(env.id, &env.token));
     let budget = MemoryBudget::of_container(env.resources.memory.0 as usize, memory_budget, slots, env.scratch.clone());
     let (reports, mut link) = Link::new(settings.heartbeat_interval());
-    let executor = Executor::start(location, slots, store, blocks.into(), budget, move |it| _ = reports.send(it))?;
+    let resources = Resources { location, store, blocks: blocks.into(), budget, broadcasts: Arc::default() };
+    let executor = Executor::start(engine, slots, resources, move |it| _ = reports.send(it))?;
     // Its files go with its container, and deleting them here would only delay the exit.
     let executor = std::mem::ManuallyDrop::new(executor);
 

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
+use stokehold_storage::WriteBehind;
 
-use super::WriteBehind;
 use super::gauge::{Gauge, machine_memory};
 
 /// What a process needs whatever its size: stacks, batches on their way, and the buffers of files and sockets.
@@ -13,7 +13,7 @@ const OVERHEAD: usize = 32 << 20;
 
 type Evictor = Box<dyn Fn() -> bool + Send + Sync>;
 
-pub(crate) struct MemoryBudget {
+pub struct MemoryBudget {
     total: usize,
     /// What the whole process may use.
     limit: usize,
@@ -134,7 +134,7 @@ impl Account {
 }
 
 /// The memory of one cached block. Dropping it gives the memory back.
-pub(crate) struct CacheLease {
+pub struct CacheLease {
     budget: Arc<MemoryBudget>,
     bytes: usize,
 }

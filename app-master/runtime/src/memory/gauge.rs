@@ -61,6 +61,7 @@ fn system_value(name: libc::c_int) -> usize {
 
 #[cfg(test)]
 mod tests {
+
     use super::*;
 
     #[test]

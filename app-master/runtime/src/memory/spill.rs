@@ -1,50 +1,54 @@
 //! Scratch files for what does not fit.
 
-use std::cell::{Cell, RefCell};
 use std::fmt::Display;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
-use super::{MemoryBudget, WriteBehind};
-use crate::report::meter;
-use crate::scheduler::{TaskFailure, TaskResult};
+use parking_lot::Mutex;
+use stokehold_scheduler::TaskFailure;
+use stokehold_storage::WriteBehind;
+
+use super::reservation::TaskMemory;
+use crate::failure::TaskResult;
 
 /// A file with no name, so that nothing is left of it however its task or its process ends.
-pub(crate) struct SpillFile<'a> {
-    budget: &'a MemoryBudget,
+pub struct SpillFile {
+    task: Arc<TaskMemory>,
     file: File,
-    len: Cell<u64>,
-    write_behind: RefCell<WriteBehind>,
+    end: Mutex<(u64, WriteBehind)>,
 }
 
-impl<'a> SpillFile<'a> {
-    pub fn create(budget: &'a MemoryBudget) -> TaskResult<Self> {
-        let file = tempfile::tempfile_in(budget.scratch()).map_err(|error| failure(budget, "write", error))?;
-        Ok(Self { budget, file, len: Cell::new(0), write_behind: budget.write_behind().into() })
+impl SpillFile {
+    pub(crate) fn create(task: Arc<TaskMemory>) -> TaskResult<Self> {
+        let file = tempfile::tempfile_in(task.budget.scratch()).map_err(|error| failure(&task, "write", error))?;
+        Ok(Self { file, end: Mutex::new((0, task.budget.write_behind())), task })
     }
 
-    pub fn len(&self) -> u64 {
-        self.len.get()
+    pub fn size(&self) -> u64 {
+        self.end.lock().0
     }
 
     pub fn append(&self, bytes: &[u8]) -> TaskResult<()> {
-        meter::count(|task| task.spilled_bytes += bytes.len() as u64);
-        let start = self.len.replace(self.len() + bytes.len() as u64);
-        let written = self.file.write_all_at(bytes, start);
+        self.task.spilled.fetch_add(bytes.len() as u64, Relaxed);
+        let (size, write_behind) = &mut *self.end.lock();
+        let written = self.file.write_all_at(bytes, *size);
+        *size += bytes.len() as u64;
         written
-            .and_then(|()| self.write_behind.borrow_mut().grown_to(&self.file, self.len()))
-            .map_err(|error| failure(self.budget, "write", error))
+            .and_then(|()| write_behind.grown_to(&self.file, *size))
+            .map_err(|error| failure(&self.task, "write", error))
     }
 
     pub fn read_at(&self, out: &mut [u8], offset: u64) -> TaskResult<()> {
-        self.file.read_exact_at(out, offset).map_err(|error| failure(self.budget, "read", error))
+        self.file.read_exact_at(out, offset).map_err(|error| failure(&self.task, "read", error))
     }
 
-    pub fn damaged(&self) -> TaskFailure {
-        failure(self.budget, "read", "it is damaged")
+    pub fn damaged(&self) -> Box<TaskFailure> {
+        failure(&self.task, "read", "it is damaged")
     }
 }
 
-fn failure(budget: &MemoryBudget, verb: &str, cause: impl Display) -> TaskFailure {
-    TaskFailure::Error(format!("cannot {verb} a spill file in {}: {cause}", budget.scratch().display()))
+fn failure(task: &TaskMemory, verb: &str, cause: impl Display) -> Box<TaskFailure> {
+    TaskFailure::Error(format!("cannot {verb} a spill file in {}: {cause}", task.budget.scratch().display())).into()
 }

@@ -6,13 +6,14 @@ use std::time::Duration;
 
 use rustls::{ClientConnection, ServerConnection, StreamOwned};
 
-use super::{Accepted, Credentials, Service, credentials};
+use super::credentials::{Credentials, Service};
+use super::{Accepted, credentials};
 
-pub(crate) type Connection = StreamOwned<ClientConnection, Socket>;
-pub(crate) type Served = StreamOwned<ServerConnection, Socket>;
+pub type Connection = StreamOwned<ClientConnection, Socket>;
+pub type Served = StreamOwned<ServerConnection, Socket>;
 
 /// It has a buffer because rustls reads 4 KiB at a time.
-pub(crate) struct Socket(BufReader<TcpStream>);
+pub struct Socket(BufReader<TcpStream>);
 
 impl Credentials {
     /// The connection fails whenever its peer is silent for `patience`.

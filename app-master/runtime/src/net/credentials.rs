@@ -10,16 +10,16 @@ use rustls::pki_types::ServerName;
 use rustls::{AlertDescription, ClientConfig, Error, ServerConfig};
 use stokehold_protocol::{PinnedKey, pinned_client_config};
 
-use crate::plan::executable_identity;
+use crate::executable::executable_identity;
 
 /// What a port is for.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Service {
+pub enum Service {
     Driver,
     Blocks,
 }
 
-pub(crate) struct Credentials([(Arc<ClientConfig>, Arc<ServerConfig>); 2]);
+pub struct Credentials([(Arc<ClientConfig>, Arc<ServerConfig>); 2]);
 
 impl Credentials {
     pub fn of_this_process(secret: &str) -> io::Result<Self> {
@@ -27,7 +27,8 @@ impl Credentials {
         Ok(Self::new(secret, executable_identity().map_err(unreadable)?))
     }
 
-    pub fn new(secret: &str, executable: [u8; 32]) -> Self {
+    pub fn new(secret: &str, executable: impl AsRef<[u8]>) -> Self {
+        let executable = executable.as_ref();
         Self([Service::Driver, Service::Blocks].map(|service| {
             let [client, server] =
                 ["client", "server"].map(|side| PinnedKey::derive(secret, &format!("{service:?} {side}")));

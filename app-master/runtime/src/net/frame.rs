@@ -4,13 +4,10 @@ use std::io::{self, Read, Write};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use stokehold_scheduler::MAX_PAYLOAD;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use twox_hash::XxHash3_64;
 
-use crate::codec;
-
-/// The most that a plan or a task's own input may be.
-pub(crate) const MAX_PAYLOAD: usize = 1 << 30;
 const MAX_FRAME: usize = MAX_PAYLOAD + (1 << 20);
 /// A length is believed only this far before its bytes have come.
 const RESERVE: usize = 1 << 20;
@@ -26,8 +23,8 @@ fn check_length(len: usize) -> io::Result<usize> {
     }
 }
 
-pub(crate) fn write_frame(out: &mut impl Write, message: &impl Serialize) -> io::Result<()> {
-    let payload = codec::encode(message).map_err(invalid)?;
+pub fn write_frame(out: &mut impl Write, message: &impl Serialize) -> io::Result<()> {
+    let payload = postcard::to_allocvec(message).map_err(invalid)?;
     out.write_all(&(check_length(payload.len())? as u32).to_le_bytes())?;
     out.write_all(&XxHash3_64::oneshot(&payload).to_le_bytes())?;
     out.write_all(&payload)
@@ -53,11 +50,11 @@ impl Header {
         if XxHash3_64::oneshot(payload) != self.checksum {
             return Err(invalid("a frame's checksum is wrong"));
         }
-        codec::decode(payload).map_err(invalid)
+        postcard::from_bytes(payload).map_err(invalid)
     }
 }
 
-pub(crate) fn read_frame<T: DeserializeOwned>(from: &mut impl Read) -> io::Result<T> {
+pub fn read_frame<T: DeserializeOwned>(from: &mut impl Read) -> io::Result<T> {
     let mut header = [0; 12];
     from.read_exact(&mut header)?;
     let header = Header::parse(header)?;
@@ -66,7 +63,7 @@ pub(crate) fn read_frame<T: DeserializeOwned>(from: &mut impl Read) -> io::Resul
     header.open(&payload)
 }
 
-pub(crate) async fn read_frame_async<T: DeserializeOwned>(from: &mut (impl AsyncRead + Unpin)) -> io::Result<T> {
+pub async fn read_frame_async<T: DeserializeOwned>(from: &mut (impl AsyncRead + Unpin)) -> io::Result<T> {
     let mut header = [0; 12];
     from.read_exact(&mut header).await?;
     let header = Header::parse(header)?;
@@ -81,12 +78,12 @@ mod tests {
     use proptest::prelude::*;
     use proptest::sample::Index;
     use proptest::test_runner::RngSeed;
+    use stokehold_scheduler::{
+        Keeper, OutputId, Register, ResultTask, ShuffleId, StageId, StatusUpdate, TaskDescription, TaskId, TaskKind,
+        TaskSetId, ToDriver, ToExecutor,
+    };
 
     use super::*;
-    use crate::block::{Keeper, OutputId};
-    use crate::ids::{ShuffleId, StageId, TaskId, TaskSetId};
-    use crate::net::{Register, ToDriver, ToExecutor};
-    use crate::scheduler::{ResultTask, StatusUpdate, TaskDescription, TaskKind};
 
     fn frame() -> Vec<u8> {
         let mut frame = Vec::new();
@@ -131,10 +128,10 @@ mod tests {
             TaskDescription { id, set, kind: TaskKind::Result(ResultTask), partition: 3, inputs: Default::default() };
         let outputs = vec![OutputId { shuffle: ShuffleId(2), task: id }];
         [
-            codec::encode(&ToExecutor::Launch(task)),
-            codec::encode(&ToExecutor::Plan(set, "a plan".into())),
-            codec::encode(&ToExecutor::HandOver(Keeper { address: "node:1".into(), key: [7; 32] }, outputs)),
-            codec::encode(&ToDriver::Status(vec![StatusUpdate::unstarted(id)])),
+            postcard::to_allocvec(&ToExecutor::Launch(task)),
+            postcard::to_allocvec(&ToExecutor::Plan(set, "a plan".into())),
+            postcard::to_allocvec(&ToExecutor::HandOver(Keeper { address: "node:1".into(), key: [7; 32] }, outputs)),
+            postcard::to_allocvec(&ToDriver::Status(vec![StatusUpdate::unstarted(id)])),
         ]
         .map(Result::unwrap)
     }

@@ -8,20 +8,20 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use stokehold_scheduler::{Envelope, Sequencer};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, MissedTickBehavior, interval_at};
 use tokio_util::io::InspectReader;
 
-use super::sequencer::{Envelope, Sequencer};
-use super::{read_frame_async, write_frame};
+use super::frame::{read_frame_async, write_frame};
 
 /// Messages that have queued up are written together, up to about this many bytes.
 const WRITE_SIZE: usize = 256 << 10;
 
 /// Why a connection carries no more.
 #[derive(Debug)]
-pub(crate) enum Break {
+pub enum Break {
     /// One end has ended the conversation.
     Farewell,
     /// The peer has missed too many heartbeats.
@@ -32,7 +32,7 @@ pub(crate) enum Break {
 }
 
 /// One end, which sends `T`s. On the wire, `None` in the place of an envelope is a farewell.
-pub(crate) struct Link<T> {
+pub struct Link<T> {
     outgoing: mpsc::UnboundedReceiver<T>,
     sequencer: Mutex<Sequencer<T>>,
     interval: Duration,

@@ -4,43 +4,38 @@ mod blocking;
 mod credentials;
 mod frame;
 mod link;
-mod messages;
-mod sequencer;
+
 #[cfg(test)]
 mod tests;
 
 use std::io;
-use std::net::{Ipv6Addr, TcpListener};
+use std::net::TcpListener;
 use std::time::Duration;
 
 use stokehold_protocol::accept_forever;
+use stokehold_scheduler::authority;
 use tokio::net::TcpStream;
 use tokio_rustls::{TlsAcceptor, TlsConnector, client, server};
 
-pub(crate) use blocking::{Connection, Served, Socket};
-pub(crate) use credentials::{Credentials, Service};
-pub(crate) use frame::{MAX_PAYLOAD, read_frame, read_frame_async, write_frame};
-pub(crate) use link::{Break, Link};
-pub(crate) use messages::{HandOverNews, Register, ToDriver, ToExecutor};
-#[cfg(test)]
-pub(crate) use sequencer::{Envelope, Sequencer};
+pub use blocking::{Connection, Served, Socket};
+pub use credentials::{Credentials, Service};
+pub use frame::{read_frame, read_frame_async, write_frame};
+pub use link::{Break, Link};
 
+/// The variable that tells an executor where its driver listens.
+pub const DRIVER_ADDRESS: &str = "STOKE_DRIVER_ADDRESS";
 /// How many connections to one port may be in their handshake. Each may hold 64 KiB.
 const LOBBY: usize = 128;
 
-pub(crate) type Accepted = server::TlsStream<TcpStream>;
-pub(crate) type Dialled = client::TlsStream<TcpStream>;
+pub type Accepted = server::TlsStream<TcpStream>;
+pub type Dialled = client::TlsStream<TcpStream>;
 
 /// The `host:port` at which other containers reach `listener`.
-pub(crate) fn advertised(host: &str, listener: &TcpListener) -> io::Result<String> {
+pub fn advertised(host: &str, listener: &TcpListener) -> io::Result<String> {
     Ok(authority(host, listener.local_addr()?.port()))
 }
 
-pub(crate) fn authority(host: &str, port: u16) -> String {
-    if host.parse::<Ipv6Addr>().is_ok() { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
-}
-
-pub(crate) async fn dial(
+pub async fn dial(
     address: &str,
     credentials: &Credentials,
     service: Service,
@@ -56,7 +51,7 @@ pub(crate) async fn dial(
 }
 
 /// Accepts peers for as long as the current runtime lasts, and calls `handle` for each that proves itself.
-pub(crate) fn serve<F: Future<Output = io::Result<()>> + Send>(
+pub fn serve<F: Future<Output = io::Result<()>> + Send>(
     listener: TcpListener,
     credentials: &Credentials,
     service: Service,

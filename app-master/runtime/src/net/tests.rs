@@ -1,5 +1,6 @@
 use tokio::io::{AsyncReadExt, duplex, split};
 
+use super::link::{Break, Link};
 use super::*;
 
 const SECOND: Duration = Duration::from_secs(1);

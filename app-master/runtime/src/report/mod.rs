@@ -2,26 +2,19 @@
 //!
 //! The event loop only updates the `Ledger` in memory. Another thread encodes, sends and draws.
 
-mod ledger;
-pub(crate) mod meter;
-mod outbox;
 mod progress;
-pub use progress::Progress;
-mod sample;
 mod sender;
-mod task_rows;
-#[cfg(test)]
-mod tests;
 
 use std::io;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, MutexGuard};
 use stokehold_protocol::{AppId, ContainerEnv, ContainerId};
+use stokehold_scheduler::Ledger;
 
-pub(crate) use ledger::{Ledger, StageNews};
+pub use progress::Progress;
 
-pub(crate) struct Reporter {
+pub struct Reporter {
     ledger: Mutex<Ledger>,
     /// Locked before the ledger, so that a bar is never drawn after its job has ended.
     progress: Option<Mutex<Progress>>,
@@ -37,7 +30,8 @@ impl Reporter {
 
     /// Shows progress until it is dropped.
     pub fn to_terminal() -> io::Result<Arc<Self>> {
-        let reporter = Arc::new(Self { progress: Progress::to_stderr().map(Mutex::new), ..Self::unheard() });
+        let ledger = Mutex::new(Ledger::new(ContainerId { app: AppId(0), attempt: 0, index: 0 }));
+        let reporter = Arc::new(Self { ledger, progress: Progress::to_stderr().map(Mutex::new) });
         if let Some(interval) = reporter.progress.as_ref().map(|progress| progress.lock().interval()) {
             let reporter = Arc::downgrade(&reporter);
             std::thread::Builder::new().name("stokehold-progress".into()).spawn(move || {
@@ -47,10 +41,6 @@ impl Reporter {
             })?;
         }
         Ok(reporter)
-    }
-
-    pub fn unheard() -> Self {
-        Self { ledger: Mutex::new(Ledger::new(ContainerId { app: AppId(0), attempt: 0, index: 0 })), progress: None }
     }
 
     pub fn ledger(&self) -> MutexGuard<'_, Ledger> {

@@ -8,31 +8,19 @@ use stokehold_protocol::{
     NodeName, Span, Wish,
 };
 
-use crate::block::Keeper;
+use crate::blocks::{Keeper, authority};
+use crate::departures::Standing;
+use crate::event_loop::Event;
 use crate::ids::{ExecutorId, NodeId};
-use crate::net;
-use crate::scheduler::{Event, ExecutorLoss, Standing};
+use crate::settings::Limits;
+use crate::task::ExecutorLoss;
 
 /// How many executors in a row may exit or hang without registering before the driver stops asking for a while.
-pub(crate) const MAX_NO_SHOWS: u32 = 4;
+pub const MAX_NO_SHOWS: u32 = 4;
 const ADVICE: &str = "The program must reach `Context::new` in every executor, and be able to reach the driver";
 
-#[derive(Clone, Copy)]
-pub(crate) struct Limits {
-    pub min: u32,
-    pub max: Option<u32>,
-    pub slots_per_executor: usize,
-}
-
-impl Limits {
-    pub fn executors_for(&self, backlog: usize) -> u32 {
-        let needed = u32::try_from(backlog.div_ceil(self.slots_per_executor)).unwrap_or(u32::MAX);
-        needed.max(self.min).min(self.max.unwrap_or(u32::MAX))
-    }
-}
-
 #[derive(Debug, PartialEq)]
-pub(crate) enum Verdict {
+pub enum Verdict {
     Lost(ExecutorId, ExecutorLoss),
     StandingChanged(ExecutorId, Standing),
     /// None is there, and none could start.
@@ -69,7 +57,7 @@ struct NoShows {
     resting_until: Option<Instant>,
 }
 
-pub(crate) struct Allocation {
+pub struct Allocation {
     limits: Limits,
     wish: Wish,
     backlog: usize,
@@ -85,7 +73,7 @@ pub(crate) struct Allocation {
     no_shows: NoShows,
 }
 
-pub(crate) fn executor_id(container: ContainerId) -> ExecutorId {
+pub fn executor_id(container: ContainerId) -> ExecutorId {
     ExecutorId(container.index.into())
 }
 
@@ -268,8 +256,7 @@ impl Allocation {
 
 /// A keeper with no key is an agent of the first release. Records never travel in the clear, so it gets none.
 fn standing(executor: &GrantedExecutor) -> Standing {
-    let keeper =
-        |it: &KeeperAddress| Some(Keeper { address: net::authority(&it.host, it.port).into(), key: it.key?.0 });
+    let keeper = |it: &KeeperAddress| Some(Keeper { address: authority(&it.host, it.port).into(), key: it.key?.0 });
     Standing { keepers: executor.keepers.iter().filter_map(keeper).collect(), has_notice: executor.notice.is_some() }
 }
 

@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Weak};
 
-use crate::block::{BlockLocation, CacheNews};
+use crate::blocks::{BlockLocation, CacheNews, StorageLevel};
 use crate::ids::{CacheId, ExecutorId, RddId};
-use crate::plan::{CachedBlock, Node, Persistence};
-use crate::rdd::StorageLevel;
+use crate::lineage::Node;
+use crate::plan::{CachedBlock, Persistence};
 
 /// It may lag behind the executors, so a task must be ready to find a block gone.
 #[derive(Default)]
-pub(super) struct CacheTracker {
+pub struct CacheTracker {
     rdds: BTreeMap<RddId, PersistedRdd>,
     versions: u64,
 }

@@ -4,21 +4,21 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::ids::{JobId, StageId};
-use crate::plan::{Node, Shipped, Site};
+use crate::lineage::{CallSite, Node, Shipped};
 
-pub(crate) struct JobSubmitted {
+pub struct JobSubmitted {
     pub job: JobId,
     /// Already resolved.
     pub rdd: Arc<Node>,
-    pub site: Site,
+    pub site: CallSite,
     /// The most bytes that one round may return.
     pub max_result_size: u64,
 }
 
 /// Partitions that are computed together. Their results leave the scheduler once all of them are there.
-pub(crate) struct Round {
+pub struct Round {
     pub partitions: Range<usize>,
-    pub sink: Shipped,
+    pub consumer: Shipped,
     /// Whether the job ends with it.
     pub last: bool,
 }

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::{Arc, Weak};
 
-use crate::block::{Keeper, OutputId};
+use crate::blocks::{Keeper, MapStatus, OutputId};
 use crate::ids::{Epoch, ExecutorId, ShuffleId};
-use crate::plan::{Node, ShuffleInput};
-use crate::shuffle::MapStatus;
+use crate::lineage::Node;
+use crate::plan::ShuffleInput;
 
 #[derive(Default)]
-pub(super) struct MapOutputTracker {
+pub struct MapOutputTracker {
     shuffles: BTreeMap<ShuffleId, ShuffleOutputs>,
     epoch: Epoch,
     /// The last epoch in which each executor's outputs were dropped.
@@ -79,7 +79,7 @@ impl MapOutputTracker {
     }
 
     /// Records the output of a task that was planned in `epoch`.
-    pub fn register(&mut self, id: ShuffleId, map: usize, status: MapStatus, epoch: Epoch) -> Registration {
+    pub(super) fn register(&mut self, id: ShuffleId, map: usize, status: MapStatus, epoch: Epoch) -> Registration {
         let stale = self.lost_since(status.location.executor, epoch);
         let Some(outputs) = self.shuffles.get_mut(&id) else { return Registration::Ignored };
         let output = &mut outputs.maps[map];

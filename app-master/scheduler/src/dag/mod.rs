@@ -1,24 +1,30 @@
 //! Cuts jobs into stages, runs each once its input exists, and recomputes what is lost.
 
+mod cached_blocks;
+mod job;
+mod map_outputs;
+mod stage;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::sync::{Arc, Weak};
 
-use super::cached_blocks::CacheTracker;
-use super::job::{ActiveJob, JobSubmitted, Round};
-use super::map_outputs::{MapOutputTracker, Registration};
-use super::stage::{ResultStage, ShuffleMapStage, Stage, StageKind};
-use super::task::{EncodedResult, TaskFailure, TaskSet};
-use crate::block::{BlockLocation, CacheNews, Keeper, OutputId};
+use cached_blocks::CacheTracker;
+use job::ActiveJob;
+pub use job::{JobSubmitted, Round};
+use map_outputs::{MapOutputTracker, Registration};
+use stage::{ResultStage, ShuffleMapStage, Stage, StageKind};
+
+use crate::blocks::{BlockLocation, CacheNews, Keeper, MapStatus, OutputId, StorageLevel};
 use crate::error::{Error, Result};
 use crate::ids::{CacheId, ExecutorId, JobId, RddId, ShuffleId, StageId, TaskSetId};
-use crate::plan::{Node, ShuffleInput, computed_from};
-use crate::rdd::StorageLevel;
-use crate::report::StageNews;
-use crate::shuffle::MapStatus;
+use crate::ledger::StageNews;
+use crate::lineage::{Node, computed_from};
+use crate::plan::ShuffleInput;
+use crate::task::{EncodedResult, TaskFailure, TaskSet};
 
 const MAX_STRIKES: u32 = 4;
 
-pub(super) enum DagEvent {
+pub enum DagEvent {
     JobSubmitted(JobSubmitted),
     RoundSubmitted(JobId, Round),
     JobCancelled(JobId, Error),
@@ -63,7 +69,7 @@ pub(super) enum DagEvent {
     CacheChanged(BlockLocation, Vec<CacheNews>),
 }
 
-pub(super) enum DagAction {
+pub enum DagAction {
     Submit(TaskSet),
     /// Makes the set a zombie: it launches nothing more, but its running tasks still count.
     Retire(TaskSetId),
@@ -81,7 +87,7 @@ pub(super) enum DagAction {
 }
 
 #[derive(Default)]
-pub(super) struct DagScheduler {
+pub struct DagScheduler {
     jobs: BTreeMap<JobId, ActiveJob>,
     stages: BTreeMap<StageId, Stage>,
     map_stages: HashMap<ShuffleId, StageId>,

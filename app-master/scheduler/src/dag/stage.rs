@@ -6,19 +6,18 @@ use std::sync::Arc;
 use super::cached_blocks::CacheTracker;
 use super::job::Round;
 use super::map_outputs::MapOutputTracker;
-use super::task::{EncodedPlan, Locality, ResultTask, ShuffleMapTask, Task, TaskKind, TaskSet};
-use crate::codec;
+use crate::contributions::Origin;
 use crate::error::{Error, Result};
 use crate::ids::{Epoch, JobId, RddId, StageId, TaskSetId};
-use crate::net::MAX_PAYLOAD;
-use crate::plan::{Node, Persistence, Pipeline, ShuffleInput, Site, TaskInputs};
-use crate::shared::Origin;
+use crate::lineage::{CallSite, Node};
+use crate::plan::{MAX_PAYLOAD, Persistence, Pipeline, ShuffleInput, TaskInputs};
+use crate::task::{Locality, ResultTask, ShuffleMapTask, Task, TaskKind, TaskSet};
 
 /// It exists only while some job needs it and it has partitions to compute.
 pub(super) struct Stage {
     pub id: StageId,
     pub kind: StageKind,
-    /// The RDD that its tasks feed to the sink.
+    /// The RDD that its tasks feed to the consumer.
     pub rdd: Arc<Node>,
     /// Persisted RDDs whose blocks have failed it. It takes their lineage along, and reads only local blocks of theirs.
     pub distrusted: BTreeSet<RddId>,
@@ -51,7 +50,7 @@ pub(super) struct ShuffleMapStage {
 
 pub(super) struct ResultStage {
     pub job: JobId,
-    pub site: Site,
+    pub site: CallSite,
     pub round: Round,
     pub missing: BTreeSet<usize>,
     /// The size of each result that has been announced, and their sum.
@@ -60,7 +59,7 @@ pub(super) struct ResultStage {
 }
 
 impl ResultStage {
-    pub fn new(job: JobId, site: Site, round: Round) -> Self {
+    pub fn new(job: JobId, site: CallSite, round: Round) -> Self {
         Self { job, site, missing: round.partitions.clone().collect(), round, sizes: BTreeMap::new(), total_size: 0 }
     }
 
@@ -114,7 +113,7 @@ impl Stage {
         Error::StageFailed { stage: self.id.0, operator: self.site().to_string(), cause }
     }
 
-    fn site(&self) -> Site {
+    fn site(&self) -> CallSite {
         match &self.kind {
             StageKind::ShuffleMap(stage) => stage.output.site,
             StageKind::Result(stage) => stage.site,
@@ -128,22 +127,25 @@ impl Stage {
         outputs: &MapOutputTracker,
         caches: &CacheTracker,
     ) -> Result<TaskSet> {
-        let (kind, sink, origin, partitions): (_, _, _, Vec<_>) = match &self.kind {
+        let (kind, consumer, origin, partitions): (_, _, _, Vec<_>) = match &self.kind {
             StageKind::ShuffleMap(ShuffleMapStage { output: ShuffleInput { shuffle, reducers, .. } }) => (
                 TaskKind::ShuffleMap(ShuffleMapTask { shuffle: shuffle.id, reducers: *reducers }),
                 shuffle.writer.clone()?,
                 Origin::Shuffle(shuffle.id),
                 outputs.missing(shuffle.id),
             ),
-            StageKind::Result(ResultStage { job, round, missing, .. }) => {
-                (TaskKind::Result(ResultTask), round.sink.clone(), Origin::Job(*job), missing.iter().copied().collect())
-            }
+            StageKind::Result(ResultStage { job, round, missing, .. }) => (
+                TaskKind::Result(ResultTask),
+                round.consumer.clone(),
+                Origin::Job(*job),
+                missing.iter().copied().collect(),
+            ),
         };
         if partitions.len() < self.fewest_missing {
             (self.fewest_missing, self.strikes) = (partitions.len(), 0);
         }
-        let plan = pipeline.plan(sink, origin, |shuffle| outputs.statuses(shuffle).cloned().collect())?;
-        let plan = Arc::new(EncodedPlan { bytes: codec::encode(&plan)?.into(), variables: plan.variables() });
+        let plan = pipeline.plan(consumer, origin, |shuffle| outputs.statuses(shuffle).cloned().collect())?;
+        let plan = Arc::new(plan.encode());
         self.check_size(plan.bytes.len(), "its plan", "broadcast the large values that are passed to `with`")?;
         let tasks = partitions.iter().map(|&partition| self.task(pipeline, partition, outputs, caches));
         let tasks = tasks.collect::<Result<_>>()?;
@@ -152,7 +154,7 @@ impl Stage {
         self.next_attempt += 1;
         self.attempts.insert(id, outputs.epoch());
         self.live = Some(LiveAttempt { id, unreported: partitions.into_iter().collect() });
-        Ok(TaskSet { id, plan, kind, tasks, sites: pipeline.sites(), sink_site: self.site() })
+        Ok(TaskSet { id, plan, kind, tasks, sites: pipeline.sites(), consumer_site: self.site() })
     }
 
     fn task(

@@ -3,49 +3,49 @@
 use std::time::Instant;
 
 use super::EventLoop;
-use crate::backend::Request;
-use crate::block::Keeper;
+use super::environment::{Environment, Request};
+use crate::blocks::Keeper;
+use crate::dag::DagEvent;
+use crate::departures::{Standing, Step, WhyLeaving};
 use crate::ids::{ExecutorId, ShuffleId, TaskId};
-use crate::net::{HandOverNews, ToExecutor};
-use crate::scheduler::ExecutorLoss;
-use crate::scheduler::dag::DagEvent;
-use crate::scheduler::departures::{Reason, Standing, Step};
+use crate::messages::{HandOverNews, ToExecutor};
+use crate::task::ExecutorLoss;
 
 /// Of executors that went before these, a fetch learns by waiting.
 const GONE_REMEMBERED: usize = 1024;
 
-impl EventLoop {
+impl<E: Environment> EventLoop<E> {
     pub(super) fn standing_changed(&mut self, executor: ExecutorId, standing: Standing, now: Instant) {
-        if self.backend.has_executor(executor) {
+        if self.executors.has(executor) {
             let has_notice = standing.has_notice;
             self.departures.set_standing(executor, standing);
             if has_notice {
-                self.start_leaving(executor, Reason::Notice, now);
+                self.start_leaving(executor, WhyLeaving::Notice, now);
             }
         }
     }
 
-    pub(super) fn start_leaving(&mut self, executor: ExecutorId, reason: Reason, now: Instant) {
-        if self.backend.has_executor(executor) {
+    pub(super) fn start_leaving(&mut self, executor: ExecutorId, reason: WhyLeaving, now: Instant) {
+        if self.executors.has(executor) {
             tracing::info!(%executor, ?reason, "an executor is leaving");
-            self.backend.set_in_service(executor, false, now);
+            self.executors.set_in_service(executor, false, now);
             self.departures.start(executor, reason);
         }
     }
 
     pub(super) fn see_off_executors(&mut self, now: Instant) {
-        while let Some((_, executor)) = self.backend.spare_executor().filter(|&(due, _)| due <= now) {
+        while let Some((_, executor)) = self.executors.spare().filter(|&(due, _)| due <= now) {
             match self.dag.caches.has_blocks_on(executor) {
-                true => self.backend.set_in_service(executor, true, now),
-                false => self.start_leaving(executor, Reason::Idle, now),
+                true => self.executors.set_in_service(executor, true, now),
+                false => self.start_leaving(executor, WhyLeaving::Idle, now),
             }
         }
         let outputs = |executor| self.dag.outputs.outputs_of(executor).collect();
         for (executor, step) in self.departures.steps(outputs, |executor| self.tasks.has_tasks_on(executor)) {
             match step {
-                Step::HandOver(keeper, outputs) => self.backend.send(executor, ToExecutor::HandOver(keeper, outputs)),
+                Step::HandOver(keeper, outputs) => self.executors.send(executor, ToExecutor::HandOver(keeper, outputs)),
                 Step::Go => self.release(executor),
-                Step::Stay => self.backend.set_in_service(executor, true, now),
+                Step::Stay => self.executors.set_in_service(executor, true, now),
             }
         }
     }
@@ -69,7 +69,7 @@ impl EventLoop {
 
     pub(super) fn delete_kept(&mut self, shuffle: ShuffleId) {
         for keeper in self.departures.forget(shuffle) {
-            self.backend.request(Request::DeleteKept(keeper, shuffle));
+            self.environment.request(Request::DeleteKept(keeper, shuffle));
         }
     }
 
@@ -83,13 +83,13 @@ impl EventLoop {
     }
 
     fn release(&mut self, executor: ExecutorId) {
-        self.backend.request(Request::Release(executor));
+        self.environment.request(Request::Release(executor));
         self.lose_executor(executor, &ExecutorLoss { cause: format!("executor {executor} has left"), counts: false });
     }
 
     pub(super) fn lose_executor(&mut self, executor: ExecutorId, loss: &ExecutorLoss) {
         self.remove_executor(executor, loss);
-        self.reporter.ledger().executor_lost(executor, loss, jiff::Timestamp::now());
+        self.environment.record(|ledger, now| ledger.executor_lost(executor, loss, now));
         self.tasks.executor_lost(executor, loss).into_iter().for_each(|event| self.tell_dag(event));
     }
 
@@ -100,16 +100,16 @@ impl EventLoop {
     }
 
     fn remove_executor(&mut self, executor: ExecutorId, loss: &ExecutorLoss) {
-        if !self.backend.remove_executor(executor) {
+        if !self.executors.remove(executor) {
             return;
         }
         let excused = self.departures.is_leaving(executor);
         if let Some((keeper, kept)) = self.departures.gone(executor, self.tasks.next_task()) {
-            self.backend.send_to_all(|| ToExecutor::Moved(executor, keeper.clone()));
+            self.executors.send_to_all(|| ToExecutor::Moved(executor, keeper.clone()));
             self.tell_dag(DagEvent::OutputsKept(executor, keeper, kept));
         }
-        self.backend.send_to_all(|| ToExecutor::Gone(vec![executor]));
-        self.backend.blocks.write_off(executor);
+        self.executors.send_to_all(|| ToExecutor::Gone(vec![executor]));
+        self.environment.write_off(executor);
         self.gone.truncate(GONE_REMEMBERED);
         self.gone.push_front((executor, loss.cause.clone()));
         self.tell_dag(DagEvent::ExecutorLost { executor, excused });

@@ -1,5 +1,6 @@
-//! Feeds the schedulers with events, and passes what they decide to the backend. Like them, it is told the time.
+//! Feeds the schedulers with events, and carries out what they decide. Like them, it is told the time.
 
+mod environment;
 mod leaving;
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
@@ -7,26 +8,24 @@ use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 use bytes::Bytes;
-use jiff::Timestamp;
-use tokio::sync::mpsc;
 
-use super::dag::{DagAction, DagEvent, DagScheduler};
-use super::departures::{Departures, Reason, Standing};
-use super::job::{JobSubmitted, Round};
-use super::job_waiter::JobListener;
-use super::task::{Delivery, StatusUpdate, TaskFailure, TaskOutput, TaskSet};
-use super::task_scheduler::{ExecutorLoss, Order, TaskEnd, TaskScheduler};
-use crate::backend::{ExecutorLink, Request, SchedulerBackend};
-use crate::block::{BlockId, BlockLocation, ReadError};
-use crate::error::{Error, Result};
+pub use environment::{Environment, Request};
+
+use crate::blocks::{BlockId, StorageLevel};
+use crate::dag::{DagAction, DagEvent, DagScheduler, JobSubmitted, Round};
+use crate::departures::{Departures, Standing, WhyLeaving};
+use crate::error::Error;
+use crate::executors::{ExecutorLink, Executors};
 use crate::ids::{ExecutorId, JobId, RddId, ShuffleId, TaskId, VariableId};
-use crate::net::{ToDriver, ToExecutor};
-use crate::plan::Node;
-use crate::rdd::StorageLevel;
-use crate::report::Reporter;
-use crate::shared::{Variable, VariableKind};
+use crate::lineage::Node;
+use crate::listener::JobListener;
+use crate::messages::{ToDriver, ToExecutor};
+use crate::settings::{ClusterSettings, Limits};
+use crate::task::{Delivery, ExecutorLoss, StatusUpdate, TaskFailure, TaskOutput, TaskSet};
+use crate::tasks::{TaskAction, TaskEnd, TaskScheduler};
+use crate::variables::{Variable, VariableKind};
 
-pub(crate) enum Event {
+pub enum Event {
     JobSubmitted(JobSubmitted, JobListener),
     RoundSubmitted(JobId, Round),
     JobCancelled(JobId),
@@ -49,90 +48,58 @@ pub(crate) enum Event {
     ResultFetched {
         task: TaskId,
         executor: ExecutorId,
-        bytes: Result<Bytes, ReadError>,
+        bytes: Result<Bytes, String>,
     },
     Stop,
 }
 
-#[derive(Clone)]
-pub(crate) struct Events(mpsc::UnboundedSender<Event>);
-
-impl Events {
-    pub(super) fn channel() -> (Self, mpsc::UnboundedReceiver<Event>) {
-        let (sender, receiver) = mpsc::unbounded_channel();
-        (Self(sender), receiver)
-    }
-
-    /// Once the loop has stopped, events are dropped, which a job's waiter notices.
-    pub fn send(&self, event: Event) {
-        _ = self.0.send(event);
-    }
-}
-
-pub(super) struct EventLoop {
-    pub dag: DagScheduler,
-    pub tasks: TaskScheduler,
+pub struct EventLoop<E> {
+    pub(crate) dag: DagScheduler,
+    pub(crate) tasks: TaskScheduler,
     departures: Departures,
     /// The latest executors to have gone, and what became of them.
     gone: VecDeque<(ExecutorId, String)>,
-    backend: SchedulerBackend,
-    /// Is answered by [`Event::ResultFetched`].
-    fetch_result: Box<dyn Fn(TaskId, BlockLocation) + Send>,
+    executors: Executors,
     listeners: BTreeMap<JobId, JobListener>,
     /// The broadcasts and accumulators that some plan has named.
     variables: HashMap<VariableId, Weak<Variable>>,
     no_executors: Option<Error>,
-    reporter: Arc<Reporter>,
-    events: Events,
+    environment: E,
 }
 
-impl EventLoop {
-    pub fn new(
-        backend: SchedulerBackend,
-        events: Events,
-        reporter: Arc<Reporter>,
-        fetch_result: impl Fn(TaskId, BlockLocation) + Send + 'static,
-    ) -> Self {
-        let (tasks, fetch_result) = (TaskScheduler::new(backend.settings.speculation), Box::new(fetch_result));
-        let (dag, departures, gone, listeners, variables) = Default::default();
-        Self {
-            dag,
-            tasks,
-            departures,
-            gone,
-            backend,
-            fetch_result,
-            listeners,
-            variables,
-            no_executors: None,
-            reporter,
-            events,
-        }
+impl<E: Environment> EventLoop<E> {
+    pub fn new(limits: Limits, settings: ClusterSettings, environment: E) -> Self {
+        let (tasks, executors) =
+            (TaskScheduler::new(settings.speculation), Executors::new(limits, settings.idle_timeout));
+        let (dag, departures, gone, listeners, variables, no_executors) = Default::default();
+        Self { dag, tasks, departures, gone, executors, listeners, variables, no_executors, environment }
     }
 
     /// When to [`dispatch`](Self::dispatch) again, if no event comes first.
     pub fn next_deadline(&self) -> Option<Instant> {
-        let spare = self.backend.spare_executor().map(|(due, _)| due);
-        [self.tasks.next_deadline(), self.backend.next_recall(), spare].into_iter().flatten().min()
+        let spare = self.executors.spare().map(|(due, _)| due);
+        [self.tasks.next_deadline(), self.executors.next_recall(), spare].into_iter().flatten().min()
     }
 
     /// Acts on all the events since the last call: lets executors go, and fills the slots of the rest.
     pub fn dispatch(&mut self, now: Instant) {
-        for order in self.tasks.take_orders(now) {
-            match order {
-                Order::Kill(executor, task) => self.backend.send(executor, ToExecutor::Kill(task)),
-                Order::Exclude(executor) => self.start_leaving(executor, Reason::Excluded, now),
-                Order::AvoidNodes(nodes) => self.backend.request(Request::AvoidNodes(nodes)),
+        for action in self.tasks.take_actions(now) {
+            match action {
+                TaskAction::Kill(executor, task) => self.executors.send(executor, ToExecutor::Kill(task)),
+                TaskAction::Exclude(executor) => self.start_leaving(executor, WhyLeaving::Excluded, now),
+                TaskAction::AvoidNodes(nodes) => self.environment.request(Request::AvoidNodes(nodes)),
             }
         }
-        self.backend.set_backlog(self.tasks.backlog());
+        self.executors.backlog = self.tasks.backlog();
+        self.environment.set_backlog(self.tasks.backlog());
         self.see_off_executors(now);
-        self.backend.recall_overdue(now);
+        self.executors.recall_overdue(now);
         if self.tasks.has_pending_tasks() {
-            for launch in self.tasks.resource_offers(self.backend.offers(), now) {
+            for launch in self.tasks.resource_offers(self.executors.offers(), now) {
                 let (task, on) = (&launch.task, launch.executor);
-                self.reporter.ledger().task_started(task.id, task.set.stage, task.partition, on, Timestamp::now());
-                self.backend.launch(launch, now);
+                self.environment
+                    .record(|ledger, now| ledger.task_started(task.id, task.set.stage, task.partition, on, now));
+                self.executors.launch(launch, now);
             }
         }
     }
@@ -142,7 +109,7 @@ impl EventLoop {
             Event::JobSubmitted(job, listener) => match &self.no_executors {
                 Some(error) => listener.finish(Err(error.clone())),
                 None => {
-                    self.reporter.ledger().job_started(job.job, job.site, Timestamp::now());
+                    self.environment.record(|ledger, now| ledger.job_started(job.job, job.site, now));
                     self.listeners.insert(job.job, listener);
                     self.tell_dag(DagEvent::JobSubmitted(job));
                 }
@@ -154,19 +121,19 @@ impl EventLoop {
             Event::Unpersisted(rdd) => self.tell_dag(DagEvent::Unpersisted(rdd)),
             Event::VariableDropped(variable) => {
                 self.variables.remove(&variable);
-                self.backend.drop_broadcast(variable);
+                self.executors.drop_broadcast(variable);
             }
             Event::ShuffleDropped(shuffle) => {
-                self.reporter.ledger().shuffle_dropped(shuffle);
+                self.environment.record(|ledger, _| ledger.shuffle_dropped(shuffle));
                 self.tell_dag(DagEvent::ShuffleDropped(shuffle));
             }
             Event::ExecutorAdded(executor, link) => {
                 self.departures.moves().for_each(|(gone, keeper)| (link.send)(ToExecutor::Moved(gone, keeper.clone())));
                 (link.send)(ToExecutor::Gone(self.gone.iter().map(|(gone, _)| *gone).collect()));
-                self.backend.add_executor(executor, link, now);
+                self.executors.add(executor, link, now);
             }
             Event::StandingChanged(executor, standing) => self.standing_changed(executor, standing, now),
-            Event::ExecutorReachable(executor, reachable) => self.backend.set_reachable(executor, reachable),
+            Event::ExecutorReachable(executor, reachable) => self.executors.set_reachable(executor, reachable),
             Event::ExecutorLost(executor, loss) => {
                 tracing::warn!("{}", loss.cause);
                 self.lose_executor(executor, &loss);
@@ -177,18 +144,17 @@ impl EventLoop {
                 self.fail_all_jobs(&error);
             }
             // What an executor said before it was given up on may still be on its way.
-            Event::FromExecutor(executor, _) if !self.backend.has_executor(executor) => {}
+            Event::FromExecutor(executor, _) if !self.executors.has(executor) => {}
             Event::FromExecutor(executor, ToDriver::Status(updates)) => {
-                self.backend.free_slots(executor, &updates, now);
+                self.executors.free_slots(executor, &updates, now);
                 self.departures.look_again(executor);
                 updates.into_iter().for_each(|update| self.status_update(executor, update));
             }
             Event::FromExecutor(executor, ToDriver::HandOver(keeper, news)) => self.handed_over(executor, keeper, news),
             Event::ResultFetched { task, executor, bytes } => {
-                self.backend.send(executor, ToExecutor::DropBlock(BlockId::Result(task)));
+                self.executors.send(executor, ToExecutor::DropBlock(BlockId::Result(task)));
                 let excused = self.departures.is_leaving(executor) || self.dag.excused.contains(&executor);
-                let failure =
-                    |error| if excused { TaskFailure::Killed } else { TaskFailure::Error(format!("{error}")) };
+                let failure = |error| if excused { TaskFailure::Killed } else { TaskFailure::Error(error) };
                 let lost = |error| TaskEnd::Failed { failure: failure(error), node: None };
                 self.task_ended(task, bytes.map_or_else(lost, TaskEnd::Returned));
             }
@@ -204,8 +170,7 @@ impl EventLoop {
     fn submit(&mut self, set: TaskSet) {
         for variable in &set.plan.variables {
             self.variables.entry(variable.id).or_insert_with(|| {
-                let (events, id) = (self.events.clone(), variable.id);
-                variable.on_drop(move || events.send(Event::VariableDropped(id)));
+                self.environment.watch_variable(variable);
                 Arc::downgrade(variable)
             });
         }
@@ -214,17 +179,17 @@ impl EventLoop {
 
     fn status_update(&mut self, executor: ExecutorId, update: StatusUpdate) {
         let StatusUpdate { task, outcome, run_time, failed_node, contributions, cache_news, metrics } = update;
-        self.reporter.ledger().task_ended(task, outcome.as_ref().err(), metrics, run_time, Timestamp::now());
+        self.environment.record(|ledger, now| ledger.task_ended(task, outcome.as_ref().err(), metrics, run_time, now));
         if outcome.is_ok() {
             self.tasks.task_took(task, run_time);
         }
         for contribution in contributions {
             let variable = self.variables.get(&contribution.accumulator).and_then(Weak::upgrade);
-            if let Some(VariableKind::Accumulator(ledger)) = variable.as_deref().map(|variable| &variable.kind) {
-                ledger.record(task, contribution);
+            if let Some(VariableKind::Accumulator(contributions)) = variable.as_deref().map(|variable| &variable.kind) {
+                contributions.record(task, contribution);
             }
         }
-        if let Some((location, news)) = cache_news.filter(|_| self.backend.has_executor(executor)) {
+        if let Some((location, news)) = cache_news.filter(|_| self.executors.has(executor)) {
             self.tell_dag(DagEvent::CacheChanged(location, news));
         }
         if let (Ok(TaskOutput::Result { raw_size, .. }), Some((set, partition))) = (&outcome, self.tasks.running(task))
@@ -235,12 +200,12 @@ impl EventLoop {
         match outcome {
             Ok(TaskOutput::Map(_, status)) if wanted => self.task_ended(task, TaskEnd::Mapped(status)),
             Ok(TaskOutput::Map(shuffle, _)) => {
-                self.backend.send(executor, ToExecutor::DropBlock(BlockId::MapOutput(shuffle, task)));
+                self.executors.send(executor, ToExecutor::DropBlock(BlockId::MapOutput(shuffle, task)));
             }
             Ok(TaskOutput::Result { delivery, .. }) => match delivery {
                 Delivery::Direct(bytes) => self.task_ended(task, TaskEnd::Returned(bytes)),
-                Delivery::Indirect(location) if wanted => (self.fetch_result)(task, location),
-                Delivery::Indirect(_) => self.backend.send(executor, ToExecutor::DropBlock(BlockId::Result(task))),
+                Delivery::Indirect(location) if wanted => self.environment.fetch_result(task, location),
+                Delivery::Indirect(_) => self.executors.send(executor, ToExecutor::DropBlock(BlockId::Result(task))),
             },
             Err(failure) => {
                 tracing::debug!(%task, %executor, %failure, "task failed");
@@ -266,7 +231,7 @@ impl EventLoop {
 
     fn tell_dag(&mut self, event: DagEvent) {
         let actions = self.dag.handle(event);
-        self.dag.news.drain(..).for_each(|news| self.reporter.ledger().hear(news, Timestamp::now()));
+        self.dag.news.drain(..).for_each(|news| self.environment.record(|ledger, now| ledger.hear(news, now)));
         for action in actions {
             match action {
                 DagAction::Submit(set) => self.submit(set),
@@ -274,9 +239,9 @@ impl EventLoop {
                 DagAction::Skip(set, partition) => self.tasks.skip(set, partition),
                 DagAction::Close(set) => {
                     for (executor, task) in self.tasks.close(set) {
-                        self.backend.send(executor, ToExecutor::Kill(task));
+                        self.executors.send(executor, ToExecutor::Kill(task));
                     }
-                    self.backend.drop_plan(set);
+                    self.executors.drop_plan(set);
                 }
                 DagAction::Deliver(job, partition, result) => {
                     if let Some(listener) = self.listeners.get_mut(&job) {
@@ -284,21 +249,21 @@ impl EventLoop {
                     }
                 }
                 DagAction::EndRound(job) => {
-                    self.reporter.clear_terminal();
+                    self.environment.clear_terminal();
                     self.listeners.entry(job).and_modify(JobListener::end_round);
                 }
                 DagAction::Finish(job, outcome) => {
-                    self.reporter.ledger().job_ended(job, &outcome, Timestamp::now());
-                    self.reporter.clear_terminal();
+                    self.environment.record(|ledger, now| ledger.job_ended(job, &outcome, now));
+                    self.environment.clear_terminal();
                     if let Some(listener) = self.listeners.remove(&job) {
                         listener.finish(outcome);
                     }
                 }
                 DagAction::DropShuffle(shuffle) => {
-                    self.backend.send_to_all(|| ToExecutor::DropShuffle(shuffle));
+                    self.executors.send_to_all(|| ToExecutor::DropShuffle(shuffle));
                     self.delete_kept(shuffle);
                 }
-                DagAction::DropCache(cache) => self.backend.send_to_all(|| ToExecutor::DropCache(cache)),
+                DagAction::DropCache(cache) => self.executors.send_to_all(|| ToExecutor::DropCache(cache)),
             }
         }
     }

@@ -1,5 +1,11 @@
 //! The driver's account of its jobs, stages and tasks. Like the schedulers, it is handed the time and does no I/O.
 
+mod outbox;
+mod sample;
+mod task_rows;
+#[cfg(test)]
+mod tests;
+
 use std::time::Duration;
 
 use foldhash::HashMap;
@@ -7,13 +13,14 @@ use jiff::Timestamp;
 use stokehold_protocol::ContainerId;
 use stokehold_protocol::history::{Counts, Job, Metrics, Report, Stage, Task, Totals, WorkState};
 
-use super::outbox::{Outbox, Work};
-use super::sample::Sample;
-use super::task_rows::TaskRows;
+use outbox::{Outbox, Work};
+use sample::Sample;
+use task_rows::TaskRows;
+
 use crate::error::{Error, Result};
 use crate::ids::{ExecutorId, JobId, ShuffleId, StageId, TaskId};
-use crate::plan::Site;
-use crate::scheduler::{ExecutorLoss, TaskFailure};
+use crate::lineage::CallSite;
+use crate::task::{ExecutorLoss, TaskFailure};
 
 const JOBS_PER_REPORT: usize = 200;
 const STAGES_PER_REPORT: usize = 500;
@@ -21,12 +28,12 @@ const STAGES_PER_REPORT: usize = 500;
 const TASKS_LISTED: u64 = 256;
 
 /// What the DAG scheduler has decided about a stage.
-pub(crate) enum StageNews {
+pub enum StageNews {
     /// A job needs it as its last stage.
     Result {
         stage: StageId,
         job: JobId,
-        site: Site,
+        site: CallSite,
         tasks: usize,
     },
     /// Another stage waits for it.
@@ -34,12 +41,12 @@ pub(crate) enum StageNews {
         stage: StageId,
         child: StageId,
         writes: ShuffleId,
-        site: Site,
+        site: CallSite,
         tasks: usize,
     },
     Planned {
         stage: StageId,
-        operators: Vec<Site>,
+        operators: Vec<CallSite>,
         reads: Vec<ShuffleId>,
     },
     /// An attempt at the partitions that are missing has begun.
@@ -83,7 +90,7 @@ impl Work for LiveStage {
     }
 }
 
-pub(crate) struct Ledger {
+pub struct Ledger {
     driver: ContainerId,
     sequence: u64,
     totals: Totals,
@@ -101,7 +108,7 @@ impl Ledger {
         Self { driver, sequence, totals, jobs, stages, tasks: TaskRows::new(), writers }
     }
 
-    pub fn job_started(&mut self, JobId(id): JobId, site: Site, now: Timestamp) {
+    pub fn job_started(&mut self, JobId(id): JobId, site: CallSite, now: Timestamp) {
         let (stages, tasks, ended_at, error) = Default::default();
         let (name, state) = (site.to_string(), WorkState::Running);
         self.jobs.start(id, Job { id, name, state, started_at: now, ended_at, stages, tasks, error });
@@ -132,7 +139,7 @@ impl Ledger {
             }
             StageNews::Planned { stage, operators, reads } => {
                 let Some(LiveStage { row, .. }) = self.stages.change(stage.0) else { return };
-                row.operators = operators.iter().map(Site::to_string).collect();
+                row.operators = operators.iter().map(CallSite::to_string).collect();
                 row.parents.clear();
                 reads.iter().filter_map(|shuffle| self.writers.get(shuffle)).for_each(|&id| add_parent(row, id));
             }
@@ -145,7 +152,7 @@ impl Ledger {
         self.writers.remove(&shuffle);
     }
 
-    fn add_stage(&mut self, StageId(id): StageId, job: u64, site: Site, tasks: usize) {
+    fn add_stage(&mut self, StageId(id): StageId, job: u64, site: CallSite, tasks: usize) {
         let total = tasks as u64;
         let row = Stage {
             id,

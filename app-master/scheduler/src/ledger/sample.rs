@@ -19,7 +19,7 @@ impl Sample {
         self.seen += 1;
         if self.values.len() < SIZE {
             self.values.push(value);
-        } else if let Some(kept) = self.values.get_mut(fastrand::usize(..self.seen)) {
+        } else if let Some(kept) = self.values.get_mut(fastrand::Rng::with_seed(self.seen as u64).usize(..self.seen)) {
             *kept = value;
         }
     }

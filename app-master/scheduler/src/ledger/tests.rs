@@ -6,8 +6,8 @@ use stokehold_protocol::history::{Counts, Metrics, Report, WorkState};
 use super::{Ledger, StageNews};
 use crate::error::Error;
 use crate::ids::{ExecutorId, JobId, ShuffleId, StageId, TaskId};
-use crate::plan::Site;
-use crate::scheduler::{ExecutorLoss, TaskFailure};
+use crate::lineage::CallSite;
+use crate::task::{ExecutorLoss, TaskFailure};
 
 const EXECUTOR: ExecutorId = ExecutorId(3);
 
@@ -33,7 +33,7 @@ impl Driver {
 
     /// The job's last stage has the job's number.
     fn submit(&mut self, id: u64, tasks: usize) {
-        let site = Site::caller("count");
+        let site = CallSite::caller("count");
         self.ledger.job_started(JobId(id), site, self.now());
         self.hear(StageNews::Result { stage: StageId(id), job: JobId(id), site, tasks });
     }
@@ -110,7 +110,7 @@ fn a_burst_of_jobs_drops_neither_a_failure_nor_the_end_of_an_announced_job() {
 #[test]
 fn a_later_job_names_the_stage_whose_shuffle_it_reuses() {
     let mut driver = Driver::new();
-    let (writes, site) = (ShuffleId(7), Site::caller("join"));
+    let (writes, site) = (ShuffleId(7), CallSite::caller("join"));
     driver.submit(0, 1);
     driver.hear(StageNews::Parent { stage: StageId(50), child: StageId(0), writes, site, tasks: 4 });
     driver.hear(StageNews::Ended { stage: StageId(50), outcome: Some(Ok(())) });

@@ -5,26 +5,26 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::lineage::Partitions;
 use super::route::{Input, Route, Wiring};
-use super::{Dependency, Node, Persistence, Place, Plan, PlanNode, Shipped, Shuffle, Site};
+use super::{Persistence, Place, Plan, PlanNode};
+use crate::blocks::MapStatus;
+use crate::contributions::Origin;
 use crate::error::Result;
 use crate::ids::{RddId, ShuffleId};
-use crate::shared::Origin;
-use crate::shuffle::MapStatus;
+use crate::lineage::{CallSite, Dependency, Node, Partitions, Shipped, Shuffle};
 
 /// A shuffle seen from the stage that reads it.
 #[derive(Clone)]
-pub(crate) struct ShuffleInput {
+pub struct ShuffleInput {
     pub shuffle: Arc<Shuffle>,
     pub map_side: Arc<Node>,
     pub reducers: usize,
-    pub site: Site,
+    pub site: CallSite,
 }
 
 /// The nodes that run together in one task: a last node, and its ancestors back to the nearest shuffles and fully
 /// cached RDDs. So an iteration that starts from the last one's cache costs the same however many went before.
-pub(crate) struct Pipeline {
+pub struct Pipeline {
     /// In order of id, which puts parents first.
     steps: Vec<Step>,
     pub shuffles: Vec<ShuffleInput>,
@@ -78,25 +78,27 @@ impl Pipeline {
     }
 
     /// Indexed like the plan's nodes.
-    pub fn sites(&self) -> Vec<Site> {
+    pub fn sites(&self) -> Vec<CallSite> {
         self.steps.iter().map(|step| step.node.site).collect()
     }
 
     pub fn plan(
         &self,
-        sink: Shipped,
-        sink_origin: Origin,
+        consumer: Shipped,
+        consumer_origin: Origin,
         map_outputs: impl Fn(ShuffleId) -> Vec<Arc<MapStatus>>,
     ) -> Result<Plan> {
         let nodes = self.steps.iter().map(|step| {
             let operator = step.is_computable().then(|| step.node.operator.clone()).transpose()?;
-            Ok(PlanNode { rdd: step.node.id, operator, route: step.route.clone(), persistence: step.persistence })
+            let (persistence, cache_format) = (step.persistence, step.node.cache_format.get().cloned());
+            Ok(PlanNode { rdd: step.node.id, operator, route: step.route.clone(), persistence, cache_format })
         });
         let map_outputs = self.shuffles.iter().map(|input| (input.shuffle.id, map_outputs(input.shuffle.id))).collect();
-        Ok(Plan { nodes: nodes.collect::<Result<_>>()?, sink, sink_origin, map_outputs })
+        Ok(Plan { nodes: nodes.collect::<Result<_>>()?, consumer, consumer_origin, map_outputs })
     }
 
-    /// Every partition of every node that the task for `partition` may open, once each, the nearest to the sink first.
+    /// Every partition of every node that the task for `partition` may open, once each, the nearest to the consumer
+    /// first.
     pub fn reads(&self, partition: usize) -> impl Iterator<Item = Read<'_>> {
         let mut frontier = BTreeSet::from([Place { node: self.steps.len() - 1, partition }]);
         std::iter::from_fn(move || {
@@ -153,7 +155,7 @@ fn route(node: &Node, dependencies: Option<&[&Dependency]>, ids: &[RddId]) -> Ro
 }
 
 /// One partition of one node that a task may open.
-pub(crate) struct Read<'a> {
+pub struct Read<'a> {
     pub place: Place,
     step: &'a Step,
 }

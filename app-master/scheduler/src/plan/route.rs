@@ -5,14 +5,14 @@ use serde::{Deserialize, Serialize};
 use crate::ids::ShuffleId;
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(super) enum Input {
+pub enum Input {
     /// An earlier node of the same plan.
     Node(usize),
     Shuffle(ShuffleId),
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) enum Wiring {
+pub enum Wiring {
     /// The same partition of every input.
     Aligned,
     /// One partition of one input. Input `i` ends where `ends[i]` of the node's own partitions have been used.
@@ -24,7 +24,7 @@ pub(super) enum Wiring {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Route {
+pub struct Route {
     pub partitions: usize,
     pub inputs: Vec<Input>,
     pub wiring: Wiring,

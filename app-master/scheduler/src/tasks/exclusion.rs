@@ -10,11 +10,11 @@ use crate::ids::{ExecutorId, NodeId};
 pub(super) const MAX_FAILURES_IN_A_ROW: u32 = 3;
 /// How many of a node's executors may be excluded, each within `NODE_MEMORY` of the last, before the node is.
 const MAX_EXCLUDED_EXECUTORS: u32 = 2;
-pub(super) const NODE_MEMORY: Duration = Duration::from_secs(3600);
+pub(crate) const NODE_MEMORY: Duration = Duration::from_secs(3600);
 
 /// Where a task runs.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Host {
+pub struct Host {
     pub executor: ExecutorId,
     pub node: NodeId,
 }

@@ -1,5 +1,9 @@
 //! Decides which task runs in which free slot, and retries those that fail.
 
+pub mod exclusion;
+mod pace;
+pub mod task_set_manager;
+
 use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::sync::Arc;
@@ -7,16 +11,19 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
-use super::dag::DagEvent;
-use super::exclusion::{Exclusion, Host};
-use super::task::{EncodedPlan, EncodedResult, TaskDescription, TaskFailure, TaskSet};
-use super::task_set_manager::TaskSetManager;
+use exclusion::Exclusion;
+pub use exclusion::Host;
+use task_set_manager::TaskSetManager;
+
+use crate::blocks::MapStatus;
+use crate::dag::DagEvent;
 use crate::ids::{ExecutorId, NodeId, TaskId, TaskSetId};
-use crate::shuffle::MapStatus;
+use crate::plan::EncodedPlan;
+use crate::task::{EncodedResult, ExecutorLoss, TaskDescription, TaskFailure, TaskSet};
 
 const STRAGGLER_CHECK: Duration = Duration::from_millis(100);
 
-pub(crate) struct WorkerOffer {
+pub struct WorkerOffer {
     pub host: Host,
     pub slots: usize,
     /// Running or queued.
@@ -26,7 +33,7 @@ pub(crate) struct WorkerOffer {
 }
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Order {
+pub enum TaskAction {
     Kill(ExecutorId, TaskId),
     /// Replaces the executor.
     Exclude(ExecutorId),
@@ -41,28 +48,21 @@ enum Pass {
     Any,
 }
 
-pub(crate) struct Launch {
+pub struct Launch {
     pub executor: ExecutorId,
     pub task: TaskDescription,
     pub plan: Arc<EncodedPlan>,
 }
 
-#[derive(Debug, PartialEq)]
-pub(crate) struct ExecutorLoss {
-    pub cause: String,
-    /// Whether its tasks might be to blame. If it was told to stop, they are not.
-    pub counts: bool,
-}
-
 /// How a task ended, once any indirect result has been fetched.
-pub(super) enum TaskEnd {
+pub enum TaskEnd {
     Mapped(MapStatus),
     Returned(Bytes),
     Failed { failure: TaskFailure, node: Option<usize> },
 }
 
 #[derive(Default)]
-pub(super) struct TaskScheduler {
+pub struct TaskScheduler {
     /// Older stages are served first.
     sets: BTreeMap<TaskSetId, TaskSetManager>,
     running: BTreeMap<TaskId, RunningTask>,
@@ -73,7 +73,7 @@ pub(super) struct TaskScheduler {
     exclusion: Exclusion,
     speculation: bool,
     straggler_check: Option<Instant>,
-    orders: Vec<Order>,
+    actions: Vec<TaskAction>,
 }
 
 struct RunningTask {
@@ -151,7 +151,7 @@ impl TaskScheduler {
     }
 
     /// What follows from the tasks that have ended, and from the time that has passed.
-    pub fn take_orders(&mut self, now: Instant) -> Vec<Order> {
+    pub fn take_actions(&mut self, now: Instant) -> Vec<TaskAction> {
         if self.straggler_check.take_if(|check| *check <= now).is_some() {
             self.find_stragglers(now);
         }
@@ -159,9 +159,9 @@ impl TaskScheduler {
             self.straggler_check.get_or_insert(now + STRAGGLER_CHECK);
         }
         let (executors, nodes) = self.exclusion.verdicts(now);
-        self.orders.extend(nodes.map(Order::AvoidNodes));
-        self.orders.extend(executors.into_iter().map(|host| Order::Exclude(host.executor)));
-        std::mem::take(&mut self.orders)
+        self.actions.extend(nodes.map(TaskAction::AvoidNodes));
+        self.actions.extend(executors.into_iter().map(|host| TaskAction::Exclude(host.executor)));
+        std::mem::take(&mut self.actions)
     }
 
     fn find_stragglers(&mut self, now: Instant) {
@@ -273,7 +273,7 @@ impl TaskScheduler {
         }
         if succeeded && had_twin {
             let twins = self.running.extract_if(.., |_, other| (other.set, other.index) == (set, index));
-            self.orders.extend(twins.map(|(id, twin)| Order::Kill(twin.host.executor, id)));
+            self.actions.extend(twins.map(|(id, twin)| TaskAction::Kill(twin.host.executor, id)));
         }
         Some(event)
     }

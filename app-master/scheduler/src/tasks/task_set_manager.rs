@@ -5,14 +5,14 @@ use std::time::{Duration, Instant};
 
 use super::exclusion::{Host, MAX_FAILURES_IN_A_ROW};
 use super::pace::Pace;
-use super::task::{Locality, TaskFailure, TaskSet};
 use crate::error::Error;
 use crate::ids::ExecutorId;
+use crate::task::{Locality, TaskFailure, TaskSet};
 
 const MAX_TASK_FAILURES: u32 = 4;
 /// How long a stage may leave slots idle so that its tasks run where their cached blocks are. It is short, because a
 /// task elsewhere fetches its block and need not compute it.
-pub(super) const LOCALITY_WAIT: Duration = Duration::from_millis(500);
+pub(crate) const LOCALITY_WAIT: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, PartialEq)]
 enum State {
@@ -200,7 +200,7 @@ impl TaskSetManager {
             return None;
         }
         self.zombie = true;
-        let operator = node.and_then(|node| self.set.sites.get(node)).unwrap_or(&self.set.sink_site).to_string();
+        let operator = node.and_then(|node| self.set.sites.get(node)).unwrap_or(&self.set.consumer_site).to_string();
         if let TaskFailure::ResultTooLarge { limit } = *failure {
             return Some(Error::ResultTooLarge { operator, limit });
         }

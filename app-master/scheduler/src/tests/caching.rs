@@ -1,9 +1,8 @@
 //! Persisted RDDs: cutting plans short, placing tasks, and losing blocks.
 
-use super::super::task_set_manager::LOCALITY_WAIT;
 use super::*;
-use crate::StorageLevel;
-use crate::block::CacheNews;
+use crate::blocks::{CacheNews, StorageLevel};
+use crate::tasks::task_set_manager::LOCALITY_WAIT;
 
 impl Rig {
     /// Persists `rdd`, and has its partitions reported on those executors.

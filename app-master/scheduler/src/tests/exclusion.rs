@@ -1,7 +1,7 @@
 //! Executors and nodes on which tasks keep failing.
 
-use super::super::exclusion::NODE_MEMORY;
 use super::*;
+use crate::tasks::exclusion::NODE_MEMORY;
 
 const BESIDE_A: ExecutorId = ExecutorId(11);
 
@@ -43,9 +43,9 @@ fn an_executor_that_fails_quickly_does_not_use_up_a_stages_tasks() {
         rig.fail(task, broken());
         failures += 1;
     }
-    assert_eq!((failures, rig.orders()), (3, vec![]));
+    assert_eq!((failures, rig.actions()), (3, vec![]));
     rig.run::<100>(&[A, B]);
-    assert_eq!(rig.orders(), [Order::Exclude(A)]);
+    assert_eq!(rig.actions(), [TaskAction::Exclude(A)]);
 }
 
 #[test]
@@ -58,7 +58,7 @@ fn a_task_that_fails_everywhere_excludes_nobody() {
         }
         rig.assert_failed(job, "failed 4 times");
     }
-    assert_eq!(rig.orders(), []);
+    assert_eq!(rig.actions(), []);
 }
 
 #[test]
@@ -70,18 +70,21 @@ fn a_success_clears_an_executors_record() {
         rig.submit(&source(1));
         rig.run::<1>(&[A]);
     }
-    assert_eq!(rig.orders(), []);
+    assert_eq!(rig.actions(), []);
 }
 
 #[test]
 fn a_node_with_two_excluded_executors_is_avoided_for_a_while() {
     let (mut rig, third) = (Rig::default(), ExecutorId(21));
     [A, BESIDE_A].repeat(3).into_iter().for_each(|executor| rig.blame(executor));
-    assert_eq!(rig.orders(), [Order::AvoidNodes(vec![host(A).node]), Order::Exclude(A), Order::Exclude(BESIDE_A)]);
+    assert_eq!(
+        rig.actions(),
+        [TaskAction::AvoidNodes(vec![host(A).node]), TaskAction::Exclude(A), TaskAction::Exclude(BESIDE_A)]
+    );
     rig.submit(&source(2));
     assert!(rig.offer(&[(third, 1), (B, 0)]).is_empty());
     assert_eq!(rig.offer(&[(third, 1)]).len(), 1, "it is better than none");
     rig.elapsed = NODE_MEMORY;
-    assert_eq!(rig.orders(), [Order::AvoidNodes(vec![])]);
+    assert_eq!(rig.actions(), [TaskAction::AvoidNodes(vec![])]);
     assert_eq!(rig.offer(&[(third, 1), (B, 0)]).len(), 1);
 }

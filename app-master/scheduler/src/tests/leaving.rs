@@ -2,11 +2,12 @@
 
 use super::wired::{Sent, Wired, keeper};
 use super::*;
-use crate::StorageLevel;
-use crate::backend::{Limits, Request};
-use crate::block::{CacheNews, Keeper, OutputId};
-use crate::net::{HandOverNews, ToDriver, ToExecutor};
-use crate::settings::ClusterSettings;
+use crate::blocks::{CacheNews, Keeper, OutputId, StorageLevel};
+use crate::departures::Standing;
+use crate::event_loop::{Event, Request};
+use crate::messages::{HandOverNews, ToDriver, ToExecutor};
+use crate::settings::{ClusterSettings, Limits};
+use crate::task::TaskDescription;
 
 const SECOND: Duration = Duration::from_secs(1);
 const IDLE: Duration = Duration::from_secs(10);

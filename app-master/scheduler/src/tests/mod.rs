@@ -20,15 +20,15 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
-use super::dag::{DagAction, DagEvent, DagScheduler};
-use super::job::{JobSubmitted, Round};
-use super::task_scheduler::{Order, TaskEnd, TaskScheduler};
-use super::*;
-use crate::block::{BlockLocation, BlockSummary};
+use crate::blocks::{BlockLocation, BlockSummary, MapStatus};
+use crate::dag::{DagAction, DagEvent, DagScheduler, JobSubmitted, Round};
 use crate::error::Error;
 use crate::ids::{CacheId, ExecutorId, JobId, NodeId, TaskId};
-use crate::plan::{Dependency, Node, Partitions, Shipped, Shuffle, Site};
-use crate::shuffle::MapStatus;
+use crate::lineage::{CallSite, Dependency, Node, Partitions, Shipped, Shuffle};
+use crate::task::{ExecutorLoss, TaskFailure, TaskKind};
+use crate::tasks::{Host, Launch, TaskAction, TaskEnd, TaskScheduler, WorkerOffer};
+
+type TaskResult<T> = Result<T, TaskFailure>;
 
 const A: ExecutorId = ExecutorId(1);
 const B: ExecutorId = ExecutorId(2);
@@ -40,21 +40,21 @@ fn host(executor: ExecutorId) -> Host {
 }
 
 fn code() -> Shipped {
-    Shipped::new(&(), |_| Ok(Box::new(()))).unwrap()
+    Shipped::default()
 }
 
 fn source(partitions: usize) -> Arc<Node> {
-    Node::new(Site::caller("source"), Ok(code()), Vec::new(), Partitions::Fixed(partitions))
+    Node::new(CallSite::caller("source"), Ok(code()), Vec::new(), Partitions::Fixed(partitions))
 }
 
 fn shuffled(parent: &Arc<Node>, partitions: usize) -> Arc<Node> {
     let dependency = Dependency { parent: Arc::clone(parent), shuffle: Some(Shuffle::new(Ok(code()), |_| {})) };
-    Node::new(Site::caller("shuffle"), Ok(code()), vec![dependency], Partitions::Fixed(partitions))
+    Node::new(CallSite::caller("shuffle"), Ok(code()), vec![dependency], Partitions::Fixed(partitions))
 }
 
 fn zipped(parents: &[&Arc<Node>]) -> Arc<Node> {
     let parents = parents.iter().map(|parent| Dependency { parent: Arc::clone(parent), shuffle: None });
-    Node::new(Site::caller("zip"), Ok(code()), parents.collect(), Partitions::Inherited)
+    Node::new(CallSite::caller("zip"), Ok(code()), parents.collect(), Partitions::Inherited)
 }
 
 #[derive(Default)]
@@ -77,20 +77,20 @@ impl Rig {
         let job = self.open(rdd);
         self.tell(DagEvent::RoundSubmitted(
             job,
-            Round { partitions: 0..rdd.partition_count(), sink: code(), last: true },
+            Round { partitions: 0..rdd.partition_count(), consumer: code(), last: true },
         ));
         job
     }
 
     fn round(&mut self, job: JobId, partitions: Range<usize>) {
-        self.tell(DagEvent::RoundSubmitted(job, Round { partitions, sink: code(), last: false }));
+        self.tell(DagEvent::RoundSubmitted(job, Round { partitions, consumer: code(), last: false }));
     }
 
     fn open(&mut self, rdd: &Arc<Node>) -> JobId {
         let job = JobId(self.jobs);
         self.jobs += 1;
         rdd.resolve().unwrap();
-        let site = Site::caller("action");
+        let site = CallSite::caller("action");
         self.tell(DagEvent::JobSubmitted(JobSubmitted { job, rdd: Arc::clone(rdd), site, max_result_size: 1000 }));
         job
     }
@@ -130,9 +130,9 @@ impl Rig {
         *self.start.get_or_insert_with(Instant::now) + self.elapsed
     }
 
-    fn orders(&mut self) -> Vec<Order> {
+    fn actions(&mut self) -> Vec<TaskAction> {
         let now = self.now();
-        self.tasks.take_orders(now)
+        self.tasks.take_actions(now)
     }
 
     /// Offers ample room on these executors, and expects exactly `N` tasks.

@@ -2,9 +2,10 @@
 
 use super::wired::{Sent, Wired};
 use super::*;
-use crate::backend::Limits;
-use crate::net::{ToDriver, ToExecutor};
-use crate::settings::ClusterSettings;
+use crate::event_loop::Event;
+use crate::messages::{ToDriver, ToExecutor};
+use crate::settings::{ClusterSettings, Limits};
+use crate::task::{StatusUpdate, TaskDescription};
 
 const SHORT: Duration = Duration::from_micros(10);
 const LONG: Duration = Duration::from_secs(1);

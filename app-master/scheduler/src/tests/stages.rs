@@ -5,7 +5,12 @@ use super::*;
 #[test]
 fn scenario_01_a_job_with_no_partitions_succeeds_at_once() {
     let mut rig = Rig::default();
-    rig.submit(&Node::new(Site::caller("empty"), Ok(code()), Vec::new(), Partitions::Splits(Box::new(|| Ok(vec![])))));
+    rig.submit(&Node::new(
+        CallSite::caller("empty"),
+        Ok(code()),
+        Vec::new(),
+        Partitions::Splits(Box::new(|| Ok(vec![]))),
+    ));
     rig.assert_all_succeeded();
 }
 
@@ -73,7 +78,8 @@ fn scenario_23_a_shared_stage_outlives_the_job_that_started_it() {
 #[test]
 fn an_operator_that_could_not_be_encoded_fails_its_job_without_a_task() {
     let mut rig = Rig::default();
-    let broken = Node::new(Site::caller("map"), Err(Error::Encoding("no".into())), Vec::new(), Partitions::Fixed(1));
+    let broken =
+        Node::new(CallSite::caller("map"), Err(Error::Encoding("no".into())), Vec::new(), Partitions::Fixed(1));
     let job = rig.submit(&shuffled(&broken, 1));
     rig.assert_failed(job, "no");
     rig.assert_idle();

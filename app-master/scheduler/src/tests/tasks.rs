@@ -93,28 +93,3 @@ fn scenario_27_an_attempt_that_failed_or_outlived_its_stage_is_never_committed()
     [&failed, &outliving, &retry].into_iter().for_each(|task| rig.succeed(task));
     assert_eq!(rig.results, [((job, 0), retry.task.id)].into());
 }
-
-#[test]
-fn scenario_28_the_scheduler_survives_user_code_that_panics_on_the_driver() {
-    #[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
-    struct Unmergeable(u8);
-    impl crate::Accumulate for Unmergeable {
-        fn merge(&mut self, _: Self) {
-            assert!(std::thread::current().name().is_some_and(|name| name.starts_with("stokehold-task")));
-        }
-    }
-
-    let ctx = crate::Context::local().unwrap();
-    let (numbers, total) = (ctx.parallelize(0..4, 4), ctx.accumulator::<Unmergeable>());
-    numbers.with(total.clone()).for_each(|total, _| total.add(Unmergeable(1))).unwrap();
-    let unlistable =
-        Node::new(Site::caller("source"), Ok(code()), Vec::new(), Partitions::Splits(Box::new(|| panic!())));
-    let mishaps: [&dyn Fn(); 3] =
-        [&|| _ = numbers.map(|_| 1).reduce(|_, _| panic!("merging results")), &|| _ = total.value(), &|| {
-            _ = ctx.jobs().start(&unlistable, Site::caller("action"))
-        }];
-    for mishap in mishaps {
-        assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(mishap)).is_err());
-        assert_eq!(numbers.count().unwrap(), 4);
-    }
-}

@@ -1,14 +1,20 @@
-//! The whole event loop and its backend, on a clock of the test's, with all that they send caught.
+//! The whole event loop on a clock of the test's, with all that they send caught.
 
 use std::sync::mpsc;
 
-use super::super::event_loop::EventLoop;
-use super::super::job_waiter::{JobListener, Update};
+use stokehold_protocol::{AppId, ContainerId};
+
 use super::*;
-use crate::backend::{ExecutorLink, Limits, Request, SchedulerBackend};
-use crate::block::{BlockClient, Keeper};
-use crate::net::{ToDriver, ToExecutor};
-use crate::settings::ClusterSettings;
+use crate::blocks::Keeper;
+use crate::departures::Standing;
+use crate::event_loop::{Environment, Event, EventLoop, Request};
+use crate::executors::ExecutorLink;
+use crate::ledger::Ledger;
+use crate::listener::{JobListener, Update};
+use crate::messages::{ToDriver, ToExecutor};
+use crate::settings::{ClusterSettings, Limits};
+use crate::task::{Delivery, StatusUpdate, TaskDescription, TaskOutput};
+use crate::variables::Variable;
 
 pub enum Sent {
     To(ExecutorId, ToExecutor),
@@ -16,8 +22,29 @@ pub enum Sent {
     FetchResult(TaskId, ExecutorId),
 }
 
+pub struct Outbox(mpsc::Sender<Sent>, std::cell::RefCell<Ledger>);
+
+impl Environment for Outbox {
+    fn request(&self, request: Request) {
+        _ = self.0.send(Sent::Request(request));
+    }
+
+    fn fetch_result(&self, task: TaskId, location: BlockLocation) {
+        _ = self.0.send(Sent::FetchResult(task, location.executor));
+    }
+
+    fn record(&self, change: impl FnOnce(&mut Ledger, jiff::Timestamp)) {
+        change(&mut self.1.borrow_mut(), jiff::Timestamp::now());
+    }
+
+    fn set_backlog(&self, _: usize) {}
+    fn write_off(&self, _: ExecutorId) {}
+    fn watch_variable(&self, _: &Variable) {}
+    fn clear_terminal(&self) {}
+}
+
 pub struct Wired {
-    pub event_loop: EventLoop,
+    pub event_loop: EventLoop<Outbox>,
     pub now: Instant,
     pub sent: mpsc::Receiver<Sent>,
     outbox: mpsc::Sender<Sent>,
@@ -31,12 +58,9 @@ pub fn keeper(node: NodeId) -> Keeper {
 impl Wired {
     pub fn new(limits: Limits, settings: ClusterSettings) -> Self {
         let (outbox, sent) = mpsc::channel();
-        let (requests, fetches) = (outbox.clone(), outbox.clone());
-        let request = move |request| _ = requests.send(Sent::Request(request));
-        let backend = SchedulerBackend::new(BlockClient::new(None).into(), limits, settings, request);
-        let fetch = move |task, location: BlockLocation| _ = fetches.send(Sent::FetchResult(task, location.executor));
+        let ledger = Ledger::new(ContainerId { app: AppId(0), attempt: 0, index: 0 });
         Self {
-            event_loop: EventLoop::new(backend, Events::channel().0, crate::report::Reporter::unheard().into(), fetch),
+            event_loop: EventLoop::new(limits, settings, Outbox(outbox.clone(), ledger.into())),
             now: Instant::now(),
             sent,
             outbox,
@@ -71,12 +95,12 @@ impl Wired {
     pub fn submit(&mut self, rdd: &Arc<Node>) -> (JobId, mpsc::Receiver<Update>) {
         let (job, (listener, updates)) = (JobId(self.jobs), JobListener::channel());
         self.jobs += 1;
-        let (partitions, site) = (0..rdd.resolve().unwrap(), Site::caller("action"));
+        let (partitions, site) = (0..rdd.resolve().unwrap(), CallSite::caller("action"));
         self.tell(Event::JobSubmitted(
             JobSubmitted { job, rdd: Arc::clone(rdd), site, max_result_size: u64::MAX },
             listener,
         ));
-        self.tell(Event::RoundSubmitted(job, Round { partitions, sink: code(), last: true }));
+        self.tell(Event::RoundSubmitted(job, Round { partitions, consumer: code(), last: true }));
         (job, updates)
     }
 

@@ -1,18 +1,16 @@
 //! Actions that boil each partition down to a value, and merge those on the driver in partition order.
 
 use std::iter::Sum;
-use std::marker::PhantomData;
 
-use serde::{Deserialize, Serialize};
+use stokehold_runtime::TaskResult;
+use stokehold_scheduler::{CallSite, Result, Shipped};
 
-use crate::block::BlockWriter;
+use crate::batch::AnyBatch;
 use crate::data::{Closure, Data};
-use crate::error::Result;
-use crate::plan::{Batches, Code, Sink, Site, TaskContext};
 use crate::rdd::Rdd;
-use crate::rdd::call::Call;
 use crate::rdd::records::{Lender, Records};
-use crate::scheduler::TaskResult;
+use crate::shipping::Code;
+use crate::task::{Task, ship_consumer};
 
 impl<T: Data> Rdd<T> {
     /// The number of records.
@@ -23,8 +21,7 @@ impl<T: Data> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn count(&self) -> Result<u64> {
-        let counts: Vec<Vec<u64>> = self.context.run_job(self, Site::caller("count"), Count::new())?;
-        Ok(counts.iter().flatten().sum())
+        Ok(self.any.run_job::<u64>(CallSite::caller("count"), counter::<T>())?.iter().sum())
     }
 
     /// Merges the records with `f`, or gives `None` if there are none. `f` must be associative. It need not be
@@ -38,7 +35,7 @@ impl<T: Data> Rdd<T> {
     #[track_caller]
     pub fn reduce<F: Fn(T, T) -> T + Closure>(&self, f: F) -> Result<Option<T>> {
         let () = Code::<F>::CAPTURES_NOTHING;
-        self.reduce_all_at(Site::caller("reduce"), f)
+        self.reduce_all_at(CallSite::caller("reduce"), f)
     }
 
     /// Like [`reduce`](Self::reduce), starting from `zero` in every partition and once more on the driver. So `zero`
@@ -51,7 +48,7 @@ impl<T: Data> Rdd<T> {
     #[track_caller]
     pub fn fold<F: Fn(T, T) -> T + Closure>(&self, zero: T, f: F) -> Result<T> {
         let () = Code::<F>::CAPTURES_NOTHING;
-        self.aggregate_all_at(Site::caller("fold"), zero, f, f)
+        self.aggregate_all_at(CallSite::caller("fold"), zero, f, f)
     }
 
     /// Like [`fold`](Self::fold), into another type: `add` takes in a record, and `merge` joins two partitions'
@@ -69,7 +66,7 @@ impl<T: Data> Rdd<T> {
         Add: Fn(U, T) -> U + Closure,
     {
         let () = Code::<Add>::CAPTURES_NOTHING;
-        self.aggregate_all_at(Site::caller("aggregate"), zero, add, merge)
+        self.aggregate_all_at(CallSite::caller("aggregate"), zero, add, merge)
     }
 
     /// The sum of the records.
@@ -83,16 +80,16 @@ impl<T: Data> Rdd<T> {
     where
         T: Sum,
     {
-        Ok(self.summarize(Site::caller("sum"), (), |(), records| Ok(records.sum::<T>()))?.sum())
+        Ok(self.summarize(CallSite::caller("sum"), (), |(), records| Ok(records.sum::<T>()))?.sum())
     }
 
-    pub(super) fn reduce_all_at(&self, site: Site, f: impl Fn(T, T) -> T + Closure) -> Result<Option<T>> {
+    pub(super) fn reduce_all_at(&self, site: CallSite, f: impl Fn(T, T) -> T + Closure) -> Result<Option<T>> {
         Ok(self.summarize(site, (), move |(), records| Ok(records.reduce(f)))?.flatten().reduce(f))
     }
 
     fn aggregate_all_at<U: Data>(
         &self,
-        site: Site,
+        site: CallSite,
         zero: U,
         add: impl Fn(U, T) -> U + Closure,
         merge: impl FnMut(U, U) -> U,
@@ -102,52 +99,28 @@ impl<T: Data> Rdd<T> {
     }
 
     /// Runs a job that makes one value of each partition.
-    pub(super) fn summarize<W: Data, U: Data, F>(
+    pub(super) fn summarize<W: Data, U: Data>(
         &self,
-        site: Site,
+        site: CallSite,
         value: W,
-        f: F,
-    ) -> Result<impl Iterator<Item = U> + use<T, W, U, F>>
-    where
-        F: Fn(&W, Records<T>) -> TaskResult<U> + Closure,
-    {
-        Ok(self.context.run_job(self, site, Summarize(Call::new(value, f)))?.into_iter().flatten())
+        f: impl Fn(&W, Records<T>) -> TaskResult<U> + Closure,
+    ) -> Result<std::vec::IntoIter<U>> {
+        let consumer = ship_consumer(&value, move |value, task| {
+            let (mut parent, records) = Lender::new(task.records()?);
+            task.write(&vec![parent.lend(|| f(&value, records))??])
+        });
+        Ok(self.any.run_job(site, consumer)?.into_iter())
     }
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(bound = "W: Data, F: Closure")]
-struct Summarize<W, F, T, U>(Call<W, F, T, U>);
-
-impl<W: Data, T: Data, U: Data, F: Fn(&W, Records<T>) -> TaskResult<U> + Closure> Sink for Summarize<W, F, T, U> {
-    type In = T;
-
-    fn consume(&self, records: Batches<T>, out: &mut BlockWriter, _: &TaskContext) -> TaskResult<()> {
-        let Call { value, f, .. } = &self.0;
-        let (mut parent, records) = Lender::new(records);
-        out.push(&parent.lend(|| f(value, records))??)
-    }
-}
-
-#[derive(Serialize, Deserialize)]
-#[serde(bound = "")]
-pub(crate) struct Count<T>(PhantomData<T>);
-
-impl<T> Count<T> {
-    pub fn new() -> Self {
-        Self(PhantomData)
-    }
-}
-
-impl<T: Data> Sink for Count<T> {
-    type In = T;
-
-    fn consume(&self, records: Batches<T>, out: &mut BlockWriter, _: &TaskContext) -> TaskResult<()> {
-        let mut count = 0u64;
-        records.for_each(|batch| {
+/// The consumer that writes how many records its partition has.
+pub(crate) fn counter<T: Data>() -> Result<Shipped> {
+    fn count(task: &Task, batch: &mut dyn AnyBatch) -> TaskResult<()> {
+        let (mut records, mut count) = (task.records()?, 0u64);
+        while records.pull(batch)? {
             count += batch.len() as u64;
-            Ok(())
-        })?;
-        out.push(&count)
+        }
+        task.write(&vec![count])
     }
+    ship_consumer(&(), |_, task| count(task, &mut Vec::<T>::new()))
 }

@@ -2,16 +2,14 @@
 
 use std::fmt;
 use std::iter::FusedIterator;
-use std::marker::PhantomData;
 
-use serde::{Deserialize, Serialize};
+use stokehold_scheduler::{CallSite, Error, Result, Shipped};
 
-use crate::block::BlockWriter;
+use crate::batch::new_batch;
 use crate::data::Data;
-use crate::error::{Error, Result};
-use crate::plan::{Batches, Sink, Site, TaskContext};
+use crate::job::Job;
 use crate::rdd::Rdd;
-use crate::scheduler::{JobWaiter, TaskFailure, TaskResult};
+use crate::task::ship_consumer;
 
 /// How often `take` starts again because its input changed between two rounds.
 const MAX_RESTARTS: usize = 3;
@@ -27,11 +25,7 @@ impl<T: Data> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn collect(&self) -> Result<Vec<T>> {
-        let partitions: Vec<Vec<T>> =
-            self.context.run_job(self, Site::caller("collect"), self.first_of_each(usize::MAX))?;
-        let mut records = Vec::with_capacity(partitions.iter().map(Vec::len).sum());
-        partitions.into_iter().for_each(|partition| records.extend(partition));
-        Ok(records)
+        self.any.run_job(CallSite::caller("collect"), self.first_of_each(usize::MAX))
     }
 
     /// The first `count` records, or all if there are fewer. It reads one partition, then more in growing rounds.
@@ -42,7 +36,7 @@ impl<T: Data> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn take(&self, count: usize) -> Result<Vec<T>> {
-        self.take_at(Site::caller("take"), count)
+        self.take_at(CallSite::caller("take"), count)
     }
 
     /// The first record, or `None` if there is none.
@@ -54,7 +48,7 @@ impl<T: Data> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn first(&self) -> Result<Option<T>> {
-        Ok(self.take_at(Site::caller("first"), 1)?.pop())
+        Ok(self.take_at(CallSite::caller("first"), 1)?.pop())
     }
 
     /// Whether there are no records. It stops at the first that it finds.
@@ -65,7 +59,7 @@ impl<T: Data> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn is_empty(&self) -> Result<bool> {
-        Ok(self.map(drop).take_at(Site::caller("is_empty"), 1)?.is_empty())
+        Ok(self.map(drop).take_at(CallSite::caller("is_empty"), 1)?.is_empty())
     }
 
     /// Iterates over the records on the driver, which computes and holds one partition at a time. The
@@ -84,11 +78,11 @@ impl<T: Data> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn to_local_iterator(&self) -> LocalIterator<T> {
-        let (site, records) = (Site::caller("to_local_iterator"), Vec::new().into_iter());
+        let (site, records) = (CallSite::caller("to_local_iterator"), Vec::new().into_iter());
         LocalIterator { job: None, rdd: self.clone(), site, next_partition: Some(0), records }
     }
 
-    fn take_at(&self, site: Site, count: usize) -> Result<Vec<T>> {
+    fn take_at(&self, site: CallSite, count: usize) -> Result<Vec<T>> {
         for _ in 0..MAX_RESTARTS {
             match self.take_once(site, count) {
                 Err(Error::InputChanged { .. }) => {}
@@ -98,28 +92,33 @@ impl<T: Data> Rdd<T> {
         self.take_once(site, count)
     }
 
-    fn take_once(&self, site: Site, count: usize) -> Result<Vec<T>> {
+    fn take_once(&self, site: CallSite, count: usize) -> Result<Vec<T>> {
         let mut records = Vec::new();
         if count == 0 {
             return Ok(records);
         }
-        let mut job = self.context.jobs().start(&self.node, site)?;
-        let (partitions, mut scanned) = (self.node.partition_count(), 0);
+        let mut job = self.any.start_job(site)?;
+        let (partitions, mut scanned) = (self.any.node.partition_count(), 0);
         while records.len() < count && scanned < partitions {
             let missing = count - records.len();
             let end = partitions.min(scanned + next_round(scanned, records.len(), missing));
-            records.extend(job.round(scanned..end, &self.first_of_each(missing))?.into_iter().flatten().take(missing));
+            job.run(scanned..end, self.first_of_each(missing), false, new_batch::<T>, &mut records)?;
+            records.truncate(count);
             scanned = end;
         }
         Ok(records)
     }
 
-    fn first_of_each(&self, records: usize) -> Collect<T> {
-        Collect { records, max_bytes: self.context.jobs().max_result_size, types: PhantomData }
+    /// The consumer that returns the first records of its partition. The driver checks the size of all the results, but
+    /// a partition that is too large by itself need not be finished first.
+    fn first_of_each(&self, records: usize) -> Result<Shipped> {
+        let limits = (records, self.any.context.jobs().max_result_size);
+        ship_consumer(&limits, |limits, task| task.write_records(new_batch::<T>, limits.0, limits.1))
     }
 }
 
-/// How many more partitions to read: half again as many as the yield so far suggests, and at most four times those read.
+/// How many more partitions to read: half again as many as the yield so far suggests, and at most four times those
+/// read.
 fn next_round(scanned: usize, found: usize, missing: usize) -> usize {
     let estimate = (1.5 * missing as f64 * scanned as f64 / found as f64).ceil() as usize;
     estimate.min(4 * scanned).max(1)
@@ -128,9 +127,9 @@ fn next_round(scanned: usize, found: usize, missing: usize) -> usize {
 /// The iterator of [`Rdd::to_local_iterator`]. It ends after its first error.
 #[must_use = "iterators are lazy: nothing runs until a record is asked for"]
 pub struct LocalIterator<T> {
-    job: Option<JobWaiter>,
+    job: Option<Job>,
     rdd: Rdd<T>,
-    site: Site,
+    site: CallSite,
     next_partition: Option<usize>,
     records: std::vec::IntoIter<T>,
 }
@@ -139,10 +138,11 @@ impl<T: Data> LocalIterator<T> {
     fn fetch(&mut self, partition: usize) -> Result<()> {
         // The last partition's memory is given back before the next one comes.
         self.records = Vec::new().into_iter();
-        let mut job = self.job.take().map_or_else(|| self.rdd.context.jobs().start(&self.rdd.node, self.site), Ok)?;
-        if partition < self.rdd.node.partition_count() {
-            let mut results = job.round(partition..partition + 1, &self.rdd.first_of_each(usize::MAX))?;
-            self.records = results.remove(0).into_iter();
+        let mut job = self.job.take().map_or_else(|| self.rdd.any.start_job(self.site), Ok)?;
+        if partition < self.rdd.any.node.partition_count() {
+            let (consumer, mut records) = (self.rdd.first_of_each(usize::MAX), Vec::new());
+            job.run(partition..partition + 1, consumer, false, new_batch::<T>, &mut records)?;
+            self.records = records.into_iter();
             (self.job, self.next_partition) = (Some(job), Some(partition + 1));
         }
         Ok(())
@@ -173,34 +173,9 @@ impl<T> fmt::Debug for LocalIterator<T> {
     }
 }
 
-/// Returns the first records of each partition.
-#[derive(Serialize, Deserialize)]
-#[serde(bound = "")]
-struct Collect<T> {
-    records: usize,
-    /// The driver checks the sum. A partition that is too large by itself need not be finished first.
-    max_bytes: u64,
-    types: PhantomData<T>,
-}
-
-impl<T: Data> Sink for Collect<T> {
-    type In = T;
-
-    fn consume(&self, mut records: Batches<T>, out: &mut BlockWriter, _: &TaskContext) -> TaskResult<()> {
-        let (mut batch, mut missing) = (Vec::new(), self.records);
-        while missing > 0 && records.pull(&mut batch)? {
-            batch.iter().take(missing).try_for_each(|record| out.push(record))?;
-            missing = missing.saturating_sub(batch.len());
-            if out.raw_len() > self.max_bytes {
-                return Err(TaskFailure::ResultTooLarge { limit: self.max_bytes });
-            }
-        }
-        Ok(())
-    }
-}
-
 #[cfg(test)]
 mod tests {
+
     use super::next_round;
 
     #[test]

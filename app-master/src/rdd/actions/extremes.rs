@@ -2,10 +2,11 @@
 
 use std::cmp::Ordering;
 
+use stokehold_scheduler::{CallSite, Result};
+
 use crate::data::{Closure, Data};
-use crate::error::Result;
-use crate::plan::{Code, Site};
 use crate::rdd::Rdd;
+use crate::shipping::Code;
 
 impl<T: Data + Ord> Rdd<T> {
     /// The least record, or `None` if there is none.
@@ -16,7 +17,7 @@ impl<T: Data + Ord> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn min(&self) -> Result<Option<T>> {
-        self.reduce_all_at(Site::caller("min"), T::min)
+        self.reduce_all_at(CallSite::caller("min"), T::min)
     }
 
     /// The greatest record, or `None` if there is none.
@@ -27,7 +28,7 @@ impl<T: Data + Ord> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn max(&self) -> Result<Option<T>> {
-        self.reduce_all_at(Site::caller("max"), T::max)
+        self.reduce_all_at(CallSite::caller("max"), T::max)
     }
 
     /// The `count` least records, least first. Of equal records, the earlier come first.
@@ -38,7 +39,7 @@ impl<T: Data + Ord> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn take_ordered(&self, count: usize) -> Result<Vec<T>> {
-        self.least(Site::caller("take_ordered"), count, T::cmp)
+        self.least(CallSite::caller("take_ordered"), count, T::cmp)
     }
 
     /// The `count` greatest records, greatest first. Of equal records, the earlier come first.
@@ -49,7 +50,7 @@ impl<T: Data + Ord> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn top(&self, count: usize) -> Result<Vec<T>> {
-        self.least(Site::caller("top"), count, |a, b| b.cmp(a))
+        self.least(CallSite::caller("top"), count, |a, b| b.cmp(a))
     }
 }
 
@@ -64,7 +65,7 @@ impl<T: Data> Rdd<T> {
     #[track_caller]
     pub fn take_ordered_by<F: Fn(&T, &T) -> Ordering + Closure>(&self, count: usize, compare: F) -> Result<Vec<T>> {
         let () = Code::<F>::CAPTURES_NOTHING;
-        self.least(Site::caller("take_ordered_by"), count, compare)
+        self.least(CallSite::caller("take_ordered_by"), count, compare)
     }
 
     /// [`top`](Self::top), in the order that `compare` gives.
@@ -77,10 +78,10 @@ impl<T: Data> Rdd<T> {
     #[track_caller]
     pub fn top_by<F: Fn(&T, &T) -> Ordering + Closure>(&self, count: usize, compare: F) -> Result<Vec<T>> {
         let () = Code::<F>::CAPTURES_NOTHING;
-        self.least(Site::caller("top_by"), count, move |a, b| compare(b, a))
+        self.least(CallSite::caller("top_by"), count, move |a, b| compare(b, a))
     }
 
-    fn least(&self, site: Site, count: usize, compare: impl Fn(&T, &T) -> Ordering + Closure) -> Result<Vec<T>> {
+    fn least(&self, site: CallSite, count: usize, compare: impl Fn(&T, &T) -> Ordering + Closure) -> Result<Vec<T>> {
         if count == 0 {
             return Ok(Vec::new());
         }
@@ -92,7 +93,9 @@ impl<T: Data> Rdd<T> {
 /// Holds at most twice `count` records, which is not 0. Once it has enough, most records cost one comparison.
 fn least<T>(records: impl Iterator<Item = T>, count: usize, compare: impl Fn(&T, &T) -> Ordering) -> Vec<T> {
     let trim = |kept: &mut Vec<T>| {
-        kept.sort_by(&compare);
+        for (at, other) in sorting_swaps(kept.len(), &|a, b| compare(&kept[a], &kept[b])).into_iter().enumerate() {
+            kept.swap(at, other);
+        }
         kept.truncate(count);
     };
     let (mut kept, mut trimmed) = (Vec::new(), false);
@@ -108,4 +111,18 @@ fn least<T>(records: impl Iterator<Item = T>, count: usize, compare: impl Fn(&T,
     }
     trim(&mut kept);
     kept
+}
+
+/// For each position in turn, the one to swap it with to sort the items stably. Unlike `sort_by`, this is not compiled
+/// again for each comparison.
+fn sorting_swaps(items: usize, compare: &dyn Fn(usize, usize) -> Ordering) -> Vec<usize> {
+    let mut sources = Vec::from_iter(0..items);
+    sources.sort_by(|&a, &b| compare(a, b));
+    for at in 0..items {
+        // An item from before this position has been swapped away, perhaps several times.
+        while sources[at] < at {
+            sources[at] = sources[sources[at]];
+        }
+    }
+    sources
 }

@@ -2,11 +2,14 @@
 
 use std::fmt::Display;
 
+use stokehold_runtime::TaskResult;
+use stokehold_scheduler::{CallSite, Result, TaskFailure};
+
 use crate::data::{Closure, Data};
-use crate::error::Result;
-use crate::plan::{Code, Site};
-use crate::rdd::{Rdd, Records, With};
-use crate::scheduler::{TaskFailure, TaskResult};
+use crate::rdd::Rdd;
+use crate::rdd::records::Records;
+use crate::rdd::with::With;
+use crate::shipping::Code;
 
 impl<T: Data> Rdd<T> {
     /// Calls `f` on each record, on the executors. A task that is retried calls it again.
@@ -18,7 +21,7 @@ impl<T: Data> Rdd<T> {
     #[track_caller]
     pub fn for_each<F: Fn(T) + Closure>(&self, f: F) -> Result<()> {
         let () = Code::<F>::CAPTURES_NOTHING;
-        self.with(()).visit(Site::caller("for_each"), move |(), records| records.for_each(f))
+        self.with(()).visit(CallSite::caller("for_each"), move |(), records| records.for_each(f))
     }
 
     /// Calls `f` on each partition, empty ones too, on the executors. A task that is retried calls it again.
@@ -31,7 +34,7 @@ impl<T: Data> Rdd<T> {
     #[track_caller]
     pub fn for_each_partition<F: Fn(Records<T>) + Closure>(&self, f: F) -> Result<()> {
         let () = Code::<F>::CAPTURES_NOTHING;
-        self.with(()).visit(Site::caller("for_each_partition"), move |(), records| f(records))
+        self.with(()).visit(CallSite::caller("for_each_partition"), move |(), records| f(records))
     }
 
     /// Like [`for_each_partition`](Self::for_each_partition), and an error fails the task as a panic would.
@@ -46,7 +49,7 @@ impl<T: Data> Rdd<T> {
     #[track_caller]
     pub fn try_for_each_partition<E: Display, F: Fn(Records<T>) -> Result<(), E> + Closure>(&self, f: F) -> Result<()> {
         let () = Code::<F>::CAPTURES_NOTHING;
-        let site = Site::caller("try_for_each_partition");
+        let site = CallSite::caller("try_for_each_partition");
         self.with(()).try_visit(site, move |(), records| f(records).map_err(TaskFailure::from_user))
     }
 }
@@ -64,7 +67,7 @@ impl<T: Data, W: Data> With<T, W> {
     #[track_caller]
     pub fn for_each<F: Fn(&W, T) + Closure>(self, f: F) -> Result<()> {
         let () = Code::<F>::CAPTURES_NOTHING;
-        self.visit(Site::caller("for_each"), move |value, records| records.for_each(|record| f(value, record)))
+        self.visit(CallSite::caller("for_each"), move |value, records| records.for_each(|record| f(value, record)))
     }
 
     /// [`Rdd::for_each_partition`], with the value.
@@ -79,7 +82,7 @@ impl<T: Data, W: Data> With<T, W> {
     #[track_caller]
     pub fn for_each_partition<F: Fn(&W, Records<T>) + Closure>(self, f: F) -> Result<()> {
         let () = Code::<F>::CAPTURES_NOTHING;
-        self.visit(Site::caller("for_each_partition"), f)
+        self.visit(CallSite::caller("for_each_partition"), f)
     }
 
     /// [`Rdd::try_for_each_partition`], with the value.
@@ -99,18 +102,18 @@ impl<T: Data, W: Data> With<T, W> {
         F: Fn(&W, Records<T>) -> Result<(), E> + Closure,
     {
         let () = Code::<F>::CAPTURES_NOTHING;
-        let site = Site::caller("try_for_each_partition");
+        let site = CallSite::caller("try_for_each_partition");
         self.try_visit(site, move |value, records| f(value, records).map_err(TaskFailure::from_user))
     }
 
-    fn visit(self, site: Site, f: impl Fn(&W, Records<T>) + Closure) -> Result<()> {
+    fn visit(self, site: CallSite, f: impl Fn(&W, Records<T>) + Closure) -> Result<()> {
         self.try_visit(site, move |value, records| {
             f(value, records);
             Ok(())
         })
     }
 
-    fn try_visit(self, site: Site, f: impl Fn(&W, Records<T>) -> TaskResult<()> + Closure) -> Result<()> {
+    fn try_visit(self, site: CallSite, f: impl Fn(&W, Records<T>) -> TaskResult<()> + Closure) -> Result<()> {
         self.rdd.summarize(site, self.value, f).map(drop)
     }
 }

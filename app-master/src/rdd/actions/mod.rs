@@ -5,5 +5,5 @@ mod collect;
 mod extremes;
 mod for_each;
 
-pub(super) use aggregate::Count;
+pub(crate) use aggregate::counter;
 pub use collect::LocalIterator;

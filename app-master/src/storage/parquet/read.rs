@@ -3,10 +3,10 @@
 use std::any::type_name;
 use std::fmt::Display;
 use std::io;
-use std::marker::PhantomData;
 use std::ops::Range;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
+use std::sync::Arc;
 
 use arrow_array::{RecordBatch, StructArray};
 use arrow_schema::DataType;
@@ -16,18 +16,19 @@ use parquet::arrow::ProjectionMask;
 use parquet::arrow::push_decoder::{ParquetPushDecoder, ParquetPushDecoderBuilder};
 use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataPushDecoder, RowGroupMetaData};
 use serde::{Deserialize, Serialize};
+use stokehold_runtime::TaskResult;
+use stokehold_scheduler::{CallSite, Result, Shipped};
+use stokehold_storage::{InputFile, bad_data, map_in_parallel};
 
 use super::columns;
 use super::shape::Shape;
+use crate::batch::{AnyBatch, BatchLimit, Stream, typed};
 use crate::context::Context;
 use crate::data::Data;
-use crate::error::Result;
-use crate::plan::{Operator, Partition, Site, Stream, batch_length};
-use crate::rdd::Rdd;
-use crate::scheduler::TaskResult;
-use crate::storage::input::{self, InputFile};
-use crate::storage::location::bad_data;
-use crate::storage::{listing, parallel};
+use crate::rdd::{AnyRdd, Rdd};
+use crate::storage::failure::{list, read_failure, unreadable};
+use crate::storage::splits::{gather, share, source};
+use crate::task::{Partition, ship_operator};
 
 /// Most footers fit in this, and so take one request.
 const FOOTER_GUESS: u64 = 64 << 10;
@@ -56,8 +57,17 @@ impl Context {
     /// ```
     #[track_caller]
     pub fn parquet_file<T: Data>(&self, path: impl AsRef<Path>) -> Rdd<T> {
-        let (path, wanted) = (path.as_ref().to_owned(), self.default_parallelism());
-        input::source(self, Site::caller("parquet_file"), ReadRows(PhantomData), move || splits(&path, wanted))
+        let operator = ship_operator(&(), |_, partition| {
+            read_rows(partition, Shape::of::<T>(), type_name::<T>(), |batch, out| {
+                serde_arrow::from_record_batch(batch).map(|rows: Vec<T>| *typed(out) = rows)
+            })
+        });
+        Rdd::new(self.row_groups(CallSite::caller("parquet_file"), path.as_ref(), operator))
+    }
+
+    fn row_groups(&self, site: CallSite, path: &Path, operator: Result<Shipped>) -> Arc<AnyRdd> {
+        let (path, wanted) = (path.to_owned(), self.default_parallelism());
+        source(self, site, operator, move || splits(&path, wanted))
     }
 }
 
@@ -68,13 +78,13 @@ struct RowGroups {
 }
 
 fn splits(path: &Path, wanted: usize) -> Result<Vec<RowGroups>> {
-    let mut files = listing::list(path)?;
-    files.retain(|file| file.len() > 0);
-    let total = files.iter().map(InputFile::len).sum();
-    let splits = parallel::try_map(&files, |file| -> Result<Vec<RowGroups>> {
-        let footer = guarded(|| footer(file)).map_err(|error| file.location.unreadable(error))?;
-        let size = |&index: &usize| footer.row_group(index).compressed_size().clamp(0, file.len() as i64) as u64;
-        let runs = input::gather((0..footer.num_row_groups()).collect(), input::share(file.len(), total, wanted), size);
+    let mut files = list(path)?;
+    files.retain(|file| file.size() > 0);
+    let total = files.iter().map(InputFile::size).sum();
+    let splits = map_in_parallel(&files, |file| -> Result<Vec<RowGroups>> {
+        let footer = guarded(|| footer(file)).map_err(|error| unreadable(&file.location, error))?;
+        let size = |&index: &usize| footer.row_group(index).compressed_size().clamp(0, file.size() as i64) as u64;
+        let runs = gather((0..footer.num_row_groups()).collect(), share(file.size(), total, wanted), size);
         Ok(runs.into_iter().map(|indices| RowGroups { file: file.clone(), indices }).collect())
     })?;
     Ok(splits.into_iter().flatten().collect())
@@ -82,9 +92,9 @@ fn splits(path: &Path, wanted: usize) -> Result<Vec<RowGroups>> {
 
 fn footer(file: &InputFile) -> io::Result<ParquetMetaData> {
     let invalid = |error| bad_data(format_args!("it is not Parquet, or is cut short: {error}"));
-    let decoder = ParquetMetaDataPushDecoder::try_new(file.len()).map_err(invalid)?;
+    let decoder = ParquetMetaDataPushDecoder::try_new(file.size()).map_err(invalid)?;
     let mut decoder = decoder.with_page_index_policy(PageIndexPolicy::Skip);
-    let tail = file.len().saturating_sub(FOOTER_GUESS)..file.len();
+    let tail = file.size().saturating_sub(FOOTER_GUESS)..file.size();
     let mut ranges = vec![tail];
     loop {
         let bytes = fetch(file, &ranges)?;
@@ -99,36 +109,40 @@ fn footer(file: &InputFile) -> io::Result<ParquetMetaData> {
 
 /// Ranges that touch share a request.
 fn fetch(file: &InputFile, ranges: &[Range<u64>]) -> io::Result<Vec<Bytes>> {
-    if ranges.iter().any(|range| range.start > range.end || range.end > file.len()) {
+    if ranges.iter().any(|range| range.start > range.end || range.end > file.size()) {
         return Err(bad_data("it is damaged: its footer points outside it"));
     }
     let runs = Vec::from_iter(ranges.chunk_by(|a, b| a.end == b.start));
-    let fetched = parallel::try_map(&runs, |run| -> io::Result<Vec<Bytes>> {
+    let fetched = map_in_parallel(&runs, |run| -> io::Result<Vec<Bytes>> {
         let mut bytes = Bytes::from(file.read(run[0].start..run[run.len() - 1].end)?);
         Ok(run.iter().map(|range| bytes.split_to((range.end - range.start) as usize)).collect())
     })?;
     Ok(fetched.concat())
 }
 
-#[derive(Serialize, Deserialize)]
-#[serde(bound = "")]
-struct ReadRows<T>(PhantomData<T>);
+/// Turns a batch of columns into one of the user's records.
+type ToRecords = fn(&RecordBatch, &mut dyn AnyBatch) -> serde_arrow::Result<()>;
 
-impl<T: Data> Operator for ReadRows<T> {
-    type Out = T;
-
-    fn open<'a>(&'a self, partition: Partition<'a>) -> TaskResult<impl Stream<T> + 'a> {
-        let RowGroups { file, indices } = partition.split()?;
-        let reader = guarded(|| RowReader::open::<T>(file.clone(), indices));
-        let mut reader = reader.map_err(|error| file.location.read_failure(error))?;
-        Ok(move |out: &mut Vec<T>| {
-            let batch = guarded(|| reader.next_batch()).map_err(|error| file.location.read_failure(error))?;
-            if let Some(batch) = batch {
-                *out = reader.rows(batch).map_err(|error| file.location.read_failure(error))?;
-            }
-            Ok(())
-        })
-    }
+fn read_rows(
+    partition: &Partition,
+    shape: Shape,
+    type_name: &'static str,
+    to_records: ToRecords,
+) -> TaskResult<Stream> {
+    let RowGroups { file, indices } = partition.split()?;
+    let reader = guarded(|| RowReader::open(file.clone(), indices, shape, type_name));
+    let mut reader = reader.map_err(|error| read_failure(&file.location, error))?;
+    let mut fill = move |out: &mut dyn AnyBatch| {
+        let Some(batch) = guarded(|| reader.next_batch())? else { return Ok(()) };
+        if let Some(path) = columns::find_null(&reader.shape, &StructArray::from(batch.clone()), &|_| false) {
+            return Err(misfit(
+                type_name,
+                format_args!("`{}` holds a null, which only an `Option` takes", path.join(".")),
+            ));
+        }
+        to_records(&batch, out).map_err(|error| misfit(type_name, error))
+    };
+    Ok(Stream::untyped(move |out| fill(out).map_err(|error| read_failure(&file.location, error))))
 }
 
 struct RowReader {
@@ -138,14 +152,15 @@ struct RowReader {
 }
 
 impl RowReader {
-    fn open<T: Data>(file: InputFile, row_groups: Vec<usize>) -> io::Result<Self> {
-        let (metadata, shape) = (columns::reader_metadata(footer(&file)?).map_err(bad_data)?, Shape::of::<T>());
+    fn open(file: InputFile, row_groups: Vec<usize>, shape: Shape, type_name: &str) -> io::Result<Self> {
+        let metadata = columns::reader_metadata(footer(&file)?).map_err(bad_data)?;
         let (row, mut needed) = (DataType::Struct(metadata.schema().fields().clone()), Vec::new());
-        columns::mark_needed(Some(&shape), &row, &mut needed).map_err(misfit::<T>)?;
+        columns::mark_needed(Some(&shape), &row, &mut needed).map_err(|cause| misfit(type_name, cause))?;
         let needed = ProjectionMask::leaves(metadata.parquet_schema(), (0..needed.len()).filter(|&leaf| needed[leaf]));
         let groups = row_groups.iter().filter_map(|&index| metadata.metadata().row_groups().get(index));
         let widest = groups.map(|group| row_size(group, &needed)).max().unwrap_or(0);
-        let builder = ParquetPushDecoderBuilder::new_with_metadata(metadata).with_batch_size(batch_length(widest));
+        let builder =
+            ParquetPushDecoderBuilder::new_with_metadata(metadata).with_batch_size(BatchLimit::length(widest));
         let decoder = builder.with_projection(needed).with_row_groups(row_groups).build().map_err(bad_data)?;
         Ok(Self { file, shape, decoder })
     }
@@ -162,13 +177,6 @@ impl RowReader {
             }
         }
     }
-
-    fn rows<T: Data>(&self, batch: RecordBatch) -> io::Result<Vec<T>> {
-        if let Some(path) = columns::find_null(&self.shape, &StructArray::from(batch.clone()), &|_| false) {
-            return Err(misfit::<T>(format_args!("`{}` holds a null, which only an `Option` takes", path.join("."))));
-        }
-        serde_arrow::from_record_batch(&batch).map_err(misfit::<T>)
-    }
 }
 
 /// The average bytes of a row once it is decoded. A dictionary hides repeats, unless the writer has counted them.
@@ -179,8 +187,8 @@ fn row_size(group: &RowGroupMetaData, needed: &ProjectionMask) -> usize {
     (sizes.fold(0, i64::saturating_add) / group.num_rows().max(1)).max(0) as usize
 }
 
-fn misfit<T>(cause: impl Display) -> io::Error {
-    bad_data(format_args!("its rows do not fit `{}`: {cause}", type_name::<T>()))
+fn misfit(type_name: &str, cause: impl Display) -> io::Error {
+    bad_data(format_args!("its rows do not fit `{type_name}`: {cause}"))
 }
 
 /// The decoder panics on some kinds of damage, and a panic would not name the file.

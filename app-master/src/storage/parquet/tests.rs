@@ -10,8 +10,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tempfile::tempdir;
 
-use crate::storage::{Compression, Output};
-use crate::{Context, Data, Json, Text};
+use crate::context::Context;
+use crate::data::{Data, Json};
+use crate::storage::compression::Compression;
+use crate::storage::output::Output;
+use crate::text::Text;
 
 macro_rules! records {
     ($($item:item)*) => {$(#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)] $item)*};

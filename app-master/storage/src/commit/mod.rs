@@ -18,32 +18,31 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use stokehold_protocol::ContainerId;
 
-use super::file_system::{CLAIM, Entry, FileSystem, StagedFile, if_found};
-use super::location::Location;
-use super::parallel;
-use crate::ids::TaskId;
+use crate::file_system::{CLAIM, Entry, FileSystem, StagedFile, if_found};
+use crate::location::Location;
+use crate::parallel::map_in_parallel;
 
-pub(super) const STAGING: &str = "_temporary";
-pub(super) const SUCCESS: &str = "_SUCCESS";
-pub(super) const INCOMPLETE: &str = "_INCOMPLETE";
+pub const STAGING: &str = "_temporary";
+pub const SUCCESS: &str = "_SUCCESS";
+pub const INCOMPLETE: &str = "_INCOMPLETE";
 /// Starts the id of a job that made its folder, and so owns all that is in it.
 const FIRST: &str = "first";
 /// Takes the place of a claim, so that the staging folder still exists where folders are only prefixes.
 const OUSTED: &str = "ousted";
 
-/// All that a task knows of its job's output.
+/// All that a writer knows of its job's output.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Destination {
+pub struct Destination {
     pub folder: Location,
     job: String,
     /// What follows the number in a part's name.
     suffix: String,
 }
 
-/// What a task returns.
+/// What a writer returns. No other attempt of the job has its number.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct StagedPart {
-    pub attempt: TaskId,
+pub struct StagedPart {
+    pub attempt: u64,
     pub receipt: Bytes,
 }
 
@@ -52,7 +51,7 @@ impl Destination {
         self.folder.join(format!("part-{partition:05}{}", self.suffix))
     }
 
-    pub fn stage(&self, partition: usize, attempt: TaskId) -> io::Result<Box<dyn StagedFile>> {
+    pub fn stage(&self, partition: usize, attempt: u64) -> io::Result<Box<dyn StagedFile>> {
         self.folder.file_system()?.stage(&self.staged(attempt), self.part(partition).path())
     }
 
@@ -60,13 +59,13 @@ impl Destination {
         self.folder.path().join(STAGING).join(&self.job)
     }
 
-    fn staged(&self, attempt: TaskId) -> PathBuf {
+    fn staged(&self, attempt: u64) -> PathBuf {
         self.staging().join(format!("attempt-{attempt}"))
     }
 }
 
 /// One job's hold on an output folder. Dropping it before the commit leaves the folder as it was found.
-pub(super) struct OutputCommitter {
+pub struct OutputCommitter {
     files: Arc<dyn FileSystem>,
     pub destination: Destination,
     /// The folder was there before.
@@ -160,8 +159,7 @@ impl OutputCommitter {
         if left.is_empty() {
             return Ok(());
         }
-        let replaced =
-            parallel::try_map(&left, |name| self.files.remove_all(&self.path(name))).and_then(|_| self.seal());
+        let replaced = map_in_parallel(&left, |name| self.files.remove_all(&self.path(name))).and_then(|_| self.seal());
         replaced.map_err(|error| io::Error::other(format!("all new parts are there, but old ones may be too: {error}")))
     }
 
@@ -180,7 +178,7 @@ impl OutputCommitter {
 
     fn publish(&self, winners: &[StagedPart]) -> io::Result<()> {
         let (files, to) = (&self.files, &self.destination);
-        parallel::try_map(&Vec::from_iter(winners.iter().enumerate()), |&(partition, part)| {
+        map_in_parallel(&Vec::from_iter(winners.iter().enumerate()), |&(partition, part)| {
             files.publish(&to.staged(part.attempt), to.part(partition).path(), &part.receipt)
         })
         .map(drop)
@@ -199,7 +197,7 @@ impl OutputCommitter {
         _ = self.files.touch(&self.path(INCOMPLETE));
         self.files.remove_all(&self.path(SUCCESS))?;
         let parts = Vec::from_iter((0..published).map(|partition| self.destination.part(partition)));
-        parallel::try_map(&parts, |part| self.files.remove_all(part.path()))?;
+        map_in_parallel(&parts, |part| self.files.remove_all(part.path()))?;
         for name in self.names_in(&self.aside())? {
             self.files.rename(&self.aside().join(&name), &self.path(&name))?;
         }
@@ -254,7 +252,8 @@ impl Drop for OutputCommitter {
     }
 }
 
-/// Removes a folder that holds nothing but what an earlier driver of the same application had staged, or had begun to publish.
+/// Removes a folder that holds nothing but what an earlier driver of the same application had staged, or had begun to
+/// publish.
 fn clear_earlier_attempt(files: &dyn FileSystem, folder: &Path, driver: ContainerId) -> io::Result<()> {
     let staging = folder.join(STAGING);
     let (Ok(contents), Ok(jobs)) = (files.list(folder), files.list(&staging)) else { return Ok(()) };
@@ -273,7 +272,7 @@ fn clear_earlier_attempt(files: &dyn FileSystem, folder: &Path, driver: Containe
         }
         files.remove_all(&folder.join(SUCCESS))?;
         let parts = contents.iter().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"part-"));
-        parallel::try_map(&Vec::from_iter(parts), |(name, _)| files.remove_all(&folder.join(name)))?;
+        map_in_parallel(&Vec::from_iter(parts), |(name, _)| files.remove_all(&folder.join(name)))?;
         files.remove_all(&folder.join(INCOMPLETE))?;
         jobs.iter().try_for_each(|(job, _)| files.discard(&staging.join(job)))?;
         _ = files.remove_if_empty(&staging);
@@ -282,6 +281,6 @@ fn clear_earlier_attempt(files: &dyn FileSystem, folder: &Path, driver: Containe
     Ok(())
 }
 
-pub(super) fn unique_id() -> io::Result<String> {
+pub fn unique_id() -> io::Result<String> {
     Ok(format!("{:016x}", getrandom::u64().map_err(|error| io::Error::other(error.to_string()))?))
 }

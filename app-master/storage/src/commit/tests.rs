@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::*;
-use crate::storage::file_system::Version;
-use crate::storage::listing;
+use crate::file_system::Version;
+use crate::listing;
 
 /// The local file system, whose calls of the given numbers fail.
 struct Faulty {
@@ -76,7 +76,7 @@ fn begin(folder: &Path, overwrite: bool) -> io::Result<OutputCommitter> {
 
 fn stage(committer: &OutputCommitter, parts: &[&str]) -> io::Result<Vec<StagedPart>> {
     let stage = |(partition, text): (usize, &&str)| {
-        let attempt = TaskId(partition as u64);
+        let attempt = partition as u64;
         let mut file = committer.destination.stage(partition, attempt)?;
         file.write_all(text.as_bytes())?;
         Ok(StagedPart { attempt, receipt: file.finish()? })
@@ -100,7 +100,7 @@ fn contents(folder: &Path) -> BTreeMap<PathBuf, String> {
 }
 
 fn as_a_reader_sees(folder: &Path) -> Option<Vec<String>> {
-    let files = listing::list(folder).ok()?;
+    let files = listing::list_files(folder).ok()?;
     Some(files.iter().map(|file| fs::read_to_string(file.location.path()).unwrap()).collect())
 }
 
@@ -173,7 +173,7 @@ fn a_second_job_is_refused_unless_it_overwrites_and_then_the_first_fails() {
     assert!(begin(&folder, false).is_err());
 
     let second = begin(&folder, true).unwrap();
-    assert!(first.destination.stage(0, TaskId(9)).is_err());
+    assert!(first.destination.stage(0, 9).is_err());
     assert!(first.commit(&winners).unwrap_err().to_string().contains("another job"));
     save(second, &NEW).unwrap();
     assert_eq!(as_a_reader_sees(&folder).unwrap(), NEW);

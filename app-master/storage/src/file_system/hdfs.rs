@@ -191,6 +191,7 @@ fn explain(error: HdfsError) -> io::Error {
 
 #[cfg(test)]
 mod tests {
+
     use super::*;
 
     #[test]

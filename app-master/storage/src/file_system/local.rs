@@ -10,7 +10,7 @@ use std::path::Path;
 use bytes::Bytes;
 
 use super::{Entry, FileSystem, StagedFile, Version, changed, if_found};
-use crate::memory::WriteBehind;
+use crate::write_behind::WriteBehind;
 
 pub(super) struct Local;
 
@@ -70,7 +70,8 @@ impl FileSystem for Local {
         if !metadata.is_dir() {
             return fs::remove_file(path);
         }
-        // An attempt that has not yet noticed its kill may add a file meanwhile. Each does so once, so a few passes win.
+        // An attempt that has not yet noticed its kill may add a file meanwhile. Each does so once, so a few passes
+        // win.
         let mut passes = std::iter::repeat_with(|| fs::remove_dir_all(path)).take(16);
         let settled =
             |pass: &io::Result<()>| !matches!(pass, Err(error) if error.kind() == io::ErrorKind::DirectoryNotEmpty);
@@ -140,6 +141,7 @@ impl StagedFile for Staged {
 
 #[cfg(test)]
 mod tests {
+
     use super::*;
 
     #[test]

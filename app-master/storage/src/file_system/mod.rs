@@ -3,7 +3,7 @@
 #[cfg(feature = "hdfs")]
 mod hdfs;
 mod local;
-#[cfg(any(feature = "s3", feature = "hdfs"))]
+#[cfg(feature = "remote")]
 mod remote;
 #[cfg(feature = "s3")]
 mod s3;
@@ -21,7 +21,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 /// Paths are absolute. One that does not exist is an error of the kind `NotFound`, unless a method says otherwise.
-pub(super) trait FileSystem: Send + Sync {
+pub trait FileSystem: Send + Sync {
     fn entry(&self, path: &Path) -> io::Result<Entry>;
 
     /// The names directly inside a folder, in any order.
@@ -68,15 +68,15 @@ pub(super) trait FileSystem: Send + Sync {
 }
 
 /// The file that makes a staging folder exist even where folders are only prefixes.
-pub(super) const CLAIM: &str = "claim";
+pub const CLAIM: &str = "claim";
 
-pub(super) trait StagedFile: Write + Send {
+pub trait StagedFile: Write + Send {
     /// Makes the bytes durable, and returns the receipt that [`FileSystem::publish`] needs.
     fn finish(self: Box<Self>) -> io::Result<Bytes>;
 }
 
 #[derive(Debug)]
-pub(super) enum Entry {
+pub enum Entry {
     Folder,
     File(Version),
     /// Why it is neither.
@@ -85,7 +85,7 @@ pub(super) enum Entry {
 
 /// A file as it was listed. What is appended later is not read.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(super) struct Version {
+pub struct Version {
     pub len: u64,
     /// Tells the file from another that took its name.
     pub tag: String,
@@ -97,13 +97,13 @@ fn changed() -> io::Error {
 
 /// One file system.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) enum Origin {
+pub enum FileSystemId {
     Local,
     S3 { bucket: String },
     Hdfs { name_node: String },
 }
 
-impl fmt::Display for Origin {
+impl fmt::Display for FileSystemId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Local => Ok(()),
@@ -114,29 +114,31 @@ impl fmt::Display for Origin {
 }
 
 /// The tasks of a process share one client, and so its connections and credentials.
-pub(super) fn at(origin: &Origin) -> io::Result<Arc<dyn FileSystem>> {
-    static CLIENTS: Mutex<BTreeMap<Origin, Arc<dyn FileSystem>>> = Mutex::new(BTreeMap::new());
+pub fn at(origin: &FileSystemId) -> io::Result<Arc<dyn FileSystem>> {
+    static CLIENTS: Mutex<BTreeMap<FileSystemId, Arc<dyn FileSystem>>> = Mutex::new(BTreeMap::new());
     let mut clients = CLIENTS.lock();
     if let Some(client) = clients.get(origin) {
         return Ok(Arc::clone(client));
     }
     let client: Arc<dyn FileSystem> = match origin {
-        Origin::Local => Arc::new(local::Local),
+        FileSystemId::Local => Arc::new(local::Local),
         #[cfg(feature = "s3")]
-        Origin::S3 { bucket } => Arc::new(s3::S3::new(bucket)?),
+        FileSystemId::S3 { bucket } => Arc::new(s3::S3::new(bucket)?),
         #[cfg(not(feature = "s3"))]
-        Origin::S3 { .. } => return Err(io::Error::other("s3:// needs the `s3` feature of the stokehold crate")),
+        FileSystemId::S3 { .. } => return Err(io::Error::other("s3:// needs the `s3` feature of the stokehold crate")),
         #[cfg(feature = "hdfs")]
-        Origin::Hdfs { name_node } => Arc::new(hdfs::Hdfs::new(name_node)?),
+        FileSystemId::Hdfs { name_node } => Arc::new(hdfs::Hdfs::new(name_node)?),
         #[cfg(not(feature = "hdfs"))]
-        Origin::Hdfs { .. } => return Err(io::Error::other("hdfs:// needs the `hdfs` feature of the stokehold crate")),
+        FileSystemId::Hdfs { .. } => {
+            return Err(io::Error::other("hdfs:// needs the `hdfs` feature of the stokehold crate"));
+        }
     };
     clients.insert(origin.clone(), Arc::clone(&client));
     Ok(client)
 }
 
 /// Turns `NotFound` into `None`.
-pub(super) fn if_found<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
+pub fn if_found<T>(outcome: io::Result<T>) -> io::Result<Option<T>> {
     match outcome {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         outcome => outcome.map(Some),

@@ -1,7 +1,7 @@
 //! The books: every application, node and queue, and the sums of the room that they hold.
 //!
-//! Others can read all of it, but change it only through the methods of [`Books`], here and in `booking`. Those keep the
-//! sums and the pools right, and note what must be stored.
+//! Others can read all of it, but change it only through the methods of [`Books`], here and in `booking`. Those keep
+//! the sums and the pools right, and note what must be stored.
 //!
 //! A node's room is *booked* by live containers and by *reservations*: room kept for the minimum executors of an
 //! admitted application while they do not exist.

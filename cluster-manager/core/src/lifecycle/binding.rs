@@ -50,8 +50,8 @@ impl Events<'_> {
         holders
     }
 
-    /// A container's volume is attached to another node. If a pod of ours has it there, the container must go there too.
-    /// Otherwise it is probably being detached.
+    /// A container's volume is attached to another node. If a pod of ours has it there, the container must go there
+    /// too. Otherwise it is probably being detached.
     pub fn volume_is_elsewhere(&mut self, id: ContainerId, message: String) {
         let Ok(container) = self.books.live_container(id) else { return };
         let holders = self.claim_holders(&self.books[id.app]);

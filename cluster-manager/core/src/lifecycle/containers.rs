@@ -66,8 +66,8 @@ impl Events<'_> {
         }
     }
 
-    /// Asks a live container to stop. One that nobody has claimed ends at once, since its claim will be refused. So does
-    /// a driver outside the cluster, which holds no room and which nobody could kill.
+    /// Asks a live container to stop. One that nobody has claimed ends at once, since its claim will be refused. So
+    /// does a driver outside the cluster, which holds no room and which nobody could kill.
     pub(crate) fn stop_container(&mut self, id: ContainerId, why: &str) {
         if self.books.live_container(id).is_ok_and(|container| container.stop.is_none()) {
             self.books.edit_container(id, |container| container.stop = Some(why.to_owned()));

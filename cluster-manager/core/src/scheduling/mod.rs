@@ -1,9 +1,9 @@
 //! Who gets room, and where.
 //!
 //! A `pass` goes through the queues in fair order and asks `placement` for nodes. The books keep every sum current, so
-//! that no step looks at more than one path of the tree and a few nodes. What cannot be placed puts a `hold` on the room
-//! that it waits for. Once a second, those who still wait are reviewed for `preemption`, a `stall` and `starvation`.
-//! Their `demand` is shown to node autoscalers, and `reasons` says why each waits.
+//! that no step looks at more than one path of the tree and a few nodes. What cannot be placed puts a `hold` on the
+//! room that it waits for. Once a second, those who still wait are reviewed for `preemption`, a `stall` and
+//! `starvation`. Their `demand` is shown to node autoscalers, and `reasons` says why each waits.
 
 mod demand;
 mod hold;

@@ -44,7 +44,8 @@ impl Round<'_> {
         let unserved = self.own.unserved.iter().filter_map(|id| self.books.apps().get(id));
         let due: Vec<AppId> = unserved.filter(is_due).map(|app| app.id).collect();
         let victims = if due.is_empty() { Vec::new() } else { self.victims() };
-        // A plan that failed would fail for the same need behind it too, and a new application must not pass it by force.
+        // A plan that failed would fail for the same need behind it too, and a new application must not pass it by
+        // force.
         let (mut failed, mut awaited, mut plans) = (BTreeSet::new(), BTreeSet::new(), 0);
         for id in due {
             let app = &self.books[id];

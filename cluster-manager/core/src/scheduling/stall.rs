@@ -1,7 +1,8 @@
 //! Applications that wait for each other.
 //!
 //! Admission cannot cause that, but losing nodes can: several applications fall below their minimum, and what each
-//! still holds is what the others lack. Then the last in rank gives way, first with its executors, then with its driver.
+//! still holds is what the others lack. Then the last in rank gives way, first with its executors, then with its
+//! driver.
 
 use std::collections::BTreeMap;
 

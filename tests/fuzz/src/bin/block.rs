@@ -2,11 +2,11 @@
 
 #![no_main]
 
-#[path = "../../../../app-master/src/block/chunk.rs"]
+#[path = "../../../../app-master/runtime/src/block/chunk.rs"]
 mod chunk;
-#[path = "../../../../app-master/src/block/index.rs"]
+#[path = "../../../../app-master/runtime/src/block/index.rs"]
 mod index;
-#[path = "../../../../app-master/src/block/properties.rs"]
+#[path = "../../../../app-master/runtime/src/block/properties.rs"]
 mod properties;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| properties::check(bytes));

@@ -1,25 +1,26 @@
-//! A frame, and the decoder behind it.
+//! A frame, and the messages in it.
 
 #![no_main]
 #![allow(dead_code, reason = "only the readers are fuzzed")]
 
-#[path = "../../../../app-master/src/codec/mod.rs"]
-mod codec;
-#[path = "../../../../app-master/src/net/frame.rs"]
+#[path = "../../../../app-master/runtime/src/net/frame.rs"]
 mod frame;
 
-use std::collections::BTreeMap;
-use std::time::Duration;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use stokehold_scheduler::{ToDriver, ToExecutor};
 
-use serde::{Deserialize, Serialize};
+fn written(message: &impl Serialize) -> Vec<u8> {
+    let mut frame = Vec::new();
+    frame::write_frame(&mut frame, message).unwrap();
+    frame
+}
 
-/// Every shape that the real messages have.
-#[derive(Debug, PartialEq, Serialize, Deserialize)]
-enum Message {
-    A,
-    B(u64, String),
-    C { inputs: BTreeMap<(usize, u32), Vec<u8>>, node: Option<usize> },
-    D(Vec<(Result<(), String>, Duration, bool)>),
+fn reads_back<T: Serialize + DeserializeOwned>(mut bytes: &[u8]) {
+    if let Ok(message) = frame::read_frame::<T>(&mut bytes) {
+        let again = written(&message);
+        assert_eq!(written(&frame::read_frame::<T>(&mut &again[..]).unwrap()), again);
+    }
 }
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
@@ -27,10 +28,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let header =
         [&(bytes.len() as u32).to_le_bytes()[..], &twox_hash::XxHash3_64::oneshot(bytes).to_le_bytes()].concat();
     for bytes in [bytes, &[&header, bytes].concat()] {
-        if let Ok(message) = frame::read_frame::<Message>(&mut &bytes[..]) {
-            let mut again = Vec::new();
-            frame::write_frame(&mut again, &message).unwrap();
-            assert_eq!(frame::read_frame::<Message>(&mut &again[..]).unwrap(), message);
-        }
+        reads_back::<ToExecutor>(bytes);
+        reads_back::<ToDriver>(bytes);
     }
 });

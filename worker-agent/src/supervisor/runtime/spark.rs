@@ -13,7 +13,8 @@ use stokehold_protocol::{Jvm, Scheme};
 
 use super::{Invocation, Setup, user};
 
-/// Spark unpacks archives into the folders of executors only. This goes before the driver's command, to run as its user.
+/// Spark unpacks archives into the folders of executors only. This goes before the driver's command, to run as its
+/// user.
 const UNPACK: &str = r#"mkdir "$2" && case $1 in *.zip | *.jar) unzip -q "$1" -d "$2" ;; *) tar -xf "$1" -C "$2" ;; esac ||
   echo "stokehold: warning: cannot unpack $1 for the driver" >&2; shift 2; exec "$@""#;
 

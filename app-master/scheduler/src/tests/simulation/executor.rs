@@ -7,11 +7,11 @@ use super::network::Line;
 use super::workload::{Records, Shape, source_partition};
 use super::world::{Happening, TIMEOUT};
 use super::*;
-use crate::block::{BlockId, CacheNews, Keeper, OutputId};
-use crate::codec;
-use crate::ids::{RddId, TaskSetId};
-use crate::net::{HandOverNews, ToDriver, ToExecutor};
-use crate::plan::Plan;
+use crate::blocks::{BlockId, CacheNews, Keeper, OutputId};
+use crate::ids::{RddId, ShuffleId, TaskSetId};
+use crate::messages::{HandOverNews, ToDriver, ToExecutor};
+use crate::plan::{Persistence, Place, Plan};
+use crate::task::{Delivery, ShuffleMapTask, StatusUpdate, TaskDescription, TaskOutput};
 
 #[derive(Default)]
 pub struct Executor {
@@ -71,7 +71,9 @@ impl World {
         let executor = self.executor(id);
         match message {
             _ if !executor.is_reachable() => return,
-            ToExecutor::Plan(set, bytes) => _ = executor.plans.insert(set, Arc::new(codec::decode(&bytes).unwrap())),
+            ToExecutor::Plan(set, bytes) => {
+                _ = executor.plans.insert(set, Arc::new(postcard::from_bytes(&bytes).unwrap()))
+            }
             ToExecutor::Launch(description) => {
                 let (plan, records) = (Arc::clone(&executor.plans[&description.set]), Err(TaskFailure::Killed));
                 let (killed, run_time, waited) = Default::default();
@@ -206,7 +208,7 @@ impl World {
 
     fn write(&mut self, location: &BlockLocation, task: &TaskDescription, records: Records) -> TaskOutput {
         let TaskKind::ShuffleMap(ShuffleMapTask { shuffle, reducers }) = task.kind else {
-            let bytes = Bytes::from(codec::encode(&records).unwrap());
+            let bytes = Bytes::from(postcard::to_allocvec(&records).unwrap());
             if self.rng.u8(..4) > 0 {
                 return TaskOutput::Result { raw_size: 1, delivery: Delivery::Direct(bytes) };
             }
@@ -242,5 +244,21 @@ impl World {
             }
         };
         self.send_to_driver(id, ToDriver::HandOver(keeper, news));
+    }
+}
+
+/// What a simulated executor needs of a plan.
+impl Plan {
+    fn last_rdd(&self) -> RddId {
+        self.nodes[self.nodes.len() - 1].rdd
+    }
+
+    fn find(&self, rdd: RddId, partition: usize) -> (Place, Option<Persistence>) {
+        let node = self.nodes.iter().position(|node| node.rdd == rdd).unwrap();
+        (Place { node, partition }, self.nodes[node].persistence)
+    }
+
+    fn map_outputs(&self, shuffle: ShuffleId) -> &[Arc<MapStatus>] {
+        &self.map_outputs[&shuffle]
     }
 }

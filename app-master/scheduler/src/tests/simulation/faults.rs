@@ -2,12 +2,7 @@
 
 use stokehold_protocol::ExitCause;
 
-use super::super::wired::keeper;
-use super::manager::NoShow;
-use super::network::Direction;
-use super::world::{Happening, NODES, TIMEOUT};
 use super::*;
-use crate::block::CacheNews;
 
 #[derive(Clone, Copy)]
 pub enum Fault {
@@ -30,6 +25,13 @@ pub enum Fault {
 }
 
 use Fault::*;
+
+use super::manager::NoShow;
+use super::network::Direction;
+use super::world::{Happening, NODES, TIMEOUT};
+use crate::blocks::CacheNews;
+use crate::event_loop::Event;
+use crate::tests::wired::keeper;
 
 /// In order of harm.
 pub const FAULTS: [Fault; 19] = [

@@ -8,7 +8,8 @@ use stokehold_protocol::{
 use super::executor::Executor;
 use super::world::{Happening, NODES, TIMEOUT};
 use super::*;
-use crate::backend::allocation::{MAX_NO_SHOWS, Verdict};
+use crate::allocation::{MAX_NO_SHOWS, Verdict};
+use crate::event_loop::Event;
 
 /// How an executor that has been started fails to register.
 #[derive(Clone, Copy)]

@@ -1,6 +1,8 @@
-//! The real event loop, allocation and links against a simulated cluster, where messages are late, lost or repeated and anything may fail.
+//! The real event loop, allocation and links against a simulated cluster, where messages are late, lost or repeated and
+//! anything may fail.
 //!
-//! A seed fixes a whole run. `SEEDS=7..8 cargo test -p stokehold simulation` replays one, and a wider range tries more.
+//! A seed fixes a whole run. `SEEDS=7..8 cargo test -p stokehold-scheduler simulation` replays one, and a wider range
+//! tries more.
 
 mod executor;
 mod faults;
@@ -11,8 +13,9 @@ mod world;
 
 use std::panic;
 
-use super::*;
 use world::World;
+
+use super::*;
 
 fn seeds() -> Range<u64> {
     let Ok(range) = std::env::var("SEEDS") else { return 0..1000 };

@@ -1,9 +1,11 @@
 //! The connection between the driver and each executor, which may break at any moment with frames on their way.
 
+use super::world;
 use super::world::Happening;
 use super::*;
-use crate::codec;
-use crate::net::{Envelope, Sequencer, ToDriver, ToExecutor};
+use crate::event_loop::Event;
+use crate::messages::{ToDriver, ToExecutor};
+use crate::sequencer::{Envelope, Sequencer};
 
 #[derive(Clone, Copy)]
 pub enum Direction {
@@ -36,9 +38,9 @@ impl World {
     fn write_frames(&mut self, id: ExecutorId) {
         while let line @ Line { is_up: true, .. } = &mut self.executor(id).line {
             let (direction, bytes) = match (line.at_driver.next_to_write(), &mut line.at_executor) {
-                (Some(envelope), _) => (Direction::Down, codec::encode(&envelope).unwrap()),
+                (Some(envelope), _) => (Direction::Down, postcard::to_allocvec(&envelope).unwrap()),
                 (None, at_executor) => match at_executor.next_to_write() {
-                    Some(envelope) => (Direction::Up, codec::encode(&envelope).unwrap()),
+                    Some(envelope) => (Direction::Up, postcard::to_allocvec(&envelope).unwrap()),
                     None => return,
                 },
             };
@@ -60,11 +62,11 @@ impl World {
         match direction {
             _ if line.connection != connection => {}
             Direction::Down => {
-                let message = line.at_executor.open(codec::decode::<Envelope<_>>(bytes).unwrap());
+                let message = line.at_executor.open(postcard::from_bytes::<Envelope<_>>(bytes).unwrap());
                 message.into_iter().for_each(|message| self.receive(id, message));
             }
             Direction::Up => {
-                let message = line.at_driver.open(codec::decode::<Envelope<_>>(bytes).unwrap());
+                let message = line.at_driver.open(postcard::from_bytes::<Envelope<_>>(bytes).unwrap());
                 message.into_iter().for_each(|message| self.tell_driver(Event::FromExecutor(id, message)));
             }
         }

@@ -6,21 +6,20 @@ use std::sync::mpsc;
 use fastrand::Rng;
 use stokehold_protocol::{ExecutorGroup, ExitCause, Grant, Wish};
 
-use super::super::wired::{Sent, Wired};
 use super::executor::Executor;
 use super::faults::{FAULTS, Fault, HARMLESS};
 use super::manager::{Manager, container};
 use super::network::Direction;
 use super::workload::{Records, Workload};
 use super::*;
-use crate::backend::allocation::Allocation;
-use crate::backend::{Limits, Request};
-use crate::block::{Keeper, OutputId, ReadError};
+use crate::allocation::Allocation;
+use crate::blocks::{Keeper, OutputId, StorageLevel};
+use crate::event_loop::{Event, Request};
 use crate::ids::{RddId, ShuffleId};
-use crate::net::ToDriver;
-use crate::scheduler::job_waiter::Update;
-use crate::settings::ClusterSettings;
-use crate::{StorageLevel, codec};
+use crate::listener::Update;
+use crate::messages::ToDriver;
+use crate::settings::{ClusterSettings, Limits};
+use crate::tests::wired::{Sent, Wired};
 
 pub const NODES: u64 = 3;
 /// How long an executor may be silent.
@@ -73,7 +72,7 @@ pub struct World {
     faults: BTreeMap<u64, Fault>,
     jobs_left: usize,
     start: Instant,
-    agenda: BTreeMap<(Duration, u64), Happening>,
+    schedule: BTreeMap<(Duration, u64), Happening>,
     scheduled: u64,
 }
 
@@ -90,7 +89,7 @@ impl World {
         for rdd in workload.rdds.iter().filter(|_| kinds.len() > HARMLESS && rng.u8(..4) == 0) {
             driver.tell(Event::Persisted(rdd.id, Arc::downgrade(rdd), StorageLevel::Memory));
         }
-        let (executors, kept, jobs, cancelled, mapped, unfetched, agenda) = Default::default();
+        let (executors, kept, jobs, cancelled, mapped, unfetched, schedule) = Default::default();
         let (next_task_fails, next_upload_fails, blind_digests, harm, manager, scheduled) = Default::default();
         let (task_micros, jobs_left) = (rng.choice([200, 5_000, 50_000]).unwrap(), rng.usize(1..5));
         let (is_calm, start) = (kinds.len() == HARMLESS, driver.now);
@@ -116,7 +115,7 @@ impl World {
             faults,
             jobs_left,
             start,
-            agenda,
+            schedule,
             scheduled,
         }
     }
@@ -131,7 +130,7 @@ impl World {
 
     pub fn at(&mut self, time: Duration, happening: Happening) {
         self.scheduled += 1;
-        self.agenda.insert((time, self.scheduled), happening);
+        self.schedule.insert((time, self.scheduled), happening);
     }
 
     pub fn after(&mut self, delay: Duration, happening: Happening) {
@@ -175,12 +174,12 @@ impl World {
             }
             let mut deadline = self.driver.event_loop.next_deadline();
             // The driver would look at an executor with a cache for ever, so the user moves on.
-            deadline.take_if(|_| self.agenda.is_empty() && self.jobs.is_empty() && self.has_caches());
+            deadline.take_if(|_| self.schedule.is_empty() && self.jobs.is_empty() && self.has_caches());
             let deadline = deadline.into_iter().chain(self.allocation.next_deadline()).min().map(|it| it - self.start);
-            match self.agenda.first_key_value().map(|(&(time, _), _)| time) {
+            match self.schedule.first_key_value().map(|(&(time, _), _)| time) {
                 Some(time) if deadline.is_none_or(|deadline| time <= deadline) => {
                     self.driver.now = self.driver.now.max(self.start + time);
-                    let (_, happening) = self.agenda.pop_first().unwrap();
+                    let (_, happening) = self.schedule.pop_first().unwrap();
                     self.happen(happening);
                 }
                 _ => match deadline {
@@ -268,7 +267,7 @@ impl World {
                 }
                 Sent::FetchResult(task, executor) => {
                     let holder = Some(&self.executors[&executor]).filter(|holder| holder.is_reachable());
-                    let lost = ReadError::Unavailable { executor, cause: std::io::ErrorKind::NotFound.into() };
+                    let lost = format!("cannot fetch a block from executor {executor}");
                     let (bytes, delay) =
                         (holder.map(|holder| holder.results[&task].clone()).ok_or(lost), self.latency());
                     self.after(delay, Happening::AtDriver(Event::ResultFetched { task, executor, bytes }));
@@ -292,7 +291,7 @@ impl World {
                 Ok(()) => {
                     let latest = BTreeMap::from_iter(results).into_values();
                     let mut records: Records =
-                        latest.flat_map(|it| codec::decode::<Records>(&it.bytes).unwrap()).collect();
+                        latest.flat_map(|it| postcard::from_bytes::<Records>(&it.bytes).unwrap()).collect();
                     records.sort();
                     assert!(records == self.workload.records[&rdd], "job {job} returned wrong records");
                 }

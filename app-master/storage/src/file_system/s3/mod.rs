@@ -22,15 +22,15 @@ use object_store::client::{HttpRequest, HttpRequestBody};
 use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::multipart::{MultipartStore, PartId};
 use object_store::path::Path as Key;
-use object_store::signer::{SignedUrlOptions, Signer};
+use object_store::signer::{Method, SignedUrlOptions, Signer};
 use object_store::{ClientConfigKey, GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt};
 
-use self::listings::{Connector, ODD, Uploads};
-use self::upload::{Receipt, Upload};
+use listings::{Connector, ODD, Uploads};
+use upload::{Receipt, Upload};
+
 use super::remote::{RangeReader, wait};
 use super::{CLAIM, Entry, FileSystem, StagedFile, Version, changed, if_found};
-use crate::codec;
-use crate::storage::parallel;
+use crate::parallel::map_in_parallel;
 
 pub(super) struct S3(AmazonS3, Connector);
 
@@ -81,7 +81,7 @@ impl S3 {
         let after = after.into_iter().flat_map(|(key, id)| [("key-marker", key.as_str()), ("upload-id-marker", id)]);
         let options =
             SignedUrlOptions::new().with_query([("uploads", ""), ("prefix", prefix)].into_iter().chain(after));
-        let url = call(self.0.signed_url_opts(reqwest::Method::GET, &Key::ROOT, Duration::from_secs(600), &options))?;
+        let url = call(self.0.signed_url_opts(Method::GET, &Key::ROOT, Duration::from_secs(600), &options))?;
         let mut request = HttpRequest::new(HttpRequestBody::empty());
         *request.uri_mut() = url.as_str().parse().map_err(io::Error::other)?;
         let http = self.1.0.lock().clone().expect("the store has connected");
@@ -123,7 +123,7 @@ impl FileSystem for S3 {
         let files = listing.objects.into_iter().filter(|object| !is_marker(&object.location));
         let files = files.map(|object| (object.location.clone(), file(object)));
         // Stores with real folders, such as SeaweedFS, go on listing one for a while after its last key is deleted.
-        let folders = parallel::try_map(&listing.common_prefixes, |prefix| -> io::Result<_> {
+        let folders = map_in_parallel(&listing.common_prefixes, |prefix| -> io::Result<_> {
             let has_keys =
                 check_name(prefix.as_ref()).is_err() || self.has_keys_under(prefix, |key| !is_marker(key))?;
             Ok(has_keys.then(|| (prefix.clone(), Entry::Folder)))
@@ -165,7 +165,7 @@ impl FileSystem for S3 {
     }
 
     fn publish(&self, staged: &Path, target: &Path, receipt: &Bytes) -> io::Result<()> {
-        let Receipt { id, parts, size } = codec::decode(receipt).map_err(io::Error::other)?;
+        let Receipt { id, parts, size } = serde_json::from_slice(receipt)?;
         let parts = parts.into_iter().map(|content_id| PartId { content_id }).collect();
         let (staged, target) = (key(staged)?, key(target)?);
         if let Err(error) = call(self.0.complete_multipart(&target, &id, parts)) {

@@ -87,7 +87,7 @@ fn a_part_is_published_although_the_reply_to_that_was_lost() {
             "POST" => Some((404, "<Error><Code>NoSuchUpload</Code></Error>".into())),
             _ => Some((200, stored.into())),
         });
-        let receipt = codec::encode(&Receipt { id: "7".into(), parts: vec!["e".into()], size: 5 }).unwrap();
+        let receipt = serde_json::to_vec(&Receipt { id: "7".into(), parts: vec!["e".into()], size: 5 }).unwrap();
         assert_eq!(store.publish("/a/note".as_ref(), "/a/part".as_ref(), &receipt.into()).is_ok(), is_published);
     }
 }

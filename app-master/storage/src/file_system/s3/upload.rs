@@ -11,9 +11,8 @@ use serde::{Deserialize, Serialize};
 use tokio::task::JoinHandle;
 
 use super::explain;
-use crate::codec;
-use crate::storage::file_system::StagedFile;
-use crate::storage::file_system::remote::{RUNTIME, wait};
+use crate::file_system::StagedFile;
+use crate::file_system::remote::{RUNTIME, wait};
 
 /// The size of an upload's first thousand parts. S3 allows ten thousand, so each further thousand grows by as much.
 const PART: usize = 8 << 20;
@@ -83,6 +82,6 @@ impl StagedFile for Upload {
     fn finish(mut self: Box<Self>) -> io::Result<Bytes> {
         self.send_part()?;
         self.settle()?;
-        Ok(codec::encode(&Receipt { id: self.id, parts: self.sent, size: self.size }).map_err(io::Error::other)?.into())
+        Ok(serde_json::to_vec(&Receipt { id: self.id, parts: self.sent, size: self.size })?.into())
     }
 }

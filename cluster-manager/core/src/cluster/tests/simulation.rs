@@ -1,8 +1,8 @@
 //! Random clusters, with supervisors and drivers that talk to the state machine over a bad network.
 //!
 //! Messages are lost, late and repeated; connections drop; a proxy answers in the manager's place; nodes crash, fill
-//! their disks or are cut off; executors hang or cannot reach their driver; the manager crashes or pauses. `World` checks
-//! the books after each turn. Here: no program runs twice, every result is the true one, and everything ends.
+//! their disks or are cut off; executors hang or cannot reach their driver; the manager crashes or pauses. `World`
+//! checks the books after each turn. Here: no program runs twice, every result is the true one, and everything ends.
 //! `SEEDS=1000` runs that many, and `SEEDS=17..18` replays one.
 
 use std::ops::Range;
