@@ -31,6 +31,7 @@ WORKLOADS = {
     "many-jobs": Workload("tasks 1000 2"),
     "start": Workload("tasks 1 2"),
 }
+WIDE_SHUFFLE = Workload("wordcount IN --partitions 2000", inputs.text)
 
 
 def beside_spark(workload: Workload, bench: Bench) -> Iterator[list[str]]:
@@ -44,6 +45,20 @@ def beside_spark(workload: Workload, bench: Bench) -> Iterator[list[str]]:
     yield [f"`{workload.command_line}`", *times, ratio, memory(ours), memory(theirs)]
 
 
+def beside_build(other: Path, workload: Workload, bench: Bench) -> Iterator[list[str]]:
+    """The two builds take turns at going first, and each ratio is of two runs that are next to each other."""
+    launcher = stokehold_launcher(bench, workload)
+    ours: list[Run] = []
+    theirs: list[Run] = []
+    for turn in range(bench.runs):
+        for runs, stoke in [(ours, bench.stoke), (theirs, other)][:: -1 if turn % 2 else 1]:
+            runs.append(run(bench, [stoke, *launcher[1:]], workload, bench.scale))
+    agree(workload, ours + theirs)
+    ratios = [new.seconds / old.seconds for new, old in zip(ours, theirs, strict=True)]
+    times = [duration(seconds(runs)) for runs in (ours, theirs)]
+    yield [f"`{workload.command_line}`", *times, f"{median(ratios):.2f}", f"{min(ratios):.2f} to {max(ratios):.2f}"]
+
+
 def growth(workload: Workload, bench: Bench) -> Iterator[list[str]]:
     for scale in workload.scales:
         runs = repeat(bench, workload, bench.scale * scale)
@@ -55,7 +70,7 @@ def growth(workload: Workload, bench: Bench) -> Iterator[list[str]]:
 
 def wide_shuffle(bench: Bench) -> Iterator[list[str]]:
     narrow = WORKLOADS["wordcount"]
-    runs = repeat(bench, replace(narrow, command_line="wordcount IN --partitions 2000"), bench.scale)
+    runs = repeat(bench, WIDE_SHUFFLE, bench.scale)
     agree(narrow, [*runs, run(bench, stokehold_launcher(bench, narrow), narrow, bench.scale)])
     yield ["2,000 by 2,000", duration(seconds(runs)), megabytes(median(each.driver_memory for each in runs))]
 
@@ -89,7 +104,7 @@ def repeat(bench: Bench, workload: Workload, scale: float) -> list[Run]:
 def run(bench: Bench, launcher: Command, workload: Workload, scale: float) -> Run:
     """The run's `stdout` is cut down to its answer: the first line, and the digest of any files that it wrote."""
     name, *words = workload.command_line.split()
-    is_ours = launcher[0] == bench.stoke
+    is_ours = "--example" in launcher
     with tempfile.TemporaryDirectory(dir=bench.folder) as scratch:
         paths = {"OUT": Path(scratch, "output")}
         if workload.make_input:
