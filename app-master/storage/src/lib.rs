@@ -10,7 +10,7 @@ mod parallel;
 mod write_behind;
 
 pub use commit::{Destination, OutputCommitter, StagedPart, unique_id};
-pub use file_system::{Entry, Version};
+pub use file_system::Version;
 pub use listing::{InputFile, list_files};
 pub use location::{Location, Unreadable, bad_data};
 pub use parallel::map_in_parallel;

@@ -15,7 +15,7 @@ use std::time::Duration;
 use anyhow::{Context, bail, ensure};
 
 use stokehold_protocol::{BOOTSTRAP_TOKEN, Backoff, FileUrl, LaunchSpec, Scheme, root_cause};
-use stokehold_storage::{Entry, InputFile, Location};
+use stokehold_storage::Location;
 
 use crate::account::Account;
 
@@ -67,18 +67,13 @@ async fn file(spec: &LaunchSpec, user: Option<&str>, url: &FileUrl, to: &Path) -
 pub async fn run(Options { url }: Options) -> anyhow::Result<()> {
     let mut out = File::from(std::io::stdout().as_fd().try_clone_to_owned()?);
     match url.scheme() {
-        Scheme::S3 | Scheme::Hdfs => from_storage(&url, &mut out),
+        Scheme::S3 | Scheme::Hdfs => {
+            let file = Location::parse(url.redacted().as_ref())?;
+            Ok(file.file_system()?.download(file.path(), &mut out)?)
+        }
         Scheme::Http | Scheme::Https => from_http(&url, &mut out).await,
         Scheme::Local => bail!("a local:// file is not downloaded"),
     }
-}
-
-fn from_storage(url: &FileUrl, out: &mut File) -> anyhow::Result<()> {
-    let location = Location::parse(url.redacted().as_ref())?;
-    let Entry::File(version) = location.entry()? else { bail!("it is not a file") };
-    let file = InputFile { location, version };
-    std::io::copy(&mut file.open(0..file.size())?, out)?;
-    Ok(())
 }
 
 async fn from_http(url: &FileUrl, out: &mut File) -> anyhow::Result<()> {

@@ -30,6 +30,12 @@ pub trait FileSystem: Send + Sync {
     /// Streams from the start of `range` to the end of `version`, but fetches past `range` only on demand.
     fn read(&self, file: &Path, version: &Version, range: Range<u64>) -> io::Result<Box<dyn BufRead>>;
 
+    /// Copies a whole file. It needs only the right to read that file, and none to list its folder.
+    fn download(&self, file: &Path, out: &mut dyn Write) -> io::Result<()> {
+        let Entry::File(version) = self.entry(file)? else { return Err(io::Error::other("it is not a file")) };
+        io::copy(&mut self.read(file, &version, 0..version.len)?, out).map(drop)
+    }
+
     /// Creates its parents too. Where it can tell in the same step, a folder that exists is `AlreadyExists`.
     fn create_folder(&self, folder: &Path) -> io::Result<()>;
 

@@ -10,7 +10,7 @@ mod upload;
 
 use std::error::Error;
 use std::ffi::OsString;
-use std::io::{self, BufRead};
+use std::io::{self, BufRead, Write};
 use std::ops::Range;
 use std::path::Path;
 use std::time::Duration;
@@ -141,6 +141,14 @@ impl FileSystem for S3 {
             let options = GetOptions { range: Some(range.into()), if_match: tag.clone(), ..Default::default() };
             Ok(call(store.get_opts(&key, options))?.into_stream().map_err(explain).boxed())
         })))
+    }
+
+    fn download(&self, file: &Path, out: &mut dyn Write) -> io::Result<()> {
+        let mut pieces = call(self.0.get(&key(file)?))?.into_stream();
+        while let Some(piece) = call(pieces.try_next())? {
+            out.write_all(&piece)?;
+        }
+        Ok(())
     }
 
     fn create_folder(&self, _: &Path) -> io::Result<()> {

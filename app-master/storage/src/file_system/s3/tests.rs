@@ -1,6 +1,6 @@
 //! What Amazon's S3 does and SeaweedFS does not, on a server that answers by script.
 
-use std::io::{BufReader, Read, Write};
+use std::io::{BufReader, Read};
 use std::net::TcpListener;
 use std::sync::Arc;
 
@@ -105,4 +105,23 @@ fn uploads_that_nothing_notes_are_aborted_on_every_page_and_those_of_others_are_
     store.abandon_unpublished("/a".as_ref(), &|name| name == "own").unwrap();
     let aborted = Vec::from_iter(requests.lock().iter().filter(|request| request.starts_with("DELETE")).cloned());
     assert_eq!(aborted, [1, 3].map(|id| format!("DELETE /bucket/a/own?uploadId={id} HTTP/1.1")));
+}
+
+#[test]
+fn a_download_needs_no_right_to_list_even_if_its_file_is_empty_or_missing() {
+    let body = |status, text: &str| Some((status, text.to_owned()));
+    let (store, _) = scripted(move |request| match request.trim_end_matches(" HTTP/1.1") {
+        "GET /bucket/full" => body(200, "steam"),
+        "GET /bucket/empty" => body(200, ""),
+        "GET /bucket/missing" => body(404, ""),
+        _ => body(403, "AccessDenied"),
+    });
+    let download = |name: &str| {
+        let mut bytes = Vec::new();
+        store.download(name.as_ref(), &mut bytes).map(|()| bytes)
+    };
+    assert_eq!(download("/full").unwrap(), b"steam");
+    assert_eq!(download("/empty").unwrap(), b"");
+    assert_eq!(download("/missing").unwrap_err().kind(), io::ErrorKind::NotFound);
+    assert!(download("/secret").unwrap_err().to_string().contains("AccessDenied"));
 }
