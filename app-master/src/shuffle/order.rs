@@ -16,7 +16,7 @@ pub(crate) trait SortOrder<K>: Closure {
 
     fn prefix(self, key: &K) -> u64;
 
-    /// Decides between keys with equal prefixes.
+    /// Decides between keys with equal prefixes. With [`BREAKS_TIES`](Self::BREAKS_TIES), it is right for any two keys.
     fn break_tie(self, a: &K, b: &K) -> Ordering;
 
     #[inline]

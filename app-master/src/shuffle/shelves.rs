@@ -111,10 +111,15 @@ impl<K: Data, V: Data, O: SortOrder<K>, const SMALL: bool> Shelves for Pairs<K, 
         // Many keys have no prefix, or all the same one, and sorting their tickets would miss the cache at each step.
         let (order, mut gathered) = (self.order, Vec::new());
         let sort = |pairs: &mut [Option<(K, V)>]| pairs.sort_by(|a, b| break_tie(order, a, b));
+        let Some(pairs) = self.shelves.first_mut() else { return };
         for tied in tickets.chunk_by(|a, b| a.prefix() == b.prefix()) {
-            let pairs = &mut self.shelves[0];
-            if tied.len() == pairs.len() {
+            // A copy of so many, and the sort's own buffer, would take more than `overhead` allows.
+            if tied.len() > pairs.len() / 2 {
                 sort(pairs);
+                for (index, ticket) in tickets.iter_mut().enumerate() {
+                    *ticket = Ticket::new(ticket.prefix(), 0, index);
+                }
+                return;
             } else if tied.len() > 1 {
                 gathered.reserve_exact(tied.len());
                 for ticket in tied {
@@ -169,4 +174,28 @@ pub(super) fn sort_tickets(shelves: &dyn Shelves, tickets: &mut [Ticket]) {
 #[inline]
 pub(super) fn compare(shelves: &dyn Shelves, a: Ticket, b: Ticket) -> Ordering {
     a.prefix().cmp(&b.prefix()).then_with(|| shelves.break_tie(a, b).then(a.cmp(&b)))
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::Context;
+
+    #[test]
+    fn a_sort_is_stable_however_many_keys_share_a_prefix() {
+        let (ctx, mut random) = (Context::local().unwrap(), fastrand::Rng::with_seed(1));
+        for percent in [0, 30, 50, 51, 90, 100] {
+            let mut key = || {
+                let start = if random.u8(..100) < percent {
+                    "https://"
+                } else {
+                    ["aaaaaaaa", "zzzzzzzz", ""][random.usize(..3)]
+                };
+                format!("{start}{}", random.u8(..40))
+            };
+            let mut pairs = Vec::from_iter((0..600).map(|place| (key(), place)));
+            let sorted = ctx.parallelize(pairs.clone(), 3).sort_by_key_in(1).collect().unwrap();
+            pairs.sort();
+            assert_eq!(sorted, pairs, "{percent}");
+        }
+    }
 }
