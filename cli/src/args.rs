@@ -307,7 +307,7 @@ pub struct ManagerArgs {
 
 /// The room that a node offers.
 #[derive(Args)]
-pub struct Room {
+pub struct NodeSize {
     /// A node's CPU [default: all of this machine; a lone local node has 500m more, for drivers]
     #[arg(long, value_name = "Q")]
     pub cpu: Option<Cpu>,
@@ -342,7 +342,7 @@ pub struct AgentArgs {
     #[arg(long, value_name = "DIR")]
     pub data: Option<PathBuf>,
     #[command(flatten)]
-    pub room: Room,
+    pub room: NodeSize,
     /// A label for node selectors to match
     #[arg(long, value_name = "K=V", value_parser = key_value)]
     pub label: Vec<(String, String)>,
@@ -375,7 +375,7 @@ pub struct LocalArgs {
     #[arg(long, value_name = "N", default_value_t = 2, value_parser = clap::value_parser!(u64).range(1..=256))]
     pub nodes: u64,
     #[command(flatten)]
-    pub room: Room,
+    pub room: NodeSize,
     #[command(flatten)]
     pub owned: Owned,
 }

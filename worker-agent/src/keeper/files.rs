@@ -20,23 +20,23 @@ pub struct Files {
     folder: PathBuf,
     limit: Memory,
     used: Arc<AtomicU64>,
-    shuffles: Mutex<BTreeMap<KeptShuffle, BTreeMap<u64, Room>>>,
+    shuffles: Mutex<BTreeMap<KeptShuffle, BTreeMap<u64, Share>>>,
 }
 
 /// One file's share of the limit.
-struct Room {
+struct Share {
     size: u64,
     used: Arc<AtomicU64>,
 }
 
-impl Drop for Room {
+impl Drop for Share {
     fn drop(&mut self) {
         self.used.fetch_sub(self.size.max(DISK_BLOCK), Ordering::Relaxed);
     }
 }
 
 /// A file that is not kept, yet or any more. Dropping it deletes it.
-pub struct Loose(TempPath, Room);
+pub struct Loose(TempPath, Share);
 
 fn parse(name: &str) -> Option<(KeptShuffle, u64)> {
     let [app, attempt, shuffle, file] = name.split('.').collect::<Vec<_>>()[..] else { return None };
@@ -61,7 +61,7 @@ impl Files {
         Ok(files)
     }
 
-    fn shuffles(&self) -> MutexGuard<'_, BTreeMap<KeptShuffle, BTreeMap<u64, Room>>> {
+    fn shuffles(&self) -> MutexGuard<'_, BTreeMap<KeptShuffle, BTreeMap<u64, Share>>> {
         self.shuffles.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -69,10 +69,10 @@ impl Files {
         self.folder.join(format!("{app}.{attempt}.{shuffle}.{file}"))
     }
 
-    fn reserve(&self, size: u64) -> io::Result<Room> {
+    fn reserve(&self, size: u64) -> io::Result<Share> {
         let add = |used: u64| used.checked_add(size.max(DISK_BLOCK)).filter(|&total| total <= self.limit.0);
         match self.used.fetch_update(Ordering::Relaxed, Ordering::Relaxed, add) {
-            Ok(_) => Ok(Room { size, used: Arc::clone(&self.used) }),
+            Ok(_) => Ok(Share { size, used: Arc::clone(&self.used) }),
             Err(_) => Err(io::Error::new(
                 io::ErrorKind::QuotaExceeded,
                 format!("{size} more bytes would pass the agent's --shuffle-limit ({})", self.limit),

@@ -11,7 +11,7 @@ use crate::block::{BlockClient, BlockStore};
 use crate::events::Events;
 use crate::executor::Executor;
 use crate::memory::MemoryBudget;
-use crate::task::{Engine, Resources};
+use crate::task::{Engine, Services};
 
 const BLOCK_MEMORY: usize = 256 << 20;
 
@@ -29,8 +29,8 @@ pub fn start(
     let (joined, events) = (events, events.clone());
     let report = move |message| events.send(Event::FromExecutor(id, message));
     let location = BlockLocation { executor: id, address: None };
-    let resources = Resources { location, store, blocks: Arc::clone(&blocks), budget, broadcasts: Arc::default() };
-    let executor = Executor::start(engine, slots, resources, report)?;
+    let services = Services { location, store, blocks: Arc::clone(&blocks), budget, broadcasts: Arc::default() };
+    let executor = Executor::start(engine, slots, services, report)?;
 
     let send = Box::new(move |message| executor.handle(message));
     joined.send(Event::ExecutorAdded(id, ExecutorLink { slots, node: NodeId::default(), send }));

@@ -15,7 +15,7 @@ use stokehold_scheduler::{
     ToExecutor,
 };
 
-use crate::task::{Engine, Resources, SharedPlan, TASK_STACK, TaskHandle};
+use crate::task::{Engine, Services, SharedPlan, TASK_STACK, TaskHandle};
 
 /// Dropping it kills its tasks and deletes its blocks.
 pub struct Executor {
@@ -28,7 +28,7 @@ pub struct Executor {
 
 struct Shared {
     engine: Engine,
-    resources: Arc<Resources>,
+    services: Arc<Services>,
     slots: usize,
     /// One for each task that is running or queued.
     kill_switches: Mutex<HashMap<TaskId, Arc<AtomicBool>>>,
@@ -51,13 +51,13 @@ impl Executor {
     pub fn start(
         engine: Engine,
         slots: usize,
-        resources: Resources,
+        services: Services,
         report: impl Fn(ToDriver) + Send + Sync + 'static,
     ) -> io::Result<Self> {
-        let cache = Arc::downgrade(&resources.store);
-        resources.budget.set_evictor(move || cache.upgrade().is_some_and(|store| store.evict_one(None)));
+        let cache = Arc::downgrade(&services.store);
+        services.budget.set_evictor(move || cache.upgrade().is_some_and(|store| store.evict_one(None)));
         let (kill_switches, held, report) = (Mutex::default(), Mutex::default(), Box::new(report));
-        let shared = Arc::new(Shared { engine, resources: resources.into(), slots, kill_switches, held, report });
+        let shared = Arc::new(Shared { engine, services: services.into(), slots, kill_switches, held, report });
         let (queue, tasks) = crossbeam_channel::unbounded();
         for slot in 0..slots {
             let (shared, tasks) = (Arc::clone(&shared), tasks.clone());
@@ -69,7 +69,7 @@ impl Executor {
 
     /// Returns without waiting for any task.
     pub fn handle(&self, message: ToExecutor) {
-        let Resources { store, blocks, broadcasts, .. } = &*self.shared.resources;
+        let Services { store, blocks, broadcasts, .. } = &*self.shared.services;
         match message {
             ToExecutor::Broadcast { id, size, piece } => broadcasts.append(id, &piece, size),
             ToExecutor::Plan(set, bytes) => {
@@ -127,7 +127,7 @@ impl Executor {
 impl Drop for Executor {
     fn drop(&mut self) {
         self.shared.kill_switches.lock().values().for_each(|killed| killed.store(true, Ordering::Relaxed));
-        self.shared.resources.store.close();
+        self.shared.services.store.close();
     }
 }
 
@@ -135,12 +135,12 @@ impl Shared {
     fn run(&self, QueuedTask { description, plan, killed }: QueuedTask) {
         let (id, start) = (description.id, Instant::now());
         let update = match plan.map_or_else(|| Err("the task came before its plan".into()), |plan| (**plan).clone()) {
-            Ok(plan) => TaskHandle::run(self.engine, description, plan, Arc::clone(&self.resources), killed),
+            Ok(plan) => TaskHandle::run(self.engine, description, plan, Arc::clone(&self.services), killed),
             Err(cause) => StatusUpdate { outcome: Err(TaskFailure::Fatal(cause)), ..StatusUpdate::unstarted(id) },
         };
         let (run_time, mut held) = (start.elapsed(), self.held.lock());
-        let news = self.resources.store.cache.take_news();
-        let cache_news = (!news.is_empty()).then(|| (self.resources.location.clone(), news));
+        let news = self.services.store.cache.take_news();
+        let cache_news = (!news.is_empty()).then(|| (self.services.location.clone(), news));
         held.push(StatusUpdate { run_time, cache_news, ..update });
         let mut tasks = self.kill_switches.lock();
         tasks.remove(&id);
@@ -155,8 +155,8 @@ impl Shared {
         let tell = |news| (self.report)(ToDriver::HandOver(keeper.clone(), news));
         let outcome = outputs.into_iter().try_for_each(|output| {
             let keepers =
-                self.resources.blocks.keepers.as_ref().ok_or_else(|| io::Error::other("it is not on a cluster"))?;
-            if keepers.hand_over(keeper, &self.resources.store, output)? {
+                self.services.blocks.keepers.as_ref().ok_or_else(|| io::Error::other("it is not on a cluster"))?;
+            if keepers.hand_over(keeper, &self.services.store, output)? {
                 tell(HandOverNews::Kept(output));
             }
             io::Result::Ok(())

@@ -14,7 +14,7 @@ use super::Executor;
 use crate::block::{BlockClient, BlockStore, KeeperClient};
 use crate::memory::MemoryBudget;
 use crate::net::{Break, Credentials, DRIVER_ADDRESS, Dialled, Link, Service};
-use crate::task::{Engine, Resources};
+use crate::task::{Engine, Services};
 use crate::{block, net};
 
 /// A new container's network may take a moment to reach the driver.
@@ -61,8 +61,8 @@ async fn serve(
     blocks.keepers = Some(KeeperClient::new(env.id, &env.token));
     let budget = MemoryBudget::of_container(env.resources.memory.0 as usize, memory_budget, slots, env.scratch.clone());
     let (reports, mut link) = Link::new(settings.heartbeat_interval());
-    let resources = Resources { location, store, blocks: blocks.into(), budget, broadcasts: Arc::default() };
-    let executor = Executor::start(engine, slots, resources, move |it| _ = reports.send(it))?;
+    let services = Services { location, store, blocks: blocks.into(), budget, broadcasts: Arc::default() };
+    let executor = Executor::start(engine, slots, services, move |it| _ = reports.send(it))?;
     // Its files go with its container, and deleting them here would only delay the exit.
     let executor = std::mem::ManuallyDrop::new(executor);
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use stokehold_scheduler::{BlockId, CacheId, Persistence, Place, StorageLevel, TaskFailure};
 
 use super::chunks::ChunkReader;
-use super::{Resources, TaskHandle};
+use super::{Services, TaskHandle};
 use crate::block::{Claim, Lookup, Spool, SpoolWriter};
 use crate::failure::TaskResult;
 
@@ -26,7 +26,7 @@ pub struct CacheWriter {
 
 impl TaskHandle {
     pub fn cached(&self, place: Place, persistence: Persistence) -> TaskResult<CachedPartition> {
-        let (Resources { store, blocks, budget, .. }, level) = (&*self.0.resources, persistence.level);
+        let (Services { store, blocks, budget, .. }, level) = (&*self.0.services, persistence.level);
         let (key, known) = ((persistence.id, place.partition), self.0.description.inputs.cached.get(&place));
         let claim = match store.cache.look_up(key, || self.check_killed())? {
             Lookup::Miss(claim) => claim,
@@ -50,7 +50,7 @@ impl TaskHandle {
     }
 
     fn replay(&self, key: (CacheId, usize), block: &Spool) -> TaskResult<ChunkReader> {
-        let cache = Arc::clone(&self.0.resources.store.cache);
+        let cache = Arc::clone(&self.0.services.store.cache);
         let damaged = move |cause| {
             cache.discard(key);
             lost(key, cause)

@@ -32,7 +32,7 @@ pub type Engine = fn(&TaskHandle) -> TaskResult<()>;
 pub const TASK_STACK: usize = 64 << 20;
 
 /// What the tasks of one executor share.
-pub(crate) struct Resources {
+pub(crate) struct Services {
     pub location: BlockLocation,
     pub store: Arc<BlockStore>,
     pub blocks: Arc<BlockClient>,
@@ -60,7 +60,7 @@ pub struct TaskHandle(Arc<RunningTask>);
 struct RunningTask {
     description: TaskDescription,
     plan: Arc<SharedPlan>,
-    resources: Arc<Resources>,
+    services: Arc<Services>,
     killed: Arc<AtomicBool>,
     memory: Arc<TaskMemory>,
     /// `None` once the engine has returned.
@@ -97,7 +97,7 @@ impl TaskHandle {
     }
 
     pub fn broadcasts(&self) -> &Arc<Broadcasts> {
-        &self.0.resources.broadcasts
+        &self.0.services.broadcasts
     }
 
     /// What the map tasks wrote for those reducers: section by section, and each in the order of the map tasks, so that
@@ -107,7 +107,7 @@ impl TaskHandle {
         let fetch = move |section| {
             let maps = task.plan().map_outputs[&shuffle].iter().filter(|map| map.has_records_for(section));
             let blocks = maps.map(|map| (&map.location, BlockId::MapOutput(shuffle, map.task)));
-            task.0.resources.blocks.fetch(blocks.collect(), section)
+            task.0.services.blocks.fetch(blocks.collect(), section)
         };
         ChunkReader::of_shuffle(self.clone(), sections.map(fetch))
     }
@@ -135,7 +135,7 @@ impl TaskHandle {
 
     /// For chunks that only this task reads, as often as it likes. See [`ChunkReader::of_spool`].
     pub fn spool(&self) -> SpoolWriter {
-        let Resources { store, budget, .. } = &*self.0.resources;
+        let Services { store, budget, .. } = &*self.0.services;
         SpoolWriter::new(store, budget, BlockId::Private, StorageLevel::MemoryAndDisk)
     }
 
@@ -160,17 +160,17 @@ impl TaskHandle {
         engine: Engine,
         description: TaskDescription,
         plan: Arc<SharedPlan>,
-        resources: Arc<Resources>,
+        services: Arc<Services>,
         killed: Arc<AtomicBool>,
     ) -> StatusUpdate {
-        let (id, memory) = (description.id, TaskMemory::new(Arc::clone(&resources.budget)));
+        let (id, memory) = (description.id, TaskMemory::new(Arc::clone(&services.budget)));
         let (output, update) = (Mutex::default(), StatusUpdate::unstarted(id).into());
-        let task = Self(Arc::new(RunningTask { description, plan, resources, killed, memory, output, update }));
+        let task = Self(Arc::new(RunningTask { description, plan, services, killed, memory, output, update }));
         let block = match task.0.description.kind {
             TaskKind::ShuffleMap(map) => BlockId::MapOutput(map.shuffle, id),
             TaskKind::Result(_) => BlockId::Result(id),
         };
-        *task.0.output.lock() = Some(BlockWriter::new(&task.0.resources.store, block, task.sections()));
+        *task.0.output.lock() = Some(BlockWriter::new(&task.0.services.store, block, task.sections()));
         let outcome = catch_panic(|| engine(&task));
         let output = task.0.output.lock().take().expect("it is taken once");
         let outcome = outcome.and_then(|()| task.check_killed()).and_then(|()| task.deliver(output));
@@ -180,7 +180,7 @@ impl TaskHandle {
     }
 
     fn deliver(&self, mut output: BlockWriter) -> TaskResult<TaskOutput> {
-        let (location, records, raw_size) = (self.0.resources.location.clone(), output.records, output.raw_size);
+        let (location, records, raw_size) = (self.0.services.location.clone(), output.records, output.raw_size);
         if let TaskKind::ShuffleMap(map) = self.0.description.kind {
             let block = output.store()?;
             self.count(|task| (task.records_written, task.shuffle_written_bytes) = (records, block.size));

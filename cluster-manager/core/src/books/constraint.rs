@@ -1,7 +1,8 @@
 //! Which nodes will have a container, however much room they have. `scheduling/placement.rs` chooses among those.
 //!
-//! A new rule is a field of [`Constraint`], an [`Objection`], and the test between them in `Node::mismatch`. The pools
-//! and the reasons follow from those.
+//! A rule here depends only on the node itself, and not on what runs there, because applications share pools.
+//! A new one is a field of [`Constraint`], an [`Objection`], and the test between them in `Node::mismatch`.
+//! The pools and the reasons follow from those.
 
 use std::collections::BTreeMap;
 use std::fmt;

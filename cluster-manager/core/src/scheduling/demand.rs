@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use stokehold_protocol::{AppId, Resources, Role};
 
-use super::Round;
+use super::Scheduling;
 use crate::books::{Ask, Load, Need, Queue, QueueId, Submission};
 
 /// Stands for one container that its queue has room for and no node has.
@@ -18,7 +18,7 @@ pub struct Placeholder {
     pub submission: Arc<Submission>,
 }
 
-impl Round<'_> {
+impl Scheduling<'_> {
     pub(super) fn demand(&self) -> Vec<Placeholder> {
         let mut placeholders = Vec::new();
         let waiting = self.own.unserved.iter().copied().chain(self.books.lists().parked.iter().map(|rank| rank.1));

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use stokehold_protocol::{AppId, NodeName, Resources};
 
-use super::{REVIEW_EVERY, Round};
+use super::{REVIEW_EVERY, Scheduling};
 use crate::books::{Ask, Load, Need, QueueId, Room};
 
 /// How many applications may hold nodes in one pass. The rest get their turn when these are served.
@@ -36,7 +36,7 @@ fn has_lapsed(waited: Duration) -> bool {
     intervals.is_power_of_two() && rest < 3
 }
 
-impl Round<'_> {
+impl Scheduling<'_> {
     pub(super) fn hold(&mut self, id: AppId, holds: &mut Holds) {
         let app = &self.books[id];
         if app.promise.is_some() || app.is_queued() && has_lapsed(app.waited(self.now)) {

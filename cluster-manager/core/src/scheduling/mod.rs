@@ -47,7 +47,7 @@ pub struct Scheduler {
 }
 
 /// The scheduler at one instant. It books room in the books, and has the lifecycle start and stop containers.
-struct Round<'a> {
+struct Scheduling<'a> {
     own: &'a mut Scheduler,
     books: &'a mut Books,
     lifecycle: &'a mut Lifecycle,
@@ -65,7 +65,7 @@ impl Scheduler {
         now: Time,
     ) -> Option<Vec<Placeholder>> {
         let (mut is_review_due, mut demand) = (self.next_review.take_if(|due| *due <= now).is_some(), None);
-        let mut round = Round { own: self, books, lifecycle, rules, now };
+        let mut round = Scheduling { own: self, books, lifecycle, rules, now };
         while round.books.take_need_for_pass() || is_review_due {
             round.pass();
             if std::mem::take(&mut is_review_due) {
@@ -91,7 +91,7 @@ impl Scheduler {
     }
 }
 
-impl Round<'_> {
+impl Scheduling<'_> {
     fn events(&mut self) -> Events<'_> {
         self.lifecycle.at(self.books, self.rules, self.now)
     }

@@ -6,7 +6,7 @@ use std::ops::Bound;
 
 use stokehold_protocol::{AppId, NodeName, QueueOrder, Role};
 
-use super::Round;
+use super::Scheduling;
 use super::hold::Holds;
 use super::placement::{could_ever_admit, place, place_gang};
 use super::stall::{Stuck, fits_alone};
@@ -41,7 +41,7 @@ pub(super) enum Precedence {
     First,
 }
 
-impl Round<'_> {
+impl Scheduling<'_> {
     pub(super) fn pass(&mut self) {
         self.books.post_all(self.now);
         self.keep_promises();

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use stokehold_protocol::{AppId, NodeName, NoticeCause, Resources};
 
-use super::Round;
+use super::Scheduling;
 use super::pass::Precedence;
 use super::placement::has_room_now;
 use super::stall::fits_alone;
@@ -30,7 +30,7 @@ struct Plan<'a> {
     spent: BTreeSet<QueueId>,
 }
 
-impl Round<'_> {
+impl Scheduling<'_> {
     /// Follows a pass, whose order it goes by.
     pub(super) fn preempt(&mut self) {
         self.books.post_all(self.now);

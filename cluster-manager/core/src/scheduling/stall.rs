@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 
 use stokehold_protocol::{AppId, NodeName, NoticeCause, Resources, Role};
 
-use super::Round;
+use super::Scheduling;
 use crate::books::{App, Books, Load, Queue, QueueId, Room};
 
 /// The room that some applications hold, and will not give back by themselves.
@@ -60,7 +60,7 @@ pub fn fits_alone(books: &Books, app: &App) -> bool {
     Stuck::of(books, [app.id].into_iter()).leaves_room(books, app)
 }
 
-impl Round<'_> {
+impl Scheduling<'_> {
     pub(super) fn break_stall(&mut self) {
         // Room that is given up may go to somebody else, so the clock runs until the first has its minimum.
         let since = self.own.stalled_since.filter(|(first, _)| self.is_owed(*first));

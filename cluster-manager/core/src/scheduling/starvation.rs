@@ -7,14 +7,14 @@ use std::time::Duration;
 
 use stokehold_protocol::{NodeName, Span};
 
-use super::{Reasons, Round};
+use super::{Reasons, Scheduling};
 use crate::books::{App, Ask, Load, Room};
 
 /// How long the Cluster Autoscaler gives a new node, by default.
 const NEW_NODE: Duration = Duration::from_secs(15 * 60);
 const UPKEEP: Duration = Duration::from_secs(30 * 60);
 
-impl Round<'_> {
+impl Scheduling<'_> {
     pub(super) fn end_the_starved(&mut self) {
         let starved =
             self.own.unserved.iter().filter(|id| self.books.apps().get(id).is_some_and(|app| self.is_starved(app)));

@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 
 use stokehold_protocol::{AppId, ContainerId, NodeName, NoticeCause, QueueOrder, Resources, Role, Span};
 
-use super::Round;
+use super::Scheduling;
 use crate::books::{App, Fraction, Need, NoticeRecord, QueueId};
 use crate::time::Time;
 
@@ -43,7 +43,7 @@ enum Tier {
     Minimum,
 }
 
-impl Round<'_> {
+impl Scheduling<'_> {
     /// Everything that could be taken: from the queue that holds most, the lowest priority, the application that holds
     /// most, and there the youngest.
     pub(super) fn victims(&self) -> Vec<Victim> {
@@ -162,7 +162,7 @@ impl Round<'_> {
         Victim { waiting, ..victim.clone() }
     }
 
-    /// Undoes [`Round::take`].
+    /// Undoes [`Scheduling::take`].
     pub(super) fn spare(&mut self, victims: Vec<Victim>) {
         for victim in victims.into_iter().rev() {
             match victim.executor {
