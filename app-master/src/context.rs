@@ -177,7 +177,6 @@ impl ContextBuilder {
 
 #[cfg(test)]
 mod tests {
-
     use stokehold_scheduler::{Node, Partitions, Shipped};
 
     use super::*;

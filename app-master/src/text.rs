@@ -230,7 +230,6 @@ impl fmt::Debug for Text {
 
 #[cfg(test)]
 mod tests {
-
     use super::*;
 
     #[test]

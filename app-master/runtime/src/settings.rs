@@ -72,7 +72,6 @@ pub fn chosen_budget(set: Option<usize>) -> Result<Option<usize>> {
 
 #[cfg(test)]
 mod tests {
-
     use super::*;
 
     #[test]

@@ -73,7 +73,6 @@ impl Contributions {
 
 #[cfg(test)]
 mod tests {
-
     use super::*;
 
     fn record(ledger: &Contributions, task: u64, partition: usize, progress: u64, value: &'static str) {

@@ -83,7 +83,6 @@ pub(crate) fn fill_batch<T: Serialize>(out: &mut Vec<T>, records: &mut impl Iter
 
 #[cfg(test)]
 mod tests {
-
     use super::*;
 
     fn lengths<T: Serialize>(mut records: impl Iterator<Item = T>) -> Vec<usize> {

@@ -16,8 +16,7 @@ pub(crate) use chunks::{Chunker, fills_a_chunk};
 pub(crate) use limit::{BATCH, BatchLimit, fill_batch, fills_a_batch};
 pub(crate) use stream::{OneByOne, Stream};
 
-use crate::codec;
-use crate::codec::{CodecError, Encoder};
+use crate::codec::{self, CodecError, Encoder};
 use crate::data::Data;
 use crate::footprint::heap_size;
 

@@ -5,7 +5,6 @@
 mod actions;
 mod any;
 mod cartesian;
-
 mod concat;
 mod elementwise;
 mod parallelize;

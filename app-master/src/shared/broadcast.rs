@@ -9,8 +9,7 @@ use serde::ser::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use stokehold_scheduler::{Variable, VariableId, VariableKind};
 
-use crate::codec;
-use crate::codec::CodecError;
+use crate::codec::{self, CodecError};
 use crate::context::Context;
 use crate::data::Data;
 use crate::shipping::{BROADCASTS, Value, decode_shared, downcast, serialize_handle};

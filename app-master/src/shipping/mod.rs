@@ -28,8 +28,7 @@ use stokehold_scheduler::{Result, Shipped, TaskFailure, VariableKind};
 pub(crate) use variables::{BROADCASTS, serialize_handle};
 use variables::{named_by, note};
 
-use crate::codec;
-use crate::codec::CodecError;
+use crate::codec::{self, CodecError};
 use crate::data::{Closure, Data};
 
 pub(crate) type Value = Arc<dyn Any + Send + Sync>;
@@ -163,7 +162,6 @@ impl<'de, R> Deserialize<'de> for Maker<R> {
 
 #[cfg(test)]
 mod tests {
-
     use super::*;
 
     #[test]

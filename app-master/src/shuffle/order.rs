@@ -56,7 +56,6 @@ impl<K: Hash> SortOrder<K> for ByHash {
 
 /// The user's comparison, of which nothing is known.
 #[derive(Clone, Copy)]
-
 pub(crate) struct ByComparator<F>(pub F);
 
 impl<K, F: Fn(&K, &K) -> Ordering + Closure> SortOrder<K> for ByComparator<F> {

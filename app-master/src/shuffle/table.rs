@@ -81,7 +81,6 @@ impl<K: Hash + Eq, C> CombineTable<K, C> {
                 }
             }
         }
-
         self.hashes = hashes;
     }
 

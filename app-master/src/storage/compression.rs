@@ -130,7 +130,6 @@ pub(super) fn open_decompressed(file: &InputFile) -> io::Result<Box<dyn BufRead>
 
 #[cfg(test)]
 mod tests {
-
     use super::*;
 
     const ALL: [Compression; 3] = [Compression::Gzip, Compression::Bzip2, Compression::Zstd];

@@ -19,7 +19,6 @@ mod compression;
 mod failure;
 mod lines;
 mod output;
-
 #[cfg(feature = "parquet")]
 mod parquet;
 mod sink;

@@ -1,5 +1,7 @@
 //! A user's own input.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use stokehold_runtime::TaskResult;
@@ -11,8 +13,6 @@ use crate::context::Context;
 use crate::data::Data;
 use crate::rdd::Rdd;
 use crate::task::ship_operator;
-
-use std::sync::Arc;
 
 /// An input of your own, such as a table or a queue, for [`Context::read`]. Its fields travel to the executors.
 ///

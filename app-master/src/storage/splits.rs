@@ -81,7 +81,6 @@ pub(super) fn gather<T>(items: Vec<T>, count: u64, weight: impl Fn(&T) -> u64) -
 
 #[cfg(test)]
 mod tests {
-
     use stokehold_storage::{Location, Version};
 
     use super::*;

@@ -6,8 +6,7 @@ use std::rc::Rc;
 
 use stokehold_scheduler::{Contribution, Origin, VariableId};
 
-use crate::codec;
-use crate::codec::CodecError;
+use crate::codec::{self, CodecError};
 use crate::data::Data;
 
 trait Subtotal: Any {

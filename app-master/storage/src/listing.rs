@@ -1,15 +1,15 @@
 //! From what the user named to the files that it means.
 
+use std::ffi::{OsStr, OsString};
+use std::io::{self, BufRead, Read};
+use std::ops::Range;
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
 
 use crate::commit::{INCOMPLETE, STAGING, SUCCESS};
 use crate::file_system::{Entry, Version, if_found};
 use crate::location::{Location, Unreadable};
-
-use std::ffi::{OsStr, OsString};
-use std::io::{self, BufRead, Read};
-use std::ops::Range;
-use std::path::Path;
 
 const WILDCARDS: [char; 3] = ['*', '?', '['];
 

@@ -7,8 +7,7 @@ use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
 
-use crate::file_system;
-use crate::file_system::{Entry, FileSystem, FileSystemId};
+use crate::file_system::{self, Entry, FileSystem, FileSystemId};
 
 /// It is absolute, because executors need not share the driver's working folder.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -90,7 +89,6 @@ pub fn bad_data(cause: impl fmt::Display) -> io::Error {
 
 #[cfg(test)]
 mod tests {
-
     use super::*;
 
     fn name(input: &str) -> io::Result<String> {

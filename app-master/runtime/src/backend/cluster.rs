@@ -19,8 +19,7 @@ use super::Backend;
 use super::line::Line;
 use crate::block::{BlockClient, KeeperClient};
 use crate::events::Events;
-use crate::net;
-use crate::net::{Accepted, Credentials, DRIVER_ADDRESS, Link, Service};
+use crate::net::{self, Accepted, Credentials, DRIVER_ADDRESS, Link, Service};
 
 enum AllocatorEvent {
     Dialled {

@@ -8,8 +8,7 @@ use std::thread;
 use super::chunk::copy_exact;
 use super::store::BlockStore;
 use super::{FetchReply, FetchRequest};
-use crate::net;
-use crate::net::{Credentials, Served, Service, Socket};
+use crate::net::{self, Credentials, Served, Service, Socket};
 
 /// Call it inside a runtime, which does the handshakes. Each peer then gets a thread.
 pub fn serve(listener: TcpListener, credentials: &Credentials, store: Arc<BlockStore>) -> io::Result<()> {

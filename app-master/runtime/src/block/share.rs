@@ -11,8 +11,7 @@ use stokehold_scheduler::{BlockId, BlockLocation};
 use super::client::BlockClient;
 use super::kept::KeptSections;
 use super::{FetchReply, FetchRequest, Heading};
-use crate::net;
-use crate::net::Connection;
+use crate::net::{self, Connection};
 
 pub(super) struct Share {
     client: Arc<BlockClient>,

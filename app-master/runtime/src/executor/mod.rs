@@ -21,7 +21,6 @@ use crate::task::{Engine, Services, SharedPlan, TASK_STACK, TaskHandle};
 pub struct Executor {
     shared: Arc<Shared>,
     plans: Mutex<HashMap<TaskSetId, Arc<LazyPlan>>>,
-
     queue: crossbeam_channel::Sender<QueuedTask>,
     queued: crossbeam_channel::Receiver<QueuedTask>,
 }

@@ -61,7 +61,6 @@ fn system_value(name: libc::c_int) -> usize {
 
 #[cfg(test)]
 mod tests {
-
     use super::*;
 
     #[test]

@@ -4,7 +4,6 @@ mod blocking;
 mod credentials;
 mod frame;
 mod link;
-
 #[cfg(test)]
 mod tests;
 

@@ -175,7 +175,6 @@ impl<T> fmt::Debug for LocalIterator<T> {
 
 #[cfg(test)]
 mod tests {
-
     use super::next_round;
 
     #[test]

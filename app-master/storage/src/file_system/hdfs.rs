@@ -191,7 +191,6 @@ fn explain(error: HdfsError) -> io::Error {
 
 #[cfg(test)]
 mod tests {
-
     use super::*;
 
     #[test]

@@ -141,7 +141,6 @@ impl StagedFile for Staged {
 
 #[cfg(test)]
 mod tests {
-
     use super::*;
 
     #[test]

@@ -1,7 +1,6 @@
 //! The connection between the driver and each executor, which may break at any moment with frames on their way.
 
-use super::world;
-use super::world::Happening;
+use super::world::{self, Happening};
 use super::*;
 use crate::event_loop::Event;
 use crate::messages::{ToDriver, ToExecutor};
