@@ -5,7 +5,7 @@ use std::process::Command;
 use serde_json::json;
 
 use crate::release::{Release, setting};
-use crate::support::{eventually, stdout_of};
+use crate::support::{App, eventually, stdout_of};
 
 /// A node that is stopped or cut off, until this is dropped.
 struct Outage<'a>(&'a str, &'a str);
@@ -33,7 +33,9 @@ fn a_job_is_exact_although_a_node_is_cut_off_or_stopped() {
         let driver = json!({"nodeSelector": {"kubernetes.io/hostname": safe}});
         let spec = json!({"conf": {"stokehold.executor.timeout": "10s"}, "driver": driver, "executor": {"cpu": "400m"}, "executors": {"min": 4, "max": 4}});
         let id = release.submit_program(spec, doomed);
-        release.app_when(&id, |app| release.times_said(app, "stuck") > 0);
+        // A node that is stopped takes along the lines that it has not sent yet.
+        let has_said_all = |app: &App| release.times_said(app, "mapped") >= crate::program::MAPS;
+        release.app_when(&id, |app| release.times_said(app, "stuck") > 0 && has_said_all(app));
         control(fault, doomed);
         let _outage = Outage(remedy, doomed);
         let app = release.finish_program(&release.after_first(&id, |_| true));

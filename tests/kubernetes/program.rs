@@ -18,6 +18,10 @@ const STUCK_ON: &str = "SUITE_STUCK_ON";
 #[ignore = "it is the program that other tests submit"]
 fn shuffle_twice() {
     let ctx = Context::new().unwrap();
+    if env::var(STUCK_ON).is_ok_and(|node| !node.is_empty()) {
+        let there = ctx.parallelize(0..MAPS, MAPS).filter(|_| env::var(STUCK_ON) == env::var("STOKE_NODE"));
+        eventually("an executor on that node", || (there.count().unwrap() > 0).then_some(()));
+    }
     let pairs = ctx.parallelize(0..80_000u64, MAPS).map_partitions(|numbers| {
         // Long enough for every executor to get some.
         std::thread::sleep(std::time::Duration::from_secs(2));
