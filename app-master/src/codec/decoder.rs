@@ -33,6 +33,20 @@ impl<'de> Decoder<'de> {
 
     #[inline]
     fn varint(&mut self) -> Result<u64, Fault> {
+        // A number of up to eight bytes is read without a branch for each.
+        if let Some(word) = self.bytes.first_chunk().map(|&word| u64::from_le_bytes(word))
+            && let ends @ 1.. = !word & 0x8080_8080_8080_8080
+        {
+            self.bytes = &self.bytes[ends.trailing_zeros() as usize / 8 + 1..];
+            let groups = word & (ends ^ (ends - 1)) & 0x7f7f_7f7f_7f7f_7f7f;
+            let pairs = groups & 0x007f_007f_007f_007f | (groups & 0x7f00_7f00_7f00_7f00) >> 1;
+            let fours = pairs & 0x0000_3fff_0000_3fff | (pairs & 0x3fff_0000_3fff_0000) >> 2;
+            return Ok(fours & 0x0fff_ffff | fours >> 32 << 28);
+        }
+        self.varint_by_bytes()
+    }
+
+    fn varint_by_bytes(&mut self) -> Result<u64, Fault> {
         let mut value = 0;
         for group in 0..10 {
             let [byte] = self.array()?;

@@ -12,8 +12,8 @@ use foldhash::fast::RandomState;
 use crate::footprint::FIRST_LEVEL_CACHE;
 
 /// How many records ahead a slot is prefetched, and then the entry that it names.
-const SLOT_LEAD: usize = 16;
-const ENTRY_LEAD: usize = 8;
+const SLOT_LEAD: usize = 32;
+const ENTRY_LEAD: usize = 16;
 
 #[derive(Clone, Copy, Default)]
 struct Slot {

@@ -19,6 +19,7 @@ use crate::failure::TaskResult;
 
 /// A block is written to disk once it grows past this.
 const MEMORY_BLOCK_LIMIT: usize = 4 << 20;
+const READ_BUFFER: usize = 64 << 10;
 
 pub struct BlockStore {
     pub cache: Arc<Cache>,
@@ -69,12 +70,14 @@ impl BlockStore {
         };
         let mut file = File::open(path)?;
         let range = index::locate(size, section, |out, at| file.read_exact_at(out, at))?;
+        let heading = Heading { length: range.end - range.start, edition: 0 };
+        if heading.length <= READ_BUFFER as u64 {
+            let mut bytes = vec![0; heading.length as usize];
+            file.read_exact_at(&mut bytes, range.start)?;
+            return Ok((Box::new(io::Cursor::new(bytes)), heading));
+        }
         file.seek(SeekFrom::Start(range.start))?;
-        let len = range.end - range.start;
-        Ok((
-            Box::new(io::BufReader::with_capacity(len.min(64 << 10) as usize, file.take(len))),
-            Heading { length: len, edition: 0 },
-        ))
+        Ok((Box::new(io::BufReader::with_capacity(READ_BUFFER, file.take(heading.length))), heading))
     }
 
     /// A whole map output with its index, and its size. `None` if it has been dropped or its file has gone.
