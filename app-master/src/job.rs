@@ -1,5 +1,6 @@
 //! One action's job, on the thread that waits for it.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -33,16 +34,16 @@ impl Job {
         new_batch: NewBatch,
         out: &mut dyn AnyBatch,
     ) -> Result<()> {
-        let (first, mut results) = (partitions.start, Vec::from_iter(partitions.clone().map(|_| new_batch())));
-        self.waiter.run(Round { partitions, consumer: consumer?, last }, |partition, mut chunks| {
-            let batch = &mut results[partition - first];
+        let mut results = BTreeMap::new();
+        self.waiter.run(Round { partitions, consumer: consumer?, last }, |portion, mut chunks| {
+            let batch = results.entry(portion).or_insert_with(new_batch);
             batch.clear();
             while let Some(chunk) = chunks.read().map_err(|failure| Error::Driver(failure.to_string()))? {
                 batch.decode(chunk)?;
             }
             Ok(())
         })?;
-        results.into_iter().for_each(|mut batch| batch.move_to(out));
+        results.into_values().for_each(|mut batch| batch.move_to(out));
         Ok(())
     }
 }

@@ -52,6 +52,7 @@ mod keeping;
 mod keyed;
 mod memory;
 mod operators;
+mod portions;
 
 use std::env;
 use std::fmt::Debug;

@@ -26,4 +26,4 @@ pub use failure::{TaskResult, catch_panic};
 pub use memory::{Reservation, SpillFile};
 pub use report::Progress;
 pub use settings::chosen_budget;
-pub use task::{Broadcasts, CacheWriter, CachedPartition, ChunkReader, Engine, TASK_STACK, TaskHandle};
+pub use task::{Broadcasts, CacheWriter, CachedPartition, ChunkReader, Engine, Selection, TASK_STACK, TaskHandle};

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use stokehold_runtime::{Chunk, Driver, TaskHandle, TaskResult};
+use stokehold_runtime::{Chunk, Driver, Selection, TaskHandle, TaskResult};
 use stokehold_scheduler::{
-    CallSite, Dependency, Error, Input, Node, Partitions, Place, Result, Round, Shipped, TaskFailure,
+    CallSite, Dependency, Error, Input, Node, Partitions, Place, Result, Round, Shipped, Split, TaskFailure,
 };
 
 const REDUCERS: usize = 3;
@@ -14,7 +14,7 @@ const REDUCERS: usize = 3;
 fn engine(task: &TaskHandle) -> TaskResult<()> {
     match &*task.plan().consumer.bytes {
         b"scatter" => scatter(task),
-        b"own" => gather(task, task.partition()..task.partition() + 1),
+        b"own" => gather(task, task.portion().partitions.clone()),
         b"all" => gather(task, 0..REDUCERS),
         _ => Err(TaskFailure::Fatal("no such code".into()).into()),
     }
@@ -22,7 +22,8 @@ fn engine(task: &TaskHandle) -> TaskResult<()> {
 
 /// Sends each byte of its split to the reducer that is its remainder.
 fn scatter(task: &TaskHandle) -> TaskResult<()> {
-    let split = task.split(Place { node: 0, partition: task.partition() }).expect("a source's task has a split");
+    let split =
+        task.split(Place { node: 0, partition: task.portion().partitions.start }).expect("a source's task has a split");
     for section in 0..task.sections() {
         let raw = Vec::from_iter(split.iter().copied().filter(|byte| usize::from(*byte) % task.sections() == section));
         if !raw.is_empty() {
@@ -35,7 +36,7 @@ fn scatter(task: &TaskHandle) -> TaskResult<()> {
 /// It works on another thread, since the handle is owned and may be sent.
 fn gather(task: &TaskHandle, sections: std::ops::Range<usize>) -> TaskResult<()> {
     let Input::Shuffle(shuffle) = task.plan().nodes[0].route.inputs[0] else { panic!("it reads a shuffle") };
-    let (task, mut chunks) = (task.clone(), task.read_shuffle(shuffle, sections));
+    let (task, mut chunks) = (task.clone(), task.read_shuffle(shuffle, sections, Selection::ALL));
     let worker = std::thread::spawn(move || {
         let (mut raw, mut memory) = (Vec::new(), task.reservation());
         while let Some(chunk) = chunks.read()? {
@@ -56,7 +57,7 @@ fn code(word: &'static str) -> Shipped {
 fn run(consumer: &'static str) -> Result<Vec<Vec<u8>>> {
     let driver = Driver::local(engine, 2, std::env::temp_dir(), None)?;
     let (jobs, site) = (driver.jobs(1 << 20), CallSite::caller("bytes"));
-    let splits = || Ok([&[0, 1, 2, 3][..], &[], &[6, 4, 9]].map(Bytes::from_static).to_vec());
+    let splits = || Ok([&[0, 1, 2, 3][..], &[], &[6, 4, 9]].map(Bytes::from_static).map(Split::from).to_vec());
     let source = Node::new(site, Ok(code("")), Vec::new(), Partitions::Splits(Box::new(splits)));
     let shuffled = Dependency { parent: Arc::clone(&source), shuffle: Some(jobs.new_shuffle(Ok(code("scatter")))) };
     let reducers = Node::new(site, Ok(code("")), vec![shuffled], Partitions::Fixed(REDUCERS));

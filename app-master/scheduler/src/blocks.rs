@@ -3,7 +3,6 @@
 use std::net::Ipv6Addr;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::ids::{CacheId, ExecutorId, ShuffleId, TaskId};
@@ -43,38 +42,6 @@ pub struct Keeper {
 
 pub fn authority(host: &str, port: u16) -> String {
     if host.parse::<Ipv6Addr>().is_ok() { format!("[{host}]:{port}") } else { format!("{host}:{port}") }
-}
-
-pub struct BlockSummary {
-    pub size: u64,
-    /// Equal for two blocks with the same records in the same places, whichever tasks wrote them.
-    pub digest: u64,
-    /// Whether each section has records.
-    pub occupied: Vec<bool>,
-}
-
-/// Where one map task's output is, and what is in it.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct MapStatus {
-    pub location: BlockLocation,
-    pub task: TaskId,
-    pub size: u64,
-    /// Covers which records went to which reducer, in which order.
-    pub digest: u64,
-    /// A bit per reducer, set if it has records here.
-    occupied: Bytes,
-}
-
-impl MapStatus {
-    pub fn new(location: BlockLocation, task: TaskId, block: &BlockSummary) -> Self {
-        let byte = |bits: &[bool]| bits.iter().rev().fold(0, |byte, &bit| byte << 1 | u8::from(bit));
-        let occupied = block.occupied.chunks(8).map(byte).collect();
-        Self { location, task, size: block.size, digest: block.digest, occupied }
-    }
-
-    pub fn has_records_for(&self, reducer: usize) -> bool {
-        self.occupied[reducer / 8] >> (reducer % 8) & 1 == 1
-    }
 }
 
 /// Where `Rdd::persist` keeps partitions. At every level they are encoded and compressed.

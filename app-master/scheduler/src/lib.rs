@@ -17,8 +17,10 @@ mod ids;
 mod ledger;
 mod lineage;
 mod listener;
+mod map_status;
 mod messages;
 mod plan;
+mod portion;
 mod sequencer;
 mod settings;
 mod task;
@@ -28,9 +30,7 @@ mod tests;
 mod variables;
 
 pub use allocation::{Allocation, Verdict, executor_id};
-pub use blocks::{
-    BlockId, BlockLocation, BlockSummary, CacheNews, Keeper, MapStatus, OutputId, StorageLevel, authority,
-};
+pub use blocks::{BlockId, BlockLocation, CacheNews, Keeper, OutputId, StorageLevel, authority};
 pub use contributions::{Contribution, Contributions, Origin};
 pub use dag::{JobSubmitted, Round};
 pub use error::{Error, Result};
@@ -38,14 +38,16 @@ pub use event_loop::{Environment, Event, EventLoop, Request};
 pub use executors::ExecutorLink;
 pub use ids::{CacheId, ExecutorId, JobId, NodeId, RddId, ShuffleId, StageId, TaskId, TaskSetId, VariableId};
 pub use ledger::Ledger;
-pub use lineage::{CallSite, Dependency, Node, Partitions, Shipped, Shuffle};
+pub use lineage::{CallSite, Dependency, Node, Partitions, Shipped, Shuffle, Split};
 pub use listener::{JobListener, Update};
+pub use map_status::{BlockSummary, HotKey, MapStatus};
 pub use messages::{HandOverNews, Register, ToDriver, ToExecutor};
 pub use plan::{Input, MAX_PAYLOAD, Persistence, Place, Plan, PlanNode};
+pub use portion::{Cut, JoinShare, Portion, Sharing};
 pub use sequencer::{Envelope, Sequencer};
 pub use settings::{ClusterSettings, Limits, MISSED_HEARTBEATS};
 pub use task::{
-    Delivery, EncodedResult, ResultTask, ShuffleMapTask, StatusUpdate, TaskDescription, TaskFailure, TaskKind,
+    Culprit, Delivery, EncodedResult, ResultTask, ShuffleMapTask, StatusUpdate, TaskDescription, TaskFailure, TaskKind,
     TaskOutput,
 };
 pub use variables::{Variable, VariableKind};

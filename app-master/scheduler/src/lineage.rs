@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
 use crate::ids::{RddId, ShuffleId, VariableId};
+use crate::portion::Sharing;
 use crate::variables::Variable;
 
 /// An operator's name and the user's line that called it.
@@ -45,6 +46,35 @@ pub struct Shipped {
     /// On the driver, the broadcasts and accumulators that it names.
     #[serde(skip)]
     pub variables: Vec<Arc<Variable>>,
+    #[serde(skip)]
+    pub sharing: Sharing,
+}
+
+impl Shipped {
+    /// Declares that it cannot tell a share of a partition from a whole one.
+    pub fn blind(self) -> Self {
+        Self { sharing: Sharing::Blind, ..self }
+    }
+
+    /// Accumulators are kept by partition, so code that has any needs whole ones.
+    pub(crate) fn is_blind(&self) -> bool {
+        self.sharing == Sharing::Blind && self.accumulators.is_empty()
+    }
+}
+
+/// One partition of a source.
+#[derive(Clone)]
+pub struct Split {
+    /// It travels with the task that reads it.
+    pub description: Bytes,
+    /// How many bytes reading it takes, if that is known.
+    pub size: Option<u64>,
+}
+
+impl From<Bytes> for Split {
+    fn from(description: Bytes) -> Self {
+        Self { description, size: None }
+    }
 }
 
 /// Where a node's partitions come from.
@@ -52,8 +82,8 @@ pub enum Partitions {
     /// As many as its first parent has.
     Inherited,
     Fixed(usize),
-    /// One per split: an encoded description that travels with the task that reads it.
-    Splits(Box<dyn Fn() -> Result<Vec<Bytes>> + Send + Sync>),
+    /// One per split.
+    Splits(Box<dyn Fn() -> Result<Vec<Split>> + Send + Sync>),
     /// A split for each partition of its only parent, which may take a job on that parent to work out.
     Surveyed(Box<Survey>),
     /// As many as each of its parents, which must agree.
@@ -66,7 +96,7 @@ pub enum Partitions {
     Product,
 }
 
-type Survey = dyn Fn(&Arc<Node>) -> Result<Vec<Bytes>> + Send + Sync;
+type Survey = dyn Fn(&Arc<Node>) -> Result<Vec<Split>> + Send + Sync;
 
 pub struct Dependency {
     pub parent: Arc<Node>,
@@ -115,7 +145,7 @@ pub struct Node {
 
 struct Layout {
     count: usize,
-    splits: Vec<Bytes>,
+    splits: Vec<Split>,
 }
 
 impl Node {
@@ -165,7 +195,7 @@ impl Node {
     fn lay_out(&self) -> Result<Layout> {
         let counts = || self.dependencies.iter().map(|dependency| dependency.parent.partition_count());
         let first = counts().next().unwrap_or(0);
-        let listed = |splits: Vec<Bytes>| Layout { count: splits.len(), splits };
+        let listed = |splits: Vec<Split>| Layout { count: splits.len(), splits };
         let derived = |count| if count == 0 { Ok(0) } else { self.site.check_partitions(count) };
         let count = match &self.partitions {
             Partitions::Splits(list) => return list().map(listed),
@@ -196,7 +226,7 @@ impl Node {
     }
 
     /// Empty unless this node is a source or was surveyed.
-    pub fn splits(&self) -> &[Bytes] {
+    pub fn splits(&self) -> &[Split] {
         &self.layout().splits
     }
 }

@@ -9,6 +9,7 @@ use crate::task::EncodedResult;
 const WORTH_WAKING: usize = 64 << 10;
 
 pub struct Update {
+    /// Each with the number of its portion.
     pub results: Vec<(usize, EncodedResult)>,
     /// Set when a round has ended.
     pub end: Option<Result<()>>,
@@ -26,9 +27,9 @@ impl JobListener {
         (Self { updates, held: Vec::new(), held_bytes: 0 }, receiver)
     }
 
-    pub(crate) fn deliver(&mut self, partition: usize, result: EncodedResult) {
+    pub(crate) fn deliver(&mut self, portion: usize, result: EncodedResult) {
         self.held_bytes += result.bytes.len();
-        self.held.push((partition, result));
+        self.held.push((portion, result));
         if self.held_bytes >= WORTH_WAKING {
             self.send(None);
         }

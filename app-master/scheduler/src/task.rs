@@ -8,21 +8,23 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use stokehold_protocol::history::Metrics;
 
-use crate::blocks::{BlockLocation, CacheNews, MapStatus};
+use crate::blocks::{BlockLocation, CacheNews};
 use crate::contributions::Contribution;
 use crate::ids::{ExecutorId, RddId, ShuffleId, TaskId, TaskSetId};
 use crate::lineage::CallSite;
+use crate::map_status::MapStatus;
 use crate::plan::{EncodedPlan, TaskInputs};
+use crate::portion::Portion;
 
 /// A message may quote a whole record, and must still fit in a frame and on a screen.
 const MAX_MESSAGE: usize = 16 << 10;
 
-/// One attempt at a stage: a task for each partition that is missing.
+/// One attempt at a stage: a task for each portion that is missing.
 pub struct TaskSet {
     pub id: TaskSetId,
     pub plan: Arc<EncodedPlan>,
     pub kind: TaskKind,
-    /// In order of partition.
+    /// In order of number.
     pub tasks: Vec<Task>,
     /// The call behind each node of the plan, and behind its consumer, for error messages.
     pub sites: Vec<CallSite>,
@@ -30,7 +32,9 @@ pub struct TaskSet {
 }
 
 pub struct Task {
-    pub partition: usize,
+    /// The place of its portion among those of the stage.
+    pub number: usize,
+    pub portion: Portion,
     pub inputs: TaskInputs,
     pub locality: Locality,
 }
@@ -67,7 +71,7 @@ pub struct TaskDescription {
     pub id: TaskId,
     pub set: TaskSetId,
     pub kind: TaskKind,
-    pub partition: usize,
+    pub portion: Portion,
     pub inputs: TaskInputs,
 }
 
@@ -76,19 +80,27 @@ pub struct StatusUpdate {
     pub task: TaskId,
     pub outcome: Result<TaskOutput, TaskFailure>,
     pub run_time: Duration,
-    /// The node of the plan that failed, unless the consumer did.
-    pub failed_node: Option<usize>,
+    pub culprit: Culprit,
     pub contributions: Vec<Contribution>,
     /// What has happened to the executor's cache since its last update, if anything.
     pub cache_news: Option<(BlockLocation, Vec<CacheNews>)>,
     pub metrics: Metrics,
 }
 
+/// Where a task was when it failed.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Culprit {
+    /// The node of the plan, or `None` for the consumer.
+    pub node: Option<usize>,
+    /// How many of the task's partitions it had finished.
+    pub finished: usize,
+}
+
 impl StatusUpdate {
     /// For a task that is given back before it has started.
     pub fn unstarted(task: TaskId) -> Self {
-        let (run_time, failed_node, contributions, cache_news, metrics) = Default::default();
-        Self { task, outcome: Err(TaskFailure::Killed), run_time, failed_node, contributions, cache_news, metrics }
+        let (run_time, culprit, contributions, cache_news, metrics) = Default::default();
+        Self { task, outcome: Err(TaskFailure::Killed), run_time, culprit, contributions, cache_news, metrics }
     }
 }
 

@@ -61,7 +61,7 @@ pub(super) fn by_sampled_ranges<K: Data, V: Data>(
 /// drawn from the geometric distribution, so that the keys in between cost nothing.
 fn sample<K: Data, V: Data>(task: &Task, keys: usize) -> TaskResult<()> {
     let (mut pairs, mut batch) = (task.records()?, Vec::<(K, V)>::new());
-    let mut random = fastrand::Rng::with_seed(task.handle.partition() as u64);
+    let mut random = fastrand::Rng::with_seed(task.partition as u64);
     let (mut sample, mut bytes) = (Vec::<(K, f64)>::new(), 0);
     let (mut seen, mut next, mut chance) = (0, 0, 1f64);
     while pairs.pull(&mut batch)? {
@@ -136,7 +136,7 @@ fn locate<K: Data, V: Data>(partition: &Partition, order: impl SortOrder<K>) -> 
 
 fn dispatch<T: Data>(task: &Task) -> TaskResult<()> {
     let mut located = task.records()?.one_by_one::<(usize, T)>();
-    write_shuffle(&task.handle, new_batch::<T>, &mut |batch, ranges| {
+    write_shuffle(task, new_batch::<T>, &mut |batch, ranges| {
         let batch = typed(batch);
         for (range, record) in located.rest()? {
             ranges.push(range);

@@ -2,6 +2,7 @@
 
 use stokehold_scheduler::CallSite;
 
+use super::merge_join::{FULL_OUTER, INNER, LEFT_OUTER, RIGHT_OUTER};
 use super::partitioner::Partitioner;
 use super::target::Target;
 use crate::data::{Data, Key};
@@ -17,7 +18,8 @@ impl<K: Key, V: Data> Rdd<(K, V)> {
     /// else into as many partitions as the larger input has. To count those, this call lists the input files.
     ///
     /// One key may have any number of values on one side. Twice those of its smaller side must fit in a task's share of
-    /// the [memory budget](crate::ContextBuilder::memory_budget).
+    /// the [memory budget](crate::ContextBuilder::memory_budget). A key that holds much of the rows is shared among tasks,
+    /// where no later operator can tell.
     ///
     /// ```
     /// let ctx = stokehold::Context::local()?;
@@ -27,13 +29,13 @@ impl<K: Key, V: Data> Rdd<(K, V)> {
     /// ```
     #[track_caller]
     pub fn join<W: Data>(&self, other: &Rdd<(K, W)>) -> Joined<K, V, W> {
-        self.join_at(CallSite::caller("join"), &Target::for_two(&self.any, &other.any), other, Option::zip)
+        self.join_at(CallSite::caller("join"), &Target::for_two(&self.any, &other.any), other, INNER, Option::zip)
     }
 
     /// [`join`](Self::join) in a number of partitions, or in those of any [`Partitioner`].
     #[track_caller]
     pub fn join_in<W: Data>(&self, partitions: impl Partitioner<K>, other: &Rdd<(K, W)>) -> Joined<K, V, W> {
-        self.join_at(CallSite::caller("join"), &Target::of(partitions), other, Option::zip)
+        self.join_at(CallSite::caller("join"), &Target::of(partitions), other, INNER, Option::zip)
     }
 
     /// A [`join`](Self::join) that also keeps the pairs of this RDD that have no partner.
@@ -46,7 +48,13 @@ impl<K: Key, V: Data> Rdd<(K, V)> {
     /// ```
     #[track_caller]
     pub fn left_outer_join<W: Data>(&self, other: &Rdd<(K, W)>) -> Joined<K, V, Option<W>> {
-        self.join_at(CallSite::caller("left_outer_join"), &Target::for_two(&self.any, &other.any), other, left_outer)
+        self.join_at(
+            CallSite::caller("left_outer_join"),
+            &Target::for_two(&self.any, &other.any),
+            other,
+            LEFT_OUTER,
+            left_outer,
+        )
     }
 
     /// [`left_outer_join`](Self::left_outer_join) in a number of partitions, or in those of any [`Partitioner`].
@@ -56,7 +64,7 @@ impl<K: Key, V: Data> Rdd<(K, V)> {
         partitions: impl Partitioner<K>,
         other: &Rdd<(K, W)>,
     ) -> Joined<K, V, Option<W>> {
-        self.join_at(CallSite::caller("left_outer_join"), &Target::of(partitions), other, left_outer)
+        self.join_at(CallSite::caller("left_outer_join"), &Target::of(partitions), other, LEFT_OUTER, left_outer)
     }
 
     /// A [`join`](Self::join) that also keeps the pairs of `other` that have no partner.
@@ -69,7 +77,13 @@ impl<K: Key, V: Data> Rdd<(K, V)> {
     /// ```
     #[track_caller]
     pub fn right_outer_join<W: Data>(&self, other: &Rdd<(K, W)>) -> Joined<K, Option<V>, W> {
-        self.join_at(CallSite::caller("right_outer_join"), &Target::for_two(&self.any, &other.any), other, right_outer)
+        self.join_at(
+            CallSite::caller("right_outer_join"),
+            &Target::for_two(&self.any, &other.any),
+            other,
+            RIGHT_OUTER,
+            right_outer,
+        )
     }
 
     /// [`right_outer_join`](Self::right_outer_join) in a number of partitions, or in those of any [`Partitioner`].
@@ -79,7 +93,7 @@ impl<K: Key, V: Data> Rdd<(K, V)> {
         partitions: impl Partitioner<K>,
         other: &Rdd<(K, W)>,
     ) -> Joined<K, Option<V>, W> {
-        self.join_at(CallSite::caller("right_outer_join"), &Target::of(partitions), other, right_outer)
+        self.join_at(CallSite::caller("right_outer_join"), &Target::of(partitions), other, RIGHT_OUTER, right_outer)
     }
 
     /// A [`join`](Self::join) that also keeps the pairs of either RDD that have no partner.
@@ -92,7 +106,13 @@ impl<K: Key, V: Data> Rdd<(K, V)> {
     /// ```
     #[track_caller]
     pub fn full_outer_join<W: Data>(&self, other: &Rdd<(K, W)>) -> Joined<K, Option<V>, Option<W>> {
-        self.join_at(CallSite::caller("full_outer_join"), &Target::for_two(&self.any, &other.any), other, full_outer)
+        self.join_at(
+            CallSite::caller("full_outer_join"),
+            &Target::for_two(&self.any, &other.any),
+            other,
+            FULL_OUTER,
+            full_outer,
+        )
     }
 
     /// [`full_outer_join`](Self::full_outer_join) in a number of partitions, or in those of any [`Partitioner`].
@@ -102,7 +122,7 @@ impl<K: Key, V: Data> Rdd<(K, V)> {
         partitions: impl Partitioner<K>,
         other: &Rdd<(K, W)>,
     ) -> Joined<K, Option<V>, Option<W>> {
-        self.join_at(CallSite::caller("full_outer_join"), &Target::of(partitions), other, full_outer)
+        self.join_at(CallSite::caller("full_outer_join"), &Target::of(partitions), other, FULL_OUTER, full_outer)
     }
 }
 

@@ -6,15 +6,23 @@
 use std::collections::VecDeque;
 
 use stokehold_runtime::{Reservation, TaskResult};
-use stokehold_scheduler::CallSite;
+use stokehold_scheduler::{CallSite, Sharing, Shipped};
 
+use super::join_inputs::{JoinInput, open_inputs};
 use super::target::Target;
 use crate::batch::Stream;
 use crate::data::{Closure, Data, Key};
 use crate::footprint::heap_size;
 use crate::rdd::Rdd;
 use crate::shuffle::{SortedByHash, least_hash, too_large};
-use crate::task::{Partition, ship_operator};
+use crate::task::ship_operator;
+
+/// Which inputs may be cut among tasks: those whose partners are dropped if they find no match.
+type CanCut = [bool; 2];
+pub(super) const INNER: CanCut = [true, true];
+pub(super) const LEFT_OUTER: CanCut = [true, false];
+pub(super) const RIGHT_OUTER: CanCut = [false, true];
+pub(super) const FULL_OUTER: CanCut = [false, false];
 
 impl<K: Key, V: Data> Rdd<(K, V)> {
     /// `keep` sees each row of the full outer join, and makes a value of those that it wants.
@@ -23,12 +31,15 @@ impl<K: Key, V: Data> Rdd<(K, V)> {
         site: CallSite,
         target: &Target,
         other: &Rdd<(K, W)>,
+        can_cut: CanCut,
         keep: impl Fn(Option<V>, Option<W>) -> Option<U> + Closure,
     ) -> Rdd<(K, U)> {
         let operator = ship_operator(&(), move |_, partition| {
+            let ([left, right], cut) = open_inputs(partition, [JoinInput::of::<K, V>(), JoinInput::of::<K, W>()])?;
             let mut rows = Rows::<K, V, W> {
-                left: Side::open(partition, 0)?,
-                right: Side::open(partition, 1)?,
+                left: Side::new(left)?,
+                right: Side::new(right)?,
+                cut,
                 hash: 0,
                 streams_left: true,
                 reservation: partition.task.handle.reservation(),
@@ -42,7 +53,9 @@ impl<K: Key, V: Data> Rdd<(K, V)> {
                 Ok(None)
             }))
         });
-        Rdd::new(target.rdd(&self.any, site, operator, vec![target.bring(self), target.bring(other)]))
+        let operator = operator.map(|code| Shipped { sharing: Sharing::Join { can_cut }, ..code });
+        let inputs = vec![target.bring_to_join(self, can_cut[0]), target.bring_to_join(other, can_cut[1])];
+        Rdd::new(target.rdd(&self.any, site, operator, inputs))
     }
 }
 
@@ -52,6 +65,8 @@ type Row<K, V, W> = (K, Option<V>, Option<W>);
 struct Rows<K, V, W> {
     left: Side<K, V>,
     right: Side<K, W>,
+    /// The side of which this task has only a part. It is streamed, as the whole of it would be.
+    cut: Option<usize>,
     hash: u64,
     streams_left: bool,
     reservation: Reservation,
@@ -82,18 +97,19 @@ impl<K: Key, V: Data, W: Data> Rows<K, V, W> {
             return Ok(false);
         };
         let mut bytes = 0;
-        while self.left.has_more(hash) && self.right.has_more(hash) {
+        while (self.cut == Some(0) || self.left.has_more(hash)) && (self.cut == Some(1) || self.right.has_more(hash)) {
             // A lone pair from each side is in memory already, however large.
             if !self.reservation.cover_group(bytes) {
                 let rest = self.left.rest.weigh_rest_at(hash)? + self.right.rest.weigh_rest_at(hash)?;
-                return Err(too_large(&self.left.taken[0].pair.0, bytes + rest, &self.reservation));
+                let key = self.left.taken.front().map_or_else(|| &self.right.taken[0].pair.0, |first| &first.pair.0);
+                return Err(too_large(key, bytes + rest, &self.reservation));
             }
             self.left.take(hash)?;
             self.right.take(hash)?;
             bytes += self.left.last_weight() + self.right.last_weight();
         }
-        (self.hash, self.streams_left) = (hash, !self.right.has_more(hash));
-        if self.left.taken.is_empty() {
+        (self.hash, self.streams_left) = (hash, self.cut.map_or(!self.right.has_more(hash), |cut| cut == 0));
+        if self.left.taken.is_empty() && self.right.taken.is_empty() {
             self.left.take(hash)?;
             self.right.take(hash)?;
         }
@@ -115,8 +131,8 @@ struct Taken<K, V> {
 }
 
 impl<K: Key, V: Data> Side<K, V> {
-    fn open(partition: &Partition, dependency: usize) -> TaskResult<Self> {
-        Ok(Self { rest: SortedByHash::of(partition, dependency)?, taken: VecDeque::new(), resume_at: 0 })
+    fn new(sorted: Stream) -> TaskResult<Self> {
+        Ok(Self { rest: SortedByHash::new(sorted)?, taken: VecDeque::new(), resume_at: 0 })
     }
 
     #[inline]

@@ -2,6 +2,7 @@
 
 use stokehold_scheduler::CallSite;
 
+use super::merge_join::{INNER, LEFT_OUTER};
 use super::partitioner::Partitioner;
 use super::target::Target;
 use crate::data::{Data, Key};
@@ -74,7 +75,7 @@ impl<T: Key> Rdd<T> {
         let site = CallSite::caller("intersection");
         let (ours, theirs) = (self.as_keys(site), other.as_keys(site));
         let target = &target(&ours.any, &theirs.any);
-        ours.key_set(site, target).join_at(site, target, &theirs.key_set(site, target), Option::and).keys()
+        ours.key_set(site, target).join_at(site, target, &theirs.key_set(site, target), INNER, Option::and).keys()
     }
 
     #[track_caller]
@@ -115,7 +116,9 @@ impl<K: Key, V: Data> Rdd<(K, V)> {
     }
 
     fn without_keys<W: Data>(&self, site: CallSite, target: &Target, other: &Rdd<(K, W)>) -> Rdd<(K, V)> {
-        self.join_at(site, target, &other.key_set(site, target), |ours, theirs| ours.filter(|_| theirs.is_none()))
+        self.join_at(site, target, &other.key_set(site, target), LEFT_OUTER, |ours, theirs| {
+            ours.filter(|_| theirs.is_none())
+        })
     }
 
     fn key_set(&self, site: CallSite, target: &Target) -> Keys<K> {

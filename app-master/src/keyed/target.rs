@@ -54,7 +54,14 @@ impl Target {
 
     /// A dependency that brings `pairs` here as they are.
     pub fn bring<K: Key, V: Data>(&self, pairs: &Rdd<(K, V)>) -> Dependency {
-        self.bring_by(&pairs.any, Maker::new(&(), |_, ()| MapSide::new::<K, V>(None)))
+        self.bring_to_join(pairs, false)
+    }
+
+    pub fn bring_to_join<K: Key, V: Data>(&self, pairs: &Rdd<(K, V)>, may_be_cut: bool) -> Dependency {
+        self.bring_by(
+            &pairs.any,
+            Maker::new(&may_be_cut, |may_be_cut, ()| MapSide::new::<K, V>(None).cut_if(*may_be_cut)),
+        )
     }
 
     /// A dependency on `input`, through a shuffle with that map side unless its keys are here already.

@@ -126,7 +126,7 @@ impl<T: Data> Rdd<T> {
         value: &W,
         f: impl Fn(&W, T) -> U + Closure,
     ) -> Rdd<U> {
-        self.narrow(site, value, move |value, partition| {
+        self.record_by_record(site, value, move |value, partition| {
             let mut parent = partition.parent(0)?.one_by_one();
             Ok(Stream::of(move |out: &mut Vec<U>| {
                 let value = &*value;
@@ -142,7 +142,7 @@ impl<T: Data> Rdd<T> {
         value: &W,
         f: impl Fn(&W, T) -> Result<U, E> + Closure,
     ) -> Rdd<U> {
-        self.narrow(site, value, move |value, partition| {
+        self.record_by_record(site, value, move |value, partition| {
             let mut parent = partition.parent(0)?.one_by_one();
             Ok(Stream::of(move |out: &mut Vec<U>| {
                 let mut limit = BatchLimit::one_for_one();
@@ -157,7 +157,7 @@ impl<T: Data> Rdd<T> {
     }
 
     pub(super) fn filter_at<W: Data>(&self, site: CallSite, value: &W, f: impl Fn(&W, &T) -> bool + Closure) -> Self {
-        let kept = self.narrow(site, value, move |value, partition| {
+        let kept = self.record_by_record(site, value, move |value, partition| {
             Ok(filtered(partition.parent(0)?, move |record| f(&value, record)))
         });
         kept.partitioned_like(&self.any)
@@ -172,7 +172,7 @@ impl<T: Data> Rdd<T> {
     where
         I: IntoIterator<Item: Data> + 'static,
     {
-        self.narrow(site, value, move |value, partition| {
+        self.record_by_record(site, value, move |value, partition| {
             let (mut parent, mut items) = (partition.parent(0)?.one_by_one(), None::<I::IntoIter>);
             Ok(Stream::of(move |out: &mut Vec<I::Item>| {
                 let mut limit = BatchLimit::default();
@@ -196,7 +196,7 @@ impl<T: Data> Rdd<T> {
         value: &W,
         f: impl Fn(&W, T, &mut Emitter<U>) + Closure,
     ) -> Rdd<U> {
-        self.narrow(site, value, move |value, partition| {
+        self.record_by_record(site, value, move |value, partition| {
             let mut parent = partition.parent(0)?.one_by_one();
             Ok(Stream::of(move |out: &mut Vec<U>| {
                 let (mut emitter, mut limit) = (Emitter(std::mem::take(out)), BatchLimit::default());

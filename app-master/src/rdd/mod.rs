@@ -20,7 +20,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use stokehold_runtime::TaskResult;
-use stokehold_scheduler::{CallSite, Result};
+use stokehold_scheduler::{CallSite, Result, Shipped};
 
 pub use actions::LocalIterator;
 pub(crate) use any::{AnyPartitioner, AnyRdd, Partitioning};
@@ -57,6 +57,16 @@ impl<T> Rdd<T> {
         open: impl Fn(Arc<W>, &Partition) -> TaskResult<Stream> + Closure,
     ) -> Rdd<U> {
         Rdd::new(self.any.narrow(site, ship_operator(value, open)))
+    }
+
+    /// Like [`narrow`](Self::narrow), for an operator whose output for one record does not depend on any other.
+    pub(crate) fn record_by_record<U, W: Data>(
+        &self,
+        site: CallSite,
+        value: &W,
+        open: impl Fn(Arc<W>, &Partition) -> TaskResult<Stream> + Closure,
+    ) -> Rdd<U> {
+        Rdd::new(self.any.narrow(site, ship_operator(value, open).map(Shipped::blind)))
     }
 
     /// Declares that every key is still in the partition where `source` has it.

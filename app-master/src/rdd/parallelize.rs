@@ -38,7 +38,7 @@ impl Context {
         operator: Result<Shipped>,
     ) -> Arc<AnyRdd> {
         let start = |slice: usize| (slice as u128 * records as u128 / partitions as u128) as usize;
-        let slice = |slice| Ok(Bytes::from(encode(start(slice)..start(slice + 1))?));
+        let slice = |slice| Ok(Bytes::from(encode(start(slice)..start(slice + 1))?).into());
         let slices: Result<Vec<_>> =
             site.check_partitions(partitions).and_then(|count| (0..count).map(slice).collect());
         AnyRdd::new(self, site, operator, Vec::new(), Partitions::Splits(Box::new(move || slices.clone())))

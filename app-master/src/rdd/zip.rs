@@ -123,7 +123,7 @@ impl AnyRdd {
             let numberings = counts.into_iter().map(Some).chain([None]).map(|count| {
                 let numbering: Numbering = (next, count);
                 next += count.unwrap_or(0);
-                Ok(codec::encode(&numbering)?.into())
+                Ok(bytes::Bytes::from(codec::encode(&numbering)?).into())
             });
             numberings.collect()
         };

@@ -72,7 +72,7 @@ fn pack<W: Data>(value: &W, decoder: Decoder) -> Result<Shipped> {
         let accumulators = variables.iter().filter(|variable| matches!(variable.kind, VariableKind::Accumulator(_)));
         let accumulators = accumulators.map(|variable| variable.id).collect();
         let bytes = [&code_offset(decoder as usize).to_ne_bytes()[..], &value?].concat().into();
-        Ok(Shipped { bytes, accumulators, variables })
+        Ok(Shipped { bytes, accumulators, variables, ..Shipped::default() })
     }
     pack_encoded(&|| codec::encode(value), decoder)
 }

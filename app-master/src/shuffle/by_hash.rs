@@ -27,7 +27,7 @@ impl<K: Key, V: Data> SortedByHash<K, V> {
         Self::new(sorted(partition, dependency, new_shelves::<K, V>(ByHash))?)
     }
 
-    pub(super) fn new(pairs: Stream) -> TaskResult<Self> {
+    pub fn new(pairs: Stream) -> TaskResult<Self> {
         let mut this = Self { pairs: pairs.one_by_one(), hash: None };
         this.look_ahead().map(|()| this)
     }

@@ -3,12 +3,11 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use stokehold_runtime::{TaskHandle, TaskResult};
+use stokehold_runtime::TaskResult;
 use stokehold_scheduler::{Result, Shipped};
 
 use super::combiner::{Combiner, Table};
-use super::order::partition_by_hash;
-use super::writer::ShuffleWriter;
+use super::order::{fixed_hash, partition_by_hash, partition_of_hash};
 use crate::batch::{AnyBatch, NewBatch, Stream, new_batch, typed};
 use crate::data::{Data, Key};
 use crate::shipping::Maker;
@@ -22,29 +21,35 @@ pub(crate) struct MapSide {
     new_batch: NewBatch,
     locate: Locate,
     table: Option<Box<dyn Table>>,
+    /// Whether its join may share a hot key among tasks.
+    may_be_cut: bool,
 }
 
-/// Appends the reducer of each pair, going by the rule or else by the hash.
-type Locate = fn(&mut dyn AnyBatch, Option<&KeyRule>, usize, &mut Vec<usize>) -> TaskResult<()>;
+/// Appends the hash of each key, and its reducer if there is a rule.
+type Locate = fn(&mut dyn AnyBatch, Option<&KeyRule>, &mut Vec<u64>, &mut Vec<usize>) -> TaskResult<()>;
 
 impl MapSide {
     /// It writes pairs of these types: what `table` makes of the task's records, or else the records themselves.
     pub fn new<K: Key, V: Data>(table: Option<Box<dyn Table>>) -> Self {
-        Self { new_batch: new_batch::<(K, V)>, locate: locate::<K, V>, table }
+        Self { new_batch: new_batch::<(K, V)>, locate: locate::<K, V>, table, may_be_cut: false }
+    }
+
+    pub fn cut_if(self, may_be_cut: bool) -> Self {
+        Self { may_be_cut, ..self }
     }
 }
 
 fn locate<K: Key, V: Data>(
     batch: &mut dyn AnyBatch,
     rule: Option<&KeyRule>,
-    reducers: usize,
-    out: &mut Vec<usize>,
+    hashes: &mut Vec<u64>,
+    reducers: &mut Vec<usize>,
 ) -> TaskResult<()> {
     for (key, _) in typed::<(K, V)>(batch).as_slice() {
-        out.push(match rule {
-            None => partition_by_hash(key, reducers),
-            Some(rule) => rule(key)?,
-        });
+        hashes.push(fixed_hash(key));
+        if let Some(rule) = rule {
+            reducers.push(rule(key)?);
+        }
     }
     Ok(())
 }
@@ -52,15 +57,23 @@ fn locate<K: Key, V: Data>(
 /// The consumer of a keyed shuffle's map tasks.
 pub(crate) fn scatter(map_side: Result<Maker<MapSide>>, rule: Option<Result<Maker<KeyRule>>>) -> Result<Shipped> {
     ship_consumer(&(map_side?, rule.transpose()?), |makers: Arc<(Maker<MapSide>, Option<Maker<KeyRule>>)>, task| {
-        let (MapSide { new_batch, locate, table }, rule) =
+        let (MapSide { new_batch, locate, table, may_be_cut }, rule) =
             (makers.0.make()?, makers.1.as_ref().map(Maker::make).transpose()?);
-        let (mut records, mut writer) = (task.records()?, ShuffleWriter::new(&task.handle));
-        let (mut batch, mut reducers) = (new_batch(), Vec::new());
+        let (mut records, mut writer) = (task.records()?, task.shuffle());
+        let (mut batch, mut hashes, mut reducers, count) =
+            (new_batch(), Vec::new(), Vec::new(), task.handle.sections());
         let mut send = |mut pairs: Stream| -> TaskResult<()> {
             while pairs.pull(&mut *batch)? {
                 reducers.clear();
-                locate(&mut *batch, rule.as_ref(), task.handle.sections(), &mut reducers)?;
-                writer.write(&*batch, &reducers)?;
+                hashes.clear();
+                locate(&mut *batch, rule.as_ref(), &mut hashes, &mut reducers)?;
+                if rule.is_none() {
+                    reducers.extend(hashes.iter().map(|&hash| partition_of_hash(hash, count)));
+                }
+                match may_be_cut {
+                    true => writer.write_for_join(&*batch, &reducers, &hashes)?,
+                    false => writer.write(&*batch, &reducers)?,
+                }
             }
             Ok(())
         };
@@ -75,16 +88,17 @@ pub(crate) fn scatter(map_side: Result<Maker<MapSide>>, rule: Option<Result<Make
                 }
             }
         }
-        writer.finish()
+        Ok(())
     })
+    .map(Shipped::blind)
 }
 
 /// Round robin. It depends on the order of its input, but a rerun that deals otherwise has another digest, and then
 /// everything that read the first deal is computed again.
 pub(crate) fn deal(task: &Task, new_batch: NewBatch) -> TaskResult<()> {
     let (mut records, reducers) = (task.records()?, task.handle.sections());
-    let mut turns = (partition_by_hash(&task.handle.partition(), reducers)..reducers).chain((0..reducers).cycle());
-    write_shuffle(&task.handle, new_batch, &mut |batch, reducers| {
+    let mut turns = (partition_by_hash(&task.partition, reducers)..reducers).chain((0..reducers).cycle());
+    write_shuffle(task, new_batch, &mut |batch, reducers| {
         records.pull(batch)?;
         reducers.extend(turns.by_ref().take(batch.len()));
         Ok(())
@@ -94,12 +108,12 @@ pub(crate) fn deal(task: &Task, new_batch: NewBatch) -> TaskResult<()> {
 /// Fills an empty batch, and appends the reducer of each of its records. It leaves both empty at the end.
 type NextBatch<'a> = &'a mut dyn FnMut(&mut dyn AnyBatch, &mut Vec<usize>) -> TaskResult<()>;
 
-pub(crate) fn write_shuffle(task: &TaskHandle, new_batch: NewBatch, next: NextBatch) -> TaskResult<()> {
-    let (mut writer, mut batch, mut reducers) = (ShuffleWriter::new(task), new_batch(), Vec::new());
+pub(crate) fn write_shuffle(task: &Task, new_batch: NewBatch, next: NextBatch) -> TaskResult<()> {
+    let (mut writer, mut batch, mut reducers) = (task.shuffle(), new_batch(), Vec::new());
     loop {
         next(&mut *batch, &mut reducers)?;
         if reducers.is_empty() {
-            return writer.finish();
+            return Ok(());
         }
         writer.write(&*batch, &reducers)?;
         batch.clear();

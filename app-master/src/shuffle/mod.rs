@@ -10,11 +10,10 @@ mod run;
 mod shelves;
 mod sorter;
 mod table;
-mod writer;
 
 pub(crate) use by_hash::{SortedByHash, find_key, least_hash, too_large};
 pub(crate) use combiner::{Table, combine, merging_table, table};
 pub(crate) use map_side::{KeyRule, MapSide, deal, scatter, write_shuffle};
-pub(crate) use order::{ByComparator, Natural, SortOrder, partition_by_hash};
-pub(crate) use shelves::{new_shelves, small_shelves};
+pub(crate) use order::{ByComparator, ByHash, Natural, SortOrder, fixed_hash, partition_by_hash};
+pub(crate) use shelves::{Shelves, new_shelves, small_shelves};
 pub(crate) use sorter::{sort, sorted};

@@ -27,13 +27,18 @@ pub(crate) trait SortOrder<K>: Closure {
 
 /// Equal in every process of one executable.
 #[inline]
-pub(super) fn fixed_hash(key: &impl Hash) -> u64 {
+pub(crate) fn fixed_hash(key: &impl Hash) -> u64 {
     FixedState::default().hash_one(key)
 }
 
 #[inline]
 pub(crate) fn partition_by_hash(key: &impl Hash, partitions: usize) -> usize {
-    ((u128::from(fixed_hash(key)) * partitions as u128) >> 64) as usize
+    partition_of_hash(fixed_hash(key), partitions)
+}
+
+#[inline]
+pub(super) fn partition_of_hash(hash: u64, partitions: usize) -> usize {
+    ((u128::from(hash) * partitions as u128) >> 64) as usize
 }
 
 /// Brings equal keys together without needing `Ord`. Keys whose hashes collide are mixed, in the order they came.

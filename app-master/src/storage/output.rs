@@ -95,7 +95,7 @@ pub(super) fn save(
 
 fn write_part(settings: Arc<(Destination, Option<Compression>, Maker<WritePart>)>, task: &Task) -> TaskResult<()> {
     let ((destination, compression, format), records) = (&*settings, task.records()?);
-    let (partition, attempt) = (task.handle.partition(), task.handle.id().0);
+    let (partition, attempt) = (task.partition, task.attempt());
     let location = &destination.part(partition);
     let failure = |error| write_failure(location, error);
     let mut file = BufWriter::with_capacity(256 << 10, destination.stage(partition, attempt).map_err(failure)?);

@@ -120,7 +120,7 @@ fn stage<T: Data, S: Sink<T>>(sink: &S, task: &Task) -> TaskResult<()> {
         matches!(pulled, Ok(true)).then_some(batch)
     };
     let mut records = std::iter::from_fn(next_batch).fuse().flatten();
-    let staged = sink.stage(Attempt { partition: task.handle.partition(), id: task.handle.id().0 }, &mut records);
+    let staged = sink.stage(Attempt { partition: task.partition, id: task.attempt() }, &mut records);
     let left_some = staged.is_ok() && records.next().is_some();
     drop(records);
     pulled?;

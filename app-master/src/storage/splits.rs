@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use stokehold_scheduler::{CallSite, Partitions, Result, Shipped};
+use stokehold_scheduler::{CallSite, Partitions, Result, Shipped, Split};
 use stokehold_storage::InputFile;
 
 use super::failure::unreadable;
@@ -23,6 +23,12 @@ pub(super) struct FileSplit {
     pub range: Range<u64>,
 }
 
+impl FileSplit {
+    pub fn size(&self) -> Option<u64> {
+        Some(self.range.end - self.range.start)
+    }
+}
+
 /// An RDD with no parents. The first action calls `splits`, and each becomes a partition that `operator` reads.
 pub(super) fn source<S: Serialize>(
     context: &Context,
@@ -30,7 +36,19 @@ pub(super) fn source<S: Serialize>(
     operator: Result<Shipped>,
     splits: impl Fn() -> Result<Vec<S>> + Send + Sync + 'static,
 ) -> Arc<AnyRdd> {
-    let encoded = move || splits()?.iter().map(|split| Ok(Bytes::from(codec::encode(split)?))).collect();
+    sized_source(context, site, operator, splits, |_| None)
+}
+
+/// The same, for splits that know how many bytes they read. One task may then read several small ones.
+pub(super) fn sized_source<S: Serialize>(
+    context: &Context,
+    site: CallSite,
+    operator: Result<Shipped>,
+    splits: impl Fn() -> Result<Vec<S>> + Send + Sync + 'static,
+    size: impl Fn(&S) -> Option<u64> + Send + Sync + 'static,
+) -> Arc<AnyRdd> {
+    let encode = move |split: &S| Ok(Split { description: Bytes::from(codec::encode(split)?), size: size(split) });
+    let encoded = move || splits()?.iter().map(&encode).collect();
     AnyRdd::new(context, site, operator, Vec::new(), Partitions::Splits(Box::new(encoded)))
 }
 

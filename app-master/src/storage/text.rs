@@ -12,7 +12,7 @@ use super::compression::{Compression, open_decompressed};
 use super::failure::{list, read_failure, write_failure};
 use super::lines::LineReader;
 use super::output::{Output, Part, WritePart, save};
-use super::splits::{FileSplit, cut, source};
+use super::splits::{FileSplit, cut, sized_source};
 use crate::batch::{AnyBatch, Stream, typed};
 use crate::context::Context;
 use crate::data::Data;
@@ -66,7 +66,8 @@ impl Context {
             Ok(Stream::of(move |out| lines.read(out).map_err(|error| read_failure(&split.file.location, error))))
         });
         let (path, unit) = (path.to_owned(), |file: &InputFile| Ok(if is_compressed(file)? { file.size() } else { 1 }));
-        Rdd::new(source(self, site, operator, move || cut(&list(&path)?, site.check_partitions(wanted)?, unit)))
+        let splits = move || cut(&list(&path)?, site.check_partitions(wanted)?, unit);
+        Rdd::new(sized_source(self, site, operator, splits, FileSplit::size))
     }
 }
 

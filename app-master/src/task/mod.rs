@@ -1,20 +1,24 @@
 //! Runs a task's plan: this is the engine that the runtime calls.
 //!
 //! Each node of a plan is an *operator*, a closure that opens one of its partitions as a [`Stream`]. The plan ends in a
-//! *consumer*, a closure that pulls the last node's stream and writes the task's output.
+//! *consumer*, a closure that pulls the last node's stream and writes the task's output. A task that has several
+//! partitions calls it for each in turn, and their output is joined.
 
 mod cached;
+mod hot_keys;
 mod partition;
+mod shuffle_writer;
 mod tally;
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell, RefMut};
 use std::rc::Rc;
 use std::sync::Arc;
 
 use stokehold_runtime::{Chunk, TASK_STACK, TaskHandle, TaskResult, catch_panic};
-use stokehold_scheduler::{Plan, Result, Shipped, TaskFailure};
+use stokehold_scheduler::{Culprit, Plan, Result, Shipped, TaskFailure};
 
 pub(crate) use partition::Partition;
+use shuffle_writer::ShuffleWriter;
 pub(crate) use tally::add_in_task;
 use tally::{Tallies, Tally};
 
@@ -54,10 +58,12 @@ impl LoadedPlan {
     }
 }
 
-/// One running task. Clones share it.
+/// A running task, at one of its partitions. Clones share it.
 #[derive(Clone)]
 pub(crate) struct Task {
     pub handle: TaskHandle,
+    /// Of the plan's last node.
+    pub partition: usize,
     state: Rc<State>,
 }
 
@@ -68,44 +74,64 @@ struct State {
     stack_floor: usize,
     /// The node that is running, or `None` for the consumer. A failure leaves it pointing at the culprit.
     running: Cell<Option<usize>>,
+    /// A consumer writes through one of these two.
+    first_section: RefCell<Chunker>,
+    shuffle: RefCell<Option<ShuffleWriter>>,
 }
 
 pub(crate) fn run_task(handle: &TaskHandle) -> TaskResult<()> {
     BROADCASTS.set(Some(Arc::clone(handle.broadcasts())));
     let (plan, stack_floor) = (handle.plan(), (&raw const handle).addr() - (TASK_STACK - CLOSURE_STACK));
     let code = handle.once_per_plan(|| LoadedPlan::load(plan))?;
-    let state = Rc::new(State { code, tallies: Rc::default(), stack_floor, running: Cell::new(None) });
-    let task = Task { handle: handle.clone(), state: Rc::clone(&state) };
+    let (tallies, running, first_section, shuffle) = Default::default();
+    let state = Rc::new(State { code, tallies, stack_floor, running, first_section, shuffle });
+    let (partitions, mut finished) = (handle.portion().partitions.clone(), 0);
     let outcome = catch_panic(|| {
-        let mut tally = state.tallies.start(plan.consumer_origin, handle.partition(), &plan.consumer.accumulators);
-        Tally::during(&mut tally, || state.code.consumer.call(&task))?;
-        tally.iter_mut().for_each(|tally| tally.advance(0));
-        Ok(())
+        for partition in partitions.clone() {
+            finished = partition - partitions.start;
+            let task = Task { handle: handle.clone(), partition, state: Rc::clone(&state) };
+            let mut tally = state.tallies.start(plan.consumer_origin, partition, &plan.consumer.accumulators);
+            Tally::during(&mut tally, || state.code.consumer.call(&task))?;
+            tally.iter_mut().for_each(|tally| tally.advance(0));
+        }
+        state.first_section.take().finish(&mut |chunk| handle.write(0, chunk))?;
+        state.shuffle.take().map_or(Ok(()), ShuffleWriter::finish)
     });
     let (outcome, contributions) = match catch_panic(|| Ok(state.tallies.report(outcome.is_ok())?)) {
         Ok(contributions) => (outcome, contributions),
         Err(failure) => (outcome.and(Err(failure)), Vec::new()),
     };
-    handle.report(state.running.get(), contributions);
+    handle.report(Culprit { node: state.running.get(), finished }, contributions);
     outcome
 }
 
 impl Task {
     /// Opens the last node of the plan, for the consumer.
     pub fn records(&self) -> TaskResult<Stream> {
-        Partition::open(self, self.handle.plan().nodes.len() - 1, self.handle.partition())
+        Partition::open(self, self.handle.plan().nodes.len() - 1, self.partition)
     }
 
-    /// Writes the task's whole output, as its first section.
+    /// No other try at any partition of the job has this number.
+    pub fn attempt(&self) -> u64 {
+        self.handle.id().0 + (((self.partition - self.handle.portion().partitions.start) as u64) << 39)
+    }
+
+    /// Where a map task sends its records.
+    pub fn shuffle(&self) -> RefMut<'_, ShuffleWriter> {
+        RefMut::map(self.state.shuffle.borrow_mut(), |writer| {
+            writer.get_or_insert_with(|| ShuffleWriter::new(&self.handle))
+        })
+    }
+
+    /// Adds to the first section of the task's output.
     pub fn write(&self, batch: &dyn DataBatch) -> TaskResult<()> {
-        let (mut chunker, write) = (Chunker::default(), &mut |chunk: Chunk| self.handle.write(0, chunk));
-        chunker.push(batch, batch.len(), write)?;
-        chunker.finish(write)
+        self.state.first_section.borrow_mut().push(batch, batch.len(), &mut |chunk| self.handle.write(0, chunk))
     }
 
     /// Writes the first `count` of its [`records`](Self::records) the same way, unless they are over `limit` bytes.
     pub fn write_records(&self, new_batch: NewBatch, mut count: usize, limit: u64) -> TaskResult<()> {
-        let (mut chunker, write) = (Chunker::default(), &mut |chunk: Chunk| self.handle.write(0, chunk));
+        let (mut chunker, write) =
+            (self.state.first_section.borrow_mut(), &mut |chunk: Chunk| self.handle.write(0, chunk));
         let (mut records, mut batch) = (self.records()?, new_batch());
         while count > 0 && records.pull(&mut *batch)? {
             chunker.push(&*batch, count.min(batch.len()), write)?;
@@ -114,7 +140,7 @@ impl Task {
                 return Err(TaskFailure::ResultTooLarge { limit }.into());
             }
         }
-        chunker.finish(write)
+        Ok(())
     }
 
     /// Does the work of one node. It notices a kill, and keeps track of which node is running.

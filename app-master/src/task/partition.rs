@@ -1,8 +1,8 @@
 //! What an operator is given: one partition of its node, and the way to that partition's inputs.
 
 use serde::de::DeserializeOwned;
-use stokehold_runtime::TaskResult;
-use stokehold_scheduler::{Input, Origin, Place, PlanNode};
+use stokehold_runtime::{Selection, TaskResult};
+use stokehold_scheduler::{Input, JoinShare, Origin, Place, PlanNode};
 
 use super::Task;
 use super::cached::open_cached;
@@ -35,14 +35,24 @@ impl Partition {
         Stream::chain(reads.into_iter().map(move |read| this.open_parent(read)))
     }
 
+    /// For a join, the part of this partition that it is to compute, unless that is all of it.
+    pub fn share(&self) -> Option<&JoinShare> {
+        self.task.handle.portion().share.as_deref().filter(|share| share.join == self.plan_node().rdd)
+    }
+
     pub fn is_shuffled(&self, dependency: usize) -> bool {
         matches!(self.plan_node().route.inputs[dependency], Input::Shuffle(_))
     }
 
     /// Opens a dependency, whether or not it comes through a shuffle.
     pub fn input(&self, dependency: usize, new_batch: NewBatch) -> TaskResult<Stream> {
+        self.selected_input(dependency, Selection::ALL, new_batch)
+    }
+
+    /// The same, without fetching what `selection` lets it leave out.
+    pub fn selected_input(&self, dependency: usize, selection: Selection, new_batch: NewBatch) -> TaskResult<Stream> {
         if self.is_shuffled(dependency) {
-            self.section(dependency, self.index, new_batch)
+            self.fetch(dependency, self.index, selection, new_batch)
         } else {
             self.parent(dependency)
         }
@@ -50,8 +60,18 @@ impl Partition {
 
     /// Opens any section of a shuffle. This is how all partitions read one small, shared input.
     pub fn section(&self, dependency: usize, section: usize, new_batch: NewBatch) -> TaskResult<Stream> {
+        self.fetch(dependency, section, Selection::ALL, new_batch)
+    }
+
+    fn fetch(
+        &self,
+        dependency: usize,
+        section: usize,
+        selection: Selection,
+        new_batch: NewBatch,
+    ) -> TaskResult<Stream> {
         let Input::Shuffle(shuffle) = self.plan_node().route.inputs[dependency] else { return Err(miswired()) };
-        Ok(Stream::decoded(self.task.handle.read_shuffle(shuffle, section..section + 1), new_batch))
+        Ok(Stream::decoded(self.task.handle.read_shuffle(shuffle, section..section + 1, selection), new_batch))
     }
 
     /// The description that the driver listed for this partition of a source.

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use stokehold_scheduler::{BlockId, BlockLocation, ExecutorId};
+use stokehold_scheduler::{BlockLocation, ExecutorId};
 
+use super::SectionId;
 use super::kept::KeeperClient;
 use super::sections::Sections;
 use super::share::{Share, missing};
@@ -44,19 +45,17 @@ impl BlockClient {
         self.drop_idle(executor);
     }
 
-    /// Opens the same section of each block, none of which may be empty. Every executor is asked at once, and
+    /// Opens the sections, in this order. Every executor is asked at once, and
     /// streams its share ahead of the reader as far as its socket allows.
-    pub fn fetch(self: &Arc<Self>, blocks: Vec<(&BlockLocation, BlockId)>, section: usize) -> Sections {
+    pub fn fetch(self: &Arc<Self>, sections: Vec<(&BlockLocation, SectionId)>) -> Sections {
         let (own, mut shares) = (self.own.as_ref().map(|(executor, _)| *executor), BTreeMap::new());
-        for (location, block) in blocks.iter().filter(|(location, _)| Some(location.executor) != own) {
-            shares.entry(location.executor).or_insert((location, Vec::new())).1.push(*block);
+        for (location, section) in sections.iter().filter(|(location, _)| Some(location.executor) != own) {
+            shares.entry(location.executor).or_insert((location, Vec::new())).1.push(*section);
         }
-        let peers =
-            shares.into_iter().map(|(id, (at, blocks))| (id, Share::request(Arc::clone(self), at, blocks, section)));
+        let peers = shares.into_iter().map(|(id, (at, own))| (id, Share::request(Arc::clone(self), at, own)));
         let (peers, store) = (peers.collect(), self.own.as_ref().map(|(_, store)| Arc::clone(store)));
         Sections::new(
-            blocks.into_iter().map(|(location, block)| (location.executor, block)).collect(),
-            section,
+            sections.into_iter().map(|(location, section)| (location.executor, section)).collect(),
             store,
             peers,
         )

@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! block   = section* index
-//! section = chunk*                     nothing, if it has no records
+//! section = chunk+                     one with no records is left out, also from the index
 //! ```
 //!
 //! A checksum is seeded with its chunk's block, section and place, and a section must reach a `last` chunk. So a
@@ -27,7 +27,8 @@ pub(super) fn seed(block: BlockId, section: usize, chunk: u64) -> u64 {
 /// Writes a block's sections in order.
 pub struct BlockWriter {
     block: NewBlock,
-    sections: usize,
+    occupied: Vec<u32>,
+    /// Where each of those starts.
     boundaries: Vec<u64>,
     digest: u64,
     /// Of the current section.
@@ -39,15 +40,20 @@ pub struct BlockWriter {
 }
 
 impl BlockWriter {
-    pub fn new(store: &Arc<BlockStore>, id: BlockId, sections: usize) -> Self {
-        let (digest, chunks, framer, records, raw_size) = Default::default();
-        Self { block: store.create(id), sections, boundaries: vec![0], digest, chunks, framer, records, raw_size }
+    pub fn new(store: &Arc<BlockStore>, id: BlockId) -> Self {
+        let (occupied, boundaries, digest, chunks, framer, records, raw_size) = Default::default();
+        Self { block: store.create(id), occupied, boundaries, digest, chunks, framer, records, raw_size }
     }
 
     /// The sections before this one are ended, and stay empty if they got no chunk.
     pub fn write(&mut self, section: usize, chunk: Chunk) -> TaskResult<()> {
-        assert!((self.boundaries.len() - 1..self.sections).contains(&section), "sections are written in order");
-        self.go_to(section);
+        let last = self.occupied.last().map(|&last| last as usize);
+        assert!(last <= Some(section), "sections are written in order");
+        if last < Some(section) {
+            self.occupied.push(section as u32);
+            self.boundaries.push(self.block.len());
+            self.chunks = 0;
+        }
         let place = FixedState::default().hash_one((self.digest, section, chunk.records));
         self.digest = XxHash3_64::oneshot_with_seed(place, chunk.raw);
         self.raw_size += chunk.raw.len() as u64;
@@ -57,24 +63,21 @@ impl BlockWriter {
         self.block.write(framed)
     }
 
-    fn go_to(&mut self, section: usize) {
-        if self.boundaries.len() <= section {
-            self.boundaries.resize(section + 1, self.block.len());
-            self.chunks = 0;
-        }
-    }
-
     /// The sections written so far, with no index, if they are at most `limit` bytes.
     pub fn take_if_small(&mut self, limit: usize) -> Option<Vec<u8>> {
         self.block.take_if_small(limit)
     }
 
     pub fn store(mut self) -> TaskResult<BlockSummary> {
-        self.go_to(self.sections);
+        self.boundaries.push(self.block.len());
         self.block.write(&index::encode(&self.boundaries))?;
         let size = self.block.len();
-        let occupied = self.boundaries.windows(2).map(|bounds| bounds[0] < bounds[1]).collect();
-        self.block.store().map(|()| BlockSummary { size, digest: self.digest, occupied })
+        self.block.store().map(|()| BlockSummary {
+            size,
+            records: self.records,
+            digest: self.digest,
+            occupied: self.occupied,
+        })
     }
 }
 

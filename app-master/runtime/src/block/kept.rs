@@ -13,9 +13,9 @@ use stokehold_protocol::{
 };
 use stokehold_scheduler::{BlockId, ExecutorId, Keeper, OutputId, ShuffleId};
 
-use super::index;
 use super::share::{is_final, missing};
 use super::store::BlockStore;
+use super::{SectionId, index};
 
 /// An upload is given up if it averages fewer bytes a second.
 const SLOWEST_UPLOAD: u64 = 1 << 20;
@@ -33,7 +33,7 @@ pub struct KeeperClient {
     moved: RwLock<HashMap<ExecutorId, Keeper>>,
 }
 
-/// The same section of several outputs, one after another.
+/// Sections of several outputs, one after another.
 pub(super) struct KeptSections {
     pub lengths: std::vec::IntoIter<u64>,
     pub reader: BufReader<Response>,
@@ -79,40 +79,34 @@ impl KeeperClient {
 
     /// `None` unless the executor has moved and these are map outputs, which must all be of one shuffle. The
     /// first section comes without its first `skip` bytes.
-    pub(super) fn fetch(
-        &self,
-        of: ExecutorId,
-        blocks: &[BlockId],
-        section: usize,
-        skip: u64,
-    ) -> Option<io::Result<KeptSections>> {
+    pub(super) fn fetch(&self, of: ExecutorId, sections: &[SectionId], skip: u64) -> Option<io::Result<KeptSections>> {
         let keeper = self.moved.read().get(&of)?.clone();
-        let outputs = blocks.iter().map(|block| match *block {
-            BlockId::MapOutput(shuffle, task) => Some((shuffle, task.0)),
+        let outputs = sections.iter().map(|section| match section.block {
+            BlockId::MapOutput(shuffle, task) => Some((shuffle, (task.0, section.rank))),
             _ => None,
         });
-        let (shuffles, files): (Vec<_>, Vec<_>) = outputs.collect::<Option<_>>()?;
-        Some(self.sections(&keeper, *shuffles.first()?, &files, section, skip))
+        let (shuffles, places): (Vec<_>, Vec<_>) = outputs.collect::<Option<_>>()?;
+        Some(self.sections(&keeper, *shuffles.first()?, &places, skip))
     }
 
-    /// A keeper knows nothing of blocks, so this reads their indexes first.
+    /// A keeper knows nothing of blocks, so this reads their indexes first. A place is a file and a rank.
     fn sections(
         &self,
         keeper: &Keeper,
         shuffle: ShuffleId,
-        files: &[u64],
-        section: usize,
+        places: &[(u64, usize)],
         skip: u64,
     ) -> io::Result<KeptSections> {
         let read = |ranges: &[KeptRange]| self.call(Method::POST, keeper, shuffle, "/read", |it| it.json(ranges));
-        let start = -(index::entry_from_end(section) as i64);
-        let mut ranges: Vec<_> = files.iter().map(|&file| KeptRange { file, start, length: 16 }).collect();
+        let start = |rank| -(index::entry_from_end(rank) as i64);
+        let mut ranges: Vec<_> =
+            places.iter().map(|&(file, rank)| KeptRange { file, start: start(rank), length: 16 }).collect();
         let mut entries = Vec::new();
         read(&ranges)?.read_to_end(&mut entries)?;
         let mut entries = &entries[..];
-        for range in &mut ranges {
+        for (range, &(_, rank)) in ranges.iter_mut().zip(places) {
             // The keeper refuses what lies outside the file.
-            let section = index::locate(i64::MAX as u64, section, |out, _| entries.read_exact(out));
+            let section = index::locate(i64::MAX as u64, rank, |out, _| entries.read_exact(out));
             let section = section.map_err(|error| missing(error.to_string()))?;
             (range.start, range.length) = (section.start as i64, section.end - section.start);
         }

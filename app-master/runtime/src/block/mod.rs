@@ -29,12 +29,26 @@ pub use server::serve;
 pub use spool::{Spool, SpoolWriter};
 pub use store::BlockStore;
 
-/// Asks for the same section of several blocks.
+/// A section that has records.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct SectionId {
+    pub block: BlockId,
+    pub number: usize,
+    /// Its place in the block's index.
+    pub rank: usize,
+}
+
+impl SectionId {
+    /// That of a block which has no others.
+    pub fn only(block: BlockId) -> Self {
+        Self { block, number: 0, rank: 0 }
+    }
+}
+
 #[derive(Serialize, Deserialize)]
 struct FetchRequest {
-    blocks: Vec<BlockId>,
-    section: usize,
-    /// How much of the first block's section came before an earlier connection broke.
+    sections: Vec<SectionId>,
+    /// How much of the first section came before an earlier connection broke.
     skip: u64,
 }
 
@@ -47,5 +61,5 @@ struct Heading {
     edition: u64,
 }
 
-/// Sent per block, in order, or else why there is none.
+/// Sent per section, in order, or else why there is none.
 type FetchReply = Result<Heading, String>;

@@ -1,4 +1,4 @@
-//! Reads the same section of several blocks, chunk by chunk, and checks each.
+//! Reads sections of several blocks, chunk by chunk, and checks each.
 
 use std::collections::HashMap;
 use std::io::{self, BufRead, Read};
@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use stokehold_scheduler::{BlockId, ExecutorId};
 
+use super::SectionId;
 use super::chunk::{Chunk, Verifier};
 use super::format::seed;
 use super::share::Share;
@@ -21,8 +22,7 @@ pub struct Unavailable {
 #[derive(Default)]
 pub struct Sections {
     /// Those that have not been begun, in the order in which they were asked for.
-    blocks: std::vec::IntoIter<(ExecutorId, BlockId)>,
-    section: usize,
+    sections: std::vec::IntoIter<(ExecutorId, SectionId)>,
     /// It has the blocks of the executor that is not among the `peers`.
     store: Option<Arc<BlockStore>>,
     peers: HashMap<ExecutorId, Share>,
@@ -34,7 +34,7 @@ pub struct Sections {
 
 struct OpenSection {
     executor: ExecutorId,
-    block: BlockId,
+    id: SectionId,
     /// `None` if it comes from a peer.
     stored: Option<Box<dyn BufRead + Send>>,
     chunks_read: u64,
@@ -56,19 +56,18 @@ impl OpenSection {
 
 impl Sections {
     pub(super) fn new(
-        blocks: Vec<(ExecutorId, BlockId)>,
-        section: usize,
+        sections: Vec<(ExecutorId, SectionId)>,
         store: Option<Arc<BlockStore>>,
         peers: HashMap<ExecutorId, Share>,
     ) -> Self {
-        Self { blocks: blocks.into_iter(), section, store, peers, ..Self::default() }
+        Self { sections: sections.into_iter(), store, peers, ..Self::default() }
     }
 
     /// The only section of a block that is at hand.
     pub fn of_one(block: BlockId, size: u64, bytes: Box<dyn BufRead + Send>) -> Self {
         let section = OpenSection {
             executor: ExecutorId::default(),
-            block,
+            id: SectionId::only(block),
             stored: Some(bytes),
             chunks_read: 0,
             bytes_left: size,
@@ -81,7 +80,7 @@ impl Sections {
         let Some(mut open) = self.current.take().map(Ok).or_else(|| self.open_next()).transpose()? else {
             return Ok(false);
         };
-        let (executor, seed) = (open.executor, seed(open.block, self.section, open.chunks_read));
+        let (executor, seed) = (open.executor, seed(open.id.block, open.id.number, open.chunks_read));
         match open.read(&mut self.peers, |bytes| self.verifier.read(seed, bytes).map(|chunk| chunk.last)) {
             Ok(false) => self.current = Some(OpenSection { chunks_read: open.chunks_read + 1, ..open }),
             Ok(true) if open.bytes_left == 0 => {}
@@ -107,7 +106,7 @@ impl Sections {
     }
 
     fn open_next(&mut self) -> Option<Result<OpenSection, Unavailable>> {
-        let Some((executor, block)) = self.blocks.next() else {
+        let Some((executor, id)) = self.sections.next() else {
             self.peers.drain().for_each(|(_, share)| share.release());
             return None;
         };
@@ -115,11 +114,11 @@ impl Sections {
             Some(peer) => peer.next_section().map(|length| (None, length)),
             None => {
                 let store = self.store.as_ref().expect("every other executor that holds a block was asked");
-                store.section(block, self.section).map(|(bytes, heading)| (Some(bytes), heading.length))
+                store.section(id).map(|(bytes, heading)| (Some(bytes), heading.length))
             }
         };
         let opened =
             opened.inspect(|(_, length)| self.bytes += length).map_err(|cause| Unavailable { executor, cause });
-        Some(opened.map(|(stored, bytes_left)| OpenSection { executor, block, stored, chunks_read: 0, bytes_left }))
+        Some(opened.map(|(stored, bytes_left)| OpenSection { executor, id, stored, chunks_read: 0, bytes_left }))
     }
 }

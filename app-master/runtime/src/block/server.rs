@@ -21,10 +21,10 @@ pub fn serve(listener: TcpListener, credentials: &Credentials, store: Arc<BlockS
 fn answer(connection: Served, store: &BlockStore) -> io::Result<()> {
     let mut writer = BufWriter::with_capacity(64 << 10, connection);
     loop {
-        let FetchRequest { blocks, section, mut skip } = net::read_frame(writer.get_mut())?;
-        for block in blocks {
+        let FetchRequest { sections, mut skip } = net::read_frame(writer.get_mut())?;
+        for section in sections {
             let skip = std::mem::take(&mut skip);
-            match store.section(block, section) {
+            match store.section(section) {
                 Err(error) => net::write_frame(&mut writer, &FetchReply::Err(error.to_string()))?,
                 Ok((mut bytes, heading)) => {
                     net::write_frame(&mut writer, &FetchReply::Ok(heading))?;

@@ -6,19 +6,18 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use stokehold_protocol::Backoff;
-use stokehold_scheduler::{BlockId, BlockLocation};
+use stokehold_scheduler::BlockLocation;
 
 use super::client::BlockClient;
 use super::kept::KeptSections;
-use super::{FetchReply, FetchRequest, Heading};
+use super::{FetchReply, FetchRequest, Heading, SectionId};
 use crate::net::{self, Connection};
 
 pub(super) struct Share {
     client: Arc<BlockClient>,
     location: BlockLocation,
-    section: usize,
     /// Those that have not been read to their end.
-    blocks: VecDeque<BlockId>,
+    sections: VecDeque<SectionId>,
     /// Once the first of them has begun: its heading, and how many of its bytes have been read.
     progress: Option<(Heading, u64)>,
     peer: Option<Peer>,
@@ -57,9 +56,9 @@ pub(super) fn is_final(error: &io::Error) -> bool {
 
 impl Share {
     /// Asks at once, so that the bytes come ahead of the reader. A failure shows when they are read.
-    pub fn request(client: Arc<BlockClient>, location: &BlockLocation, blocks: Vec<BlockId>, section: usize) -> Self {
-        let (location, blocks) = (location.clone(), blocks.into());
-        let mut share = Self { client, location, section, blocks, progress: None, peer: None };
+    pub fn request(client: Arc<BlockClient>, location: &BlockLocation, sections: Vec<SectionId>) -> Self {
+        let (location, sections) = (location.clone(), sections.into());
+        let mut share = Self { client, location, sections, progress: None, peer: None };
         share.peer = share.dial().ok();
         share
     }
@@ -67,7 +66,7 @@ impl Share {
     /// Starts the next section, once the last has been read whole, and returns its length.
     pub fn next_section(&mut self) -> io::Result<u64> {
         if self.progress.take().is_some() {
-            self.blocks.pop_front();
+            self.sections.pop_front();
         }
         let heading = self.persist(Peer::heading)?;
         self.progress = Some((heading, 0));
@@ -83,14 +82,14 @@ impl Share {
 
     /// Asks for all that has not been read, of whoever has it now.
     fn dial(&mut self) -> io::Result<Peer> {
-        let (client, section, skip) = (&self.client, self.section, self.progress.map_or(0, |(_, read)| read));
-        let blocks = Vec::from(self.blocks.clone());
-        let kept = client.keepers.as_ref().and_then(|it| it.fetch(self.location.executor, &blocks, section, skip));
+        let (client, skip) = (&self.client, self.progress.map_or(0, |(_, read)| read));
+        let sections = Vec::from(self.sections.clone());
+        let kept = client.keepers.as_ref().and_then(|it| it.fetch(self.location.executor, &sections, skip));
         let mut peer = match kept {
             Some(kept) => Peer::Keeper(kept?.into()),
             None => {
                 let (mut connection, mut request) = (client.connection_to(&self.location)?, Vec::new());
-                net::write_frame(&mut request, &FetchRequest { blocks, section, skip })?;
+                net::write_frame(&mut request, &FetchRequest { sections, skip })?;
                 connection.write_all(&request)?;
                 connection.flush()?;
                 Peer::Executor(connection.into())

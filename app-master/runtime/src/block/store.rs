@@ -14,7 +14,7 @@ use stokehold_scheduler::{BlockId, TaskFailure};
 use tempfile::{NamedTempFile, TempDir, TempPath};
 
 use super::cache::Cache;
-use super::{Heading, index};
+use super::{Heading, SectionId, index};
 use crate::failure::TaskResult;
 
 /// A block is written to disk once it grows past this.
@@ -52,7 +52,10 @@ impl BlockStore {
     }
 
     /// The bytes of one section.
-    pub(super) fn section(&self, id: BlockId, section: usize) -> io::Result<(Box<dyn BufRead + Send>, Heading)> {
+    pub(super) fn section(
+        &self,
+        SectionId { block: id, rank, .. }: SectionId,
+    ) -> io::Result<(Box<dyn BufRead + Send>, Heading)> {
         let gone = || io::Error::new(io::ErrorKind::NotFound, "the executor no longer has the block");
         if let BlockId::Cached(cache, partition) = id {
             let block = self.cache.get((cache, partition)).ok_or_else(gone)?;
@@ -62,14 +65,13 @@ impl BlockStore {
             None => return Err(gone()),
             Some(Block::Disk { path, size }) => (path.to_path_buf(), *size),
             Some(Block::Memory(bytes)) => {
-                let range =
-                    index::locate(bytes.len() as u64, section, |out, at| (&bytes[at as usize..]).read_exact(out))?;
+                let range = index::locate(bytes.len() as u64, rank, |out, at| (&bytes[at as usize..]).read_exact(out))?;
                 let section = bytes.slice(range.start as usize..range.end as usize);
                 return Ok((Box::new(section.reader()), Heading { length: range.end - range.start, edition: 0 }));
             }
         };
         let mut file = File::open(path)?;
-        let range = index::locate(size, section, |out, at| file.read_exact_at(out, at))?;
+        let range = index::locate(size, rank, |out, at| file.read_exact_at(out, at))?;
         let heading = Heading { length: range.end - range.start, edition: 0 };
         if heading.length <= READ_BUFFER as u64 {
             let mut bytes = vec![0; heading.length as usize];

@@ -29,6 +29,8 @@ struct Holder {
     scratch: TempDir,
     store: Arc<BlockStore>,
     location: BlockLocation,
+    /// What a driver would know of each block.
+    occupied: parking_lot::Mutex<std::collections::HashMap<BlockId, Vec<u32>>>,
 }
 
 /// Four bytes to a record, in chunks of a thousand.
@@ -53,15 +55,20 @@ impl Holder {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         runtime.block_on(async { serve(listener, &Credentials::new("secret", [0; 32]), Arc::clone(&store)).unwrap() });
         std::thread::spawn(move || runtime.block_on(std::future::pending::<()>()));
-        Self { scratch, store, location: BlockLocation { executor: ExecutorId(1), address } }
+        Self {
+            scratch,
+            store,
+            location: BlockLocation { executor: ExecutorId(1), address },
+            occupied: Default::default(),
+        }
     }
 
     fn write(&self, id: BlockId, sections: &[&[u32]]) -> BlockSummary {
-        let mut out = BlockWriter::new(&self.store, id, sections.len());
+        let mut out = BlockWriter::new(&self.store, id);
         for (section, records) in sections.iter().enumerate() {
             write_chunks(records, |chunk| out.write(section, chunk));
         }
-        out.store().unwrap()
+        out.store().inspect(|block| _ = self.occupied.lock().insert(id, block.occupied.clone())).unwrap()
     }
 
     /// One that reads the store directly, and one that goes over the network.
@@ -70,8 +77,11 @@ impl Holder {
         [BlockClient::new(Some(own)).into(), remote_client("secret")]
     }
 
-    fn read(&self, client: &Arc<BlockClient>, blocks: &[BlockId], section: usize) -> Result<Vec<u32>, Unavailable> {
-        let mut sections = client.fetch(blocks.iter().map(|&block| (&self.location, block)).collect(), section);
+    fn read(&self, client: &Arc<BlockClient>, blocks: &[BlockId], number: usize) -> Result<Vec<u32>, Unavailable> {
+        let rank =
+            |block| self.occupied.lock().get(&block).map_or(0, |all| all.partition_point(|&it| it < number as u32));
+        let section = |&block| (&self.location, SectionId { block, number, rank: rank(block) });
+        let mut sections = client.fetch(blocks.iter().map(section).collect());
         let mut records = Vec::new();
         while sections.advance()? {
             records.extend(sections.chunk().raw.as_chunks().0.iter().map(|&bytes| u32::from_le_bytes(bytes)));
@@ -108,7 +118,7 @@ fn sections_read_back_in_order_from_memory_and_disk_near_and_far() {
     for (memory_budget, files) in [(1 << 20, 0), (0, 2)] {
         let holder = Holder::new(memory_budget);
         let summary = holder.write(BLOCK, &[&[1], &[], &long]);
-        assert_eq!(summary.occupied, [true, false, true]);
+        assert_eq!(summary.occupied, [0, 2]);
         assert!(summary.size < long.len() as u64 / 4, "repeats are compressed");
         holder.write(other, &[&[2, 3], &[4], &[5]]);
         assert_eq!(holder.files().len(), files);

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use stokehold_scheduler::{BlockId, BlockLocation, Environment, Event, ExecutorId, Ledger, Request, TaskId, Variable};
 
 use crate::backend::Backend;
+use crate::block::SectionId;
 use crate::events::Events;
 use crate::report::Reporter;
 
@@ -27,7 +28,7 @@ impl Environment for Surroundings {
     fn fetch_result(&self, task: TaskId, location: BlockLocation) {
         let (blocks, events) = (Arc::clone(&self.backend.blocks), self.events.clone());
         tokio::task::spawn_blocking(move || {
-            let bytes = blocks.fetch(vec![(&location, BlockId::Result(task))], 0).into_bytes();
+            let bytes = blocks.fetch(vec![(&location, SectionId::only(BlockId::Result(task)))]).into_bytes();
             let bytes = bytes.map(Into::into).map_err(|error| error.to_string());
             events.send(Event::ResultFetched { task, executor: location.executor, bytes });
         });

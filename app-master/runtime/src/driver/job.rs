@@ -64,8 +64,8 @@ pub struct JobWaiter {
 }
 
 impl JobWaiter {
-    /// Runs a round, and gives `receive` each partition's result as it comes. Until the round has succeeded any
-    /// partition may be computed again, and the later result then replaces the earlier.
+    /// Runs a round, and gives `receive` each task's result as it comes, with a number that orders it among the
+    /// others. Until the round has succeeded any may be computed again, and the later result then replaces the earlier.
     ///
     /// Later rounds see the same version of every shuffle as this one, or fail. After an error there must be no more.
     pub fn run(&mut self, round: Round, mut receive: impl FnMut(usize, ChunkReader) -> Result<()>) -> Result<()> {
@@ -77,8 +77,8 @@ impl JobWaiter {
                 self.ended = last || outcome.is_err();
                 outcome.clone()?;
             }
-            for (partition, result) in results {
-                receive(partition, ChunkReader::of_result(result))?;
+            for (portion, result) in results {
+                receive(portion, ChunkReader::of_result(result))?;
             }
             if end.is_some() {
                 return Ok(());

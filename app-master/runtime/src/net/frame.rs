@@ -124,8 +124,13 @@ mod tests {
 
     fn real_payloads() -> [Vec<u8>; 4] {
         let (id, set) = (TaskId(7), TaskSetId { stage: StageId(1), attempt: 0 });
-        let task =
-            TaskDescription { id, set, kind: TaskKind::Result(ResultTask), partition: 3, inputs: Default::default() };
+        let task = TaskDescription {
+            id,
+            set,
+            kind: TaskKind::Result(ResultTask),
+            portion: stokehold_scheduler::Portion::whole(0..1),
+            inputs: Default::default(),
+        };
         let outputs = vec![OutputId { shuffle: ShuffleId(2), task: id }];
         [
             postcard::to_allocvec(&ToExecutor::Launch(task)),

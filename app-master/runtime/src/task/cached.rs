@@ -7,7 +7,7 @@ use stokehold_scheduler::{BlockId, CacheId, Persistence, Place, StorageLevel, Ta
 
 use super::chunks::ChunkReader;
 use super::{Services, TaskHandle};
-use crate::block::{Claim, Lookup, Spool, SpoolWriter};
+use crate::block::{Claim, Lookup, SectionId, Spool, SpoolWriter};
 use crate::failure::TaskResult;
 
 pub enum CachedPartition {
@@ -39,7 +39,8 @@ impl TaskHandle {
         };
         let id = BlockId::Cached(key.0, key.1);
         let fetched = known.ok_or_else(|| lost(key, "it was evicted").into()).and_then(|block| {
-            let sections = blocks.fetch(Vec::from_iter((block.size > 0).then_some((&block.location, id))), 0);
+            let sections =
+                blocks.fetch(Vec::from_iter((block.size > 0).then_some((&block.location, SectionId::only(id)))));
             ChunkReader::new(sections, move |error| lost(key, error)).read_ahead()
         });
         if fetched.is_ok() || persistence.complete {

@@ -3,8 +3,10 @@
 mod broadcasts;
 mod cached;
 mod chunks;
+mod reducers;
 
 use std::any::Any;
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -12,13 +14,15 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::Mutex;
 use stokehold_protocol::history::Metrics;
 use stokehold_scheduler::{
-    BlockId, BlockLocation, Contribution, Delivery, MapStatus, Place, Plan, ShuffleId, StatusUpdate, StorageLevel,
-    TaskDescription, TaskFailure, TaskId, TaskKind, TaskOutput,
+    BlockId, BlockLocation, Contribution, Culprit, Delivery, HotKey, Input, MapStatus, Place, Plan, Portion, ShuffleId,
+    StatusUpdate, StorageLevel, TaskDescription, TaskFailure, TaskId, TaskKind, TaskOutput,
 };
 
 pub use broadcasts::Broadcasts;
 pub use cached::{CacheWriter, CachedPartition};
 pub use chunks::ChunkReader;
+use reducers::ReducerIndex;
+pub use reducers::Selection;
 
 use crate::block::{BlockClient, BlockStore, BlockWriter, Chunk, SpoolWriter};
 use crate::failure::{TaskResult, catch_panic};
@@ -43,13 +47,22 @@ pub(crate) struct Services {
 /// What the tasks of one stage attempt share: their plan, and what the engine has made of it.
 pub(crate) struct SharedPlan {
     plan: Plan,
+    shuffles: BTreeMap<ShuffleId, ReducerIndex>,
     loaded: OnceLock<TaskResult<Arc<dyn Any + Send + Sync>>>,
 }
 
 impl SharedPlan {
     pub fn decode(bytes: &[u8]) -> Result<Arc<Self>, String> {
         let plan = Plan::decode(bytes).map_err(|error| format!("cannot read the task's plan: {error}"))?;
-        Ok(Arc::new(Self { plan, loaded: OnceLock::new() }))
+        let mut shuffles = BTreeMap::new();
+        for route in plan.nodes.iter().map(|node| &node.route) {
+            for input in &route.inputs {
+                if let Input::Shuffle(shuffle) = input {
+                    shuffles.insert(*shuffle, ReducerIndex::new(&plan.map_outputs[shuffle], route.partitions));
+                }
+            }
+        }
+        Ok(Arc::new(Self { plan, shuffles, loaded: OnceLock::new() }))
     }
 }
 
@@ -65,6 +78,7 @@ struct RunningTask {
     memory: Arc<TaskMemory>,
     /// `None` once the engine has returned.
     output: Mutex<Option<BlockWriter>>,
+    hot_keys: Mutex<Vec<HotKey>>,
     update: Mutex<StatusUpdate>,
 }
 
@@ -76,9 +90,9 @@ impl TaskHandle {
         self.0.description.id
     }
 
-    /// Which partition of the plan's last node it computes.
-    pub fn partition(&self) -> usize {
-        self.0.description.partition
+    /// What it computes of the plan's last node.
+    pub fn portion(&self) -> &Portion {
+        &self.0.description.portion
     }
 
     pub fn plan(&self) -> &Plan {
@@ -100,16 +114,20 @@ impl TaskHandle {
         &self.0.services.broadcasts
     }
 
-    /// What the map tasks wrote for those reducers: section by section, and each in the order of the map tasks, so that
+    /// What the map tasks wrote for those reducers: reducer by reducer, and each in the order of the map tasks, so that
     /// a rerun reads the same.
-    pub fn read_shuffle(&self, shuffle: ShuffleId, sections: Range<usize>) -> ChunkReader {
+    pub fn read_shuffle(&self, shuffle: ShuffleId, reducers: Range<usize>, selection: Selection) -> ChunkReader {
         let task = self.clone();
-        let fetch = move |section| {
-            let maps = task.plan().map_outputs[&shuffle].iter().filter(|map| map.has_records_for(section));
-            let blocks = maps.map(|map| (&map.location, BlockId::MapOutput(shuffle, map.task)));
-            task.0.services.blocks.fetch(blocks.collect(), section)
+        let fetch = move |reducer| {
+            let SharedPlan { plan, shuffles, .. } = &*task.0.plan;
+            task.0.services.blocks.fetch(shuffles[&shuffle].sections(
+                shuffle,
+                &plan.map_outputs[&shuffle],
+                reducer,
+                &selection,
+            ))
         };
-        ChunkReader::of_shuffle(self.clone(), sections.map(fetch))
+        ChunkReader::of_shuffle(self.clone(), reducers.map(fetch))
     }
 
     /// How many sections its output has: one for each reducer of a map task, and one in all for a result.
@@ -123,6 +141,11 @@ impl TaskHandle {
     /// Adds to its output. Sections are written in order, and one that gets no chunk is empty.
     pub fn write(&self, section: usize, chunk: Chunk) -> TaskResult<()> {
         self.0.output.lock().as_mut().ok_or(TaskFailure::Killed)?.write(section, chunk)
+    }
+
+    /// Names the sections that it has written after those of the reducers.
+    pub fn set_hot_keys(&self, keys: Vec<HotKey>) {
+        *self.0.hot_keys.lock() = keys;
     }
 
     pub fn reservation(&self) -> Reservation {
@@ -149,10 +172,10 @@ impl TaskHandle {
         if self.0.killed.load(Ordering::Relaxed) { Err(TaskFailure::Killed.into()) } else { Ok(()) }
     }
 
-    /// Tells the driver which node of the plan has failed, if one has, and what was added to accumulators.
-    pub fn report(&self, failed_node: Option<usize>, contributions: Vec<Contribution>) {
+    /// Tells the driver where it has failed, if it has, and what was added to accumulators.
+    pub fn report(&self, culprit: Culprit, contributions: Vec<Contribution>) {
         let mut update = self.0.update.lock();
-        (update.failed_node, update.contributions) = (failed_node, contributions);
+        (update.culprit, update.contributions) = (culprit, contributions);
     }
 
     /// Runs a task from start to end.
@@ -164,13 +187,14 @@ impl TaskHandle {
         killed: Arc<AtomicBool>,
     ) -> StatusUpdate {
         let (id, memory) = (description.id, TaskMemory::new(Arc::clone(&services.budget)));
-        let (output, update) = (Mutex::default(), StatusUpdate::unstarted(id).into());
-        let task = Self(Arc::new(RunningTask { description, plan, services, killed, memory, output, update }));
+        let (output, hot_keys, update) = (Mutex::default(), Mutex::default(), StatusUpdate::unstarted(id).into());
+        let task =
+            Self(Arc::new(RunningTask { description, plan, services, killed, memory, output, hot_keys, update }));
         let block = match task.0.description.kind {
             TaskKind::ShuffleMap(map) => BlockId::MapOutput(map.shuffle, id),
             TaskKind::Result(_) => BlockId::Result(id),
         };
-        *task.0.output.lock() = Some(BlockWriter::new(&task.0.services.store, block, task.sections()));
+        *task.0.output.lock() = Some(BlockWriter::new(&task.0.services.store, block));
         let outcome = catch_panic(|| engine(&task));
         let output = task.0.output.lock().take().expect("it is taken once");
         let outcome = outcome.and_then(|()| task.check_killed()).and_then(|()| task.deliver(output));
@@ -184,7 +208,8 @@ impl TaskHandle {
         if let TaskKind::ShuffleMap(map) = self.0.description.kind {
             let block = output.store()?;
             self.count(|task| (task.records_written, task.shuffle_written_bytes) = (records, block.size));
-            return Ok(TaskOutput::Map(map.shuffle, MapStatus::new(location, self.id(), &block)));
+            let hot_keys = std::mem::take(&mut *self.0.hot_keys.lock());
+            return Ok(TaskOutput::Map(map.shuffle, MapStatus::new(location, self.id(), block, hot_keys)));
         }
         let delivery = match output.take_if_small(MAX_DIRECT_RESULT) {
             Some(bytes) => Delivery::Direct(bytes.into()),

@@ -3,9 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::{Arc, Weak};
 
-use crate::blocks::{Keeper, MapStatus, OutputId};
+use super::portions::Division;
+use crate::blocks::{Keeper, OutputId};
 use crate::ids::{Epoch, ExecutorId, ShuffleId};
 use crate::lineage::Node;
+use crate::map_status::MapStatus;
 use crate::plan::ShuffleInput;
 
 #[derive(Default)]
@@ -22,6 +24,8 @@ pub struct MapOutputTracker {
 }
 
 struct ShuffleOutputs {
+    /// Until its stage has started, there is no division, and a missing output for each partition.
+    division: Option<Arc<Division>>,
     maps: Vec<MapOutput>,
     missing: usize,
     map_side: Weak<Node>,
@@ -50,10 +54,21 @@ impl MapOutputTracker {
     pub fn add_shuffle(&mut self, ShuffleInput { shuffle, map_side, .. }: &ShuffleInput) {
         let maps = map_side.partition_count();
         self.shuffles.entry(shuffle.id).or_insert_with(|| ShuffleOutputs {
+            division: None,
             maps: vec![MapOutput::default(); maps],
             missing: maps,
             map_side: Arc::downgrade(map_side),
         });
+    }
+
+    pub(super) fn division(&self, id: ShuffleId) -> Option<&Arc<Division>> {
+        self.shuffles[&id].division.as_ref()
+    }
+
+    pub(super) fn divide(&mut self, id: ShuffleId, division: Arc<Division>) {
+        let outputs = self.shuffles.get_mut(&id).expect("a shuffle is added before its stage");
+        outputs.missing = division.portions.len();
+        (outputs.maps, outputs.division) = (vec![MapOutput::default(); outputs.missing], Some(division));
     }
 
     /// False if no job ever used it.
@@ -175,7 +190,7 @@ impl MapOutputTracker {
             return None;
         }
         let mut shares = BTreeMap::<_, u64>::new();
-        for status in self.statuses(id).filter(|status| status.has_records_for(reducer)) {
+        for status in self.statuses(id).filter(|status| status.rank_of(reducer).is_some()) {
             *shares.entry(status.location.executor).or_default() += status.size;
         }
         let total: u64 = shares.values().sum();

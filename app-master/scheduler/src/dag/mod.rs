@@ -3,6 +3,7 @@
 mod cached_blocks;
 mod job;
 mod map_outputs;
+mod portions;
 mod stage;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
@@ -12,13 +13,15 @@ use cached_blocks::CacheTracker;
 use job::ActiveJob;
 pub use job::{JobSubmitted, Round};
 use map_outputs::{MapOutputTracker, Registration};
+pub use portions::Sizing;
 use stage::{ResultStage, ShuffleMapStage, Stage, StageKind};
 
-use crate::blocks::{BlockLocation, CacheNews, Keeper, MapStatus, OutputId, StorageLevel};
+use crate::blocks::{BlockLocation, CacheNews, Keeper, OutputId, StorageLevel};
 use crate::error::{Error, Result};
 use crate::ids::{CacheId, ExecutorId, JobId, RddId, ShuffleId, StageId, TaskSetId};
 use crate::ledger::StageNews;
 use crate::lineage::{Node, computed_from};
+use crate::map_status::MapStatus;
 use crate::plan::ShuffleInput;
 use crate::task::{EncodedResult, TaskFailure, TaskSet};
 
@@ -30,18 +33,18 @@ pub enum DagEvent {
     JobCancelled(JobId, Error),
     MapTaskSucceeded {
         set: TaskSetId,
-        partition: usize,
+        portion: usize,
         status: MapStatus,
     },
     /// Comes before the result is fetched, so that one over the limit never is.
     ResultAnnounced {
         set: TaskSetId,
-        partition: usize,
+        portion: usize,
         size: u64,
     },
     ResultTaskSucceeded {
         set: TaskSetId,
-        partition: usize,
+        portion: usize,
         result: EncodedResult,
     },
     FetchFailed {
@@ -73,11 +76,11 @@ pub enum DagAction {
     Submit(TaskSet),
     /// Makes the set a zombie: it launches nothing more, but its running tasks still count.
     Retire(TaskSetId),
-    /// A zombie has computed this partition for the set.
+    /// A zombie has computed this portion for the set.
     Skip(TaskSetId, usize),
     /// Kills the set's tasks and forgets it.
     Close(TaskSetId),
-    /// Replaces any earlier result for that partition.
+    /// Replaces any earlier result for that portion.
     Deliver(JobId, usize, EncodedResult),
     /// The round's results may leave, and the job goes on.
     EndRound(JobId),
@@ -95,6 +98,7 @@ pub struct DagScheduler {
     pub caches: CacheTracker,
     /// Executors whose loss costs no stage a strike.
     pub excused: HashSet<ExecutorId>,
+    pub sizing: Sizing,
     next_stage: StageId,
     /// Stages to look at again before the current event is done.
     unsettled: VecDeque<StageId>,
@@ -112,9 +116,9 @@ impl DagScheduler {
             }
             DagEvent::RoundSubmitted(job, round) => self.round_submitted(job, round),
             DagEvent::JobCancelled(job, reason) => self.fail_job(job, reason),
-            DagEvent::ResultAnnounced { set, partition, size } => self.result_announced(set, partition, size),
-            DagEvent::MapTaskSucceeded { set, partition, status } => self.map_task_succeeded(set, partition, status),
-            DagEvent::ResultTaskSucceeded { set, partition, result } => self.result_arrived(set, partition, result),
+            DagEvent::ResultAnnounced { set, portion, size } => self.result_announced(set, portion, size),
+            DagEvent::MapTaskSucceeded { set, portion, status } => self.map_task_succeeded(set, portion, status),
+            DagEvent::ResultTaskSucceeded { set, portion, result } => self.result_arrived(set, portion, result),
             DagEvent::FetchFailed { set, source, cause } => self.fetch_failed(set, source, cause),
             DagEvent::CacheLost { set, rdd, partition, cause } => self.cache_lost(set, rdd, partition, cause),
             DagEvent::TaskSetFailed(set, error) => {
@@ -180,16 +184,17 @@ impl DagScheduler {
         if stage.live.is_some() || !stage.parents.is_empty() {
             return;
         }
-        let pipeline = stage.pipeline(&self.caches);
+        let pipeline = stage.pipeline(&self.outputs, &self.caches);
         let reads = pipeline.shuffles.iter().map(|input| input.shuffle.id).collect();
         self.news.push(StageNews::Planned { stage: id, operators: pipeline.sites(), reads });
         pipeline.shuffles.iter().for_each(|input| self.outputs.add_shuffle(input));
         let inputs = pipeline.shuffles.iter();
         let missing: Vec<_> = inputs.filter(|input| !self.outputs.is_complete(input.shuffle.id)).cloned().collect();
         if missing.is_empty() {
-            match stage.new_attempt(&pipeline, &self.outputs, &self.caches) {
+            match stage.new_attempt(&pipeline, &mut self.outputs, &self.caches, self.sizing) {
                 Ok(set) => {
-                    self.news.push(StageNews::Started { stage: id, missing: set.tasks.len() });
+                    let tasks = stage.division(&self.outputs).map_or(0, |division| division.portions.len());
+                    self.news.push(StageNews::Started { stage: id, tasks, missing: set.tasks.len() });
                     self.actions.push(DagAction::Submit(set));
                 }
                 Err(error) => self.fail(id, error),
@@ -214,48 +219,48 @@ impl DagScheduler {
         stage
     }
 
-    fn map_task_succeeded(&mut self, set: TaskSetId, partition: usize, status: MapStatus) {
+    fn map_task_succeeded(&mut self, set: TaskSetId, portion: usize, status: MapStatus) {
         let Some(stage) = self.stages.get(&set.stage) else { return };
         let (Some(&epoch), StageKind::ShuffleMap(map_stage)) = (stage.attempts.get(&set), &stage.kind) else { return };
         let shuffle = map_stage.output.shuffle.id;
-        let registration = self.outputs.register(shuffle, partition, status, epoch);
+        let registration = self.outputs.register(shuffle, portion, status, epoch);
         if registration == Registration::Changed {
             self.restart_readers_of(shuffle);
         }
         if registration != Registration::Ignored || self.is_live(set) {
-            self.partition_reported(set, partition);
+            self.portion_reported(set, portion);
         }
     }
 
-    fn result_announced(&mut self, set: TaskSetId, partition: usize, size: u64) {
+    fn result_announced(&mut self, set: TaskSetId, portion: usize, size: u64) {
         let Some(Stage { kind: StageKind::Result(stage), .. }) = self.stages.get_mut(&set.stage) else { return };
         let limit = self.jobs[&stage.job].submitted.max_result_size;
-        if stage.total_size_with(partition, size) > limit {
+        if stage.total_size_with(portion, size) > limit {
             let error = Error::ResultTooLarge { operator: stage.site.to_string(), limit };
             self.fail(set.stage, error);
         }
     }
 
-    /// The first result of each partition wins. That is also the commit decision: only its files are published.
-    fn result_arrived(&mut self, set: TaskSetId, partition: usize, result: EncodedResult) {
+    /// The first result of each portion wins. That is also the commit decision: only its files are published.
+    fn result_arrived(&mut self, set: TaskSetId, portion: usize, result: EncodedResult) {
         let Some(stage) = self.stages.get_mut(&set.stage).filter(|stage| stage.attempts.contains_key(&set)) else {
             return;
         };
         if let StageKind::Result(stage) = &mut stage.kind
-            && stage.missing.remove(&partition)
+            && stage.missing.remove(&portion)
         {
-            self.actions.push(DagAction::Deliver(stage.job, partition, result));
-            self.partition_reported(set, partition);
+            self.actions.push(DagAction::Deliver(stage.job, portion, result));
+            self.portion_reported(set, portion);
         }
     }
 
-    fn partition_reported(&mut self, set: TaskSetId, partition: usize) {
+    fn portion_reported(&mut self, set: TaskSetId, portion: usize) {
         let Some(stage) = self.stages.get_mut(&set.stage) else { return };
         if let Some(live) = &mut stage.live
-            && live.unreported.remove(&partition)
+            && live.unreported.remove(&portion)
         {
             if live.id != set {
-                self.actions.push(DagAction::Skip(live.id, partition));
+                self.actions.push(DagAction::Skip(live.id, portion));
             }
             // If outputs were lost meanwhile, the stage is still incomplete and gets another attempt.
             stage.live.take_if(|live| live.unreported.is_empty());

@@ -6,11 +6,13 @@ use std::sync::Arc;
 use super::cached_blocks::CacheTracker;
 use super::job::Round;
 use super::map_outputs::MapOutputTracker;
+use super::portions::{Division, Sizing};
 use crate::contributions::Origin;
 use crate::error::{Error, Result};
 use crate::ids::{Epoch, JobId, RddId, StageId, TaskSetId};
-use crate::lineage::{CallSite, Node};
+use crate::lineage::{CallSite, Node, Shipped};
 use crate::plan::{MAX_PAYLOAD, Persistence, Pipeline, ShuffleInput, TaskInputs};
+use crate::portion::Portion;
 use crate::task::{Locality, ResultTask, ShuffleMapTask, Task, TaskKind, TaskSet};
 
 /// It exists only while some job needs it and it has partitions to compute.
@@ -29,7 +31,7 @@ pub(super) struct Stage {
     pub live: Option<LiveAttempt>,
     /// How many attempts have ended because their input was gone, since the stage last got further than ever.
     pub strikes: u32,
-    /// The fewest partitions that any attempt has had to compute.
+    /// The fewest portions that any attempt has had to compute.
     fewest_missing: usize,
     next_attempt: u32,
 }
@@ -52,6 +54,8 @@ pub(super) struct ResultStage {
     pub job: JobId,
     pub site: CallSite,
     pub round: Round,
+    division: Option<Arc<Division>>,
+    /// The numbers of its portions.
     pub missing: BTreeSet<usize>,
     /// The size of each result that has been announced, and their sum.
     sizes: BTreeMap<usize, u64>,
@@ -60,17 +64,19 @@ pub(super) struct ResultStage {
 
 impl ResultStage {
     pub fn new(job: JobId, site: CallSite, round: Round) -> Self {
-        Self { job, site, missing: round.partitions.clone().collect(), round, sizes: BTreeMap::new(), total_size: 0 }
+        let (division, missing, sizes, total_size) = Default::default();
+        Self { job, site, round, division, missing, sizes, total_size }
     }
 
     pub fn restart(&mut self) {
-        (self.missing, self.sizes, self.total_size) = (self.round.partitions.clone().collect(), BTreeMap::new(), 0);
+        let portions = self.division.as_ref().map_or(0, |division| division.portions.len());
+        (self.missing, self.sizes, self.total_size) = ((0..portions).collect(), BTreeMap::new(), 0);
     }
 
-    /// The size of the round's results, if this is the partition's.
-    pub fn total_size_with(&mut self, partition: usize, size: u64) -> u64 {
-        if self.missing.contains(&partition) {
-            self.total_size = self.total_size + size - self.sizes.insert(partition, size).unwrap_or(0);
+    /// The size of the round's results, if this is the portion's.
+    pub fn total_size_with(&mut self, portion: usize, size: u64) -> u64 {
+        if self.missing.contains(&portion) {
+            self.total_size = self.total_size + size - self.sizes.insert(portion, size).unwrap_or(0);
         }
         self.total_size
     }
@@ -95,17 +101,28 @@ impl Stage {
     }
 
     /// What an attempt would run now. It reaches back to the nearest shuffles and fully cached RDDs.
-    pub fn pipeline(&self, caches: &CacheTracker) -> Pipeline {
+    pub fn pipeline(&self, outputs: &MapOutputTracker, caches: &CacheTracker) -> Pipeline {
+        // If it has been persisted since the stage was divided, a share would be cached in place of its partition.
+        let shared = self.division(outputs).and_then(|division| division.shared);
         Pipeline::ending_at(&self.rdd, |node| {
-            let persistence = caches.persistence(node)?;
+            let persistence = caches.persistence(node).filter(|_| shared.is_none_or(|join| node.id < join))?;
             Some(Persistence { complete: persistence.complete && !self.distrusted.contains(&node.id), ..persistence })
         })
+    }
+
+    pub fn division<'a>(&'a self, outputs: &'a MapOutputTracker) -> Option<&'a Arc<Division>> {
+        match &self.kind {
+            StageKind::ShuffleMap(stage) => outputs.division(stage.output.shuffle.id),
+            StageKind::Result(stage) => stage.division.as_ref(),
+        }
     }
 
     pub fn is_complete(&self, outputs: &MapOutputTracker) -> bool {
         match &self.kind {
             StageKind::ShuffleMap(stage) => outputs.is_complete(stage.output.shuffle.id),
-            StageKind::Result(stage) => stage.missing.is_empty(),
+            StageKind::Result(stage) => {
+                stage.missing.is_empty() && (stage.division.is_some() || stage.round.partitions.is_empty())
+            }
         }
     }
 
@@ -120,54 +137,84 @@ impl Stage {
         }
     }
 
-    /// Starts an attempt at the missing partitions. Every shuffle that the pipeline reads must be complete.
+    /// Divides the stage, unless that has been done.
+    fn divide(
+        &mut self,
+        pipeline: &Pipeline,
+        consumer: &Shipped,
+        outputs: &mut MapOutputTracker,
+        sizing: Sizing,
+    ) -> Arc<Division> {
+        if let Some(division) = self.division(outputs) {
+            return Arc::clone(division);
+        }
+        let partitions = match &self.kind {
+            StageKind::ShuffleMap(_) => 0..self.rdd.partition_count(),
+            StageKind::Result(stage) => stage.round.partitions.clone(),
+        };
+        let division = Arc::new(Division::of(partitions, pipeline, consumer, outputs, sizing));
+        match &mut self.kind {
+            StageKind::ShuffleMap(stage) => outputs.divide(stage.output.shuffle.id, Arc::clone(&division)),
+            StageKind::Result(stage) => {
+                stage.division = Some(Arc::clone(&division));
+                stage.restart();
+            }
+        }
+        division
+    }
+
+    /// Starts an attempt at the missing portions. Every shuffle that the pipeline reads must be complete.
     pub fn new_attempt(
         &mut self,
         pipeline: &Pipeline,
-        outputs: &MapOutputTracker,
+        outputs: &mut MapOutputTracker,
         caches: &CacheTracker,
+        sizing: Sizing,
     ) -> Result<TaskSet> {
-        let (kind, consumer, origin, partitions): (_, _, _, Vec<_>) = match &self.kind {
+        let (kind, consumer, origin) = match &self.kind {
             StageKind::ShuffleMap(ShuffleMapStage { output: ShuffleInput { shuffle, reducers, .. } }) => (
                 TaskKind::ShuffleMap(ShuffleMapTask { shuffle: shuffle.id, reducers: *reducers }),
                 shuffle.writer.clone()?,
                 Origin::Shuffle(shuffle.id),
-                outputs.missing(shuffle.id),
             ),
-            StageKind::Result(ResultStage { job, round, missing, .. }) => (
-                TaskKind::Result(ResultTask),
-                round.consumer.clone(),
-                Origin::Job(*job),
-                missing.iter().copied().collect(),
-            ),
+            StageKind::Result(ResultStage { job, round, .. }) => {
+                (TaskKind::Result(ResultTask), round.consumer.clone(), Origin::Job(*job))
+            }
         };
-        if partitions.len() < self.fewest_missing {
-            (self.fewest_missing, self.strikes) = (partitions.len(), 0);
+        let division = self.divide(pipeline, &consumer, outputs, sizing);
+        let missing = match &self.kind {
+            StageKind::ShuffleMap(stage) => outputs.missing(stage.output.shuffle.id),
+            StageKind::Result(stage) => stage.missing.iter().copied().collect(),
+        };
+        if missing.len() < self.fewest_missing {
+            (self.fewest_missing, self.strikes) = (missing.len(), 0);
         }
         let plan = pipeline.plan(consumer, origin, |shuffle| outputs.statuses(shuffle).cloned().collect())?;
         let plan = Arc::new(plan.encode());
         self.check_size(plan.bytes.len(), "its plan", "broadcast the large values that are passed to `with`")?;
-        let tasks = partitions.iter().map(|&partition| self.task(pipeline, partition, outputs, caches));
+        let tasks =
+            missing.iter().map(|&number| self.task(pipeline, number, &division.portions[number], outputs, caches));
         let tasks = tasks.collect::<Result<_>>()?;
 
         let id = TaskSetId { stage: self.id, attempt: self.next_attempt };
         self.next_attempt += 1;
         self.attempts.insert(id, outputs.epoch());
-        self.live = Some(LiveAttempt { id, unreported: partitions.into_iter().collect() });
+        self.live = Some(LiveAttempt { id, unreported: missing.into_iter().collect() });
         Ok(TaskSet { id, plan, kind, tasks, sites: pipeline.sites(), consumer_site: self.site() })
     }
 
     fn task(
         &self,
         pipeline: &Pipeline,
-        partition: usize,
+        number: usize,
+        portion: &Portion,
         outputs: &MapOutputTracker,
         caches: &CacheTracker,
     ) -> Result<Task> {
         let (mut inputs, mut cached, mut shuffled) = (TaskInputs::default(), None, None);
-        for read in pipeline.reads(partition) {
+        for read in portion.partitions.clone().flat_map(|partition| pipeline.reads(partition)) {
             if let Some(split) = read.split() {
-                inputs.splits.insert(read.place, split.clone());
+                inputs.splits.insert(read.place, split.description.clone());
             }
             if let Some(block) = caches.block(read.rdd(), read.place.partition) {
                 cached.get_or_insert(Locality::Cached(block.location.executor));
@@ -180,7 +227,12 @@ impl Stage {
         }
         let size = inputs.splits.values().map(|split| split.len()).sum();
         self.check_size(size, "a partition sent from the driver", "use more partitions")?;
-        Ok(Task { partition, inputs, locality: cached.or(shuffled).unwrap_or(Locality::Anywhere) })
+        Ok(Task {
+            number,
+            portion: portion.clone(),
+            inputs,
+            locality: cached.or(shuffled).unwrap_or(Locality::Anywhere),
+        })
     }
 
     fn check_size(&self, size: usize, what: &str, fix: &str) -> Result<()> {

@@ -12,7 +12,7 @@ use bytes::Bytes;
 pub use environment::{Environment, Request};
 
 use crate::blocks::{BlockId, StorageLevel};
-use crate::dag::{DagAction, DagEvent, DagScheduler, JobSubmitted, Round};
+use crate::dag::{DagAction, DagEvent, DagScheduler, JobSubmitted, Round, Sizing};
 use crate::departures::{Departures, Standing, WhyLeaving};
 use crate::error::Error;
 use crate::executors::{ExecutorLink, Executors};
@@ -21,7 +21,7 @@ use crate::lineage::Node;
 use crate::listener::JobListener;
 use crate::messages::{ToDriver, ToExecutor};
 use crate::settings::{ClusterSettings, Limits};
-use crate::task::{Delivery, ExecutorLoss, StatusUpdate, TaskFailure, TaskOutput, TaskSet};
+use crate::task::{Culprit, Delivery, ExecutorLoss, StatusUpdate, TaskFailure, TaskOutput, TaskSet};
 use crate::tasks::{TaskAction, TaskEnd, TaskScheduler};
 use crate::variables::{Variable, VariableKind};
 
@@ -71,7 +71,9 @@ impl<E: Environment> EventLoop<E> {
     pub fn new(limits: Limits, settings: ClusterSettings, environment: E) -> Self {
         let (tasks, executors) =
             (TaskScheduler::new(settings.speculation), Executors::new(limits, settings.idle_timeout));
-        let (dag, departures, gone, listeners, variables, no_executors) = Default::default();
+        let mut dag = DagScheduler::default();
+        dag.sizing = Sizing::within(limits);
+        let (departures, gone, listeners, variables, no_executors) = Default::default();
         Self { dag, tasks, departures, gone, executors, listeners, variables, no_executors, environment }
     }
 
@@ -97,8 +99,9 @@ impl<E: Environment> EventLoop<E> {
         if self.tasks.has_pending_tasks() {
             for launch in self.tasks.resource_offers(self.executors.offers(), now) {
                 let (task, on) = (&launch.task, launch.executor);
-                self.environment
-                    .record(|ledger, now| ledger.task_started(task.id, task.set.stage, task.partition, on, now));
+                self.environment.record(|ledger, now| {
+                    ledger.task_started(task.id, task.set.stage, task.portion.partitions.start, on, now)
+                });
                 self.executors.launch(launch, now);
             }
         }
@@ -155,7 +158,7 @@ impl<E: Environment> EventLoop<E> {
                 self.executors.send(executor, ToExecutor::DropBlock(BlockId::Result(task)));
                 let excused = self.departures.is_leaving(executor) || self.dag.excused.contains(&executor);
                 let failure = |error| if excused { TaskFailure::Killed } else { TaskFailure::Error(error) };
-                let lost = |error| TaskEnd::Failed { failure: failure(error), node: None };
+                let lost = |error| TaskEnd::Failed { failure: failure(error), culprit: Culprit::default() };
                 self.task_ended(task, bytes.map_or_else(lost, TaskEnd::Returned));
             }
             Event::Stop => {}
@@ -178,7 +181,7 @@ impl<E: Environment> EventLoop<E> {
     }
 
     fn status_update(&mut self, executor: ExecutorId, update: StatusUpdate) {
-        let StatusUpdate { task, outcome, run_time, failed_node, contributions, cache_news, metrics } = update;
+        let StatusUpdate { task, outcome, run_time, culprit, contributions, cache_news, metrics } = update;
         self.environment.record(|ledger, now| ledger.task_ended(task, outcome.as_ref().err(), metrics, run_time, now));
         if outcome.is_ok() {
             self.tasks.task_took(task, run_time);
@@ -192,9 +195,8 @@ impl<E: Environment> EventLoop<E> {
         if let Some((location, news)) = cache_news.filter(|_| self.executors.has(executor)) {
             self.tell_dag(DagEvent::CacheChanged(location, news));
         }
-        if let (Ok(TaskOutput::Result { raw_size, .. }), Some((set, partition))) = (&outcome, self.tasks.running(task))
-        {
-            self.tell_dag(DagEvent::ResultAnnounced { set, partition, size: *raw_size });
+        if let (Ok(TaskOutput::Result { raw_size, .. }), Some((set, portion))) = (&outcome, self.tasks.running(task)) {
+            self.tell_dag(DagEvent::ResultAnnounced { set, portion, size: *raw_size });
         }
         let wanted = self.tasks.running(task).is_some();
         match outcome {
@@ -218,7 +220,7 @@ impl<E: Environment> EventLoop<E> {
                     }
                     failure => failure,
                 };
-                self.task_ended(task, TaskEnd::Failed { failure, node: failed_node });
+                self.task_ended(task, TaskEnd::Failed { failure, culprit });
             }
         }
     }
@@ -236,16 +238,16 @@ impl<E: Environment> EventLoop<E> {
             match action {
                 DagAction::Submit(set) => self.submit(set),
                 DagAction::Retire(set) => self.tasks.retire(set),
-                DagAction::Skip(set, partition) => self.tasks.skip(set, partition),
+                DagAction::Skip(set, portion) => self.tasks.skip(set, portion),
                 DagAction::Close(set) => {
                     for (executor, task) in self.tasks.close(set) {
                         self.executors.send(executor, ToExecutor::Kill(task));
                     }
                     self.executors.drop_plan(set);
                 }
-                DagAction::Deliver(job, partition, result) => {
+                DagAction::Deliver(job, portion, result) => {
                     if let Some(listener) = self.listeners.get_mut(&job) {
-                        listener.deliver(partition, result);
+                        listener.deliver(portion, result);
                     }
                 }
                 DagAction::EndRound(job) => {

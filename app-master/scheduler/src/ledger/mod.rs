@@ -49,9 +49,11 @@ pub enum StageNews {
         operators: Vec<CallSite>,
         reads: Vec<ShuffleId>,
     },
-    /// An attempt at the partitions that are missing has begun.
+    /// An attempt at the portions that are missing has begun.
     Started {
         stage: StageId,
+        /// How many portions it has in all, which may differ from its partitions.
+        tasks: usize,
         missing: usize,
     },
     /// With no outcome, nothing needs it any more.
@@ -143,7 +145,9 @@ impl Ledger {
                 row.parents.clear();
                 reads.iter().filter_map(|shuffle| self.writers.get(shuffle)).for_each(|&id| add_parent(row, id));
             }
-            StageNews::Started { stage, missing } => self.stage_started(stage, missing as u64, now),
+            StageNews::Started { stage, tasks, missing } => {
+                self.stage_started(stage, tasks as u64, missing as u64, now)
+            }
             StageNews::Ended { stage, outcome } => self.stage_ended(stage, outcome, now),
         }
     }
@@ -174,16 +178,18 @@ impl Ledger {
         self.count(Some(job), |stages, tasks| (stages.total, tasks.total) = (stages.total + 1, tasks.total + total));
     }
 
-    fn stage_started(&mut self, stage: StageId, missing: u64, now: Timestamp) {
+    fn stage_started(&mut self, stage: StageId, total: u64, missing: u64, now: Timestamp) {
         let Some(LiveStage { row, .. }) = self.stages.change(stage.0) else { return };
         let was_waiting = std::mem::replace(&mut row.state, WorkState::Running) == WorkState::Waiting;
         row.attempts += 1;
         row.started_at.get_or_insert(now);
-        // Partitions may be left from an earlier job, or have been lost since the last attempt.
+        let expected = std::mem::replace(&mut row.tasks.total, total);
+        // Portions may be left from an earlier job, or have been lost since the last attempt.
         let (job, done) = (row.job, row.tasks.total.saturating_sub(missing));
         let before = std::mem::replace(&mut row.tasks.succeeded, done);
         self.count(Some(job), |stages, tasks| {
             stages.running += u64::from(was_waiting);
+            tasks.total = tasks.total + total - expected;
             tasks.succeeded = tasks.succeeded + done - before;
         });
     }
@@ -239,7 +245,7 @@ impl Ledger {
         (row.state, row.error, row.metrics) = (state, error, metrics);
         self.totals.metrics += metrics;
 
-        // A success counts only while its stage lacks a partition.
+        // A success counts only while its stage lacks a portion.
         let mut counted = if state == WorkState::Succeeded { WorkState::Stopped } else { state };
         let (mut job, mut may_share) = (None, false);
         if let Some(LiveStage { row: stage, micros, records }) = self.stages.change(row.stage) {

@@ -40,7 +40,7 @@ impl Driver {
 
     fn start(&mut self, id: u64, tasks: usize) {
         self.submit(id, tasks);
-        self.hear(StageNews::Started { stage: StageId(id), missing: tasks });
+        self.hear(StageNews::Started { stage: StageId(id), tasks, missing: tasks });
     }
 
     fn launch(&mut self, stage: u64) -> TaskId {
@@ -134,7 +134,7 @@ fn a_lost_executor_fails_its_tasks_once_and_a_new_attempt_takes_back_lost_partit
         driver.now(),
     );
     driver.ledger.task_ended(task, None, Metrics::default(), Duration::MAX, driver.now());
-    driver.hear(StageNews::Started { stage: StageId(0), missing: 3 });
+    driver.hear(StageNews::Started { stage: StageId(0), tasks: 3, missing: 3 });
     let Report { totals, jobs, stages, .. } = driver.report();
     let expected = Counts { total: 3, running: 0, succeeded: 0, failed: 1 };
     assert_eq!([totals.tasks, jobs[0].tasks, stages[0].tasks], [expected; 3]);

@@ -9,14 +9,15 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-pub use pipeline::{Pipeline, ShuffleInput};
+pub use pipeline::{Pipeline, SharedJoin, ShuffleInput};
 pub use route::Input;
 use route::Route;
 
-use crate::blocks::{BlockLocation, MapStatus, StorageLevel};
+use crate::blocks::{BlockLocation, StorageLevel};
 use crate::contributions::Origin;
 use crate::ids::{CacheId, RddId, ShuffleId};
 use crate::lineage::Shipped;
+use crate::map_status::MapStatus;
 use crate::variables::Variable;
 
 /// The most that a plan or a task's own input may be.

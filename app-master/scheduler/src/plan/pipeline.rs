@@ -3,15 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use bytes::Bytes;
-
 use super::route::{Input, Route, Wiring};
 use super::{Persistence, Place, Plan, PlanNode};
-use crate::blocks::MapStatus;
 use crate::contributions::Origin;
 use crate::error::Result;
 use crate::ids::{RddId, ShuffleId};
-use crate::lineage::{CallSite, Dependency, Node, Partitions, Shipped, Shuffle};
+use crate::lineage::{CallSite, Dependency, Node, Partitions, Shipped, Shuffle, Split};
+use crate::map_status::MapStatus;
+use crate::portion::Sharing;
 
 /// A shuffle seen from the stage that reads it.
 #[derive(Clone)]
@@ -28,6 +27,15 @@ pub struct Pipeline {
     /// In order of id, which puts parents first.
     steps: Vec<Step>,
     pub shuffles: Vec<ShuffleInput>,
+}
+
+/// A join whose partitions may be shared among tasks.
+pub struct SharedJoin {
+    pub rdd: RddId,
+    pub partitions: usize,
+    /// `None` for an input that is not shuffled.
+    pub shuffles: [Option<ShuffleId>; 2],
+    pub can_cut: [bool; 2],
 }
 
 struct Step {
@@ -95,6 +103,33 @@ impl Pipeline {
         });
         let map_outputs = self.shuffles.iter().map(|input| (input.shuffle.id, map_outputs(input.shuffle.id))).collect();
         Ok(Plan { nodes: nodes.collect::<Result<_>>()?, consumer, consumer_origin, map_outputs })
+    }
+
+    /// The join that feeds `consumer`, if nothing after it can tell a share from a partition.
+    pub fn shared_join(&self, consumer: &Shipped) -> Option<SharedJoin> {
+        let mut step = self.steps.last().filter(|_| consumer.is_blind())?;
+        let can_cut = loop {
+            let operator = step.node.operator.as_ref().ok().filter(|_| step.persistence.is_none())?;
+            match (operator.sharing, step.route.inputs.first()) {
+                (Sharing::Join { can_cut }, _) => break can_cut,
+                (_, Some(&Input::Node(parent))) if operator.is_blind() => step = &self.steps[parent],
+                _ => return None,
+            }
+        };
+        let mut shuffles = [None; 2];
+        for (shuffle, input) in shuffles.iter_mut().zip(&step.route.inputs) {
+            match *input {
+                Input::Shuffle(id) => *shuffle = Some(id),
+                // Each share computes this input again, and a closure on the way might give each other values.
+                Input::Node(parent)
+                    if self.steps[parent].route.inputs.iter().any(|it| matches!(it, Input::Node(_))) =>
+                {
+                    return None;
+                }
+                Input::Node(_) => {}
+            }
+        }
+        Some(SharedJoin { rdd: step.node.id, partitions: step.route.partitions, shuffles, can_cut })
     }
 
     /// Every partition of every node that the task for `partition` may open, once each, the nearest to the consumer
@@ -165,7 +200,17 @@ impl Read<'_> {
         self.step.node.id
     }
 
-    pub fn split(&self) -> Option<&Bytes> {
+    /// How many its node has.
+    pub fn partitions(&self) -> usize {
+        self.step.route.partitions
+    }
+
+    /// Whether it is read from a split or from the cache.
+    pub fn is_source(&self) -> bool {
+        self.step.route.inputs.is_empty()
+    }
+
+    pub fn split(&self) -> Option<&Split> {
         self.step.node.splits().get(self.place.partition).filter(|_| self.step.is_computable())
     }
 

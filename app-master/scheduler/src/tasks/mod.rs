@@ -15,11 +15,11 @@ use exclusion::Exclusion;
 pub use exclusion::Host;
 use task_set_manager::TaskSetManager;
 
-use crate::blocks::MapStatus;
 use crate::dag::DagEvent;
 use crate::ids::{ExecutorId, NodeId, TaskId, TaskSetId};
+use crate::map_status::MapStatus;
 use crate::plan::EncodedPlan;
-use crate::task::{EncodedResult, ExecutorLoss, TaskDescription, TaskFailure, TaskSet};
+use crate::task::{Culprit, EncodedResult, ExecutorLoss, TaskDescription, TaskFailure, TaskSet};
 
 const STRAGGLER_CHECK: Duration = Duration::from_millis(100);
 
@@ -58,7 +58,7 @@ pub struct Launch {
 pub enum TaskEnd {
     Mapped(MapStatus),
     Returned(Bytes),
-    Failed { failure: TaskFailure, node: Option<usize> },
+    Failed { failure: TaskFailure, culprit: Culprit },
 }
 
 #[derive(Default)]
@@ -107,9 +107,9 @@ impl TaskScheduler {
         self.update(set, |manager| manager.zombie = true);
     }
 
-    pub fn skip(&mut self, set: TaskSetId, partition: usize) {
+    pub fn skip(&mut self, set: TaskSetId, portion: usize) {
         self.update(set, |manager| {
-            if let Ok(index) = manager.set.tasks.binary_search_by_key(&partition, |task| task.partition) {
+            if let Ok(index) = manager.set.tasks.binary_search_by_key(&portion, |task| task.number) {
                 manager.finish(index);
             }
         });
@@ -144,10 +144,10 @@ impl TaskScheduler {
         self.running.values().any(|task| task.host.executor == executor)
     }
 
-    /// The set and partition of a task that has not been given up on.
+    /// The set and the number of the portion of a task that has not been given up on.
     pub fn running(&self, task: TaskId) -> Option<(TaskSetId, usize)> {
         let RunningTask { set, index, .. } = self.running.get(&task)?;
-        Some((*set, self.sets[set].set.tasks[*index].partition))
+        Some((*set, self.sets[set].set.tasks[*index].number))
     }
 
     /// What follows from the tasks that have ended, and from the time that has passed.
@@ -227,8 +227,8 @@ impl TaskScheduler {
                     let (id, TaskSet { kind, tasks, plan, .. }) = (self.next_task, &manager.set);
                     self.next_task.0 += 1;
                     self.running.insert(id, RunningTask { set, index, host, launched: now, queued });
-                    let (partition, inputs) = (tasks[index].partition, tasks[index].inputs.clone());
-                    let task = TaskDescription { id, set, kind: *kind, partition, inputs };
+                    let (portion, inputs) = (tasks[index].portion.clone(), tasks[index].inputs.clone());
+                    let task = TaskDescription { id, set, kind: *kind, portion, inputs };
                     out.push(Launch { executor: host.executor, task, plan: Arc::clone(plan) });
                     offer.tasks += 1;
                     launched = true;
@@ -247,13 +247,13 @@ impl TaskScheduler {
 
     /// Returns what the DAG scheduler must hear of it. A task that was given up on is ignored.
     pub fn task_ended(&mut self, task: TaskId, end: TaskEnd) -> Option<DagEvent> {
-        let (set, partition) = self.running(task)?;
+        let (set, portion) = self.running(task)?;
         let RunningTask { index, host, .. } = self.running.remove(&task)?;
         let succeeded = !matches!(end, TaskEnd::Failed { .. });
         let event = match end {
-            TaskEnd::Mapped(status) => DagEvent::MapTaskSucceeded { set, partition, status },
+            TaskEnd::Mapped(status) => DagEvent::MapTaskSucceeded { set, portion, status },
             TaskEnd::Returned(bytes) => {
-                DagEvent::ResultTaskSucceeded { set, partition, result: EncodedResult { task, bytes } }
+                DagEvent::ResultTaskSucceeded { set, portion, result: EncodedResult { task, bytes } }
             }
             TaskEnd::Failed { failure: TaskFailure::FetchFailed { executor, cause }, .. } => {
                 DagEvent::FetchFailed { set, source: executor, cause }
@@ -261,8 +261,8 @@ impl TaskScheduler {
             TaskEnd::Failed { failure: TaskFailure::CacheLost { rdd, partition, cause }, .. } => {
                 DagEvent::CacheLost { set, rdd, partition, cause }
             }
-            TaskEnd::Failed { failure, node } => {
-                let error = self.update(set, |manager| manager.failed(index, host, &failure, node))?;
+            TaskEnd::Failed { failure, culprit } => {
+                let error = self.update(set, |manager| manager.failed(index, host, &failure, culprit))?;
                 return error.map(|error| DagEvent::TaskSetFailed(set, error));
             }
         };
@@ -288,7 +288,7 @@ impl TaskScheduler {
         let failure = if counts { TaskFailure::ExecutorLost(loss.cause.clone()) } else { TaskFailure::Killed };
         let failures = lost.into_iter().filter_map(|(task, set, _)| {
             self.update(set, |manager| manager.pace.one_at_a_time |= loss.counts);
-            self.task_ended(task, TaskEnd::Failed { failure: failure.clone(), node: None })
+            self.task_ended(task, TaskEnd::Failed { failure: failure.clone(), culprit: Culprit::default() })
         });
         failures.chain([DagEvent::ExecutorLost { executor, excused: !loss.counts }]).collect()
     }

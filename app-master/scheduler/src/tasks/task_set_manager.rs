@@ -7,7 +7,7 @@ use super::exclusion::{Host, MAX_FAILURES_IN_A_ROW};
 use super::pace::Pace;
 use crate::error::Error;
 use crate::ids::ExecutorId;
-use crate::task::{Locality, TaskFailure, TaskSet};
+use crate::task::{Culprit, Locality, TaskFailure, TaskSet};
 
 const MAX_TASK_FAILURES: u32 = 4;
 /// How long a stage may leave slots idle so that its tasks run where their cached blocks are. It is short, because a
@@ -60,6 +60,8 @@ pub(super) struct TaskSetManager {
     held_until: Option<Instant>,
     /// Where each task has failed, once per failure.
     failures: HashMap<usize, Vec<Host>>,
+    /// How often each partition has failed, by its task. A bundle is given up only when one of its partitions is.
+    attempts: HashMap<(usize, usize), u32>,
     /// Pending tasks that have failed. They go first, so that a job with a bug does not run all its other tasks.
     retries: Vec<usize>,
     /// How many tasks have failed on each executor since its last success.
@@ -82,7 +84,7 @@ impl TaskSetManager {
             }
         }
         let (pending, states) = (set.tasks.len(), vec![State::Pending; set.tasks.len()]);
-        let (zombie, pace, held_until, failures, retries, failing, stragglers) = Default::default();
+        let (zombie, pace, held_until, failures, attempts, retries, failing, stragglers) = Default::default();
         Self {
             set,
             zombie,
@@ -94,6 +96,7 @@ impl TaskSetManager {
             held,
             held_until,
             failures,
+            attempts,
             retries,
             failing,
             stragglers,
@@ -184,27 +187,30 @@ impl TaskSetManager {
     }
 
     /// Queues the task again, or gives the error that ends the set.
-    pub fn failed(&mut self, index: usize, host: Host, failure: &TaskFailure, node: Option<usize>) -> Option<Error> {
+    pub fn failed(&mut self, index: usize, host: Host, failure: &TaskFailure, culprit: Culprit) -> Option<Error> {
         if self.zombie || self.states[index] == State::Done {
             return None;
         }
+        let partition = self.set.tasks[index].portion.partitions.start + culprit.finished;
         if !matches!(failure, TaskFailure::Killed) {
+            *self.attempts.entry((index, partition)).or_default() += 1;
             let hosts = self.failures.entry(index).or_default();
             *self.failing.entry(host.executor).or_default() += u32::from(!hosts.contains(&host));
             hosts.push(host);
         }
-        let attempts = self.failures.get(&index).map_or(0, Vec::len) as u32;
+        let attempts = self.attempts.get(&(index, partition)).copied().unwrap_or(0);
         let must_recur = matches!(failure, TaskFailure::Fatal(_) | TaskFailure::ResultTooLarge { .. });
         if attempts < MAX_TASK_FAILURES && !must_recur {
-            self.requeue(index, attempts > 0);
+            self.requeue(index, self.failures.contains_key(&index));
             return None;
         }
         self.zombie = true;
-        let operator = node.and_then(|node| self.set.sites.get(node)).unwrap_or(&self.set.consumer_site).to_string();
+        let operator =
+            culprit.node.and_then(|node| self.set.sites.get(node)).unwrap_or(&self.set.consumer_site).to_string();
         if let TaskFailure::ResultTooLarge { limit } = *failure {
             return Some(Error::ResultTooLarge { operator, limit });
         }
-        let (stage, partition) = (self.set.id.stage.0, self.set.tasks[index].partition);
+        let stage = self.set.id.stage.0;
         Some(Error::TaskFailed { stage, partition, attempts, operator, cause: failure.to_string() })
     }
 

@@ -20,7 +20,7 @@ impl Rig {
     }
 
     fn miss(&mut self, launch: &Launch, rdd: &Node) {
-        let (rdd, partition) = (rdd.id, launch.task.partition);
+        let (rdd, partition) = (rdd.id, launch.task.portion.partitions.start);
         self.fail(launch, TaskFailure::CacheLost { rdd, partition, cause: "evicted".into() });
     }
 }
@@ -66,7 +66,8 @@ fn a_task_waits_briefly_for_its_blocks_executor_and_then_fetches_the_block() {
     let (mut rig, rdd) = (Rig::default(), source(3));
     rig.cache(&rdd, &[B, A, B]);
     rig.submit(&rdd);
-    let placed: Vec<_> = rig.offer(&[(A, 5), (B, 1)]).iter().map(|it| (it.task.partition, it.executor)).collect();
+    let placed: Vec<_> =
+        rig.offer(&[(A, 5), (B, 1)]).iter().map(|it| (it.task.portion.partitions.start, it.executor)).collect();
     assert_eq!(placed, [(1, A), (0, B)]);
     assert_eq!(rig.tasks.next_deadline(), rig.start.map(|start| start + LOCALITY_WAIT));
     rig.elapsed = LOCALITY_WAIT;

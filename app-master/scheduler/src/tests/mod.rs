@@ -20,12 +20,13 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
-use crate::blocks::{BlockLocation, BlockSummary, MapStatus};
+use crate::blocks::BlockLocation;
 use crate::dag::{DagAction, DagEvent, DagScheduler, JobSubmitted, Round};
 use crate::error::Error;
 use crate::ids::{CacheId, ExecutorId, JobId, NodeId, TaskId};
 use crate::lineage::{CallSite, Dependency, Node, Partitions, Shipped, Shuffle};
-use crate::task::{ExecutorLoss, TaskFailure, TaskKind};
+use crate::map_status::{BlockSummary, MapStatus};
+use crate::task::{Culprit, ExecutorLoss, TaskFailure, TaskKind};
 use crate::tasks::{Host, Launch, TaskAction, TaskEnd, TaskScheduler, WorkerOffer};
 
 type TaskResult<T> = Result<T, TaskFailure>;
@@ -147,7 +148,7 @@ impl Rig {
     fn run<const N: usize>(&mut self, executors: &[ExecutorId]) -> [usize; N] {
         self.launch(executors).map(|launch| {
             self.succeed(&launch);
-            launch.task.partition
+            launch.task.portion.partitions.start
         })
     }
 
@@ -166,15 +167,16 @@ impl Rig {
             TaskKind::Result(_) => TaskEnd::Returned(Bytes::new()),
             TaskKind::ShuffleMap(map) => {
                 let location = BlockLocation { executor: launch.executor, address: None };
-                let block = BlockSummary { size: 100, digest, occupied: vec![true; map.reducers] };
-                TaskEnd::Mapped(MapStatus::new(location, launch.task.id, &block))
+                let block =
+                    BlockSummary { size: 100, records: 1, digest, occupied: (0..map.reducers as u32).collect() };
+                TaskEnd::Mapped(MapStatus::new(location, launch.task.id, block, Vec::new()))
             }
         };
         self.end(launch, end);
     }
 
     fn fail(&mut self, launch: &Launch, failure: TaskFailure) {
-        self.end(launch, TaskEnd::Failed { failure, node: None });
+        self.end(launch, TaskEnd::Failed { failure, culprit: Culprit::default() });
     }
 
     fn fail_to_fetch(&mut self, launch: &Launch, executor: ExecutorId) {

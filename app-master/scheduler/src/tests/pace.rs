@@ -43,7 +43,9 @@ fn tasks_that_wait_behind_a_long_one_are_recalled_and_run_elsewhere() {
     wired.wait(wired.event_loop.next_deadline().unwrap() - wired.now);
     assert!(matches!(wired.take().1[..], [Sent::To(A, ToExecutor::Recall)]));
     wired.tell(Event::FromExecutor(A, ToDriver::Status(vec![StatusUpdate::unstarted(queued.id)])));
-    assert!(matches!(&wired.take().0[..], [(B, task)] if task.partition == queued.partition));
+    assert!(
+        matches!(&wired.take().0[..], [(B, task)] if task.portion.partitions.start == queued.portion.partitions.start)
+    );
     assert_eq!(wired.event_loop.next_deadline(), None);
 }
 
@@ -85,7 +87,7 @@ fn scenario_21_one_copy_runs_on_another_node_and_its_win_kills_the_original() {
     let (mut wired, (_, original)) = straggling(true);
     wired.wait(LONG);
     let [copy]: [(ExecutorId, TaskDescription); 1] = wired.take().0.try_into().unwrap();
-    assert_eq!((copy.0, copy.1.partition), (B, original.partition));
+    assert_eq!((copy.0, copy.1.portion.partitions.start), (B, original.portion.partitions.start));
     wired.succeed(&copy, LONG);
     let (reducers, rest) = wired.take();
     assert!(matches!(rest[..], [Sent::To(A, ToExecutor::Kill(task))] if task == original.id));

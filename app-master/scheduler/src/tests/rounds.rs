@@ -65,10 +65,10 @@ fn scenario_07_results_are_summed_once_per_partition_and_refused_past_the_limit(
     let launches = rig.launch::<3>(&[A]);
     let set = launches[0].task.set;
     for (partition, size) in [(0, 600), (0, 600), (1, 400)] {
-        rig.tell(DagEvent::ResultAnnounced { set, partition, size });
+        rig.tell(DagEvent::ResultAnnounced { set, portion: partition, size });
     }
     assert!(rig.ended.is_empty());
-    rig.tell(DagEvent::ResultAnnounced { set, partition: 2, size: 1 });
+    rig.tell(DagEvent::ResultAnnounced { set, portion: 2, size: 1 });
     rig.assert_failed(job, "max_result_size");
     assert_eq!(rig.killed.len(), 3);
     rig.assert_idle();

@@ -100,7 +100,7 @@ impl Wired {
             JobSubmitted { job, rdd: Arc::clone(rdd), site, max_result_size: u64::MAX },
             listener,
         ));
-        self.tell(Event::RoundSubmitted(job, Round { partitions, consumer: code(), last: true }));
+        self.tell(Event::RoundSubmitted(job, Round { partitions, consumer: code().blind(), last: true }));
         (job, updates)
     }
 
@@ -127,8 +127,9 @@ impl Wired {
             TaskKind::Result(_) => TaskOutput::Result { raw_size: 0, delivery: Delivery::Direct(Bytes::new()) },
             TaskKind::ShuffleMap(map) => {
                 let location = BlockLocation { executor: *executor, address: None };
-                let block = BlockSummary { size: 100, digest: 0, occupied: vec![true; map.reducers] };
-                TaskOutput::Map(map.shuffle, MapStatus::new(location, task.id, &block))
+                let block =
+                    BlockSummary { size: 100, records: 1, digest: 0, occupied: (0..map.reducers as u32).collect() };
+                TaskOutput::Map(map.shuffle, MapStatus::new(location, task.id, block, Vec::new()))
             }
         };
         self.report(*executor, task.id, Ok(output), run_time);

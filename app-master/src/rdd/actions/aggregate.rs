@@ -3,7 +3,7 @@
 use std::iter::Sum;
 
 use stokehold_runtime::TaskResult;
-use stokehold_scheduler::{CallSite, Result, Shipped};
+use stokehold_scheduler::{CallSite, Result, Sharing, Shipped};
 
 use crate::batch::AnyBatch;
 use crate::data::{Closure, Data};
@@ -21,7 +21,7 @@ impl<T: Data> Rdd<T> {
     /// ```
     #[track_caller]
     pub fn count(&self) -> Result<u64> {
-        Ok(self.any.run_job::<u64>(CallSite::caller("count"), counter::<T>())?.iter().sum())
+        Ok(self.any.run_job::<u64>(CallSite::caller("count"), counter::<T>().map(Shipped::blind))?.iter().sum())
     }
 
     /// Merges the records with `f`, or gives `None` if there are none. `f` must be associative. It need not be
@@ -80,11 +80,11 @@ impl<T: Data> Rdd<T> {
     where
         T: Sum,
     {
-        Ok(self.summarize(CallSite::caller("sum"), (), |(), records| Ok(records.sum::<T>()))?.sum())
+        Ok(self.summarize(CallSite::caller("sum"), Sharing::Blind, (), |(), records| Ok(records.sum::<T>()))?.sum())
     }
 
     pub(super) fn reduce_all_at(&self, site: CallSite, f: impl Fn(T, T) -> T + Closure) -> Result<Option<T>> {
-        Ok(self.summarize(site, (), move |(), records| Ok(records.reduce(f)))?.flatten().reduce(f))
+        Ok(self.summarize(site, Sharing::Blind, (), move |(), records| Ok(records.reduce(f)))?.flatten().reduce(f))
     }
 
     fn aggregate_all_at<U: Data>(
@@ -94,14 +94,16 @@ impl<T: Data> Rdd<T> {
         add: impl Fn(U, T) -> U + Closure,
         merge: impl FnMut(U, U) -> U,
     ) -> Result<U> {
-        let values = self.summarize(site, zero.clone(), move |zero, records| Ok(records.fold(zero.clone(), add)))?;
+        let values = self
+            .summarize(site, Sharing::Never, zero.clone(), move |zero, records| Ok(records.fold(zero.clone(), add)))?;
         Ok(values.fold(zero, merge))
     }
 
-    /// Runs a job that makes one value of each partition.
+    /// Runs a job that makes one value of each partition, or of each share of one if `sharing` allows.
     pub(super) fn summarize<W: Data, U: Data>(
         &self,
         site: CallSite,
+        sharing: Sharing,
         value: W,
         f: impl Fn(&W, Records<T>) -> TaskResult<U> + Closure,
     ) -> Result<std::vec::IntoIter<U>> {
@@ -109,7 +111,7 @@ impl<T: Data> Rdd<T> {
             let (mut parent, records) = Lender::new(task.records()?);
             task.write(&vec![parent.lend(|| f(&value, records))??])
         });
-        Ok(self.any.run_job(site, consumer)?.into_iter())
+        Ok(self.any.run_job(site, consumer.map(|code| Shipped { sharing, ..code }))?.into_iter())
     }
 }
 

@@ -114,6 +114,7 @@ impl<T: Data> Rdd<T> {
     fn first_of_each(&self, records: usize) -> Result<Shipped> {
         let limits = (records, self.any.context.jobs().max_result_size);
         ship_consumer(&limits, |limits, task| task.write_records(new_batch::<T>, limits.0, limits.1))
+            .map(Shipped::blind)
     }
 }
 

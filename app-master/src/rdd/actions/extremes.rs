@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use stokehold_scheduler::{CallSite, Result};
+use stokehold_scheduler::{CallSite, Result, Sharing};
 
 use crate::data::{Closure, Data};
 use crate::rdd::Rdd;
@@ -85,7 +85,8 @@ impl<T: Data> Rdd<T> {
         if count == 0 {
             return Ok(Vec::new());
         }
-        let candidates = self.summarize(site, count, move |&count, records| Ok(least(records, count, compare)))?;
+        let candidates =
+            self.summarize(site, Sharing::Blind, count, move |&count, records| Ok(least(records, count, compare)))?;
         Ok(least(candidates.flatten(), count, compare))
     }
 }

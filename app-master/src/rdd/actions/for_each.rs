@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use stokehold_runtime::TaskResult;
-use stokehold_scheduler::{CallSite, Result, TaskFailure};
+use stokehold_scheduler::{CallSite, Result, Sharing, TaskFailure};
 
 use crate::data::{Closure, Data};
 use crate::rdd::Rdd;
@@ -21,7 +21,7 @@ impl<T: Data> Rdd<T> {
     #[track_caller]
     pub fn for_each<F: Fn(T) + Closure>(&self, f: F) -> Result<()> {
         let () = Code::<F>::CAPTURES_NOTHING;
-        self.with(()).visit(CallSite::caller("for_each"), move |(), records| records.for_each(f))
+        self.with(()).visit(CallSite::caller("for_each"), Sharing::Blind, move |(), records| records.for_each(f))
     }
 
     /// Calls `f` on each partition, empty ones too, on the executors. A task that is retried calls it again.
@@ -34,7 +34,7 @@ impl<T: Data> Rdd<T> {
     #[track_caller]
     pub fn for_each_partition<F: Fn(Records<T>) + Closure>(&self, f: F) -> Result<()> {
         let () = Code::<F>::CAPTURES_NOTHING;
-        self.with(()).visit(CallSite::caller("for_each_partition"), move |(), records| f(records))
+        self.with(()).visit(CallSite::caller("for_each_partition"), Sharing::Never, move |(), records| f(records))
     }
 
     /// Like [`for_each_partition`](Self::for_each_partition), and an error fails the task as a panic would.
@@ -50,7 +50,7 @@ impl<T: Data> Rdd<T> {
     pub fn try_for_each_partition<E: Display, F: Fn(Records<T>) -> Result<(), E> + Closure>(&self, f: F) -> Result<()> {
         let () = Code::<F>::CAPTURES_NOTHING;
         let site = CallSite::caller("try_for_each_partition");
-        self.with(()).try_visit(site, move |(), records| f(records).map_err(TaskFailure::from_user))
+        self.with(()).try_visit(site, Sharing::Never, move |(), records| f(records).map_err(TaskFailure::from_user))
     }
 }
 
@@ -67,7 +67,9 @@ impl<T: Data, W: Data> With<T, W> {
     #[track_caller]
     pub fn for_each<F: Fn(&W, T) + Closure>(self, f: F) -> Result<()> {
         let () = Code::<F>::CAPTURES_NOTHING;
-        self.visit(CallSite::caller("for_each"), move |value, records| records.for_each(|record| f(value, record)))
+        self.visit(CallSite::caller("for_each"), Sharing::Blind, move |value, records| {
+            records.for_each(|record| f(value, record))
+        })
     }
 
     /// [`Rdd::for_each_partition`], with the value.
@@ -82,7 +84,7 @@ impl<T: Data, W: Data> With<T, W> {
     #[track_caller]
     pub fn for_each_partition<F: Fn(&W, Records<T>) + Closure>(self, f: F) -> Result<()> {
         let () = Code::<F>::CAPTURES_NOTHING;
-        self.visit(CallSite::caller("for_each_partition"), f)
+        self.visit(CallSite::caller("for_each_partition"), Sharing::Never, f)
     }
 
     /// [`Rdd::try_for_each_partition`], with the value.
@@ -103,17 +105,22 @@ impl<T: Data, W: Data> With<T, W> {
     {
         let () = Code::<F>::CAPTURES_NOTHING;
         let site = CallSite::caller("try_for_each_partition");
-        self.try_visit(site, move |value, records| f(value, records).map_err(TaskFailure::from_user))
+        self.try_visit(site, Sharing::Never, move |value, records| f(value, records).map_err(TaskFailure::from_user))
     }
 
-    fn visit(self, site: CallSite, f: impl Fn(&W, Records<T>) + Closure) -> Result<()> {
-        self.try_visit(site, move |value, records| {
+    fn visit(self, site: CallSite, sharing: Sharing, f: impl Fn(&W, Records<T>) + Closure) -> Result<()> {
+        self.try_visit(site, sharing, move |value, records| {
             f(value, records);
             Ok(())
         })
     }
 
-    fn try_visit(self, site: CallSite, f: impl Fn(&W, Records<T>) -> TaskResult<()> + Closure) -> Result<()> {
-        self.rdd.summarize(site, self.value, f).map(drop)
+    fn try_visit(
+        self,
+        site: CallSite,
+        sharing: Sharing,
+        f: impl Fn(&W, Records<T>) -> TaskResult<()> + Closure,
+    ) -> Result<()> {
+        self.rdd.summarize(site, sharing, self.value, f).map(drop)
     }
 }

@@ -4,11 +4,12 @@ use std::collections::{BTreeSet, VecDeque};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use super::network::Line;
-use super::workload::{Records, Shape, source_partition};
+use super::workload::{Records, Shape, hash_of, source_partition};
 use super::world::{Happening, TIMEOUT};
 use super::*;
 use crate::blocks::{BlockId, CacheNews, Keeper, OutputId};
 use crate::ids::{RddId, ShuffleId, TaskSetId};
+use crate::map_status::HotKey;
 use crate::messages::{HandOverNews, ToDriver, ToExecutor};
 use crate::plan::{Persistence, Place, Plan};
 use crate::task::{Delivery, ShuffleMapTask, StatusUpdate, TaskDescription, TaskOutput};
@@ -114,7 +115,9 @@ impl World {
 
     fn run_task(&mut self, id: ExecutorId, mut task: Task) {
         self.unfetched.remove(&task.description.id);
-        task.records = self.compute(id, &task, task.plan.last_rdd(), task.description.partition);
+        let partitions = task.description.portion.partitions.clone();
+        let computed = partitions.map(|partition| self.compute(id, &task, task.plan.last_rdd(), partition));
+        task.records = computed.collect::<TaskResult<Vec<_>>>().map(|partitions| partitions.concat());
         let pause = if self.is_dialling(id, &task) { task.waited.max(TIMEOUT / 1024) } else { Duration::ZERO };
         task.waited += pause;
         self.after(task.run_time.max(pause), Happening::TaskEnds(id, task.description.id, !pause.is_zero()));
@@ -150,17 +153,19 @@ impl World {
     }
 
     fn derive(&mut self, id: ExecutorId, task: &Task, rdd: RddId, partition: usize) -> TaskResult<Records> {
-        let shuffle = match self.workload.shapes[&rdd] {
+        let (shuffle, share) = match self.workload.shapes[&rdd] {
             Shape::Source { first } => return Ok(source_partition(first, partition).collect()),
             Shape::Zipped([left, right]) => {
                 return Ok(
                     [self.compute(id, task, left, partition)?, self.compute(id, task, right, partition)?].concat()
                 );
             }
-            Shape::Shuffled(shuffle) => shuffle,
+            Shape::Shuffled(shuffle) => (shuffle, task.description.portion.share.as_deref()),
         };
-        let mut records = Vec::new();
-        for status in task.plan.map_outputs(shuffle).iter().filter(|status| status.has_records_for(partition)) {
+        let (mut records, cut) = (Vec::new(), share.and_then(|share| share.cut.as_ref()));
+        let maps = task.plan.map_outputs(shuffle).iter().enumerate();
+        let maps = maps.filter(|(map, _)| cut.is_none_or(|cut| cut.maps.contains(map))).map(|(_, status)| status);
+        for status in maps.filter(|status| status.rank_of(partition).is_some()) {
             let (executor, output) = (status.location.executor, OutputId { shuffle, task: status.task });
             let sections = match self.executors[&id].moved.get(&executor) {
                 Some(keeper) => self.kept.get(&(keeper.clone(), output)),
@@ -174,6 +179,7 @@ impl World {
             };
             records.extend(&sections[partition]);
         }
+        records.retain(|&record| share.is_none_or(|share| share.hashes.contains(&hash_of(record))));
         Ok(records)
     }
 
@@ -215,7 +221,11 @@ impl World {
             self.executor(location.executor).results.insert(task.id, bytes);
             return TaskOutput::Result { raw_size: 1, delivery: Delivery::Indirect(location.clone()) };
         };
-        let is_first_run = self.mapped.insert((shuffle, task.partition));
+        let is_first_run = self.mapped.insert((
+            shuffle,
+            task.portion.partitions.start,
+            task.portion.share.as_ref().map(|it| it.number),
+        ));
         assert!(is_first_run || !self.is_calm, "a map task ran again though nothing was lost");
         let mut sections = vec![Vec::new(); reducers];
         for record in records {
@@ -225,9 +235,15 @@ impl World {
         }
         let digest =
             if self.blind_digests { 0 } else { BuildHasherDefault::<DefaultHasher>::new().hash_one(&sections) };
-        let block = BlockSummary { size: 1, digest, occupied: sections.iter().map(|it| !it.is_empty()).collect() };
+        let occupied = (0..).zip(&sections).filter(|(_, it)| !it.is_empty()).map(|(reducer, _)| reducer).collect();
+        let block = BlockSummary { size: 1, records: sections.concat().len() as u64, digest, occupied };
+        let hot_keys = sections.iter().enumerate().filter_map(|(reducer, section)| {
+            let hash = hash_of(*section.first()?);
+            Some(HotKey { reducer, hash, records: section.iter().filter(|&&it| hash_of(it) == hash).count() as u64 })
+        });
+        let hot_keys = hot_keys.collect();
         self.executor(location.executor).outputs.insert(OutputId { shuffle, task: task.id }, sections);
-        TaskOutput::Map(shuffle, MapStatus::new(location.clone(), task.id, &block))
+        TaskOutput::Map(shuffle, MapStatus::new(location.clone(), task.id, block, hot_keys))
     }
 
     pub fn hand_over_next(&mut self, id: ExecutorId, keeper: Keeper, mut outputs: Vec<OutputId>) {

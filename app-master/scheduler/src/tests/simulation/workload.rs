@@ -4,6 +4,7 @@ use fastrand::Rng;
 
 use super::*;
 use crate::ids::{RddId, ShuffleId};
+use crate::portion::Sharing;
 
 pub type Records = Vec<u32>;
 
@@ -28,6 +29,18 @@ pub struct Workload {
 pub fn source_partition(first: u32, partition: usize) -> Range<u32> {
     let start = first + partition as u32 * RECORDS_PER_PARTITION;
     start..start + RECORDS_PER_PARTITION
+}
+
+/// There are so few that most are hot.
+pub fn hash_of(record: u32) -> u64 {
+    u64::from(record % 7 / 5)
+}
+
+/// A shuffle's reader that makes shares as a join does.
+fn joined(parent: &Arc<Node>, partitions: usize) -> Arc<Node> {
+    let dependency = Dependency { parent: Arc::clone(parent), shuffle: Some(Shuffle::new(Ok(code().blind()), |_| {})) };
+    let join = Shipped { sharing: Sharing::Join { can_cut: [true, false] }, ..code() };
+    Node::new(CallSite::caller("join"), Ok(join), vec![dependency], Partitions::Fixed(partitions))
 }
 
 impl Workload {
@@ -61,7 +74,7 @@ impl Workload {
             }
             _ => {
                 let parent = Arc::clone(self.pick(rng));
-                let rdd = shuffled(&parent, partitions);
+                let rdd = if rng.bool() { shuffled } else { joined }(&parent, partitions);
                 let shuffle = rdd.dependencies[0].shuffle.as_ref().unwrap().id;
                 self.is_random.insert(shuffle, rng.u8(..3) == 0);
                 (rdd, Shape::Shuffled(shuffle), self.records[&parent.id].clone())

@@ -14,6 +14,7 @@ use super::workload::{Records, Workload};
 use super::*;
 use crate::allocation::Allocation;
 use crate::blocks::{Keeper, OutputId, StorageLevel};
+use crate::dag::Sizing;
 use crate::event_loop::{Event, Request};
 use crate::ids::{RddId, ShuffleId};
 use crate::listener::Update;
@@ -64,7 +65,7 @@ pub struct World {
     /// Executors only leave in good order, and nothing is cached or copied.
     pub is_calm: bool,
     pub harm: u32,
-    pub mapped: BTreeSet<(ShuffleId, usize)>,
+    pub mapped: BTreeSet<(ShuffleId, usize, Option<usize>)>,
     /// The output that each task with a fetch failure had asked for.
     pub unfetched: BTreeMap<TaskId, (ExecutorId, OutputId)>,
     pub limits: Limits,
@@ -86,6 +87,10 @@ impl World {
         let settings =
             ClusterSettings { speculation: kinds.len() > HARMLESS && rng.bool(), idle_timeout, timeout: TIMEOUT };
         let (mut driver, workload) = (Wired::new(limits, settings), Workload::new(&mut rng));
+        if rng.bool() {
+            driver.event_loop.dag.sizing =
+                Sizing { least_tasks: rng.usize(1..4), bundle_bytes: 6, least_share_records: 1 };
+        }
         for rdd in workload.rdds.iter().filter(|_| kinds.len() > HARMLESS && rng.u8(..4) == 0) {
             driver.tell(Event::Persisted(rdd.id, Arc::downgrade(rdd), StorageLevel::Memory));
         }

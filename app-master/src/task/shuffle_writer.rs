@@ -6,18 +6,23 @@
 use stokehold_runtime::{Chunk, Reservation, SpillFile, TaskHandle, TaskResult};
 use twox_hash::XxHash3_64;
 
+use super::hot_keys::HotKeys;
 use crate::batch::{DataBatch, fills_a_chunk};
 use crate::codec::Encoder;
 
-pub(crate) struct ShuffleWriter<'a> {
-    task: &'a TaskHandle,
-    buckets: Vec<Bucket>,
+/// Buckets are made so many at a time, so that a task pays little for the reducers that it has nothing for.
+const PAGE: usize = 32;
+
+pub(crate) struct ShuffleWriter {
+    task: TaskHandle,
+    pages: Vec<Option<Box<[Bucket; PAGE]>>>,
+    hot_keys: HotKeys,
     bytes: usize,
     reservation: Reservation,
     file: Option<SpillFile>,
 }
 
-/// One reducer's records: first the pieces on disk, then those in memory, then the encoder's.
+/// One section's records: first the pieces on disk, then those in memory, then the encoder's.
 #[derive(Default)]
 struct Bucket {
     spilled: Vec<Piece<Extent>>,
@@ -40,10 +45,17 @@ struct Extent {
     checksum: u64,
 }
 
-impl<'a> ShuffleWriter<'a> {
-    pub fn new(task: &'a TaskHandle) -> Self {
-        let buckets = std::iter::repeat_with(Bucket::default).take(task.sections()).collect();
-        Self { task, buckets, bytes: 0, reservation: task.reservation(), file: None }
+impl ShuffleWriter {
+    pub(super) fn new(task: &TaskHandle) -> Self {
+        let pages = std::iter::repeat_with(|| None).take((task.sections() + HotKeys::MOST).div_ceil(PAGE)).collect();
+        Self {
+            task: task.clone(),
+            pages,
+            hot_keys: HotKeys::after(task.sections()),
+            bytes: 0,
+            reservation: task.reservation(),
+            file: None,
+        }
     }
 
     /// `reducers` says where each record of `batch` goes.
@@ -51,9 +63,18 @@ impl<'a> ShuffleWriter<'a> {
         reducers.iter().enumerate().try_for_each(|(record, &reducer)| self.push(batch, record, reducer))
     }
 
+    /// The same for the input of a join, whose hot keys get sections of their own. It is given the keys' hashes too.
+    pub fn write_for_join(&mut self, batch: &dyn DataBatch, reducers: &[usize], hashes: &[u64]) -> TaskResult<()> {
+        for (record, (&reducer, &hash)) in reducers.iter().zip(hashes).enumerate() {
+            let section = self.hot_keys.section_of(reducer, hash);
+            self.push(batch, record, section)?;
+        }
+        Ok(())
+    }
+
     #[inline]
-    fn push(&mut self, batch: &dyn DataBatch, record: usize, reducer: usize) -> TaskResult<()> {
-        let bucket = &mut self.buckets[reducer];
+    fn push(&mut self, batch: &dyn DataBatch, record: usize, section: usize) -> TaskResult<()> {
+        let bucket = &mut self.pages[section / PAGE].get_or_insert_with(new_page)[section % PAGE];
         let capacity = bucket.encoder.capacity();
         if fills_a_chunk(bucket.records, bucket.spilled_bytes + bucket.encoder.len()) {
             self.bytes += bucket.end_chunk();
@@ -70,7 +91,7 @@ impl<'a> ShuffleWriter<'a> {
             Some(file) => file,
             none => none.insert(self.task.spill_file()?),
         };
-        for bucket in &mut self.buckets {
+        for bucket in self.pages.iter_mut().flatten().flat_map(|page| &mut **page) {
             let unfinished = Piece { bytes: bucket.encoder.take_bytes().into_boxed_slice(), records: 0 };
             bucket.spilled_bytes += unfinished.bytes.len();
             for Piece { bytes, records } in bucket.held.drain(..).chain([unfinished]) {
@@ -87,9 +108,11 @@ impl<'a> ShuffleWriter<'a> {
         Ok(())
     }
 
-    pub fn finish(self) -> TaskResult<()> {
+    pub(super) fn finish(self) -> TaskResult<()> {
         let mut chunk = Vec::new();
-        for (section, mut bucket) in self.buckets.into_iter().enumerate() {
+        self.task.set_hot_keys(self.hot_keys.found);
+        let pages = (0..).step_by(PAGE).zip(self.pages).filter_map(|(first, page)| Some((first..).zip(*page?)));
+        for (section, mut bucket) in pages.flatten() {
             let write = |raw: &[u8], records, last| self.task.write(section, Chunk { raw, records, last });
             if let Some(file) = &self.file {
                 for Piece { bytes: Extent { offset, len, checksum }, records } in bucket.spilled.drain(..) {
@@ -121,6 +144,11 @@ impl<'a> ShuffleWriter<'a> {
         }
         Ok(())
     }
+}
+
+#[cold]
+fn new_page() -> Box<[Bucket; PAGE]> {
+    Box::default()
 }
 
 impl Bucket {
