@@ -6,6 +6,7 @@ use std::ops::{Deref, DerefMut};
 use serde::de::{DeserializeOwned, Error as _};
 use serde::ser::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use stokehold_tables::JsonText;
 
 /// A record, or any other value that travels between processes. Derive `Clone`, `Serialize` and `Deserialize`.
 pub trait Data: Serialize + DeserializeOwned + Clone + Send + Sync + 'static {}
@@ -66,6 +67,6 @@ impl<T: Serialize> Serialize for Json<T> {
 
 impl<'de, T: DeserializeOwned> Deserialize<'de> for Json<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        serde_json::from_str(&String::deserialize(deserializer)?).map(Json).map_err(D::Error::custom)
+        serde_json::from_str(&JsonText::deserialize(deserializer)?.0).map(Json).map_err(D::Error::custom)
     }
 }

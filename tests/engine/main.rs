@@ -53,6 +53,7 @@ mod keyed;
 mod memory;
 mod operators;
 mod portions;
+mod tables;
 
 use std::env;
 use std::fmt::Debug;

@@ -36,12 +36,6 @@ impl BatchLimit {
         Self { room: usize::MAX, bytes: 0 }
     }
 
-    /// How many records of about that size make a batch, for a decoder that must be told beforehand.
-    #[cfg(feature = "parquet")]
-    pub fn length(record_size: usize) -> usize {
-        (BATCH_BYTES / record_size.max(1)).clamp(1, BATCH)
-    }
-
     /// Counts a record in. True if it is the last that the batch should get.
     #[inline]
     pub fn is_full_with<T: Serialize>(&mut self, record: &T) -> bool {

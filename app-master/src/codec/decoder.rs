@@ -133,7 +133,13 @@ impl<'de> de::Deserializer<'de> for &mut Decoder<'de> {
 
     serde::forward_to_deserialize_any!(identifier ignored_any);
 
-    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Result<V::Value, Fault> {
+    /// `rust_decimal::Decimal` asks for anything, and has written a string.
+    #[inline]
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        let name = std::any::type_name::<V::Value>();
+        if name.starts_with("rust_decimal::") && name.ends_with("::Decimal") {
+            return self.deserialize_str(visitor);
+        }
         Err(Fault::unsupported("it needs a self-describing format, as `serde_json::Value`, `untagged` and `tag` do"))
     }
 

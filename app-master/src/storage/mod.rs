@@ -10,8 +10,8 @@
 //! | `s3://bucket/books` | `s3` | The `AWS_*` environment variables |
 //! | `hdfs://host:8020/books` | `hdfs` | `HADOOP_CONF_DIR`, `HADOOP_USER_NAME` |
 //!
-//! An input is a file, a folder, a glob (`*`, `?`, `[a-b]`, `[^a]`, `{a,b}`), or several of those with commas between.
-//! Folders and globs skip names that start with `_` or `.`. The first action lists the files.
+//! An input is a file, a folder, a glob (`*`, `**`, `?`, `[a-b]`, `[^a]`, `{a,b}`), or several of those with commas
+//! between. Folders and globs skip names that start with `_` or `.`. The first action lists the files.
 
 mod binary_records;
 mod checkpoint;
@@ -19,18 +19,29 @@ mod compression;
 mod failure;
 mod lines;
 mod output;
-#[cfg(feature = "parquet")]
-mod parquet;
 mod sink;
 mod source;
 mod splits;
+#[cfg(feature = "tables")]
+mod tables;
 mod text;
 mod whole_files;
 
 pub use compression::Compression;
 pub use output::Output;
 pub use sink::{Attempt, Sink};
-pub use source::Source;
+pub use source::{Input, Source};
+#[cfg(feature = "tables")]
+#[doc(inline)]
+pub use stokehold_tables::{BadRecord, BinaryText, TimeUnit};
+#[cfg(feature = "csv")]
+pub use tables::Csv;
+#[cfg(feature = "json")]
+pub use tables::JsonLines;
+#[cfg(feature = "parquet")]
+pub use tables::Parquet;
+#[cfg(feature = "tables")]
+pub use tables::{BadRecords, Table, format};
 
 /// What a [`Source`] or [`Sink`] fails with. `?` converts any error into it.
 pub type BoxError = Box<dyn std::error::Error + Send + Sync>;

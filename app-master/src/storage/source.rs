@@ -55,13 +55,30 @@ pub trait Source: Data {
     fn read(&self, split: Self::Split) -> Result<impl Iterator<Item = Result<Self::Record, BoxError>>, BoxError>;
 }
 
+/// What [`Context::read`] takes: a [`Source`] of your own, or the options of a table's format, such as `Csv`.
+pub trait Input: Sized {
+    /// What the RDD holds.
+    type Record: Data;
+
+    #[doc(hidden)]
+    fn read_at(self, context: &Context, site: CallSite) -> Rdd<Self::Record>;
+}
+
+impl<S: Source> Input for S {
+    type Record = S::Record;
+
+    fn read_at(self, context: &Context, site: CallSite) -> Rdd<S::Record> {
+        let operator = ship_operator(&self, |source, partition| read_split(source, partition.split()?));
+        Rdd::new(splits::source(context, site, operator, move || self.splits().map_err(on_driver(site))))
+    }
+}
+
 impl Context {
-    /// The records of a [`Source`] of your own, with a partition for each of its splits.
+    /// The records of a table that is read with options, or of a [`Source`] of your own, which has a partition for
+    /// each of its splits.
     #[track_caller]
-    pub fn read<S: Source>(&self, source: S) -> Rdd<S::Record> {
-        let site = CallSite::caller("read");
-        let operator = ship_operator(&source, |source, partition| read_split(source, partition.split()?));
-        Rdd::new(splits::source(self, site, operator, move || source.splits().map_err(on_driver(site))))
+    pub fn read<S: Input>(&self, source: S) -> Rdd<S::Record> {
+        source.read_at(self, CallSite::caller("read"))
     }
 }
 

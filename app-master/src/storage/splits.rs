@@ -52,6 +52,9 @@ pub(super) fn sized_source<S: Serialize>(
     AnyRdd::new(context, site, operator, Vec::new(), Partitions::Splits(Box::new(encoded)))
 }
 
+/// Opening a file costs about as much as reading this many bytes.
+pub(super) const OPEN_COST: u64 = 256 << 10;
+
 /// Cuts the files evenly, at multiples of their `unit`, into at least `wanted` splits if they have as many units.
 /// No split spans two files, and an empty file has none.
 pub(super) fn cut(
@@ -62,14 +65,23 @@ pub(super) fn cut(
     let total: u64 = files.iter().map(InputFile::size).sum();
     let mut splits = Vec::new();
     for file in files.iter().filter(|file| file.size() > 0) {
-        let unit = unit(file).map_err(|error| unreadable(&file.location, error))?;
-        let units = file.size() / unit;
-        let count = share(file.size(), total, wanted).min(units);
-        let boundary = |index: u64| (u128::from(units) * u128::from(index) / u128::from(count)) as u64 * unit;
-        let split = |index| FileSplit { file: file.clone(), range: boundary(index)..boundary(index + 1) };
-        splits.extend((0..count).map(split));
+        splits.extend(cut_file(file, total, wanted, &unit)?.map(|range| FileSplit { file: file.clone(), range }));
     }
     Ok(splits)
+}
+
+/// The same for one file that is not empty, out of `total` bytes.
+pub(super) fn cut_file(
+    file: &InputFile,
+    total: u64,
+    wanted: usize,
+    unit: impl Fn(&InputFile) -> io::Result<u64>,
+) -> Result<impl Iterator<Item = Range<u64>>> {
+    let unit = unit(file).map_err(|error| unreadable(&file.location, error))?;
+    let units = file.size() / unit;
+    let count = share(file.size(), total, wanted).min(units);
+    let boundary = move |index: u64| (u128::from(units) * u128::from(index) / u128::from(count)) as u64 * unit;
+    Ok((0..count).map(move |index| boundary(index)..boundary(index + 1)))
 }
 
 /// How many of the `wanted` splits `len` bytes out of `total` deserve.

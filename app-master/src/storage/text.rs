@@ -6,7 +6,7 @@ use std::path::Path;
 
 use stokehold_runtime::TaskResult;
 use stokehold_scheduler::{CallSite, Result};
-use stokehold_storage::{InputFile, bad_data};
+use stokehold_storage::{InputFile, Location, bad_data};
 
 use super::compression::{Compression, open_decompressed};
 use super::failure::{list, read_failure, write_failure};
@@ -65,8 +65,8 @@ impl Context {
             let mut lines = open_lines(&split).map_err(|error| read_failure(&split.file.location, error))?;
             Ok(Stream::of(move |out| lines.read(out).map_err(|error| read_failure(&split.file.location, error))))
         });
-        let (path, unit) = (path.to_owned(), |file: &InputFile| Ok(if is_compressed(file)? { file.size() } else { 1 }));
-        let splits = move || cut(&list(&path)?, site.check_partitions(wanted)?, unit);
+        let path = path.to_owned();
+        let splits = move || cut(&list(&path)?, site.check_partitions(wanted)?, unit_of_text);
         Rdd::new(sized_source(self, site, operator, splits, FileSplit::size))
     }
 }
@@ -87,7 +87,12 @@ fn open_lines(FileSplit { file, range }: &FileSplit) -> io::Result<LineReader<im
     LineReader::new(io::Cursor::new(head).chain(source), range.start, end)
 }
 
-fn is_compressed(file: &InputFile) -> io::Result<bool> {
+/// Text can be cut anywhere, unless it is compressed.
+pub(super) fn unit_of_text(file: &InputFile) -> io::Result<u64> {
+    Ok(if is_compressed(file)? { file.size() } else { 1 })
+}
+
+pub(super) fn is_compressed(file: &InputFile) -> io::Result<bool> {
     Ok(Compression::of(file.location.path())? != Compression::None)
 }
 
@@ -142,10 +147,24 @@ fn write_text(
     write: fn(&mut dyn AnyBatch, &mut dyn Write) -> io::Result<()>,
 ) -> TaskResult<()> {
     let failure = |error| write_failure(part.location, error);
-    let encoder = part.compression.unwrap_or(Compression::None).encoder(part.file).map_err(failure)?;
+    compressed(part.file, part.location, part.compression, &mut |text| {
+        while part.records.pull(batch)? {
+            write(batch, text).map_err(failure)?;
+        }
+        Ok(())
+    })
+}
+
+/// Compresses what `write` writes.
+pub(super) fn compressed(
+    file: &mut dyn Write,
+    location: &Location,
+    compression: Option<Compression>,
+    write: &mut dyn FnMut(&mut dyn Write) -> TaskResult<()>,
+) -> TaskResult<()> {
+    let failure = |error| write_failure(location, error);
+    let encoder = compression.unwrap_or(Compression::None).encoder(file).map_err(failure)?;
     let mut text = BufWriter::with_capacity(256 << 10, encoder);
-    while part.records.pull(batch)? {
-        write(batch, &mut text).map_err(failure)?;
-    }
+    write(&mut text)?;
     text.into_inner().map_err(IntoInnerError::into_error).and_then(|mut encoder| encoder.end()).map_err(failure)
 }

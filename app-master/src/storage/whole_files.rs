@@ -11,7 +11,7 @@ use stokehold_storage::{InputFile, bad_data};
 use super::compression::open_decompressed;
 use super::failure::{list, read_failure, unreadable};
 use super::lines::BYTE_ORDER_MARK;
-use super::splits::{gather, share, source};
+use super::splits::{OPEN_COST, gather, share, source};
 use super::text::check_is_text;
 use crate::batch::Stream;
 use crate::context::Context;
@@ -20,8 +20,6 @@ use crate::rdd::{AnyRdd, Rdd};
 use crate::task::{Partition, ship_operator};
 
 const MAX_FILE: u64 = 1 << 30;
-/// Opening a file costs about as much as reading this many bytes.
-const OPEN_COST: u64 = 256 << 10;
 
 impl Context {
     /// The path or URL and the whole text of each file. Small files share a partition, and a file may be 1 GiB.

@@ -7,11 +7,13 @@ mod file_system;
 mod listing;
 mod location;
 mod parallel;
+mod partition_folder;
 mod write_behind;
 
-pub use commit::{Destination, OutputCommitter, StagedPart, unique_id};
+pub use commit::{Destination, OutputCommitter, PartName, Replaces, StagedPart, unique_id};
 pub use file_system::Version;
-pub use listing::{InputFile, list_files};
+pub use listing::{Choose, InputFile, TableFile, list_files, list_table};
 pub use location::{Location, Unreadable, bad_data};
 pub use parallel::map_in_parallel;
+pub use partition_folder::PartitionFolder;
 pub use write_behind::WriteBehind;

@@ -50,6 +50,10 @@ impl Location {
         Self::new(self.origin.clone(), &self.path().join(name))
     }
 
+    pub(crate) fn parent(&self) -> Self {
+        self.join(self.path().parent().unwrap_or(self.path()))
+    }
+
     pub fn file_system(&self) -> io::Result<Arc<dyn FileSystem>> {
         file_system::at(&self.origin)
     }

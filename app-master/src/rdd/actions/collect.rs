@@ -82,7 +82,7 @@ impl<T: Data> Rdd<T> {
         LocalIterator { job: None, rdd: self.clone(), site, next_partition: Some(0), records }
     }
 
-    fn take_at(&self, site: CallSite, count: usize) -> Result<Vec<T>> {
+    pub(super) fn take_at(&self, site: CallSite, count: usize) -> Result<Vec<T>> {
         for _ in 0..MAX_RESTARTS {
             match self.take_once(site, count) {
                 Err(Error::InputChanged { .. }) => {}

@@ -4,6 +4,7 @@ mod aggregate;
 mod collect;
 mod extremes;
 mod for_each;
+mod show;
 
 pub(crate) use aggregate::counter;
 pub use collect::LocalIterator;

@@ -1,26 +1,30 @@
 //! Publishing a job's files all together or not at all.
 //!
-//! Every task attempt stages a file of its own under `_temporary/JOB`, and returns it as its result. The scheduler
+//! Every task attempt stages files of its own under `_temporary/JOB`, and returns them as its result. The scheduler
 //! accepts one result per partition, and only those attempts' files are published, by the driver, after the whole job
 //! has succeeded. So a late or repeated attempt has no way to publish anything.
 //!
 //! Publishing takes many steps. [`INCOMPLETE`] marks the folder meanwhile, and a step that fails undoes the others.
 
+mod destination;
+mod partitions;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use bytes::Bytes;
-use serde::{Deserialize, Serialize};
 use stokehold_protocol::ContainerId;
 
-use crate::file_system::{CLAIM, Entry, FileSystem, StagedFile, if_found};
+pub use destination::{Destination, PartName, StagedPart};
+
+use crate::file_system::{CLAIM, Entry, FileSystem, if_found};
 use crate::location::Location;
 use crate::parallel::map_in_parallel;
+use crate::partition_folder::PartitionFolder;
 
 pub const STAGING: &str = "_temporary";
 pub const SUCCESS: &str = "_SUCCESS";
@@ -29,47 +33,25 @@ pub const INCOMPLETE: &str = "_INCOMPLETE";
 const FIRST: &str = "first";
 /// Takes the place of a claim, so that the staging folder still exists where folders are only prefixes.
 const OUSTED: &str = "ousted";
+/// Starts the name of the folder where old contents wait until the new ones are all in place.
+const ASIDE: &str = "_replaced-";
 
-/// All that a writer knows of its job's output.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Destination {
-    pub folder: Location,
-    job: String,
-    /// What follows the number in a part's name.
-    suffix: String,
-}
-
-/// What a writer returns. No other attempt of the job has its number.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct StagedPart {
-    pub attempt: u64,
-    pub receipt: Bytes,
-}
-
-impl Destination {
-    pub fn part(&self, partition: usize) -> Location {
-        self.folder.join(format!("part-{partition:05}{}", self.suffix))
-    }
-
-    pub fn stage(&self, partition: usize, attempt: u64) -> io::Result<Box<dyn StagedFile>> {
-        self.folder.file_system()?.stage(&self.staged(attempt), self.part(partition).path())
-    }
-
-    fn staging(&self) -> PathBuf {
-        self.folder.path().join(STAGING).join(&self.job)
-    }
-
-    fn staged(&self, attempt: u64) -> PathBuf {
-        self.staging().join(format!("attempt-{attempt}"))
-    }
+/// What a job may replace in a folder that exists.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Replaces {
+    Nothing,
+    All,
+    /// The `key=value` folders that it writes, in a table with those keys.
+    Partitions(Vec<String>),
 }
 
 /// One job's hold on an output folder. Dropping it before the commit leaves the folder as it was found.
 pub struct OutputCommitter {
     files: Arc<dyn FileSystem>,
     pub destination: Destination,
+    replaces: Replaces,
     /// The folder was there before.
-    replaces: bool,
+    existed: bool,
     committed: bool,
 }
 
@@ -79,7 +61,7 @@ impl OutputCommitter {
         files: Arc<dyn FileSystem>,
         folder: Location,
         extension: &str,
-        overwrite: bool,
+        replaces: Replaces,
         driver: Option<ContainerId>,
     ) -> io::Result<Self> {
         let exists = || io::Error::other("it already exists; remove it, choose another, or ask to overwrite it");
@@ -89,22 +71,27 @@ impl OutputCommitter {
         if let Some(driver) = driver.filter(|driver| driver.attempt > 1) {
             clear_earlier_attempt(&*files, folder.path(), driver)?;
         }
-        let replaces = match if_found(files.entry(folder.path()))? {
+        let overwrite = replaces != Replaces::Nothing;
+        let existed = match if_found(files.entry(folder.path()))? {
             None => false,
             Some(_) if !overwrite => return Err(exists()),
             Some(Entry::Folder) => true,
             Some(_) => return Err(io::Error::other("it is a file, and only a folder can be overwritten")),
         };
-        if !replaces {
+        if !existed {
             let created = files.create_folder(folder.path());
             created.map_err(|error| if error.kind() == io::ErrorKind::AlreadyExists { exists() } else { error })?;
         }
         let job = driver.map(|driver| format!("{driver}-")).unwrap_or_default()
-            + if replaces { "" } else { FIRST }
+            + if existed { "" } else { FIRST }
             + &unique_id()?;
         // Old parts that cannot be moved aside must not be written over, or a failed commit would lose them.
-        let suffix = if replaces && !files.can_rename() { format!("-{job}{extension}") } else { extension.to_owned() };
-        let this = Self { files, destination: Destination { folder, job, suffix }, replaces, committed: false };
+        let suffix = if existed && !files.can_rename() { format!("-{job}{extension}") } else { extension.to_owned() };
+        let this =
+            Self { files, destination: Destination { folder, job, suffix }, replaces, existed, committed: false };
+        if let Replaces::Partitions(keys) = &this.replaces {
+            this.old_partitions(keys, &BTreeSet::new())?;
+        }
 
         // Claiming before looking means that of two jobs which start together, at least one sees the other.
         let staging = this.destination.staging();
@@ -119,29 +106,50 @@ impl OutputCommitter {
         Ok(this)
     }
 
-    /// `winners` has the accepted attempt of each partition, in order.
+    /// `winners` has the files of the accepted attempts.
     pub fn commit(mut self, winners: &[StagedPart]) -> io::Result<()> {
         let ousted = || io::Error::other("it was removed, or another job has begun to overwrite it");
         if !self.holds_claim()? {
             return Err(ousted());
         }
-        let mut old = if self.replaces { self.names_in(self.destination.folder.path())? } else { Vec::new() };
+        let written = BTreeSet::from_iter(winners.iter().map(|part| part.name.folder.as_str()));
+        let mut names = if self.existed { self.names_in(&self.path(""))? } else { Vec::new() };
         let markers: Vec<_> =
-            old.extract_if(.., |name| name == SUCCESS || name == INCOMPLETE || name == STAGING).collect();
-        let (moved, left) = if self.files.can_rename() { (old, Vec::new()) } else { (Vec::new(), old) };
+            names.extract_if(.., |name| name == SUCCESS || name == INCOMPLETE || name == STAGING).collect();
+        let is_incomplete = markers.iter().any(|name| name == INCOMPLETE);
+        let (old, in_part) = match &self.replaces {
+            Replaces::Partitions(keys) => (self.old_partitions(keys, &written)?, true),
+            _ => (names.into_iter().map(PathBuf::from).collect(), false),
+        };
+        if in_part && is_incomplete {
+            self.check_mends_all(&written)?;
+        }
+        // Each after its parent.
+        let mut folders = BTreeSet::from_iter(written.iter().flat_map(|folder| Path::new(folder).ancestors()));
+        folders.remove(Path::new(""));
+        let (moved, left) =
+            if self.files.can_rename() { (old, Vec::new()) } else { (Vec::new(), self.around(old, &folders)?) };
 
-        let mut published = 0;
-        let outcome = self.retire(&moved).and_then(|()| {
-            published = winners.len();
-            self.publish(winners)?;
+        let mut published = (&winners[..0], &BTreeSet::new());
+        let outcome = (|| {
+            // A list that is stale, or that says less than is replaced now, would mislead the next commit.
+            if self.existed && !(in_part && is_incomplete) {
+                self.remove_lists()?;
+            }
+            if in_part {
+                self.write_list(&written)?;
+            }
+            self.retire(&moved)?;
+            published = (winners, &folders);
+            self.publish(winners, &folders)?;
             if left.is_empty() { self.seal() } else { Ok(()) }
-        });
+        })();
         if let Err(error) = outcome {
             // Whatever has the names of its parts may be the other job's by now.
             if self.holds_claim().is_ok_and(|holds| !holds) {
                 return Err(ousted());
             }
-            return Err(match self.undo(published, &markers) {
+            return Err(match self.undo(published, &moved, &markers) {
                 Ok(()) => error,
                 Err(next) => {
                     // The staging folder stays, as after a kill.
@@ -153,35 +161,57 @@ impl OutputCommitter {
         self.committed = true;
         // Only now, because it tells a later attempt whose unsealed parts these are.
         self.discard_staging();
-        if !moved.is_empty() {
-            self.warn(self.files.remove_all(&self.aside()));
+        if !left.is_empty() {
+            let mixed = |error| format!("all new parts are there, but old ones may be too: {error}");
+            let removed = map_in_parallel(&left, |name| self.files.remove_all(&self.path(name)));
+            removed.and_then(|_| self.seal()).map_err(|error| io::Error::other(mixed(error)))?;
         }
-        if left.is_empty() {
-            return Ok(());
+        if in_part || !moved.is_empty() {
+            self.warn(if in_part { self.remove_leftovers() } else { self.files.remove_all(&self.aside()) });
         }
-        let replaced = map_in_parallel(&left, |name| self.files.remove_all(&self.path(name))).and_then(|_| self.seal());
-        replaced.map_err(|error| io::Error::other(format!("all new parts are there, but old ones may be too: {error}")))
+        Ok(())
+    }
+
+    /// Replaces each of `old` that new parts go into by what it holds now.
+    fn around(&self, mut old: Vec<PathBuf>, folders: &BTreeSet<&Path>) -> io::Result<Vec<PathBuf>> {
+        let mut clear = Vec::new();
+        while let Some(path) = old.pop() {
+            match folders.contains(&*path) {
+                true => old.extend(self.names_in(&self.path(&path))?.iter().map(|name| path.join(name))),
+                false => clear.push(path),
+            }
+        }
+        Ok(clear)
     }
 
     fn holds_claim(&self) -> io::Result<bool> {
         Ok(if_found(self.files.entry(&self.destination.staging().join(CLAIM)))?.is_some())
     }
 
-    fn retire(&self, old: &[OsString]) -> io::Result<()> {
+    fn retire(&self, old: &[PathBuf]) -> io::Result<()> {
         self.files.touch(&self.path(INCOMPLETE))?;
         self.files.remove_all(&self.path(SUCCESS))?;
-        if !old.is_empty() {
-            self.files.create_folder(&self.aside())?;
-        }
-        old.iter().try_for_each(|name| self.files.rename(&self.path(name), &self.aside().join(name)))
+        let parents = BTreeSet::from_iter(old.iter().filter_map(|path| path.parent()));
+        parents.iter().try_for_each(|parent| self.ensure_folder(&self.aside().join(parent)))?;
+        old.iter()
+            .try_for_each(|name| if_found(self.files.rename(&self.path(name), &self.aside().join(name))).map(drop))?;
+        parents.iter().try_for_each(|parent| self.files.sync_folder(&self.path(parent)))
     }
 
-    fn publish(&self, winners: &[StagedPart]) -> io::Result<()> {
-        let (files, to) = (&self.files, &self.destination);
-        map_in_parallel(&Vec::from_iter(winners.iter().enumerate()), |&(partition, part)| {
-            files.publish(&to.staged(part.attempt), to.part(partition).path(), &part.receipt)
-        })
-        .map(drop)
+    fn ensure_folder(&self, folder: &Path) -> io::Result<()> {
+        match self.files.create_folder(&PathBuf::from_iter(folder)) {
+            Err(error) if error.kind() == io::ErrorKind::AlreadyExists => Ok(()),
+            outcome => outcome,
+        }
+    }
+
+    fn publish(&self, winners: &[StagedPart], folders: &BTreeSet<&Path>) -> io::Result<()> {
+        let (files, to, folders) = (&self.files, &self.destination, Vec::from_iter(folders));
+        map_in_parallel(&folders, |folder| self.ensure_folder(&self.path(folder)))?;
+        map_in_parallel(winners, |StagedPart { name, receipt }| {
+            files.publish(&to.staged(name), to.part(name).path(), receipt)
+        })?;
+        map_in_parallel(&folders, |folder| files.sync_folder(&self.path(folder))).map(drop)
     }
 
     /// In this order, so that the folder never has neither marker.
@@ -191,47 +221,57 @@ impl OutputCommitter {
     }
 
     /// A request that failed may have taken effect, so this assumes nothing about how far the commit got.
-    fn undo(&self, published: usize, markers: &[OsString]) -> io::Result<()> {
+    fn undo(
+        &self,
+        (parts, folders): (&[StagedPart], &BTreeSet<&Path>),
+        moved: &[PathBuf],
+        markers: &[OsString],
+    ) -> io::Result<()> {
         let had = |marker: &str| markers.iter().any(|name| name == marker);
         // Not on a full disk, where removing the parts is what makes room.
         _ = self.files.touch(&self.path(INCOMPLETE));
         self.files.remove_all(&self.path(SUCCESS))?;
-        let parts = Vec::from_iter((0..published).map(|partition| self.destination.part(partition)));
-        map_in_parallel(&parts, |part| self.files.remove_all(part.path()))?;
-        for name in self.names_in(&self.aside())? {
-            self.files.rename(&self.aside().join(&name), &self.path(&name))?;
+        map_in_parallel(parts, |part| self.files.remove_all(self.destination.part(&part.name).path()))?;
+        folders.iter().rev().for_each(|folder| _ = self.files.remove_if_empty(&self.path(folder)));
+        for parent in BTreeSet::from_iter(moved.iter().filter_map(|path| path.parent())) {
+            for name in self.names_in(&self.aside().join(parent))? {
+                self.ensure_folder(&self.path(parent))?;
+                self.files.rename(&self.aside().join(parent).join(&name), &self.path(parent).join(&name))?;
+            }
         }
-        _ = self.files.remove_if_empty(&self.aside());
+        _ = self.files.remove_all(&self.aside());
         if had(SUCCESS) {
             self.files.touch(&self.path(SUCCESS))?;
         }
-        if had(INCOMPLETE) { Ok(()) } else { self.files.remove_all(&self.path(INCOMPLETE)) }
+        if !had(INCOMPLETE) {
+            self.files.remove_all(&self.path(INCOMPLETE))?;
+        }
+        self.files.remove_all(&self.own_list())
     }
 
     fn discard_staging(&self) {
         if !self.files.can_rename() && self.holds_claim().unwrap_or(false) {
-            let Destination { folder, suffix, .. } = &self.destination;
-            let is_own = |name: &str| {
-                let number = name.strip_prefix("part-").and_then(|name| name.strip_suffix(suffix));
-                number.is_some_and(|number| number.parse::<u64>().is_ok())
-            };
-            self.warn(self.files.abandon_unpublished(folder.path(), &is_own));
+            let to = &self.destination;
+            self.warn(self.files.abandon_unpublished(to.folder.path(), &|path| to.could_name(path)));
         }
         self.warn(self.files.discard(&self.destination.staging()));
         _ = self.files.remove_if_empty(&self.path(STAGING));
     }
 
-    /// Where the old contents wait until the new ones are all in place.
     fn aside(&self) -> PathBuf {
-        self.path(format!("_replaced-{}", self.destination.job))
+        self.path(format!("{ASIDE}{}", self.destination.job))
     }
 
     fn path(&self, name: impl AsRef<Path>) -> PathBuf {
-        self.destination.folder.path().join(name)
+        self.destination.folder.join(name).path().to_owned()
     }
 
     fn names_in(&self, folder: &Path) -> io::Result<Vec<OsString>> {
-        Ok(if_found(self.files.list(folder))?.into_iter().flatten().map(|(name, _)| name).collect())
+        Ok(self.entries_in(folder)?.into_iter().map(|(name, _)| name).collect())
+    }
+
+    fn entries_in(&self, folder: &Path) -> io::Result<Vec<(OsString, Entry)>> {
+        Ok(if_found(self.files.list(&PathBuf::from_iter(folder)))?.unwrap_or_default())
     }
 
     fn warn(&self, cleanup: io::Result<()>) {
@@ -245,7 +285,7 @@ impl Drop for OutputCommitter {
     fn drop(&mut self) {
         if !self.committed {
             self.discard_staging();
-            if !self.replaces {
+            if !self.existed {
                 _ = self.files.remove_if_empty(self.destination.folder.path());
             }
         }
@@ -271,7 +311,11 @@ fn clear_earlier_attempt(files: &dyn FileSystem, folder: &Path, driver: Containe
             files.remove_all(&staging.join(job).join(CLAIM))?;
         }
         files.remove_all(&folder.join(SUCCESS))?;
-        let parts = contents.iter().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"part-"));
+        let is_own = |name: &OsString| {
+            let starts = |prefix: &str| name.as_encoded_bytes().starts_with(prefix.as_bytes());
+            starts("part-") || starts(partitions::LIST) || PartitionFolder::parse(name).is_some()
+        };
+        let parts = contents.iter().filter(|(name, _)| is_own(name));
         map_in_parallel(&Vec::from_iter(parts), |(name, _)| files.remove_all(&folder.join(name)))?;
         files.remove_all(&folder.join(INCOMPLETE))?;
         jobs.iter().try_for_each(|(job, _)| files.discard(&staging.join(job)))?;

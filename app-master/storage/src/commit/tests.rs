@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::*;
-use crate::file_system::Version;
+use crate::file_system::{StagedFile, Version};
 use crate::listing;
 
 /// The local file system, whose calls of the given numbers fail.
@@ -69,17 +69,23 @@ impl FileSystem for Faulty {
 const OLD: [&str; 3] = ["old 0", "old 1", "old 2"];
 const NEW: [&str; 2] = ["new 0", "new 1"];
 
-fn begin(folder: &Path, overwrite: bool) -> io::Result<OutputCommitter> {
-    let folder = Location::parse(folder)?;
-    OutputCommitter::begin(folder.file_system()?, folder, "", overwrite, None)
+fn replacing(all: bool) -> Replaces {
+    if all { Replaces::All } else { Replaces::Nothing }
 }
 
+fn begin(folder: &Path, overwrite: bool) -> io::Result<OutputCommitter> {
+    let folder = Location::parse(folder)?;
+    OutputCommitter::begin(folder.file_system()?, folder, "", replacing(overwrite), None)
+}
+
+/// A part whose text has a slash goes into the folder before that.
 fn stage(committer: &OutputCommitter, parts: &[&str]) -> io::Result<Vec<StagedPart>> {
     let stage = |(partition, text): (usize, &&str)| {
-        let attempt = partition as u64;
-        let mut file = committer.destination.stage(partition, attempt)?;
+        let folder = text.rsplit_once('/').unwrap_or_default().0.to_owned();
+        let name = PartName { folder, partition, attempt: partition as u64, ..PartName::default() };
+        let mut file = committer.destination.stage(&name)?;
         file.write_all(text.as_bytes())?;
-        Ok(StagedPart { attempt, receipt: file.finish()? })
+        Ok(StagedPart { name, receipt: file.finish()? })
     };
     parts.iter().enumerate().map(stage).collect()
 }
@@ -100,8 +106,8 @@ fn contents(folder: &Path) -> BTreeMap<PathBuf, String> {
 }
 
 fn as_a_reader_sees(folder: &Path) -> Option<Vec<String>> {
-    let files = listing::list_files(folder).ok()?;
-    Some(files.iter().map(|file| fs::read_to_string(file.location.path()).unwrap()).collect())
+    let files = listing::list_table(folder, &|_| Ok(true)).ok()?;
+    Some(files.iter().map(|file| fs::read_to_string(file.input.location.path()).unwrap()).collect())
 }
 
 /// Saves `NEW` once for each call that a save makes, with `faults` calls failing from that one on.
@@ -116,7 +122,7 @@ fn at_every_step(over_old: bool, faults: usize, check: impl Fn(&Path, io::Result
             let before = contents(folder.path());
             let (local, failing) = (folder.file_system().unwrap(), first..first + faults);
             let files = Arc::new(Faulty { local, calls: 0.into(), failing, takes_effect, meanwhile: None, can_rename });
-            let committer = OutputCommitter::begin(files.clone(), folder.clone(), "", over_old, None);
+            let committer = OutputCommitter::begin(files.clone(), folder.clone(), "", replacing(over_old), None);
             let outcome = committer.and_then(|committer| save(committer, &NEW));
             if outcome.is_ok() {
                 assert_eq!(as_a_reader_sees(folder.path()).unwrap(), NEW);
@@ -173,7 +179,7 @@ fn a_second_job_is_refused_unless_it_overwrites_and_then_the_first_fails() {
     assert!(begin(&folder, false).is_err());
 
     let second = begin(&folder, true).unwrap();
-    assert!(first.destination.stage(0, 9).is_err());
+    assert!(first.destination.stage(&PartName { attempt: 9, ..PartName::default() }).is_err());
     assert!(first.commit(&winners).unwrap_err().to_string().contains("another job"));
     save(second, &NEW).unwrap();
     assert_eq!(as_a_reader_sees(&folder).unwrap(), NEW);
@@ -190,7 +196,13 @@ fn only_a_later_attempt_of_its_own_application_takes_over_a_dead_drivers_folder(
     let root = tempfile::tempdir().unwrap();
     let folder = Location::parse(&root.path().join("out")).unwrap();
     let begin_as = |driver: &str| {
-        OutputCommitter::begin(folder.file_system().unwrap(), folder.clone(), "", false, driver.parse().ok())
+        OutputCommitter::begin(
+            folder.file_system().unwrap(),
+            folder.clone(),
+            "",
+            Replaces::Nothing,
+            driver.parse().ok(),
+        )
     };
     let dead = begin_as("app-1-1-0").unwrap();
     stage(&dead, &OLD).unwrap();
@@ -217,8 +229,9 @@ fn a_first_write_is_unreadable_until_it_is_whole_and_the_next_attempt_takes_it_o
             meanwhile: None,
             can_rename: true,
         };
-        let begin_as =
-            |files, driver: &str| OutputCommitter::begin(files, folder.clone(), "", false, driver.parse().ok());
+        let begin_as = |files, driver: &str| {
+            OutputCommitter::begin(files, folder.clone(), "", Replaces::Nothing, driver.parse().ok())
+        };
         let Ok(committer) = begin_as(Arc::new(dying), "app-1-1-0") else { continue };
         assert_eq!(as_a_reader_sees(folder.path()), None);
         drop(save(committer, &OLD));
@@ -238,7 +251,7 @@ fn a_driver_that_wakes_after_its_successor_has_committed_undoes_nothing() {
         let root = tempfile::tempdir().unwrap();
         let folder = Location::parse(&root.path().join("out")).unwrap();
         let begin_as = |files, at: &Location, driver: &str| {
-            OutputCommitter::begin(files, at.clone(), "", false, driver.parse().ok())
+            OutputCommitter::begin(files, at.clone(), "", Replaces::Nothing, driver.parse().ok())
         };
         let (local, at, took_over) = (folder.file_system().unwrap(), folder.clone(), Arc::new(AtomicUsize::new(0)));
         let count = Arc::clone(&took_over);
@@ -253,5 +266,79 @@ fn a_driver_that_wakes_after_its_successor_has_committed_undoes_nothing() {
             assert!(outcome.is_err());
             assert_eq!(as_a_reader_sees(folder.path()).unwrap(), NEW, "step {step}");
         }
+    }
+}
+
+const DAYS: [&str; 4] = ["d=1/h=1/old", "d=1/h=2/old", "d=2/h=a%20b/old", "d=2/h=a%20b/older"];
+const RERUN: [&str; 2] = ["d=2/h=a b/new", "d=3/h=1/new"];
+const MERGED: [&str; 4] = ["d=1/h=1/old", "d=1/h=2/old", "d=2/h=a b/new", "d=3/h=1/new"];
+
+fn by_day() -> Replaces {
+    Replaces::Partitions(vec!["d".into(), "h".into()])
+}
+
+fn rerun(folder: &Path, replaces: Replaces, parts: &[&str]) -> io::Result<()> {
+    let folder = Location::parse(folder)?;
+    save(OutputCommitter::begin(folder.file_system()?, folder, "", replaces, None)?, parts)
+}
+
+/// Saves `RERUN` over `DAYS` once for each call that this makes, with `faults` calls failing from that one on.
+fn rerun_at_every_step(replaces: &Replaces, faults: usize, check: impl Fn(&Path, io::Result<()>)) {
+    for (can_rename, takes_effect) in [(true, false), (true, true), (false, false), (false, true)] {
+        for first in 0.. {
+            let root = tempfile::tempdir().unwrap();
+            let folder = Location::parse(&root.path().join("out")).unwrap();
+            rerun(folder.path(), Replaces::Nothing, &DAYS).unwrap();
+            let (local, failing) = (folder.file_system().unwrap(), first..first + faults);
+            let files = Arc::new(Faulty { local, calls: 0.into(), failing, takes_effect, meanwhile: None, can_rename });
+            let committer = OutputCommitter::begin(files.clone(), folder.clone(), "", replaces.clone(), None);
+            check(folder.path(), committer.and_then(|committer| save(committer, &RERUN)));
+            if files.calls.load(Ordering::Relaxed) <= first {
+                break;
+            }
+        }
+    }
+}
+
+#[test]
+fn a_partitioned_commit_replaces_what_it_should_or_nothing() {
+    for (replaces, expected) in [(by_day(), &MERGED[..]), (Replaces::All, &RERUN)] {
+        rerun_at_every_step(&replaces, 1, |folder, outcome| match outcome {
+            Ok(()) => assert_eq!(as_a_reader_sees(folder).unwrap(), expected),
+            Err(error) if error.to_string().starts_with("all new parts are there") => {
+                assert!(as_a_reader_sees(folder).is_none_or(|parts| parts == expected));
+            }
+            Err(error) => assert_eq!(as_a_reader_sees(folder).unwrap(), DAYS, "{error}"),
+        });
+    }
+}
+
+#[test]
+fn a_table_that_a_dead_commit_left_mixed_is_sealed_only_by_a_job_that_mends_it() {
+    rerun_at_every_step(&by_day(), 1000, |folder, _| {
+        match as_a_reader_sees(folder) {
+            Some(parts) => assert!(parts == DAYS || parts == MERGED, "{parts:?}"),
+            None => {
+                assert_eq!(as_a_reader_sees(&folder.join("d=1")), None);
+                let refusal = rerun(folder, by_day(), &["d=9/h=9/other"]).unwrap_err().to_string();
+                assert!(refusal.contains(r#"while it replaced ["d=2/h=a b", "d=3/h=1"]"#), "{refusal}");
+            }
+        }
+        rerun(folder, by_day(), &RERUN).unwrap();
+        assert_eq!(Vec::from_iter(contents(folder).into_values()), [&[""], &MERGED[..]].concat());
+    });
+    rerun_at_every_step(&Replaces::All, 1000, |folder, _| {
+        assert_eq!(as_a_reader_sees(folder).is_some(), rerun(folder, by_day(), &RERUN).is_ok());
+    });
+}
+
+#[test]
+fn partitions_are_not_replaced_in_a_table_with_other_keys() {
+    for old in ["flat", "h=1/d=2/swapped", "d=2/coarser"] {
+        let root = tempfile::tempdir().unwrap();
+        let folder = root.path().join("out");
+        rerun(&folder, Replaces::Nothing, &[old]).unwrap();
+        assert!(rerun(&folder, by_day(), &RERUN).unwrap_err().to_string().contains("not partitioned by"));
+        assert_eq!(as_a_reader_sees(&folder).unwrap(), [old]);
     }
 }

@@ -57,6 +57,10 @@ impl FileSystem for Local {
         folder.sync_all()
     }
 
+    fn sync_folder(&self, folder: &Path) -> io::Result<()> {
+        File::open(folder)?.sync_all()
+    }
+
     fn stage(&self, staged: &Path, _: &Path) -> io::Result<Box<dyn StagedFile>> {
         Ok(Box::new(Staged { file: File::create_new(staged)?, len: 0, write_behind: WriteBehind::of_output() }))
     }

@@ -42,6 +42,11 @@ pub trait FileSystem: Send + Sync {
     /// Creates an empty file, which becomes durable no earlier than the other changes to its folder.
     fn touch(&self, file: &Path) -> io::Result<()>;
 
+    /// Makes the changes to a folder's names durable, where they are not so at once.
+    fn sync_folder(&self, _folder: &Path) -> io::Result<()> {
+        Ok(())
+    }
+
     /// Starts a file that nobody sees at `target` until it is published. `staged` is a fresh name in a job's staging
     /// folder, which holds [`CLAIM`]. Once that folder has been discarded, this fails and leaves nothing.
     fn stage(&self, staged: &Path, target: &Path) -> io::Result<Box<dyn StagedFile>>;
@@ -55,7 +60,7 @@ pub trait FileSystem: Send + Sync {
         self.remove_all(staging)
     }
 
-    /// Drops whatever is still staged for the files of `folder` that `is_own` names, though no staging folder notes it.
+    /// Drops whatever is still staged for the files below `folder` that `is_own` names, though no staging folder notes it.
     fn abandon_unpublished(&self, _folder: &Path, _is_own: &dyn Fn(&str) -> bool) -> io::Result<()> {
         Ok(())
     }

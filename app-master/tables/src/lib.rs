@@ -1,0 +1,35 @@
+//! The rows of tables: how serde records become the cells of CSV, JSON lines and Parquet, and back. It knows nothing of
+//! tasks.
+//!
+//! Every format makes and takes [`Value`]s. So there is one set of rules for types, in `convert`, and a user's job
+//! compiles one deserializer for all formats.
+//!
+//! This crate is a part of `stokehold`, and its Rust API may change in any release.
+
+#[cfg(feature = "files")]
+mod convert;
+#[cfg(feature = "csv")]
+pub mod csv;
+mod grid;
+#[cfg(feature = "files")]
+pub mod json;
+#[cfg(feature = "parquet")]
+pub mod parquet;
+#[cfg(feature = "files")]
+mod rows;
+#[cfg(feature = "files")]
+mod shape;
+#[cfg(feature = "files")]
+mod text_file;
+mod value;
+
+#[cfg(feature = "files")]
+pub use convert::{BinaryText, Reader, Rules};
+pub use grid::grid;
+#[cfg(feature = "files")]
+pub use rows::{BadRecord, Binding, Layout, RowSink, RowWriter, Rows, place_and_fault, warn_of_absent_columns};
+#[cfg(feature = "files")]
+pub use shape::Shape;
+#[cfg(feature = "files")]
+pub use text_file::TextFile;
+pub use value::{Fault, JsonText, TimeUnit, Value, capture};
