@@ -1,11 +1,10 @@
 //! Parquet on HDFS, from this library to Spark and back. `round_trip.py` is Spark's half.
 
 use std::collections::BTreeMap;
-use std::process::Command;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{context, setting};
+use crate::{context, setting, spark_submit};
 
 const ROWS: i64 = 20_000;
 
@@ -62,11 +61,7 @@ fn spark_reads_our_parquet_and_we_read_its() {
     let (ctx, folder) = (context(), format!("{}/parquet", setting("STORAGE_TEST_HDFS")));
     ctx.parallelize(0..ROWS, 3).map(voyage).save_as_parquet(format!("{folder}/ours")).unwrap();
 
-    let mut spark = Command::new(format!("{}/bin/spark-submit", setting("SPARK_HOME")));
-    spark.args(["--master", "local[2]", "--conf", "spark.ui.enabled=false", "--conf", "spark.log.level=ERROR"]);
-    spark.args([concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/storage/round_trip.py"), &folder, &ROWS.to_string()]);
-    let ran = spark.env("SPARK_LOCAL_IP", "127.0.0.1").current_dir(setting("STORAGE_TEST_SCRATCH")).output().unwrap();
-    assert!(ran.status.success(), "{}{}", String::from_utf8_lossy(&ran.stdout), String::from_utf8_lossy(&ran.stderr));
+    spark_submit("round_trip.py", &[&folder, &ROWS.to_string()]);
 
     for codec in ["snappy", "gzip", "zstd", "lz4"] {
         let voyages = ctx.parquet_file::<Voyage>(format!("{folder}/{codec}"));

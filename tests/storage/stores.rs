@@ -32,6 +32,7 @@ on_both_stores! {
     a_failed_job_publishes_nothing_and_an_existing_folder_is_refused,
     an_overwrite_replaces_everything_but_only_when_it_succeeds,
     compressed_text_and_parquet_come_back,
+    only_the_partitions_that_get_rows_are_replaced,
 }
 
 fn run(root: &str, name: &str, body: fn(&Context, &str)) {
@@ -128,4 +129,23 @@ fn hadoop_conf_dir_names_the_default_file_system() {
     let ctx = context();
     ctx.parallelize([1], 1).save_as_text_file("hdfs:///default").unwrap();
     assert_eq!(lines(&ctx, &format!("{}/default", setting("STORAGE_TEST_HDFS"))), ["1"]);
+}
+
+fn only_the_partitions_that_get_rows_are_replaced(ctx: &Context, folder: &str) {
+    let save = |rows: &[(&str, u8, u32)], output: Output| {
+        let rows = ctx.parallelize(rows.iter().map(|&(day, hour, n)| (day.to_owned(), hour, n)), 2);
+        rows.map(|(day, hour, n)| (day, hour, 100 / n)).save_as_csv(output.partition_by(["_1", "_2"]))
+    };
+    let table = || Output::new(folder).overwrite_partitions();
+    let read = |input: &str| {
+        let rows = ctx.csv_file::<(String, u8, u32)>(format!("{folder}{input}"));
+        rows.map(|(day, hour, n)| format!("{day} {hour} {n}")).collect().unwrap()
+    };
+    save(&[("a/é 5%", 1, 1), ("b", 1, 2), ("b", 1, 4), ("b", 2, 5)], table()).unwrap();
+    save(&[("b", 1, 10), ("c", 1, 20)], table()).unwrap();
+    assert_fails(save(&[("b", 2, 1), ("c", 1, 0)], table()), &["divide by zero"]);
+    assert_eq!(read(""), ["a/é 5% 1 100", "b 1 10", "b 2 20", "c 1 5"]);
+    assert_eq!(read("/**/*.csv"), read(""));
+    save(&[("b", 2, 50)], Output::new(folder).overwrite()).unwrap();
+    assert_eq!(read(""), ["b 2 2"]);
 }

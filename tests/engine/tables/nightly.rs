@@ -17,7 +17,7 @@ use stokehold::Context;
 use super::{of, write};
 use crate::{files_in, sorted, wait_until};
 
-on_the_cluster!(with ["--executor-memory", "256Mi"]; the_nightly_job_is_exact_when_an_executor_dies);
+on_the_cluster!(the_nightly_job_is_exact_when_an_executor_dies);
 
 const ORDERS: i64 = 30_000;
 

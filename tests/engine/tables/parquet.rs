@@ -163,7 +163,7 @@ fn a_type_that_does_not_fit_is_an_error_that_names_the_field() {
     write_groups(&folder.path().join("ships"), &rows(200));
     assert_eq!(ctx.parquet_file::<Evolved>(&folder).collect().unwrap()[7], Evolved { added: None, number: 7 });
     assert_fails(ctx.parquet_file::<Missing>(&folder).count(), &["/ships", "missing field `added`"]);
-    assert_fails(ctx.parquet_file::<NotNull>(&folder).count(), &["/ships", "row 1, column `name`: it is null"]);
+    assert_fails(ctx.parquet_file::<NotNull>(&folder).first(), &["/ships", "row 1, column `name`: it is null"]);
     assert_fails(
         ctx.parquet_file::<Narrow>(&folder).count(),
         &[r#"row 129, column `id`, value "128": this integer does not fit `i8`; `i64` takes it"#],

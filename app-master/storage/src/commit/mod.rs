@@ -116,6 +116,7 @@ impl OutputCommitter {
         let mut names = if self.existed { self.names_in(&self.path(""))? } else { Vec::new() };
         let markers: Vec<_> =
             names.extract_if(.., |name| name == SUCCESS || name == INCOMPLETE || name == STAGING).collect();
+        let has_lists = names.extract_if(.., |name| name.to_string_lossy().starts_with(partitions::LIST)).count() > 0;
         let is_incomplete = markers.iter().any(|name| name == INCOMPLETE);
         let (old, in_part) = match &self.replaces {
             Replaces::Partitions(keys) => (self.old_partitions(keys, &written)?, true),
@@ -130,20 +131,19 @@ impl OutputCommitter {
         let (moved, left) =
             if self.files.can_rename() { (old, Vec::new()) } else { (Vec::new(), self.around(old, &folders)?) };
 
+        // A list that is stale, or that says less than is replaced now, would mislead the next commit.
+        if has_lists && !(in_part && is_incomplete) {
+            self.remove_lists()?;
+        }
+        if in_part {
+            self.write_list(&written)?;
+        }
         let mut published = (&winners[..0], &BTreeSet::new());
-        let outcome = (|| {
-            // A list that is stale, or that says less than is replaced now, would mislead the next commit.
-            if self.existed && !(in_part && is_incomplete) {
-                self.remove_lists()?;
-            }
-            if in_part {
-                self.write_list(&written)?;
-            }
-            self.retire(&moved)?;
+        let outcome = self.retire(&moved).and_then(|()| {
             published = (winners, &folders);
             self.publish(winners, &folders)?;
             if left.is_empty() { self.seal() } else { Ok(()) }
-        })();
+        });
         if let Err(error) = outcome {
             // Whatever has the names of its parts may be the other job's by now.
             if self.holds_claim().is_ok_and(|holds| !holds) {
@@ -193,8 +193,7 @@ impl OutputCommitter {
         self.files.remove_all(&self.path(SUCCESS))?;
         let parents = BTreeSet::from_iter(old.iter().filter_map(|path| path.parent()));
         parents.iter().try_for_each(|parent| self.ensure_folder(&self.aside().join(parent)))?;
-        old.iter()
-            .try_for_each(|name| if_found(self.files.rename(&self.path(name), &self.aside().join(name))).map(drop))?;
+        old.iter().try_for_each(|name| self.files.rename(&self.path(name), &self.aside().join(name)))?;
         parents.iter().try_for_each(|parent| self.files.sync_folder(&self.path(parent)))
     }
 

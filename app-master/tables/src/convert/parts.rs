@@ -90,7 +90,8 @@ impl<'a> Parts<'a> {
             Value::Struct(members) => &members[index].0,
             _ => &index,
         };
-        let scalar = Reader::new(value, self.rules).opened().ok().filter(|opened| text(opened).is_some());
+        let scalar =
+            Reader::new(value, self.rules).opened().ok().filter(|it| **it == Value::Null || text(it).is_some());
         fault.at(name, scalar.as_deref().unwrap_or(value))
     }
 }

@@ -21,7 +21,8 @@ const TOO_WIDE: &str = "it is over the limit of 65,536 cells for one record";
 pub(super) struct Record {
     pub delimiter: u8,
     pub escape: Option<u8>,
-    parser: csv_core::Reader,
+    /// Made for the first quote, since that takes longer than a small file does.
+    parser: Option<csv_core::Reader>,
     pub cells: Vec<Cell>,
     /// The cells without their quotes, if any has some. Otherwise they are read where they lie.
     unquoted: Option<usize>,
@@ -38,8 +39,7 @@ pub(super) struct Cell {
 
 impl Record {
     pub fn new(delimiter: u8, escape: Option<u8>) -> Self {
-        let parser = ReaderBuilder::new().delimiter(delimiter).escape(escape).build();
-        let (cells, buffer) = Default::default();
+        let (parser, cells, buffer) = Default::default();
         Self { delimiter, escape, parser, cells, unquoted: None, buffer, length: 0, has_stray_quote: false }
     }
 
@@ -85,14 +85,15 @@ impl Record {
     }
 
     fn parse_quoted(&mut self, bytes: &[u8], is_all: bool) -> bool {
+        let new = || ReaderBuilder::new().delimiter(self.delimiter).escape(self.escape).build();
+        let parser = self.parser.get_or_insert_with(new);
         // An empty line keeps the parser from looking for a byte-order mark here.
-        self.parser.reset();
-        self.parser.read_field(b"\n", &mut [0]);
+        parser.reset();
+        parser.read_field(b"\n", &mut [0]);
         self.buffer.resize(self.buffer.len().max(bytes.len() + 1), 0);
         let (mut read, mut written, mut start) = (0, 0, (0, 0));
         while read < bytes.len() || is_all {
-            let (outcome, more_read, more_written) =
-                self.parser.read_field(&bytes[read..], &mut self.buffer[written..]);
+            let (outcome, more_read, more_written) = parser.read_field(&bytes[read..], &mut self.buffer[written..]);
             (read, written) = (read + more_read, written + more_written);
             let ReadFieldResult::Field { record_end } = outcome else { continue };
             self.length = read - usize::from(more_read > 0);

@@ -122,10 +122,11 @@ fn by_name(fields: &[Field], columns: &[String], folders: &[PartitionFolder]) ->
 
 fn advice<'a>(field: &str, columns: impl Iterator<Item = &'a String>) -> String {
     let letters = |name: &str| String::from_iter(name.to_lowercase().chars().filter(|letter| letter.is_alphanumeric()));
-    let nearest = columns.min_by_key(|column| strsim::damerau_levenshtein(&letters(column), &letters(field)));
-    nearest
-        .map(|name| format!("; the nearest is `{name}`, which `#[serde(rename = {name:?})]` would read"))
-        .unwrap_or_default()
+    let likeness = |column: &str| strsim::normalized_damerau_levenshtein(&letters(column), &letters(field));
+    match columns.max_by(|a, b| likeness(a).total_cmp(&likeness(b))).filter(|nearest| likeness(nearest) > 0.3) {
+        Some(name) => format!("; the nearest is `{name}`, which `#[serde(rename = {name:?})]` would read"),
+        None => String::new(),
+    }
 }
 
 /// A warning for each field that no file fills. It takes no more bindings once it has seen every field filled.
