@@ -53,3 +53,7 @@ def note(message: str) -> None:
 
 def duration(seconds: float) -> str:
     return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:.1f} s"
+
+
+def megabytes(size: float) -> str:
+    return f"{size / 1e6:,.0f} MB"

@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import median
 
 import inputs
-from bench import Bench, BenchmarkError, Command, duration, note
+from bench import Bench, BenchmarkError, Command, duration, megabytes, note
 from measure import LOOK_INTERVAL, Run, measure
 
 
@@ -144,7 +144,3 @@ def seconds(runs: list[Run]) -> float:
 def memory(runs: list[Run]) -> str:
     """A run that ends after a look or two may have had its peak unseen."""
     return megabytes(median(each.memory for each in runs)) if seconds(runs) > 3 * LOOK_INTERVAL else "–"
-
-
-def megabytes(size: float) -> str:
-    return f"{size / 1e6:,.0f} MB"

@@ -50,11 +50,16 @@ def build(job: Path, least_cents: int) -> float:
     source = (HERE / "sales.rs").read_text()
     (job / "src/main.rs").write_text(source.replace(EDITED_LINE, EDITED_LINE.replace("100", str(least_cents))))
     before = cpu_seconds()
-    manifest, target = job / "Cargo.toml", job.parent / "target"
-    prepare(["cargo", "build", "--quiet", "--release", "--manifest-path", manifest, "--target-dir", target])
+    compile_job(job)
     seconds = cpu_seconds() - before
     note(f"building {job.name}: {seconds:.1f} CPU seconds")
     return seconds
+
+
+def compile_job(job: Path) -> Path:
+    manifest, target = job / "Cargo.toml", job.parent / "target"
+    prepare(["cargo", "build", "--quiet", "--release", "--manifest-path", manifest, "--target-dir", target])
+    return target / f"release/sales-{job.name}"
 
 
 def cpu_seconds() -> float:

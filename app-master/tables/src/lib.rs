@@ -6,6 +6,8 @@
 //!
 //! This crate is a part of `stokehold`, and its Rust API may change in any release.
 
+#![cfg_attr(not(feature = "parquet"), allow(dead_code, reason = "each format needs only a part of what they share"))]
+
 #[cfg(feature = "files")]
 mod convert;
 #[cfg(feature = "csv")]

@@ -70,6 +70,7 @@ impl Request {
         Self { path, settings, filters, bad_records: None, partitions: None, packs_flat_folders: true }
     }
 
+    #[cfg_attr(not(any(feature = "csv", feature = "parquet")), expect(unused_variables, reason = "JSON has no header"))]
     pub fn plan(&self, shape: &Shape, wanted: usize) -> Result<Vec<Vec<Piece>>> {
         self.settings.check().map_err(Error::InvalidArgument)?;
         let files = self.files()?;

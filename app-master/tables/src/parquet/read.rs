@@ -18,6 +18,7 @@ use super::values::Decoder;
 use crate::convert::{Reader, Rules};
 use crate::rows::{BATCH, BATCH_BYTES, BadRecord, Binding, RowSink, Rows, Source};
 use crate::shape::Shape;
+use crate::value::Value;
 
 pub fn open(file: &TableFile, groups: &Range<u64>, shape: &Shape, rules: &Rules) -> io::Result<Box<dyn Rows>> {
     guarded(|| {
@@ -75,15 +76,16 @@ impl Rows for ParquetRows {
         let Some(batch) = guarded(|| self.next_batch())? else { return Ok(false) };
         let mut columns = guarded(|| {
             let mut decoder = Decoder { leaves: self.leaves.iter(), calendar: self.calendar };
-            let mut columns = vec![Vec::new(); self.columns.last().map_or(0, |last| last + 1)];
+            let mut columns = vec![Vec::new().into_iter(); self.columns.last().map_or(0, |last| last + 1)];
             for (nth, &at) in self.columns.iter().enumerate() {
-                columns[at] = decoder.values(batch.column(nth));
+                columns[at] = decoder.values(batch.column(nth)).into_iter();
             }
             Ok(columns)
         })?;
-        for index in 0..batch.num_rows() {
+        for _ in 0..batch.num_rows() {
             self.row += 1;
-            let row = self.binding.row(|at, _| std::mem::take(&mut columns[at][index]));
+            let row =
+                self.binding.row(|at, _| columns[at].next().unwrap_or(Value::Unreadable("its column ends early")));
             if let Err(fault) = sink.take(Reader::new(&row, &self.rules)) {
                 self.binding.check_is_of_the_row(&fault)?;
                 let file = self.file.location.name().display().to_string();
