@@ -15,7 +15,8 @@ from pyspark.sql import SparkSession
 
 step, folder = sys.argv[1], Path(sys.argv[2])
 duckdb.sql("SET TimeZone = 'UTC'")
-spark = SparkSession.builder.config("spark.sql.session.timeZone", "UTC").getOrCreate()
+settings = {"spark.sql.session.timeZone": "UTC", "spark.hadoop.fs.defaultFS": "file:///"}
+spark = SparkSession.builder.config(map={**settings}).getOrCreate()
 
 KEY = "00112233-4455-6677-8899-aabbccddeeff"
 TYPED = {

@@ -10,7 +10,7 @@ mod parallel;
 mod partition_folder;
 mod write_behind;
 
-pub use commit::{Destination, OutputCommitter, PartName, Replaces, StagedPart, unique_id};
+pub use commit::{Destination, OutputCommitter, PartName, PartitionKey, Replaces, StagedPart, unique_id};
 pub use file_system::Version;
 pub use listing::{Choose, InputFile, TableFile, list_files, list_table};
 pub use location::{Location, Unreadable, bad_data};

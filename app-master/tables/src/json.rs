@@ -1,6 +1,7 @@
 //! JSON lines: one value on each line.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::ops::Range;
 
@@ -13,6 +14,8 @@ use crate::shape::{Leaf, Shape, same_name};
 use crate::text_file::{Batch, Lines, MAX_RECORD, NOT_UTF_8, TextFile, Window};
 use crate::value::{Fault, Value};
 
+/// How many bytes at the start of a file are searched for the names of fields.
+const SAMPLE: u64 = 64 << 10;
 const TOO_LONG: &str = "it is over the limit of 16 MiB for one record; each line must hold one JSON value";
 const NOT_LINES: &str = "the file is one JSON document, and not a value on each line; `jq -c '.[]'` converts an array";
 
@@ -31,8 +34,28 @@ pub fn open(
     } else if window.pass_to_record(owned.end)? && starts_a_document(&mut window, shape)? {
         return Err(lines.fatal(window.offset, NOT_LINES));
     }
-    let folders = Binding::new(shape, Vec::new(), file)?;
-    Ok(Box::new(JsonRows { window, end: owned.end, lines, folders, rules: rules.clone() }))
+    let (folders, is_tuple) = match shape {
+        Shape::Tuple(items) => (Binding::new(&Shape::Struct(items.clone()), Vec::new(), file)?, true),
+        shape => (Binding::new(shape, Vec::new(), file)?, false),
+    };
+    Ok(Box::new(JsonRows { window, end: owned.end, lines, folders, is_tuple, rules: rules.clone() }))
+}
+
+/// Takes the names in the first lines for the file's columns. `None` if those lines have no object.
+pub fn sample_binding(text: &TextFile, file: &TableFile, shape: &Shape) -> io::Result<Option<Binding>> {
+    let (mut window, mut names) = (text.start(&(1..1))?.0, BTreeSet::new());
+    while window.pass_to_record(SAMPLE)?
+        && let Some(length) = line_length(&mut window)?
+    {
+        _ = parse_json(&String::from_utf8_lossy(&window.rest()[..length]), &mut |value| {
+            if let Value::Struct(members) = value {
+                names.extend(members.iter().map(|(name, _)| name.to_string()));
+            }
+            Ok(())
+        });
+        window.pass(length);
+    }
+    (!names.is_empty()).then(|| Binding::new(shape, Vec::from_iter(names), file)).transpose()
 }
 
 /// Every line of such a file would be a bad record, so skipping those would hide the cause.
@@ -58,16 +81,21 @@ struct JsonRows {
     end: u64,
     lines: Lines,
     folders: Binding,
+    is_tuple: bool,
     rules: Rules,
 }
 
 impl JsonRows {
     fn give(&self, line: &[u8], sink: &mut dyn RowSink) -> Result<(), Fault> {
+        self.window.check_decoded(line)?;
         let line = str::from_utf8(line).map_err(|_| Fault::new(NOT_UTF_8))?;
         parse_json(line, &mut |value| match (value, self.folders.row(|_, _| Value::Null)) {
             (Value::Struct(members), Value::Struct(mut row)) if !row.is_empty() => {
                 row.retain(|(key, _)| !members.iter().any(|(name, _)| same_name(name, key)));
                 row.splice(..0, members.iter().cloned());
+                if self.is_tuple {
+                    row.sort_by(|(a, _), (b, _)| (a.len(), a).cmp(&(b.len(), b)));
+                }
                 sink.take(Reader::new(&Value::Struct(row), &self.rules))
             }
             _ => sink.take(Reader::new(value, &self.rules)),

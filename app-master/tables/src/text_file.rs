@@ -54,7 +54,7 @@ impl TextFile {
             0 => 0..u64::MAX,
             _ => 0..0,
         };
-        Ok((Window::new(source, mark as u64), owned))
+        Ok((Window { is_decoded: encoding != UTF_8, ..Window::new(source, mark as u64) }, owned))
     }
 
     pub(crate) fn window(&self, range: Range<u64>) -> io::Result<Window> {
@@ -69,11 +69,20 @@ pub(crate) struct Window {
     /// Where in the text [`rest`](Self::rest) starts.
     pub offset: u64,
     pub has_ended: bool,
+    is_decoded: bool,
 }
 
 impl Window {
     fn new(source: Box<dyn Read>, offset: u64) -> Self {
-        Self { source, bytes: Vec::new(), passed: 0, offset, has_ended: false }
+        Self { source, bytes: Vec::new(), passed: 0, offset, has_ended: false, is_decoded: false }
+    }
+
+    /// A decoder puts U+FFFD where the file breaks its encoding.
+    pub fn check_decoded(&self, record: &[u8]) -> Result<(), Fault> {
+        match self.is_decoded && memchr::memmem::find(record, "\u{fffd}".as_bytes()).is_some() {
+            true => Err(Fault::new("it has bytes that its encoding does not allow")),
+            false => Ok(()),
+        }
     }
 
     pub fn rest(&self) -> &[u8] {

@@ -31,6 +31,7 @@ fn a_file_reads_the_same_however_it_was_saved() {
         format!("\" Boilers\",other,NAME\n29.0,x,Étoile\n,,{cell}\n"),
         format!("sep=;\nname;boilers\nÉtoile;29\n{cell};\n"),
         format!("Ships of 1912\t\n\t\nname\tboilers\nÉtoile\t29\n{cell}\t\n"),
+        format!("name, boilers\nÉtoile, 29\n{cell}, \n"),
         format!("name\nname|boilers|\nÉtoile|29|\n{cell}||\n"),
     ];
     let utf_16 = Vec::from_iter(format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes));
@@ -64,6 +65,11 @@ fn what_cannot_be_told_is_refused_and_its_option_mends_it() {
     assert_fails(read("nmae,boilers\nx,1\n"), &["missing field `name`", "the nearest is `nmae`"]);
     assert_fails(read("name,boilers,name\nx,1,y\n"), &["`name` and `name` both suit"]);
     assert_fails(read("name,boilers\r\nx,1\r\n\r\ny,1,5\r\n"), &["line 4, \"y,1,5\": it has 3 cells, and a row has 2"]);
+    let escaped = Csv::<Ship>::new(lab.file("ships.csv", "name,boilers\n\"x\"y\",1")).escape('\\');
+    assert_fails(lab.ctx.read(escaped).collect(), &["does not end at its closing quote"]);
+    assert_fails(read("boilers, name\n1, \"x\""), &["a space stands before its opening quote"]);
+    let cut_short = lab.file("ships.csv", b"\xff\xfen\0a\0m\0e\0\n\0x\0y");
+    assert_fails(lab.ctx.csv_file::<Ship>(cut_short).collect(), &["line 2", "its encoding does not allow"]);
     assert_fails(read("PK\x03\x04"), &["workbook"]);
     assert_eq!([read(""), read("\n"), read("name,boilers")].map(Result::unwrap), [[], [], []]);
 }
@@ -81,17 +87,19 @@ fn no_date_or_number_is_guessed() {
     assert_eq!(cell::<Date>("01/02/2024", |csv| csv.date_format("%d/%m/%Y")).unwrap(), of("2024-02-01"));
     assert_eq!(cell::<Date>("2024-02-01 00:00:00", |csv| csv).unwrap(), of("2024-02-01"));
     assert_fails(cell::<Date>("2024-02-01 10:00", |csv| csv), &["does not fit `Date`"]);
+    assert_fails(cell::<Date>("10/03/24", |csv| csv.date_format("%d/%m/%Y")), &["`%y` two"]);
     assert_fails(cell::<Date>("2024-02-30", |csv| csv), &["not a real date"]);
     assert_fails(cell::<Date>("45323", |csv| csv), &["a number does not fit `Date`"]);
     assert_fails(cell::<Date>("", |csv| csv), &["it is empty"]);
     assert_fails(cell::<Date>("", |csv| csv.date_format("dd/MM/yyyy")), &["strftime"]);
 
     let noon = of::<Timestamp>("2024-03-10T12:00:00.5Z");
-    for text in ["2024-03-10 12:00:00.5+00", "2024-03-10T13:00:00.500000+0100", "2024-03-10T12:00:00.500Z"] {
+    for text in ["2024-03-10 12:00:00.5+00", "2024-03-10T13:00:00.500000+0100", "2024-03-10T13:00:00.5[Europe/Oslo]"] {
         assert_eq!(cell::<Timestamp>(text, |csv| csv).unwrap(), noon);
     }
     assert_eq!(cell::<Timestamp>("1710072000.5", |csv| csv.epoch(TimeUnit::Seconds)).unwrap(), noon);
     assert_eq!(cell::<Timestamp>("2024-03-10 13:00:00.5", |csv| csv.time_zone("Europe/Oslo")).unwrap(), noon);
+    assert_fails(cell::<Timestamp>("2016-12-31T23:59:60Z", |csv| csv), &["not a real date"]);
     assert_fails(cell::<Timestamp>("2024-03-10 13:00", |csv| csv), &["`time_zone`"]);
     assert_fails(cell::<Timestamp>("2024-10-27 02:30", |csv| csv.time_zone("Europe/Oslo")), &["twice or never"]);
     assert_fails(cell::<Timestamp>("", |csv| csv.time_zone("Oslo")), &["\"Oslo\" is not a time zone"]);
@@ -122,6 +130,10 @@ fn a_map_takes_every_column_and_a_tuple_takes_them_in_order() {
     assert_eq!(lab.ctx.csv_file::<BTreeMap<String, String>>(&path).collect().unwrap(), [expected]);
     let pairs = lab.ctx.read(Csv::<(u8, char)>::new(&path).skip_lines(1).no_header());
     assert_eq!(pairs.collect().unwrap(), [(1, 'x')]);
+    let unclear = Csv::<(String, String)>::new(lab.file("file.csv", "Ward, A.\t42")).no_header();
+    assert_fails(lab.ctx.read(unclear).collect(), &["either ',' or '\\t'", "`delimiter`"]);
+    let titled = lab.ctx.csv_file::<(u8, u8, u8)>(lab.file("file.csv", "_1,_2\n_1,_2,_3\n1,2,3"));
+    assert_eq!(titled.collect().unwrap(), [(1, 2, 3)]);
 }
 
 #[test]

@@ -59,5 +59,6 @@ fn a_fault_is_named_with_its_place() {
     for (line, message) in cases {
         assert_fails(read(&format!("{{\"user_id\": 0}}\n{line}")), &["clicks.json", message]);
     }
+    assert_fails(lab.ctx.json_file::<(u8, u8)>(lab.file("pair", r#"{"b": 2, "a": 1}"#)).count(), &["not fit a tuple"]);
     assert_fails(read("[{\"user_id\": 0}]"), &["one JSON document"]);
 }

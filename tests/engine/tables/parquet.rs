@@ -350,16 +350,23 @@ fn text_takes_binary_and_dates_and_a_date_takes_the_first_releases_text() {
 fn a_column_that_no_file_has_is_warned_of() {
     records! {
         struct Visit { id: i64, user_id: Option<i64>, #[serde(alias = "id2")] rare: Option<i64> }
+        struct User { user_id: Option<i64> }
     }
     if let Some(folder) = std::env::var_os(crate::FOLDER) {
-        return assert_eq!(context().parquet_file::<Visit>(folder).count().unwrap(), 2);
+        let (ctx, folder) = (context(), Path::new(&folder));
+        assert_eq!(ctx.parquet_file::<Visit>(folder.join("?")).count().unwrap(), 2);
+        assert_eq!(ctx.csv_file::<Visit>(folder.join("*.csv")).count().unwrap(), 1);
+        assert_eq!(ctx.json_file::<Visit>(folder.join("*.json")).count().unwrap(), 2);
+        return assert_eq!(ctx.parquet_file::<User>(folder.join("a")).collect().unwrap(), [User { user_id: None }]);
     }
     let (lab, one) = (Lab::new(), || Arc::new(Int64Array::from(vec![1])) as ArrayRef);
     write_with(&lab.path("a"), vec![("id", one()), ("user", one()), ("userId", one())], WriterProperties::builder());
     write_with(&lab.path("b"), vec![("id", one()), ("rare", one())], WriterProperties::builder());
+    lab.file("c.csv", "id,userId,rare\n1,1,1");
+    lab.file("d.json", "{\"id\": 1, \"userId\": 1}\n{\"id\": 1, \"rare\": 1}");
     let mut again = std::process::Command::new(std::env::current_exe().unwrap());
     again.args(["a_column_that_no_file_has_is_warned_of", "--nocapture"]).env(crate::FOLDER, lab.folder.path());
     let warnings = String::from_utf8(again.output().unwrap().stderr).unwrap();
-    assert!(warnings.contains("no file has the column `user_id`; the nearest is `userId`"), "{warnings}");
-    assert_eq!(warnings.lines().count(), 1, "{warnings}");
+    let is_expected = |line: &str| line.contains(" has the column `user_id`; the nearest is `userId`");
+    assert!(warnings.lines().count() == 4 && warnings.lines().all(is_expected), "{warnings}");
 }

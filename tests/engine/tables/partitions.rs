@@ -98,3 +98,25 @@ fn a_hot_key_of_a_join_is_written_by_several_tasks(ctx: &Context, folder: &Path)
     let read = ctx.read(Csv::<(u64, char)>::new(folder.join("t")));
     assert!(sorted(read.collect().unwrap()) == sorted(joined.collect().unwrap()));
 }
+
+#[test]
+fn a_partition_is_replaced_however_its_value_was_spelled() {
+    fn rerun<K: stokehold::Data>(old: &str, key: K) -> stokehold::Result<Vec<u8>> {
+        let lab = Lab::new();
+        lab.file(&format!("t/_1={old}/old.json"), "{\"_2\": 1}");
+        let table = Output::new(lab.path("t")).partition_by(["_1"]).overwrite_partitions();
+        lab.ctx.parallelize([(key, 2)], 1).save_as_json(table)?;
+        lab.ctx.json_file::<(K, u8)>(lab.path("t/**")).map(|row| row.1).collect()
+    }
+    let noon = "2024-03-10 12%3A00%3A00";
+    let reruns = [
+        rerun("03", 3),
+        rerun("1.50", of::<rust_decimal::Decimal>("1.5")),
+        rerun("True", true),
+        rerun("NULL", None::<Date>),
+        rerun(noon, of::<jiff::civil::DateTime>("2024-03-10T12:00")),
+    ];
+    assert_eq!(reruns.map(Result::unwrap), [[2]; 5]);
+    assert_eq!(rerun("03", "3".to_owned()).unwrap(), [1, 2]);
+    assert_fails(rerun(noon, of::<jiff::Timestamp>("2024-03-10T12:00Z")), &["not clear which partition"]);
+}

@@ -101,8 +101,9 @@ fn parquet_rounds_nothing_and_names_the_option() {
     items.save_as_parquet(output().decimals_of("_1.price", 3, 3).decimals(2, 1)).unwrap();
 
     let times = lab.ctx.parallelize([(of::<Timestamp>("2024-03-10T12:00:00.000000001Z"),)], 1);
-    assert_fails(times.save_as_parquet(output()), &["finer than a microsecond", "`nanoseconds`"]);
-    times.save_as_parquet(output().nanoseconds()).unwrap();
+    let by_key = times.map(|(time,)| (0, time)).save_as_parquet(output().partition_by(["_1"]));
+    assert_fails(by_key, &["finer than a microsecond", "`nanoseconds`"]);
+    times.save_as_parquet(output()).unwrap();
     assert_eq!(lab.ctx.parquet_file::<(Timestamp,)>(lab.path("out")).collect().unwrap(), times.collect().unwrap());
 }
 
@@ -126,4 +127,19 @@ fn any_record_is_shown_and_its_text_stays_text() {
     assert_eq!(rows.show_string(1).unwrap(), expected);
     assert_eq!(ctx.parallelize([7], 1).show_string(5).unwrap(), "value\n-----\n    7\n");
     assert_eq!(rows.filter(|_| false).show_string(5).unwrap(), "(no rows)\n");
+}
+
+#[test]
+fn a_field_that_would_be_lost_is_refused() {
+    records! {
+        struct Visit { id: u8, #[serde(rename(deserialize = "userId"))] user_id: Option<u8> }
+    }
+    let lab = Lab::new();
+    let visits = lab.ctx.parallelize([7], 1).map(|id| Visit { id, user_id: Some(id) });
+    let by_user = Output::new(lab.path("out")).partition_by(["userId"]);
+    for saved in
+        [visits.save_as_csv(lab.path("out")), visits.save_as_parquet(lab.path("out")), visits.save_as_json(by_user)]
+    {
+        assert_fails(saved, &["the field `user_id` has no column"]);
+    }
 }

@@ -1,5 +1,6 @@
 //! Actions that boil each partition down to a value, and merge those on the driver in partition order.
 
+use std::any::TypeId;
 use std::iter::Sum;
 
 use stokehold_runtime::TaskResult;
@@ -80,11 +81,15 @@ impl<T: Data> Rdd<T> {
     where
         T: Sum,
     {
-        Ok(self.summarize(CallSite::caller("sum"), Sharing::Blind, (), |(), records| Ok(records.sum::<T>()))?.sum())
+        // A sum of floats would show where a partition was cut, in its last digits.
+        let integers =
+            [TypeId::of::<i32>(), TypeId::of::<u32>(), TypeId::of::<i64>(), TypeId::of::<u64>(), TypeId::of::<usize>()];
+        let sharing = if integers.contains(&TypeId::of::<T>()) { Sharing::Blind } else { Sharing::Never };
+        Ok(self.summarize(CallSite::caller("sum"), sharing, (), |(), records| Ok(records.sum::<T>()))?.sum())
     }
 
     pub(super) fn reduce_all_at(&self, site: CallSite, f: impl Fn(T, T) -> T + Closure) -> Result<Option<T>> {
-        Ok(self.summarize(site, Sharing::Blind, (), move |(), records| Ok(records.reduce(f)))?.flatten().reduce(f))
+        Ok(self.summarize(site, Sharing::Never, (), move |(), records| Ok(records.reduce(f)))?.flatten().reduce(f))
     }
 
     fn aggregate_all_at<U: Data>(

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use stokehold_scheduler::{Error, Result};
 use stokehold_storage::{InputFile, PartitionFolder, TableFile, Unreadable, bad_data, list_table};
-use stokehold_tables::{Rules, Shape, TextFile};
+use stokehold_tables::{Binding, Rules, Shape, TextFile};
 
 use super::bad_records::BadRecords;
 use super::format::Format;
@@ -17,6 +17,8 @@ use crate::storage::compression::open_decompressed;
 use crate::storage::failure::unreadable;
 use crate::storage::splits::{OPEN_COST, cut_file, gather, share};
 use crate::storage::text::{check_is_text, is_compressed, unit_of_text};
+
+const SAMPLED_FILES: usize = 100;
 
 /// All that a [`Table`](super::Table) says, but for its type.
 #[derive(Clone)]
@@ -70,7 +72,6 @@ impl Request {
         Self { path, settings, filters, bad_records: None, partitions: None, packs_flat_folders: true }
     }
 
-    #[cfg_attr(not(any(feature = "csv", feature = "parquet")), expect(unused_variables, reason = "JSON has no header"))]
     pub fn plan(&self, shape: &Shape, wanted: usize) -> Result<Vec<Vec<Piece>>> {
         self.settings.check().map_err(Error::InvalidArgument)?;
         let files = self.files()?;
@@ -79,14 +80,14 @@ impl Request {
             Format::Parquet => self.row_groups(&files, shape, wanted)?,
             #[cfg(feature = "csv")]
             Format::Csv => {
-                let Settings { dialect, .. } = &self.settings;
-                let binding = |file| {
-                    stokehold_tables::csv::binding(&self.settings.text(file).ok()?, file, shape, dialect).ok()?
-                };
-                self.warn_of_absent_columns(&mut files.iter().filter_map(binding));
+                let dialect = &self.settings.dialect;
+                self.check_sample(&files, &|text, file| stokehold_tables::csv::binding(text, file, shape, dialect));
                 byte_ranges(&files, wanted)?
             }
-            Format::JsonLines => byte_ranges(&files, wanted)?,
+            Format::JsonLines => {
+                self.check_sample(&files, &|text, file| stokehold_tables::json::sample_binding(text, file, shape));
+                byte_ranges(&files, wanted)?
+            }
         };
         if !self.packs_flat_folders && files.iter().all(|file| file.depth == 0) {
             return Ok(pieces.into_iter().map(|piece| vec![piece]).collect());
@@ -122,7 +123,7 @@ impl Request {
             |file: &TableFile| Survey::of(file, shape).map_err(|error| unreadable(&file.input.location, error));
         let mut surveys = stokehold_storage::map_in_parallel(files, survey)?;
         check_units(files.iter().zip(&surveys)).map_err(|cause| Error::input(&self.path, cause))?;
-        self.warn_of_absent_columns(&mut surveys.iter_mut().filter_map(|survey| survey.binding.take()));
+        self.warn_of_absent_columns("no file", &mut surveys.iter_mut().filter_map(|survey| survey.binding.take()));
         let (total, mut pieces) = (files.iter().map(|file| file.input.size()).sum(), Vec::new());
         for (file, Survey { groups, .. }) in files.iter().zip(surveys) {
             for run in gather((0..).zip(groups).collect(), share(file.input.size(), total, wanted), |group| group.1) {
@@ -133,11 +134,18 @@ impl Request {
         Ok(pieces)
     }
 
+    /// Looks at the starts of some files of text. One that cannot be read is left to its task.
+    fn check_sample(&self, files: &[TableFile], bind: &dyn Fn(&TextFile, &TableFile) -> io::Result<Option<Binding>>) {
+        let sample = files.iter().rev().step_by(files.len().div_ceil(SAMPLED_FILES).max(1));
+        let is_all = files.len() <= SAMPLED_FILES && self.settings.format != Format::JsonLines;
+        let mut bindings = sample.filter_map(|file| bind(&self.settings.text(file).ok()?, file).ok()?);
+        self.warn_of_absent_columns(if is_all { "no file" } else { "nothing in a sample" }, &mut bindings);
+    }
+
     /// On standard error, since a job need not have set up any logging.
-    #[cfg(any(feature = "csv", feature = "parquet"))]
-    fn warn_of_absent_columns(&self, bindings: &mut dyn Iterator<Item = stokehold_tables::Binding>) {
+    fn warn_of_absent_columns(&self, subject: &str, bindings: &mut dyn Iterator<Item = Binding>) {
         for warning in stokehold_tables::warn_of_absent_columns(bindings) {
-            eprintln!("warning: in {}, {warning}", self.path.display());
+            eprintln!("warning: in {}, {subject} has {warning}", self.path.display());
         }
     }
 }

@@ -92,9 +92,9 @@ fn save(rdd: &AnyRdd, site: CallSite, mut output: Output, format: Format, of: Ma
     let (settings, keys) =
         (Settings { format, compression: output.compression, options: output.table.clone() }, &output.table.keys);
     let record_type = of.make().map_err(|failure| Error::Driver(failure.to_string()))?;
-    settings.layout(&record_type).map_err(Error::InvalidArgument)?;
+    let layout = settings.layout(&record_type).map_err(Error::InvalidArgument)?;
     if let Replaces::Partitions(replaced) = &mut output.replaces {
-        replaced.clone_from(keys);
+        *replaced = layout.keys();
         if keys.is_empty() {
             return Err(Error::InvalidArgument("`overwrite_partitions` needs `partition_by`".into()));
         }
@@ -105,7 +105,19 @@ fn save(rdd: &AnyRdd, site: CallSite, mut output: Output, format: Format, of: Ma
         // Without folders there is one part for each partition, so none can be shared among tasks.
         if settings.options.keys.is_empty() { consumer } else { consumer.map(Shipped::blind) }
     };
-    commit_job(rdd, site, &output, &settings.extension(), &consumer).map(drop)
+    match commit_job(rdd, site, &output, &settings.extension(), &consumer) {
+        // Such a program once saved its times whole, as text, and must go on working.
+        #[cfg(feature = "parquet")]
+        Err(error)
+            if keys.is_empty()
+                && !settings.options.types.has_nanoseconds
+                && error.to_string().ends_with(stokehold_tables::parquet::FINER_THAN_MICROS) =>
+        {
+            eprintln!("warning: {error}. Saving again in nanoseconds, which some tools cannot read");
+            save(rdd, site, output.nanoseconds(), format, of)
+        }
+        outcome => outcome.map(drop),
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]

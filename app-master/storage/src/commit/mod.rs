@@ -20,6 +20,7 @@ use std::sync::Arc;
 use stokehold_protocol::ContainerId;
 
 pub use destination::{Destination, PartName, StagedPart};
+pub use partitions::PartitionKey;
 
 use crate::file_system::{CLAIM, Entry, FileSystem, if_found};
 use crate::location::Location;
@@ -37,12 +38,12 @@ const OUSTED: &str = "ousted";
 const ASIDE: &str = "_replaced-";
 
 /// What a job may replace in a folder that exists.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub enum Replaces {
     Nothing,
     All,
     /// The `key=value` folders that it writes, in a table with those keys.
-    Partitions(Vec<String>),
+    Partitions(Vec<PartitionKey>),
 }
 
 /// One job's hold on an output folder. Dropping it before the commit leaves the folder as it was found.
@@ -71,7 +72,7 @@ impl OutputCommitter {
         if let Some(driver) = driver.filter(|driver| driver.attempt > 1) {
             clear_earlier_attempt(&*files, folder.path(), driver)?;
         }
-        let overwrite = replaces != Replaces::Nothing;
+        let overwrite = !matches!(replaces, Replaces::Nothing);
         let existed = match if_found(files.entry(folder.path()))? {
             None => false,
             Some(_) if !overwrite => return Err(exists()),

@@ -15,32 +15,54 @@ use crate::partition_folder::PartitionFolder;
 /// Starts the name of such a list.
 pub(super) const LIST: &str = "_replacing-";
 
-/// A partition by its values, which tools spell in different ways.
+/// One level of a table's folders.
+#[derive(Clone, Debug)]
+pub struct PartitionKey {
+    pub name: String,
+    /// Tools spell one value in several ways, such as `3` and `03`. This gives one of them for all, or null. It is an
+    /// error if the text is no value of the key's type.
+    pub normal_form: fn(&str) -> Result<Option<String>, String>,
+}
+
+impl PartitionKey {
+    fn value(&self, folder: PartitionFolder) -> Result<Option<String>, String> {
+        folder.value.map_or(Ok(None), |text| (self.normal_form)(&text))
+    }
+}
+
+/// A partition, by the normal forms of its values.
 type Values = Vec<Option<String>>;
 
-fn values(folder: &str) -> Values {
-    PartitionFolder::along(folder.as_ref()).into_iter().map(|folder| folder.value).collect()
+fn values(keys: &[PartitionKey], folder: &str) -> io::Result<Values> {
+    let folders = keys.iter().zip(PartitionFolder::along(folder.as_ref()));
+    folders.map(|(key, folder)| key.value(folder).map_err(io::Error::other)).collect()
 }
 
 impl OutputCommitter {
     /// The folders that hold the partitions in `written` now. It refuses a table that is laid out by other keys.
-    pub(super) fn old_partitions(&self, keys: &[String], written: &BTreeSet<&str>) -> io::Result<Vec<PathBuf>> {
-        let written = BTreeSet::from_iter(written.iter().map(|folder| values(folder)));
+    pub(super) fn old_partitions(&self, keys: &[PartitionKey], written: &BTreeSet<&str>) -> io::Result<Vec<PathBuf>> {
+        let written = written.iter().map(|folder| values(keys, folder)).collect::<io::Result<BTreeSet<_>>>()?;
         let is_on_the_way = |path: &Values| written.range(path.clone()..).next().is_some_and(|it| it.starts_with(path));
         let mut level = vec![(PathBuf::new(), Values::new())];
         for key in keys {
             for (parent, above) in std::mem::take(&mut level) {
                 for (name, entry) in self.entries_in(&self.path(&parent))? {
                     match (PartitionFolder::parse(&name), entry) {
-                        (Some(folder), Entry::Folder) if folder.key.eq_ignore_ascii_case(key) => {
-                            let path = [above.clone(), vec![folder.value]].concat();
+                        (Some(folder), Entry::Folder) if folder.key.eq_ignore_ascii_case(&key.name) => {
+                            let unclear = |cause| {
+                                let folder = parent.join(&name);
+                                format!("it is not clear which partition {} is: {cause}", folder.display())
+                            };
+                            let value = key.value(folder).map_err(|cause| io::Error::other(unclear(cause)))?;
+                            let path = [above.clone(), vec![value]].concat();
                             level.extend(is_on_the_way(&path).then(|| (parent.join(name), path)));
                         }
                         (None, _) if is_hidden(&name) => {}
                         _ => {
                             return Err(io::Error::other(format!(
-                                "it holds {}, so it is not partitioned by {keys:?}; `overwrite` replaces all of it",
-                                parent.join(name).display()
+                                "it holds {}, so it is not partitioned by {:?}; `overwrite` replaces all of it",
+                                parent.join(name).display(),
+                                Vec::from_iter(keys.iter().map(|key| &key.name))
                             )));
                         }
                     }
@@ -54,9 +76,8 @@ impl OutputCommitter {
     pub(super) fn check_mends_all(&self, written: &BTreeSet<&str>) -> io::Result<()> {
         let (lists, mut text) = (self.lists()?, Vec::new());
         lists.iter().try_for_each(|list| self.files.download(list, &mut text))?;
-        let (text, written) =
-            (String::from_utf8_lossy(&text), BTreeSet::from_iter(written.iter().map(|it| values(it))));
-        let left = Vec::from_iter(text.lines().filter(|folder| !written.contains(&values(folder))).take(10));
+        let text = String::from_utf8_lossy(&text);
+        let left = Vec::from_iter(text.lines().filter(|folder| !written.contains(folder)).take(10));
         Err(io::Error::other(match (&lists[..], &left[..]) {
             ([], _) => {
                 "an earlier job died while it replaced all of it; write all of it again, with `overwrite`".into()

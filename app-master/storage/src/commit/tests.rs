@@ -274,7 +274,8 @@ const RERUN: [&str; 2] = ["d=2/h=a b/new", "d=3/h=1/new"];
 const MERGED: [&str; 4] = ["d=1/h=1/old", "d=1/h=2/old", "d=2/h=a b/new", "d=3/h=1/new"];
 
 fn by_day() -> Replaces {
-    Replaces::Partitions(vec!["d".into(), "h".into()])
+    let key = |name: &str| PartitionKey { name: name.into(), normal_form: |text| Ok(Some(text.into())) };
+    Replaces::Partitions(vec![key("d"), key("h")])
 }
 
 fn rerun(folder: &Path, replaces: Replaces, parts: &[&str]) -> io::Result<()> {

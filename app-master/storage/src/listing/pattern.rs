@@ -10,6 +10,7 @@ use super::folder::{Choose, children, descend, is_chosen, is_hidden};
 use super::{Found, Result};
 use crate::file_system::{Entry, if_found};
 use crate::location::{Location, Unreadable};
+use crate::partition_folder::PartitionFolder;
 
 const WILDCARDS: [char; 3] = ['*', '?', '['];
 
@@ -95,7 +96,10 @@ fn matches(pattern: &Location, choose: Choose) -> Result<Vec<Found>> {
 }
 
 fn all_below(folder: Location, choose: Choose) -> Result<Vec<Found>> {
-    Ok(descend(folder, choose, &|name| !is_hidden(name))?.into_iter().map(|(found, _)| found).collect())
+    Ok(descend(folder, choose, &|name| !is_hidden(name) || PartitionFolder::parse(name).is_some())?
+        .into_iter()
+        .map(|(found, _)| found)
+        .collect())
 }
 
 /// `root`, and each folder below it that leads to a file.

@@ -66,7 +66,9 @@ fn misfit(value: &Value, wanted: &str) -> Fault {
     let (kind, fits) = match value {
         Value::Null => return Fault::new("it is null, which only an `Option` takes"),
         Value::Unreadable(cause) => return Fault::new(cause),
-        Value::Cell(text) if text.trim().is_empty() => return Fault::new("it is empty, which only an `Option` takes"),
+        Value::Cell(text) if text.trim().is_empty() => {
+            return Fault::new(format_args!("it is empty, and does not fit {wanted}; in CSV an `Option` takes it"));
+        }
         Value::Cell(_) | Value::Text(_) => ("text", "`String`"),
         Value::Bool(_) => ("boolean", "`bool`"),
         Value::Int(number) => ("integer", numbers::integer_type_for(*number)),
@@ -89,7 +91,7 @@ fn misfit(value: &Value, wanted: &str) -> Fault {
     Fault::new(format_args!("this {kind} does not fit {wanted}; {fits} takes it"))
 }
 
-fn boolean(value: &Value) -> Result<bool, Fault> {
+pub(crate) fn boolean(value: &Value) -> Result<bool, Fault> {
     let is_any = |text: &str, words: [&str; 3]| words.iter().any(|word| text.trim().eq_ignore_ascii_case(word));
     match value {
         Value::Bool(value) => Ok(*value),

@@ -81,7 +81,7 @@ fn spelled<'a>(value: &'a Value, rules: &Rules) -> Result<Option<Cow<'a, str>>, 
             "its point may mark decimals or thousands; the option `decimal_mark('.')` says that it marks decimals"
         }
         _ if text.contains(',') && looks_like_a_number() => {
-            "its comma may mark decimals or thousands; the option `decimal_mark(',')` says that it marks decimals"
+            "its comma may mark decimals or thousands; for CSV, the option `decimal_mark(',')` says decimals"
         }
         _ => return Ok(Some(text.into())),
     }))

@@ -34,6 +34,10 @@ impl<'a> Parts<'a> {
             (Value::Bytes(bytes), Wanted::List | Wanted::Tuple) => bytes.len(),
             (Value::Uuid(bytes), Wanted::List | Wanted::Tuple) => bytes.len(),
             (Value::Map(entries), Wanted::Map | Wanted::Struct(_)) => entries.len(),
+            // The members of JSON's objects have no order.
+            (Value::Struct(members), Wanted::Tuple) if is_unnumbered_json(members) => {
+                return Err(misfit(whole, "a tuple"));
+            }
             (Value::Struct(members), Wanted::Tuple | Wanted::Map | Wanted::Struct(_)) => members.len(),
             (_, Wanted::List) => return Err(misfit(whole, "a list")),
             (_, Wanted::Tuple) => return Err(misfit(whole, "a tuple")),
@@ -94,6 +98,13 @@ impl<'a> Parts<'a> {
             Reader::new(value, self.rules).opened().ok().filter(|it| **it == Value::Null || text(it).is_some());
         fault.at(name, scalar.as_deref().unwrap_or(value))
     }
+}
+
+fn is_unnumbered_json(members: &[(Cow<str>, Value)]) -> bool {
+    let is_numbered =
+        |(name, number): (&Cow<str>, usize)| name.strip_prefix('_').is_some_and(|n| n.parse() == Ok(number));
+    members.iter().any(|(_, value)| matches!(value, Value::Json(_)))
+        && !members.iter().map(|it| &it.0).zip(1..).all(is_numbered)
 }
 
 impl<'de> de::SeqAccess<'de> for Parts<'_> {

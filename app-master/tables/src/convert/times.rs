@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use jiff::civil::{Date, DateTime, Time};
 use jiff::fmt::strtime;
 use jiff::fmt::temporal::Pieces;
-use jiff::tz::Offset;
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 
 use super::numbers::Exact;
 use super::{Rules, misfit};
@@ -36,12 +36,25 @@ fn stored(value: &Value) -> Option<Moment> {
 fn standard(text: &str) -> Option<Moment> {
     let pieces = Pieces::parse(text).ok()?;
     let clock = pieces.date().to_datetime(pieces.time().unwrap_or_default());
-    Some(Moment { clock, offset: pieces.to_numeric_offset(), is_count: false })
+    spelled(text, clock, pieces.to_numeric_offset(), pieces.to_time_zone().ok()?)
 }
 
 fn formatted(format: &str, text: &str) -> Option<Moment> {
     let parts = strtime::parse(format, text).ok()?;
-    Some(Moment { clock: parts.to_datetime().ok()?, offset: parts.offset(), is_count: false })
+    let (clock, zone) = (parts.to_datetime().ok()?, parts.iana_time_zone().map(TimeZone::get).transpose().ok()?);
+    // `%Y` would take `24` for the year 24.
+    let is_short = clock.year().abs() < 1000 && !text.contains(&format!("{:04}", clock.year().abs()));
+    spelled(text, clock, parts.offset(), zone).filter(|_| !is_short)
+}
+
+fn spelled(text: &str, clock: DateTime, offset: Option<Offset>, zone: Option<TimeZone>) -> Option<Moment> {
+    let offset = match zone.filter(|_| offset.is_none()).map(|zone| zone.to_ambiguous_timestamp(clock).offset()) {
+        None => offset,
+        Some(AmbiguousOffset::Unambiguous { offset }) => Some(offset),
+        Some(_) => return None,
+    };
+    let was_leap_second = clock.second() == 59 && text.contains(":60");
+    (!was_leap_second).then_some(Moment { clock, offset, is_count: false })
 }
 
 fn counted(unit: TimeUnit, text: &str) -> Option<Moment> {
@@ -63,7 +76,7 @@ fn moment(value: &Value, rules: &Rules, wanted: &str, option: &str, format: Opti
     };
     found.ok_or_else(|| match format {
         _ if is_typed || text.is_empty() => misfit(value, wanted),
-        Some(format) => Fault::new(format_args!("it is not a real date in the format {format:?}")),
+        Some(format) => Fault::new(format_args!("it is not a real date in the format {format:?} (`%Y` has four digits, and `%y` two)")),
         None if Exact::parse(text).is_some() => Fault::new(format_args!(
             "a number does not fit {wanted}, unless the option `epoch` gives its unit; `i64` takes it"
         )),

@@ -1,5 +1,6 @@
 //! Finds a file's header and its delimiter, by the names of the record's fields.
 
+use std::cmp::Reverse;
 use std::io;
 
 use memchr::memchr2_iter;
@@ -20,6 +21,8 @@ const MAX_BYTES: usize = 1 << 20;
 pub(super) struct Header {
     pub binding: Binding,
     pub width: usize,
+    /// A space follows each delimiter, and is no part of a cell.
+    pub is_spaced: bool,
     pub record: Record,
 }
 
@@ -55,22 +58,27 @@ pub(super) fn read(
     let (delimiters, escape) = (dialect.delimiter.map_or(DELIMITERS.to_vec(), |own| vec![own as u8]), dialect.escape);
     let escape = escape.filter(|&escape| escape != '"').map(|escape| escape as u8);
     let head = Head { bytes: window.rest(), is_all: window.has_ended, delimiters, escape };
-    let Candidate { names, record, end } = match (shape.fields(), dialect.has_no_header) {
-        (Some(fields), false) => head.best_for(fields)?,
-        (None, false) => head.first()?,
-        (fields, true) => {
-            let folders = file.partitions();
-            let own = |field: &&Field| !folders.iter().any(|folder| field.is_named(&folder.key));
-            let first = head.first()?;
-            let names = match fields {
-                Some(fields) => fields.iter().filter(own).map(|field| field.name.clone()).collect(),
-                None => (1..=first.names.len()).map(|number| format!("_{number}")).collect(),
-            };
-            Candidate { names, end: 0, ..first }
+    let (folders, fields) = (file.partitions(), shape.fields().unwrap_or_default());
+    let own = Vec::from_iter(fields.iter().filter(|field| !folders.iter().any(|folder| field.is_named(&folder.key))));
+    let Candidate { names, record, end } = match (own.len(), dialect.has_no_header) {
+        (0, false) => head.first(None)?,
+        (_, false) => head.best_for(&own)?,
+        (0, true) => {
+            let first = head.first(None)?;
+            Candidate { names: (1..=first.names.len()).map(|number| format!("_{number}")).collect(), end: 0, ..first }
         }
+        (width, true) => Candidate {
+            names: own.iter().map(|field| field.name.clone()).collect(),
+            end: 0,
+            ..head.first(Some(width))?
+        },
     };
+    let starts_with_space =
+        |cell| record.text(&head.bytes[end.saturating_sub(record.length)..], cell).starts_with(b" ");
+    let is_spaced =
+        end > 0 && names.len() > 1 && record.cells[1..].iter().all(|cell| !cell.is_quoted && starts_with_space(cell));
     window.pass(end);
-    Ok(Some(Header { width: names.len(), binding: Binding::new(shape, names, file)?, record }))
+    Ok(Some(Header { width: names.len(), is_spaced, binding: Binding::new(shape, names, file)?, record }))
 }
 
 struct Head<'a> {
@@ -102,16 +110,25 @@ impl Head<'_> {
         Some(Candidate { names: record.cells.iter().map(name).collect(), end: start + record.length, record })
     }
 
-    /// The first line, at the first delimiter that cuts it.
-    fn first(&self) -> io::Result<Candidate> {
+    /// The first line, at the one delimiter that cuts it, or that cuts it to that width.
+    fn first(&self, width: Option<usize>) -> io::Result<Candidate> {
         let start = self.lines().next().unwrap_or(0);
-        let candidates = self.delimiters.iter().filter_map(|&delimiter| self.candidate(start, delimiter));
-        let unclear = || bad_data("its first line has a stray quote, or is over the limit of 1 MiB for a header");
-        candidates.min_by_key(|candidate| candidate.names.len() == 1).ok_or_else(unclear)
+        let mut candidates = Vec::from_iter(self.delimiters.iter().filter_map(|&it| self.candidate(start, it)));
+        let merit = |line: &Candidate| (Some(line.names.len()) == width, line.names.len() > 1);
+        candidates.sort_by_key(|candidate| Reverse(merit(candidate)));
+        match &candidates[..] {
+            [] => Err(bad_data("its first line has a stray quote, or is over the limit of 1 MiB for a header")),
+            [one, other, ..] if merit(one) == merit(other) && one.names.len() > 1 => Err(bad_data(format_args!(
+                "either {:?} or {:?} could be its delimiter; the option `delimiter` says which",
+                char::from(one.record.delimiter),
+                char::from(other.record.delimiter)
+            ))),
+            _ => Ok(candidates.swap_remove(0)),
+        }
     }
 
     /// The first line with the most names of fields. Those above it must be too short to be rows.
-    fn best_for(&self, fields: &[Field]) -> io::Result<Candidate> {
+    fn best_for(&self, fields: &[&Field]) -> io::Result<Candidate> {
         let (mut best, mut most) = (None, 0);
         let tries = self.lines().flat_map(|start| self.delimiters.iter().map(move |&delimiter| (start, delimiter)));
         for (start, delimiter) in tries {
@@ -120,15 +137,13 @@ impl Head<'_> {
             if named > most {
                 (best, most) = (Some((start, candidate)), named);
             }
-            // Nothing further down could be a better header than one with several names.
-            if most == fields.len() || most > 1 {
+            if most == fields.len() {
                 break;
             }
         }
         let shown = |start| shorten(&String::from_utf8_lossy(self.line(start)), 100);
         let Some((header, best)) = best else {
             let (names, first) = (Vec::from_iter(fields.iter().map(|field| &field.name)), self.lines().next());
-            self.first()?;
             return Err(bad_data(format_args!(
                 "it has no header with any of the fields {names:?}; its first line is {:?}. The options `delimiter`, \
                  `skip_lines`, `encoding` and `no_header` may help",

@@ -14,6 +14,8 @@ use crate::shape::Shape;
 use crate::text_file::{Batch, Lines, NOT_UTF_8, TextFile, Window};
 use crate::value::{Fault, Value};
 
+const SPACED_QUOTE: &str = "a space stands before its opening quote; remove the spaces after the delimiters";
+
 /// `None` if the file is blank.
 pub fn binding(text: &TextFile, file: &TableFile, shape: &Shape, dialect: &Dialect) -> io::Result<Option<Binding>> {
     Ok(header::read(&mut text.start(&(1..1))?.0, dialect, shape, file)?.map(|header| header.binding))
@@ -52,7 +54,7 @@ struct CsvRows {
 impl CsvRows {
     /// A spreadsheet saves a blank line as delimiters alone. That is a row only if it could be one of nulls.
     fn is_blank(&self, bytes: &[u8]) -> bool {
-        let Header { binding, width, record } = &self.header;
+        let Header { binding, width, record, .. } = &self.header;
         if !bytes.iter().all(|byte| *byte == record.delimiter || b" \t".contains(byte)) {
             return false;
         }
@@ -64,19 +66,26 @@ impl CsvRows {
     }
 
     fn give(&self, bytes: &[u8], sink: &mut dyn RowSink) -> Result<(), Fault> {
-        let Header { binding, width, record } = &self.header;
+        let Header { binding, width, record, .. } = &self.header;
+        self.window.check_decoded(bytes)?;
         if record.has_stray_quote {
             return Err(Fault::new(STRAY_QUOTE));
         } else if record.cells.len() != *width {
             return Err(Fault::new(format_args!("it has {} cells, and a row has {width}", record.cells.len())));
         }
-        let mut not_text = None;
+        let mut unclear = None;
         let row = binding.row(|index, slot| {
             let (cell, null_text) = (&record.cells[index], self.null_text.as_deref());
-            let raw = record.text(bytes, cell);
+            let mut raw = record.text(bytes, cell);
+            if self.header.is_spaced && index > 0 && !cell.is_quoted {
+                raw = raw.strip_prefix(b" ").unwrap_or(raw);
+                if raw.starts_with(b"\"") {
+                    unclear.get_or_insert_with(|| Fault::new(SPACED_QUOTE).at(&slot.name, &Value::Null));
+                }
+            }
             let Ok(text) = str::from_utf8(raw) else {
                 let shown = Value::Text(String::from_utf8_lossy(raw));
-                not_text.get_or_insert_with(|| Fault::new(NOT_UTF_8).at(&slot.name, &shown));
+                unclear.get_or_insert_with(|| Fault::new(NOT_UTF_8).at(&slot.name, &shown));
                 return Value::Null;
             };
             let is_null = match &slot.shape {
@@ -89,7 +98,7 @@ impl CsvRows {
             };
             if is_null { Value::Null } else { Value::Cell(text.into()) }
         });
-        not_text.map_or_else(|| sink.take(Reader::new(&row, &self.rules)), Err)
+        unclear.map_or_else(|| sink.take(Reader::new(&row, &self.rules)), Err)
     }
 }
 

@@ -97,11 +97,9 @@ impl Record {
             (read, written) = (read + more_read, written + more_written);
             let ReadFieldResult::Field { record_end } = outcome else { continue };
             self.length = read - usize::from(more_read > 0);
-            let (raw, text) = (&bytes[start.0..self.length], &self.buffer[start.1..written]);
+            let raw = &bytes[start.0..self.length];
             let is_quoted = raw.starts_with(b"\"");
-            // The parser takes any text after a closing quote in silence. It then has dropped too few quotes.
-            let drops_all = || self.escape.is_some() || raw.len() == text.len() + memchr_iter(b'"', text).count() + 2;
-            self.has_stray_quote |= is_quoted && !(raw[1..].ends_with(b"\"") && drops_all());
+            self.has_stray_quote |= is_quoted && !ends_at_its_quote(&raw[1..], self.escape.unwrap_or(b'"'));
             self.cells.push(Cell { range: start.1..written, is_quoted });
             start = (read, written);
             if record_end || self.cells.len() > MAX_CELLS {
@@ -111,4 +109,17 @@ impl Record {
         }
         false
     }
+}
+
+/// The parser takes a quote that is never closed, or text after a closing one, in silence.
+fn ends_at_its_quote(mut cell: &[u8], escape: u8) -> bool {
+    while let Some(at) = memchr2(b'"', escape, cell) {
+        match &cell[at..] {
+            [b'"'] => return true,
+            [b'"', b'"', rest @ ..] => cell = rest,
+            [first, _, rest @ ..] if *first != b'"' => cell = rest,
+            _ => return false,
+        }
+    }
+    false
 }

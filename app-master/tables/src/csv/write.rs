@@ -8,7 +8,7 @@ use stokehold_storage::bad_data;
 
 use super::Dialect;
 use crate::json::with_types;
-use crate::rows::{Layout, RowWriter, member};
+use crate::rows::{Layout, RowWriter, check_members, member};
 use crate::shape::Field;
 use crate::value::Value;
 
@@ -55,26 +55,13 @@ impl CsvWriter<'_> {
         }
         self.out.write_all(&[if at + 1 < self.columns.len() { self.rules.get_delimiter() } else { b'\n' }])
     }
-
-    /// Columns come from the record's `Deserialize`, so a field that only `Serialize` knows would be lost.
-    fn check_all_have_columns(&self, row: &Value) -> io::Result<()> {
-        let Value::Struct(members) = row else { return Ok(()) };
-        let has_column =
-            |at: usize, name: &str| self.columns.get(at).into_iter().chain(self.columns).any(|it| it.name == name);
-        match members.iter().enumerate().find(|(at, (name, _))| !has_column(*at, name)) {
-            Some((_, (name, _))) => {
-                Err(bad_data(format_args!("the field `{name}` is serialized but not deserialized")))
-            }
-            None => Ok(()),
-        }
-    }
 }
 
 impl RowWriter for CsvWriter<'_> {
     fn write(&mut self, rows: &[Value]) -> io::Result<()> {
         let mut text = String::new();
         for row in rows {
-            self.check_all_have_columns(row)?;
+            check_members(row, self.columns.len(), &|at| &self.columns[at].name).map_err(bad_data)?;
             for (at, column) in self.columns.iter().enumerate() {
                 let value = member(row, at, &column.name);
                 text.clear();

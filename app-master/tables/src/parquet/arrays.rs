@@ -13,15 +13,17 @@ use jiff::civil::{Date, DateTime, date};
 
 use crate::convert::binary::from_hex;
 use crate::convert::numbers::Exact;
-use crate::rows::member;
+use crate::rows::{check_members, member};
 use crate::value::{Fault, Value};
 
 /// One column's values. `None` stands inside a null.
 type Cells<'a> = [Option<&'a Value<'a>>];
 
+pub const FINER_THAN_MICROS: &str = "it is finer than a microsecond; round it, or use the option `nanoseconds`";
 const MISFIT: &str = "it is not of its column's type, as with an enum with data; wrap it in `stokehold::Json`";
 
 pub(super) fn columns(fields: &Fields, rows: &Cells) -> Result<Vec<ArrayRef>, Fault> {
+    rows.iter().flatten().try_for_each(|row| check_members(row, fields.len(), &|at| fields[at].name()))?;
     let column = |(at, field): (usize, &Arc<Field>)| {
         let cells = Vec::from_iter(rows.iter().map(|row| row.map(|row| member(row, at, field.name()))));
         array(field, &cells)
@@ -131,10 +133,9 @@ impl<'a> Scalars<'a> {
                 "nanoseconds reach only from the year 1677 to 2262; leave the option `nanoseconds` out",
                 |value| nanos(value)?.try_into().ok(),
             ),
-            DataType::Timestamp(..) => self.numbers::<TimestampMicrosecondType>(
-                "it is finer than a microsecond; round it, or use the option `nanoseconds`",
-                |value| nanos(value).filter(|nanos| nanos % 1000 == 0).map(|nanos| (nanos / 1000) as i64),
-            ),
+            DataType::Timestamp(..) => self.numbers::<TimestampMicrosecondType>(FINER_THAN_MICROS, |value| {
+                nanos(value).filter(|nanos| nanos % 1000 == 0).map(|nanos| (nanos / 1000) as i64)
+            }),
             &DataType::Decimal128(precision, scale) => self.numbers::<Decimal128Type>(
                 &format!(
                     "it does not fit DECIMAL({precision}, {scale}); round it, or change that with the option `decimals`"

@@ -9,6 +9,7 @@ mod schema;
 mod values;
 mod write;
 
+pub use arrays::FINER_THAN_MICROS;
 pub use footer::{Survey, check_units};
 pub use read::open;
 pub use schema::ColumnTypes;

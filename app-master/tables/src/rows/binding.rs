@@ -59,10 +59,15 @@ impl Binding {
         Ok(Self { slots, columns, absent })
     }
 
-    /// Refuses a file that would give nothing but `None`.
+    /// Refuses a file that would give nothing but `None`, unless a warning can name the column that was meant.
     pub(crate) fn check_any_is_filled(self) -> io::Result<Self> {
         let none = || format!("none of the fields {:?} is among the columns {}", self.absent, self.listed());
-        if self.slots.is_empty() && !self.absent.is_empty() { Err(bad_data(none())) } else { Ok(self) }
+        let is_near = |field: &String| !advice(field, self.unused()).is_empty();
+        if self.slots.is_empty() && !self.absent.is_empty() && !self.absent.iter().any(is_near) {
+            Err(bad_data(none()))
+        } else {
+            Ok(self)
+        }
     }
 
     /// `cell` is asked for each column that is needed.
@@ -129,7 +134,7 @@ fn advice<'a>(field: &str, columns: impl Iterator<Item = &'a String>) -> String 
     }
 }
 
-/// A warning for each field that no file fills. It takes no more bindings once it has seen every field filled.
+/// The end of a warning, for each field that no file fills. It takes no more bindings once it has seen every field filled.
 pub fn warn_of_absent_columns(bindings: &mut dyn Iterator<Item = Binding>) -> Vec<String> {
     let (mut absent, mut unused) = (None::<Vec<String>>, BTreeSet::new());
     while absent.as_ref().is_none_or(|absent| !absent.is_empty())
@@ -138,6 +143,6 @@ pub fn warn_of_absent_columns(bindings: &mut dyn Iterator<Item = Binding>) -> Ve
         unused.extend(binding.unused().cloned());
         absent.get_or_insert_with(|| binding.absent.clone()).retain(|field| binding.absent.contains(field));
     }
-    let warning = |field: &String| format!("no file has the column `{field}`{}", advice(field, unused.iter()));
+    let warning = |field: &String| format!("the column `{field}`{}", advice(field, unused.iter()));
     absent.iter().flatten().map(warning).collect()
 }

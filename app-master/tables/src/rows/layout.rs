@@ -2,8 +2,9 @@
 
 use std::fmt::Write;
 
-use stokehold_storage::PartitionFolder;
+use stokehold_storage::{PartitionFolder, PartitionKey};
 
+use super::keys;
 use crate::shape::{Field, Leaf, Shape};
 use crate::value::{Fault, Value};
 
@@ -41,6 +42,10 @@ impl Layout {
         }
     }
 
+    pub fn keys(&self) -> Vec<PartitionKey> {
+        self.keys.iter().map(|(_, field)| keys::key(field)).collect()
+    }
+
     pub(crate) fn columns(&self) -> Result<&[Field], String> {
         columns_of(&self.row)
     }
@@ -56,6 +61,8 @@ impl Layout {
                 (Value::Text(text), Shape::Leaf(Leaf::Decimal)) if text.contains('.') => {
                     Some(text.trim_end_matches('0').trim_end_matches('.').to_owned())
                 }
+                // Spark takes it for a time only with a space.
+                (Value::Text(text), Shape::Leaf(Leaf::DateTime)) => Some(text.replace('T', " ")),
                 _ => Some(value.to_string()),
             };
             if text.as_deref() == Some("") {
@@ -72,7 +79,8 @@ impl Layout {
         if let Value::Struct(members) = record {
             members.retain(|(name, _)| self.keys.iter().all(|(_, key)| key.name != *name));
         }
-        Ok(())
+        let columns = self.row.fields().unwrap_or_default();
+        check_members(record, columns.len(), &|at| &columns[at].name)
     }
 }
 
@@ -91,4 +99,20 @@ pub(crate) fn member<'a>(record: &'a Value<'a>, at: usize, name: &str) -> &'a Va
         _ => None,
     };
     found.unwrap_or(&Value::Null)
+}
+
+/// Columns come from the record's `Deserialize`, so a field that its `Serialize` names otherwise would be lost.
+pub(crate) fn check_members<'a>(
+    record: &Value,
+    columns: usize,
+    name_of: &dyn Fn(usize) -> &'a str,
+) -> Result<(), Fault> {
+    let Value::Struct(members) = record else { return Ok(()) };
+    let has_column = |at: usize, name: &str| (at..columns).chain(0..columns).any(|column| name_of(column) == name);
+    match members.iter().enumerate().find(|(at, (name, _))| !has_column(*at, name)) {
+        Some((_, (name, _))) => Err(Fault::new(format_args!(
+            "the field `{name}` has no column, as it is not deserialized by that name; use `rename` or `skip` both ways"
+        ))),
+        None => Ok(()),
+    }
 }

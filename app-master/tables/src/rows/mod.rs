@@ -1,6 +1,7 @@
 //! What the readers and writers of all formats share.
 
 mod binding;
+mod keys;
 mod layout;
 
 use std::{fmt, io};
@@ -12,7 +13,7 @@ pub(crate) use binding::Source;
 pub use binding::{Binding, warn_of_absent_columns};
 pub use layout::Layout;
 #[cfg(any(feature = "csv", feature = "parquet"))]
-pub(crate) use layout::member;
+pub(crate) use layout::{check_members, member};
 
 use crate::convert::Reader;
 use crate::value::{Fault, Value};
