@@ -31,7 +31,13 @@ TYPED = {
 }
 SCHEMA = "id long, day date, at timestamp, price decimal(38, 18), key string, text string, note string, flag boolean"
 BLOB = {"blob": b"ab\xff"}
-PLACED = [{"city": "São Paulo/50%: a=b", "n": 1}, {"city": None, "n": 2}]
+PLACED: list[dict[str, object]] = [{"city": "São Paulo/50%: a=b", "n": 1}, {"city": None, "n": 2}]
+
+
+def query(sql: str) -> duckdb.DuckDBPyRelation:
+    rows = duckdb.sql(sql)
+    assert rows is not None
+    return rows
 
 
 def place(tool: str, name: str) -> str:
@@ -89,7 +95,7 @@ def write_orders() -> None:
 
 def check_orders() -> None:
     nightly = folder / "nightly"
-    theirs = duckdb.sql(f"""
+    theirs = query(f"""
         WITH orders AS (SELECT DISTINCT * FROM read_csv('{nightly}/orders/*', ignore_errors = true, header = true,
                  columns = {{id: BIGINT, day: DATE, customer: TEXT, amount: 'DECIMAL(12, 2)'}})),
              latest AS (SELECT order_id, arg_max(status, "at") AS status, max("at") AS updated
@@ -97,7 +103,7 @@ def check_orders() -> None:
                                 columns = {{order_id: BIGINT, status: TEXT, "at": TIMESTAMPTZ}})
                  GROUP BY order_id)
         SELECT id, customer, amount, status, updated, day FROM orders LEFT JOIN latest ON id = order_id ORDER BY id""")
-    ours = duckdb.sql(f"FROM read_parquet('{nightly}/table/*/*.parquet') ORDER BY id")
+    ours = query(f"FROM read_parquet('{nightly}/table/*/*.parquet') ORDER BY id")
     assert ours.types == theirs.types and len(ours) == 9000 and ours.pl().equals(theirs.pl())
     in_spark = spark.read.parquet(f"{nightly}/table")
     types = ["bigint", "string", "decimal(12,2)", "string", "timestamp", "date"]
@@ -118,11 +124,11 @@ def check_types() -> None:
     for format in ["csv", "json", "parquet"]:
         rows = f"""SELECT * REPLACE (price::DECIMAL(9, 2) AS price, key::TEXT AS key, "at"::TIMESTAMPTZ AS "at")
                    FROM '{ours}/{format}/*.{format}'"""
-        assert duckdb.sql(rows).pl().to_dicts() == [TYPED], format
-    assert duckdb.sql(f"SELECT key FROM '{ours}/uuid/*.parquet'").fetchall() == [(uuid.UUID(KEY),)]
+        assert query(rows).pl().to_dicts() == [TYPED], format
+    assert query(f"SELECT key FROM '{ours}/uuid/*.parquet'").fetchall() == [(uuid.UUID(KEY),)]
     assert spark.read.parquet(f"{ours}/blob").toArrow().to_pylist() == [BLOB]
     assert spark.read.parquet(f"{ours}/placed").orderBy("n").toArrow().to_pylist() == PLACED
-    assert duckdb.sql(f"FROM '{ours}/placed/*/*.parquet' ORDER BY n").pl().to_dicts() == PLACED
+    assert query(f"FROM '{ours}/placed/*/*.parquet' ORDER BY n").pl().to_dicts() == PLACED
 
 
 if step == "write":

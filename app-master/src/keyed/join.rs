@@ -18,8 +18,8 @@ impl<K: Key, V: Data> Rdd<(K, V)> {
     /// else into as many partitions as the larger input has. To count those, this call lists the input files.
     ///
     /// One key may have any number of values on one side. Twice those of its smaller side must fit in a task's share of
-    /// the [memory budget](crate::ContextBuilder::memory_budget). A key that holds much of the rows is shared among tasks,
-    /// where no later operator can tell.
+    /// the [memory budget](crate::ContextBuilder::memory_budget). A key that holds much of the rows is shared among
+    /// tasks, where no later operator can tell.
     ///
     /// ```
     /// let ctx = stokehold::Context::local()?;

@@ -1,6 +1,6 @@
 //! A path on some file system.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fmt, io};
@@ -84,6 +84,11 @@ impl Location {
 pub struct Unreadable {
     pub path: PathBuf,
     pub cause: String,
+}
+
+/// A name that readers pass over.
+pub(crate) fn is_hidden(name: &OsStr) -> bool {
+    matches!(name.as_encoded_bytes(), [b'_' | b'.', ..])
 }
 
 /// A fault of the data itself, which no retry would mend.

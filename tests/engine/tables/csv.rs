@@ -165,3 +165,11 @@ fn a_record_past_a_limit_fails_even_a_job_that_skips() {
         assert_fails(lab.ctx.read(csv.skip_bad_records(&lab.ctx.bad_records())).count(), &[message]);
     }
 }
+
+#[test]
+fn empty_quotes_are_an_empty_string_unless_every_cell_has_quotes() {
+    let lab = Lab::new();
+    let read = |text: &str| lab.ctx.csv_file::<(u8, Option<String>)>(lab.file("file.csv", text)).values().collect();
+    assert_eq!(read("_1,_2\n1,\"\"\n2,\n").unwrap(), [Some(String::new()), None]);
+    assert_eq!(read("\"_1\",\"_2\"\n1,\"\"\n\"2\",\"\"\n").unwrap(), [Some(String::new()), None]);
+}

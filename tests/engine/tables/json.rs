@@ -16,7 +16,8 @@ records! {
 #[test]
 fn every_split_size_gives_the_lines_of_the_whole_file() {
     let lab = Lab::new();
-    let text = "\u{feff}{\"user_id\":1}\r\n\n \t\n{\"PAGE\": {\"Tags\": [\"\\u00e9\\n\"]}, \"User_Id\": 2.0, \"x\": [NaN]}\r{\"user_id\":3}";
+    let text = "\u{feff}{\"user_id\":1}\r\n\n \t\n\
+                {\"PAGE\": {\"Tags\": [\"\\u00e9\\n\"]}, \"User_Id\": 2.0, \"x\": [NaN]}\r{\"user_id\":3}";
     let click = |user_id, page| Click { user_id, page };
     let expected = [click(1, None), click(2, Some(Page { tags: vec!["é\n".into()] })), click(3, None)];
     for partitions in 1..=text.len() {
@@ -31,7 +32,10 @@ fn numbers_are_exact_and_any_shape_travels_in_json() {
         struct Numbers { price: Decimal, big: u128, odd: Vec<f64>, outcome: Result<u8, String> }
     }
     let lab = Lab::new();
-    let line = r#"{"price": 12345678901234567.891, "big": 18446744073709551617, "odd": [-Infinity, "Infinity", 1e-7], "outcome": {"Err": "NaN"}}"#;
+    let line = concat!(
+        r#"{"price": 12345678901234567.891, "big": 18446744073709551617, "#,
+        r#""odd": [-Infinity, "Infinity", 1e-7], "outcome": {"Err": "NaN"}}"#
+    );
     let odd = vec![f64::NEG_INFINITY, f64::INFINITY, 1e-7];
     let expected = Numbers { price: of("12345678901234567.891"), big: (1 << 64) + 1, odd, outcome: Err("NaN".into()) };
     assert_eq!(lab.ctx.json_file::<Numbers>(lab.file("numbers", line)).collect().unwrap(), [expected]);

@@ -23,7 +23,9 @@ const ORDERS: i64 = 30_000;
 
 records! {
     #[derive(Eq, PartialOrd, Ord)]
-    struct Row { id: i64, day: Date, customer: String, amount: Decimal, status: Option<String>, updated: Option<Timestamp> }
+    struct Row {
+        id: i64, day: Date, customer: String, amount: Decimal, status: Option<String>, updated: Option<Timestamp>,
+    }
 }
 
 fn row(id: i64) -> Row {

@@ -1,4 +1,5 @@
-//! CSV, JSON lines and Parquet as RDDs. `stokehold_tables` has the formats, and this shares their files out among tasks.
+//! CSV, JSON lines and Parquet as RDDs. `stokehold_tables` has the formats, and this shares their files out among
+//! tasks.
 
 mod bad_records;
 pub mod format;

@@ -76,7 +76,8 @@ impl Output {
         self
     }
 
-    /// For Parquet: writes times in nanoseconds. The default is microseconds, as in Spark, and a finer time is an error.
+    /// For Parquet: writes times in nanoseconds. The default is microseconds, as in Spark. A finer time then fails a
+    /// partitioned save, and makes any other warn and start again with this option.
     #[cfg(feature = "parquet")]
     pub fn nanoseconds(mut self) -> Self {
         self.table.types.has_nanoseconds = true;

@@ -9,7 +9,7 @@ use std::path::PathBuf;
 
 use super::{ASIDE, OutputCommitter};
 use crate::file_system::Entry;
-use crate::listing::is_hidden;
+use crate::location::is_hidden;
 use crate::partition_folder::PartitionFolder;
 
 /// Starts the name of such a list.

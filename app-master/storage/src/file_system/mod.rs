@@ -60,7 +60,8 @@ pub trait FileSystem: Send + Sync {
         self.remove_all(staging)
     }
 
-    /// Drops whatever is still staged for the files below `folder` that `is_own` names, though no staging folder notes it.
+    /// Drops whatever is still staged for the files below `folder` that `is_own` names, though no staging folder notes
+    /// it.
     fn abandon_unpublished(&self, _folder: &Path, _is_own: &dyn Fn(&str) -> bool) -> io::Result<()> {
         Ok(())
     }

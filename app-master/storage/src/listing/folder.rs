@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use super::{Found, Result};
 use crate::commit::{INCOMPLETE, STAGING, SUCCESS};
 use crate::file_system::Entry;
-use crate::location::{Location, Unreadable};
+use crate::location::{Location, Unreadable, is_hidden};
 use crate::parallel::map_in_parallel;
 use crate::partition_folder::PartitionFolder;
 
@@ -62,8 +62,4 @@ pub(super) fn children(folder: &Location) -> Result<Vec<(OsString, Entry)>> {
 
 pub(super) fn committing(folder: &Location) -> Unreadable {
     folder.unreadable(format_args!("a job is committing its output there, or died doing so, as {INCOMPLETE} shows"))
-}
-
-pub(crate) fn is_hidden(name: &OsStr) -> bool {
-    matches!(name.as_encoded_bytes(), [b'_' | b'.', ..])
 }

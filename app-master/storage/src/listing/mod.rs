@@ -12,12 +12,11 @@ use serde::{Deserialize, Serialize};
 
 pub use folder::Choose;
 use folder::children;
-pub(crate) use folder::is_hidden;
 use pattern::find;
 pub use table::{TableFile, list_table};
 
 use crate::file_system::{Entry, Version};
-use crate::location::{Location, Unreadable};
+use crate::location::{Location, Unreadable, is_hidden};
 
 type Found = (Location, Entry);
 type Result<T> = std::result::Result<T, Unreadable>;

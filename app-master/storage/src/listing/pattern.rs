@@ -6,10 +6,10 @@ use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::folder::{Choose, children, descend, is_chosen, is_hidden};
+use super::folder::{Choose, children, descend, is_chosen};
 use super::{Found, Result};
 use crate::file_system::{Entry, if_found};
-use crate::location::{Location, Unreadable};
+use crate::location::{Location, Unreadable, is_hidden};
 use crate::partition_folder::PartitionFolder;
 
 const WILDCARDS: [char; 3] = ['*', '?', '['];

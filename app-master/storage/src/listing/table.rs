@@ -34,7 +34,8 @@ impl TableFile {
     }
 }
 
-/// Like [`list_files`](super::list_files), but it goes down into `key=value` folders. Those that are not chosen are not even listed.
+/// Like [`list_files`](super::list_files), but it goes down into `key=value` folders. Those that are not chosen are not
+/// even listed.
 pub fn list_table(input: &Path, choose: Choose) -> Result<Vec<TableFile>> {
     let (mut files, mut roots) = (Vec::new(), BTreeSet::new());
     for (location, entry) in find(input, choose)? {

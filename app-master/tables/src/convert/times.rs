@@ -76,12 +76,14 @@ fn moment(value: &Value, rules: &Rules, wanted: &str, option: &str, format: Opti
     };
     found.ok_or_else(|| match format {
         _ if is_typed || text.is_empty() => misfit(value, wanted),
-        Some(format) => Fault::new(format_args!("it is not a real date in the format {format:?} (`%Y` has four digits, and `%y` two)")),
+        Some(format) => Fault::new(format_args!(
+            "it is not a real date in the format {format:?} (`%Y` has four digits, and `%y` two)"
+        )),
         None if Exact::parse(text).is_some() => Fault::new(format_args!(
             "a number does not fit {wanted}, unless the option `epoch` gives its unit; `i64` takes it"
         )),
         None => Fault::new(format_args!(
-            "it is not a real date in the form of ISO 8601, such as 2024-03-10; the option `{option}` gives another form"
+            "it is not a real date in ISO 8601, such as 2024-03-10; the option `{option}` gives another form"
         )),
     })
 }

@@ -23,6 +23,8 @@ pub(super) struct Header {
     pub width: usize,
     /// A space follows each delimiter, and is no part of a cell.
     pub is_spaced: bool,
+    /// Its writer quotes without need, so `""` in a row of quoted cells may be a null.
+    pub quotes_all: bool,
     pub record: Record,
 }
 
@@ -77,8 +79,10 @@ pub(super) fn read(
         |cell| record.text(&head.bytes[end.saturating_sub(record.length)..], cell).starts_with(b" ");
     let is_spaced =
         end > 0 && names.len() > 1 && record.cells[1..].iter().all(|cell| !cell.is_quoted && starts_with_space(cell));
+    let is_plain = |name: &String| !name.contains(['"', '\r', '\n', record.delimiter.into()]);
+    let quotes_all = record.cells.iter().all(|cell| cell.is_quoted) && names.iter().any(is_plain);
     window.pass(end);
-    Ok(Some(Header { width: names.len(), is_spaced, binding: Binding::new(shape, names, file)?, record }))
+    Ok(Some(Header { width: names.len(), is_spaced, quotes_all, binding: Binding::new(shape, names, file)?, record }))
 }
 
 struct Head<'a> {

@@ -73,6 +73,7 @@ impl CsvRows {
         } else if record.cells.len() != *width {
             return Err(Fault::new(format_args!("it has {} cells, and a row has {width}", record.cells.len())));
         }
+        let quotes_all = || self.header.quotes_all && record.cells.iter().all(|cell| cell.is_quoted);
         let mut unclear = None;
         let row = binding.row(|index, slot| {
             let (cell, null_text) = (&record.cells[index], self.null_text.as_deref());
@@ -91,7 +92,7 @@ impl CsvRows {
             let is_null = match &slot.shape {
                 _ if !cell.is_quoted && Some(text) == null_text => true,
                 shape @ (Shape::Optional(_) | Shape::Unknown) if shape.can_be_empty() => {
-                    text.is_empty() && !cell.is_quoted && null_text.is_none()
+                    text.is_empty() && (!cell.is_quoted || quotes_all()) && null_text.is_none()
                 }
                 Shape::Optional(_) => text.trim().is_empty() || Some(text) == null_text,
                 _ => false,

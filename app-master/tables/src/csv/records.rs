@@ -11,7 +11,8 @@ use crate::text_file::{MAX_RECORD, Window};
 pub(super) const STRAY_QUOTE: &str = "a quoted cell does not end at its closing quote; a quote inside one is doubled, \
                                       unless an option such as `escape('\\\\')` says otherwise";
 const RUNAWAY_QUOTE: &str = "a quote is never closed, or is closed in the middle of a cell on a later line, so it is \
-                             not clear where the record ends; if `\\\"` stands for a quote, use the option `escape('\\\\')`";
+                             not clear where the record ends; if `\\\"` stands for a quote, use \
+                             the option `escape('\\\\')`";
 const TOO_LONG: &str = "it is over the limit of 16 MiB for one record, perhaps because a quote is never closed";
 /// Keeps a record of nothing but delimiters from taking many times its size.
 const MAX_CELLS: usize = 1 << 16;

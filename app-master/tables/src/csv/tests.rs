@@ -46,6 +46,7 @@ fn read(bytes: &[u8], part_size: usize, escape: Option<char>) -> Option<Seen> {
 
 const PIECES: &[&str] =
     &["x", "é", ",", "\"", "\"\"", "\n", "\r\n", "\r", "\",\"", "\"\n\"", "1,2\n", "\\", "\u{feff}"];
+const ENDS: &[&str] = &["\n", "\r\n", "\r", "\n\n"];
 const HEADS: &[&str] = &["a,b\n", "\u{feff}\"A\",b\r\n", "\nTitle\r\ra,b\r"];
 
 fn text(most: usize) -> impl Strategy<Value = String> {
@@ -53,12 +54,14 @@ fn text(most: usize) -> impl Strategy<Value = String> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 128, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(ProptestConfig {
+        cases: 128, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+    })]
 
     #[test]
     fn every_split_size_gives_the_rows_that_were_written(
         head in prop::sample::select(HEADS),
-        rows in prop::collection::vec((text(4), text(4), prop::sample::select(&["\n", "\r\n", "\r", "\n\n"][..])), 0..5),
+        rows in prop::collection::vec((text(4), text(4), prop::sample::select(ENDS)), 0..5),
     ) {
         let cell = |text: &str| match text.is_empty() || text.contains(['"', ',', '\n', '\r']) {
             true => format!("\"{}\"", text.replace('"', "\"\"")),

@@ -10,9 +10,10 @@ use crate::value::{TimeUnit, Value, nanos_in};
 const REFORM: i64 = -141_427;
 const MODERN_ZONES: i64 = -25_567;
 
-const UNKNOWN_OFFSET: &str = "Spark wrote this instant before 1900 in its legacy calendar and not in UTC, so its offset \
-                              is not known; write it again with `spark.sql.parquet.datetimeRebaseModeInWrite` and \
-                              `int96RebaseModeInWrite` set to CORRECTED";
+const UNKNOWN_OFFSET: &str = "Spark wrote this instant before 1900 in its legacy calendar and not in UTC, so its \
+                              offset is not known; write it again with \
+                              `spark.sql.parquet.datetimeRebaseModeInWrite` and `int96RebaseModeInWrite` set to \
+                              CORRECTED";
 
 #[derive(Clone, Copy)]
 pub(super) struct Calendar {

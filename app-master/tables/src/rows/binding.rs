@@ -134,7 +134,8 @@ fn advice<'a>(field: &str, columns: impl Iterator<Item = &'a String>) -> String 
     }
 }
 
-/// The end of a warning, for each field that no file fills. It takes no more bindings once it has seen every field filled.
+/// The end of a warning, for each field that no file fills. It takes no more bindings once it has seen every field
+/// filled.
 pub fn warn_of_absent_columns(bindings: &mut dyn Iterator<Item = Binding>) -> Vec<String> {
     let (mut absent, mut unused) = (None::<Vec<String>>, BTreeSet::new());
     while absent.as_ref().is_none_or(|absent| !absent.is_empty())
