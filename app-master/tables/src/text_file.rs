@@ -29,6 +29,8 @@ pub struct TextFile {
     pub is_compressed: bool,
     /// Unless it is UTF-8, or has a byte-order mark.
     pub encoding: Option<String>,
+    /// An offset, and how many lines end before it. That spares counting them from the start.
+    pub known_lines: (u64, u64),
 }
 
 impl TextFile {
@@ -55,6 +57,11 @@ impl TextFile {
             _ => 0..0,
         };
         Ok((Window { is_decoded: encoding != UTF_8, ..Window::new(source, mark as u64) }, owned))
+    }
+
+    /// How many lines end in that range.
+    pub fn count_lines(&self, range: &Range<u64>) -> io::Result<u64> {
+        Ok(Lines::of(&Self { known_lines: (range.start, 0), ..self.clone() }).line_at(range.end)? - 1)
     }
 
     pub(crate) fn window(&self, range: Range<u64>) -> io::Result<Window> {
@@ -166,9 +173,16 @@ impl Lines {
 
     /// Offsets must not go back.
     fn line_at(&mut self, offset: u64) -> io::Result<u64> {
-        let window = match &mut self.counted {
-            Some(window) => window,
-            none => none.insert(self.file.start(&(0..offset.max(1)))?.0),
+        let window = match (&mut self.counted, self.file.known_lines) {
+            (Some(window), _) => window,
+            (none, (known @ 1.., lines)) if known <= offset => {
+                let window = none.insert(self.file.window(known - 1..offset)?);
+                window.grow()?;
+                (self.line, self.is_after_cr) = (lines + 1, window.rest().starts_with(b"\r"));
+                window.pass(1);
+                window
+            }
+            (none, _) => none.insert(self.file.start(&(0..offset.max(1)))?.0),
         };
         while window.offset < offset && (!window.rest().is_empty() || window.grow()?) {
             let bytes = &window.rest()[..window.rest().len().min((offset - window.offset) as usize)];
@@ -199,6 +213,6 @@ impl TextFile {
     pub(crate) fn in_memory(bytes: &[u8]) -> Self {
         let bytes = bytes.to_vec();
         let open = move |range: Range<u64>| Ok(Box::new(io::Cursor::new(bytes[range.start as usize..].to_vec())) as _);
-        Self { name: "file".into(), open: Rc::new(open), is_compressed: false, encoding: None }
+        Self { name: "file".into(), open: Rc::new(open), is_compressed: false, encoding: None, known_lines: (0, 0) }
     }
 }

@@ -28,7 +28,7 @@ type Finished = BTreeSet<(usize, usize, u64)>;
 /// [`skip_bad_records`](super::Table::skip_bad_records). Clones share it.
 ///
 /// Its methods are exact whenever they are called. They are cheapest after the job, when only the partitions that had
-/// bad records are read again. So the input must still be there then.
+/// bad records are parsed again. So the input must still be there then.
 #[derive(Clone)]
 pub struct BadRecords {
     context: Context,

@@ -3,6 +3,7 @@
 
 mod bad_records;
 pub mod format;
+mod line_numbers;
 mod options;
 mod plan;
 mod read;

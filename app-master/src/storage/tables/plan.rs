@@ -57,6 +57,8 @@ pub(super) struct Piece {
     /// Of bytes, or of Parquet's row groups.
     pub range: Range<u64>,
     pub bytes: u64,
+    /// How many lines end before it, if they have been counted.
+    pub lines_before: Option<u64>,
 }
 
 impl Request {
@@ -128,7 +130,7 @@ impl Request {
         for (file, Survey { groups, .. }) in files.iter().zip(surveys) {
             for run in gather((0..).zip(groups).collect(), share(file.input.size(), total, wanted), |group| group.1) {
                 let (range, bytes) = (run[0].0..run[0].0 + run.len() as u64, run.iter().map(|group| group.1).sum());
-                pieces.push(Piece { file: file.clone(), range, bytes });
+                pieces.push(Piece { file: file.clone(), range, bytes, lines_before: None });
             }
         }
         Ok(pieces)
@@ -154,7 +156,12 @@ fn byte_ranges(files: &[TableFile], wanted: usize) -> Result<Vec<Piece>> {
     let (total, mut pieces) = (files.iter().map(|file| file.input.size()).sum(), Vec::new());
     for file in files {
         let ranges = cut_file(&file.input, total, wanted, unit_of_text)?;
-        pieces.extend(ranges.map(|range| Piece { file: file.clone(), bytes: range.end - range.start, range }));
+        pieces.extend(ranges.map(|range| Piece {
+            file: file.clone(),
+            bytes: range.end - range.start,
+            range,
+            lines_before: None,
+        }));
     }
     Ok(pieces)
 }
@@ -177,7 +184,7 @@ impl Settings {
         let (input, is_compressed) = (file.input.clone(), is_compressed(&file.input)?);
         let name = input.location.name().display().to_string();
         let open = Rc::new(move |range| open_text(&input, is_compressed, range));
-        Ok(TextFile { name, open, is_compressed, encoding: self.encoding.clone() })
+        Ok(TextFile { name, open, is_compressed, encoding: self.encoding.clone(), known_lines: (0, 0) })
     }
 }
 

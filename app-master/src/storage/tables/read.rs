@@ -7,10 +7,11 @@ use parking_lot::Mutex;
 use stokehold_runtime::TaskResult;
 use stokehold_scheduler::{CallSite, Result};
 use stokehold_storage::bad_data;
-use stokehold_tables::{BadRecord, Fault, Reader, RowSink, Rows, Shape, json, place_and_fault};
+use stokehold_tables::{BadRecord, Fault, Reader, RowSink, Rows, Shape, TextFile, json, place_and_fault};
 
 use super::bad_records::Counter;
 use super::format::Format;
+use super::line_numbers::count_lines_before;
 use super::plan::{Piece, Request, Settings};
 use crate::batch::{AnyBatch, Stream, typed};
 use crate::context::Context;
@@ -57,14 +58,19 @@ pub(super) fn rows(
     });
     let size = |pieces: &Vec<Piece>| Some(pieces.iter().map(|piece| piece.bytes).sum());
     let counter = bad_records.map(|bad_records| {
-        let (context, plan, reader) =
-            (context.clone(), Arc::clone(&plan), record_type.clone().map(|it| (settings.clone(), it)));
+        let (context, plan, settings, of) = (context.clone(), Arc::clone(&plan), settings.clone(), record_type.clone());
         bad_records.register(Box::new(move |is_wanted| {
-            let operator =
-                reader.clone().and_then(|reader| ship_operator(&reader, |it, part| bad_records_of(&it.0, &it.1, part)));
-            let plan = Arc::clone(&plan);
-            let wanted = move || Ok((0..).zip(plan()?).filter(|(index, _)| is_wanted(*index)).map(|it| it.1).collect());
-            sized_source(&context, site, operator, wanted, size)
+            let ship = |of| ship_operator(&(settings.clone(), of), |it, part| bad_records_of(&it.0, &it.1, part));
+            let (own_context, plan, settings) = (context.clone(), Arc::clone(&plan), settings.clone());
+            let wanted = move || {
+                let all = plan()?;
+                let mut chosen = Vec::from_iter((0..all.len()).filter(|&at| is_wanted(at)).map(|at| all[at].clone()));
+                if settings.is_text() {
+                    count_lines_before(&own_context, site, &settings, &all, &mut chosen)?;
+                }
+                Ok(chosen)
+            };
+            sized_source(&context, site, of.clone().and_then(ship), wanted, size)
         }))
     });
     let operator = record_type.and_then(|it| {
@@ -178,13 +184,14 @@ impl Settings {
         true
     }
 
-    fn open(&self, Piece { file, range, .. }: &Piece, shape: &Shape) -> io::Result<Option<Box<dyn Rows>>> {
+    fn open(&self, piece: &Piece, shape: &Shape) -> io::Result<Option<Box<dyn Rows>>> {
+        let Piece { file, range, lines_before, .. } = piece;
+        let known_lines = lines_before.map_or((0, 0), |lines| (range.start, lines));
+        let text = || self.text(file).map(|text| TextFile { known_lines, ..text });
         match self.format {
             #[cfg(feature = "csv")]
-            Format::Csv => {
-                stokehold_tables::csv::open(&self.text(file)?, file, range, shape, (&self.rules, &self.dialect))
-            }
-            Format::JsonLines => json::open(&self.text(file)?, file, range, shape, &self.rules).map(Some),
+            Format::Csv => stokehold_tables::csv::open(&text()?, file, range, shape, (&self.rules, &self.dialect)),
+            Format::JsonLines => json::open(&text()?, file, range, shape, &self.rules).map(Some),
             #[cfg(feature = "parquet")]
             Format::Parquet => stokehold_tables::parquet::open(file, range, shape, &self.rules).map(Some),
         }

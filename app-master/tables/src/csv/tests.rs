@@ -30,7 +30,7 @@ impl RowSink for Seen {
 
 /// `None` if any part fails, as the job then does.
 fn read(bytes: &[u8], part_size: usize, escape: Option<char>) -> Option<Seen> {
-    let (text, mut seen, len) = (TextFile::in_memory(bytes), Seen::default(), bytes.len() as u64);
+    let (mut text, mut seen, len) = (TextFile::in_memory(bytes), Seen::default(), bytes.len() as u64);
     let input = InputFile {
         location: Location::parse("/file".as_ref()).unwrap(),
         version: Version { len, tag: String::new() },
@@ -40,6 +40,7 @@ fn read(bytes: &[u8], part_size: usize, escape: Option<char>) -> Option<Seen> {
         let range = start..len.min(start + part_size as u64);
         let mut rows = open(&text, &file, &range, &Shape::of::<Row>(), (&Rules::default(), &dialect)).ok()?.unwrap();
         while rows.read(&mut seen).ok()? {}
+        text.known_lines = (range.end, text.known_lines.1 + text.count_lines(&range).unwrap());
     }
     Some(seen)
 }
