@@ -2,6 +2,7 @@
 
 use serde::de::value::StrDeserializer;
 use serde::de::{self, DeserializeSeed, Visitor};
+use stokehold_tables::Leaf;
 
 use super::{Fault, Kind, Shape};
 
@@ -136,8 +137,7 @@ impl<'de> de::Deserializer<'de> for &mut Decoder<'de> {
     /// `rust_decimal::Decimal` asks for anything, and has written a string.
     #[inline]
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
-        let name = std::any::type_name::<V::Value>();
-        if name.starts_with("rust_decimal::") && name.ends_with("::Decimal") {
+        if Leaf::of::<V::Value>() == Some(Leaf::Decimal) {
             return self.deserialize_str(visitor);
         }
         Err(Fault::unsupported("it needs a self-describing format, as `serde_json::Value`, `untagged` and `tag` do"))

@@ -15,6 +15,7 @@ pub mod csv;
 mod grid;
 #[cfg(feature = "files")]
 pub mod json;
+mod leaf;
 #[cfg(feature = "parquet")]
 pub mod parquet;
 #[cfg(feature = "files")]
@@ -28,6 +29,7 @@ mod value;
 #[cfg(feature = "files")]
 pub use convert::{BinaryText, Reader, Rules};
 pub use grid::grid;
+pub use leaf::Leaf;
 #[cfg(feature = "files")]
 pub use rows::{BadRecord, Binding, Layout, RowSink, RowWriter, Rows, place_and_fault, warn_of_absent_columns};
 #[cfg(feature = "files")]

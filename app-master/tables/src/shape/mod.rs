@@ -2,7 +2,7 @@
 
 mod probe;
 
-use std::any::type_name;
+pub(crate) use crate::leaf::Leaf;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Shape {
@@ -24,44 +24,6 @@ pub struct Field {
     pub shape: Shape,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Leaf {
-    Bool,
-    /// Of so many bits.
-    Signed(u8),
-    Unsigned(u8),
-    F32,
-    F64,
-    Char,
-    Text,
-    Enum,
-    Bytes,
-    Date,
-    Timestamp,
-    DateTime,
-    Decimal,
-    Uuid,
-    Json,
-}
-
-impl Leaf {
-    /// Serde shows these types as mere text. They are told by name, so that this crate need not depend on theirs, and
-    /// any version of them works. Once compiled, this is a constant.
-    #[inline]
-    pub fn of<T>() -> Option<Self> {
-        let is = |krate: &str, name: &str| type_name::<T>().starts_with(krate) && type_name::<T>().ends_with(name);
-        Some(match () {
-            () if is("jiff::", "::Date") => Self::Date,
-            () if is("jiff::", "::Timestamp") => Self::Timestamp,
-            () if is("jiff::", "::DateTime") => Self::DateTime,
-            () if is("rust_decimal::", "::Decimal") => Self::Decimal,
-            () if is("uuid::", "::Uuid") => Self::Uuid,
-            () if is("stokehold_tables::", "::JsonText") => Self::Json,
-            () => return None,
-        })
-    }
-}
-
 impl Shape {
     pub(crate) fn without_option(&self) -> &Self {
         if let Self::Optional(inner) = self { inner.without_option() } else { self }
@@ -74,6 +36,11 @@ impl Shape {
     /// Whether an empty string is a value of it.
     pub(crate) fn can_be_empty(&self) -> bool {
         matches!(self.without_option(), Self::Leaf(Leaf::Text | Leaf::Bytes) | Self::Unknown)
+    }
+
+    /// DuckDB names its null folder `key=NULL`. A type that takes any text reads that as the word.
+    pub fn takes_folder_as_null(&self, value: &str) -> bool {
+        value == "NULL" && !self.can_be_empty()
     }
 }
 
