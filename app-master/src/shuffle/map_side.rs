@@ -25,8 +25,8 @@ pub(crate) struct MapSide {
     may_be_cut: bool,
 }
 
-/// Appends the hash of each key, and its reducer if there is a rule.
-type Locate = fn(&mut dyn AnyBatch, Option<&KeyRule>, &mut Vec<u64>, &mut Vec<usize>) -> TaskResult<()>;
+/// Appends the hash of each key if those are wanted, and its reducer if there is a rule.
+type Locate = fn(&mut dyn AnyBatch, Option<&KeyRule>, Option<&mut Vec<u64>>, &mut Vec<usize>) -> TaskResult<()>;
 
 impl MapSide {
     /// It writes pairs of these types: what `table` makes of the task's records, or else the records themselves.
@@ -42,11 +42,13 @@ impl MapSide {
 fn locate<K: Key, V: Data>(
     batch: &mut dyn AnyBatch,
     rule: Option<&KeyRule>,
-    hashes: &mut Vec<u64>,
+    mut hashes: Option<&mut Vec<u64>>,
     reducers: &mut Vec<usize>,
 ) -> TaskResult<()> {
     for (key, _) in typed::<(K, V)>(batch).as_slice() {
-        hashes.push(fixed_hash(key));
+        if let Some(hashes) = &mut hashes {
+            hashes.push(fixed_hash(key));
+        }
         if let Some(rule) = rule {
             reducers.push(rule(key)?);
         }
@@ -66,7 +68,8 @@ pub(crate) fn scatter(map_side: Result<Maker<MapSide>>, rule: Option<Result<Make
             while pairs.pull(&mut *batch)? {
                 reducers.clear();
                 hashes.clear();
-                locate(&mut *batch, rule.as_ref(), &mut hashes, &mut reducers)?;
+                let wanted = (may_be_cut || rule.is_none()).then_some(&mut hashes);
+                locate(&mut *batch, rule.as_ref(), wanted, &mut reducers)?;
                 if rule.is_none() {
                     reducers.extend(hashes.iter().map(|&hash| partition_of_hash(hash, count)));
                 }
