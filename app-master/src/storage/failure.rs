@@ -8,7 +8,11 @@ use stokehold_scheduler::{Error, Result, TaskFailure};
 use stokehold_storage::{InputFile, Location, Unreadable, list_files};
 
 pub(super) fn list(input: &Path) -> Result<Vec<InputFile>> {
-    list_files(input).map_err(|Unreadable { path, cause }| Error::input(&path, cause))
+    list_files(input).map_err(unlisted)
+}
+
+pub(super) fn unlisted(Unreadable { path, cause }: Unreadable) -> Error {
+    Error::input(&path, cause)
 }
 
 pub(super) fn unreadable(file: &Location, cause: impl fmt::Display) -> Error {

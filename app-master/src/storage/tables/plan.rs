@@ -8,13 +8,13 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use stokehold_scheduler::{Error, Result};
-use stokehold_storage::{InputFile, PartitionFolder, TableFile, Unreadable, bad_data, list_table};
+use stokehold_storage::{InputFile, PartitionFolder, TableFile, bad_data, list_table};
 use stokehold_tables::{Binding, Rules, Shape, TextFile};
 
 use super::bad_records::BadRecords;
 use super::format::Format;
 use crate::storage::compression::open_decompressed;
-use crate::storage::failure::unreadable;
+use crate::storage::failure::{unlisted, unreadable};
 use crate::storage::splits::{OPEN_COST, cut_file, gather, share};
 use crate::storage::text::{check_is_text, is_compressed, unit_of_text};
 
@@ -103,8 +103,7 @@ impl Request {
             let mut filters = self.filters.iter().filter(|filter| filter.key.eq_ignore_ascii_case(&folder.key));
             filters.try_fold(true, |chosen, filter| Ok(chosen && (filter.keep)(folder.value.as_deref())?))
         };
-        let mut files =
-            list_table(&self.path, &choose).map_err(|Unreadable { path, cause }| Error::input(&path, cause))?;
+        let mut files = list_table(&self.path, &choose).map_err(unlisted)?;
         files.retain(|file| file.input.size() > 0);
         for (Filter { key, .. }, file) in
             self.filters.iter().flat_map(|filter| files.iter().map(move |file| (filter, file)))
