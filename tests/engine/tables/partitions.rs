@@ -49,6 +49,24 @@ fn folders_fill_fields_and_only_the_chosen_are_opened() {
 }
 
 #[test]
+fn a_filter_takes_the_null_folder_of_duckdb_as_a_field_does() {
+    records! {
+        struct Visit { city: Option<String>, day: Option<Date>, n: u32 }
+    }
+    let lab = Lab::new();
+    lab.file("t/city=NULL/day=2024-03-10/a.csv", "n\n1\n");
+    lab.file("t/city=Oslo/day=NULL/a.csv", "n\n2\n");
+    let dated = [Visit { city: Some("NULL".into()), day: Some(of("2024-03-10")), n: 1 }];
+    let undated = [Visit { city: Some("Oslo".into()), day: None, n: 2 }];
+    let table = || Csv::<Visit>::new(lab.path("t"));
+    let read = |table| lab.ctx.read(table).collect().unwrap();
+    assert_eq!(read(table().filter_partitions("day", |_: Date| true)), dated);
+    assert_eq!(read(table().filter_partitions("day", |day: Option<Date>| day.is_none())), undated);
+    assert_eq!(read(table().filter_partitions("city", |city: String| city == "NULL")), dated);
+    assert_eq!(read(table().filter_partitions("city", |city: Option<String>| city.is_none())), []);
+}
+
+#[test]
 fn only_the_partitions_that_get_rows_are_replaced() {
     records! {
         struct Day { day: String }

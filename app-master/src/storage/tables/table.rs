@@ -75,7 +75,9 @@ impl<T, F> Table<T, F> {
         key: &str,
         keep: impl Fn(V) -> bool + Send + Sync + 'static,
     ) -> Self {
+        let shape = Shape::of::<V>();
         let keep = move |value: Option<&str>| {
+            let value = value.filter(|text| !shape.takes_folder_as_null(text));
             let cell = value.map_or(Value::Null, |text| Value::Text(text.into()));
             match V::deserialize(Reader::new(&cell, &Rules::default())) {
                 Err(_) if value.is_none() => Ok(false),

@@ -105,8 +105,7 @@ impl Binding {
 
 impl Slot {
     fn of_folder(name: &str, shape: &Shape, folder: &PartitionFolder) -> Self {
-        // DuckDB's null.
-        let text = folder.value.clone().filter(|text| text != "NULL" || shape.can_be_empty());
+        let text = folder.value.clone().filter(|text| !shape.takes_folder_as_null(text));
         let source = Source::Folder(text.map_or(Value::Null, |text| Value::Text(text.into())));
         Self { name: name.to_owned(), shape: shape.clone(), source }
     }
