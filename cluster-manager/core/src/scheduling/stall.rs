@@ -2,7 +2,7 @@
 //!
 //! Admission cannot cause that, but losing nodes can: several applications fall below their minimum, and what each
 //! still holds is what the others lack. Then the last in rank gives way, first with its executors, then with its
-//! driver.
+//! driver. The same holds if none could have its minimum, but their drivers keep each other from a single executor.
 
 use std::collections::BTreeMap;
 
@@ -34,7 +34,11 @@ impl Stuck {
 
     /// Whether `app` would have its minimum if everything else ended.
     pub fn leaves_room(&self, books: &Books, app: &App) -> bool {
-        let (size, lacking, none) = (app.size(Role::Executor), app.shortfall() as u64, Resources::default());
+        self.leaves_room_for(books, app, app.shortfall() as u64)
+    }
+
+    fn leaves_room_for(&self, books: &Books, app: &App, lacking: u64) -> bool {
+        let (size, none) = (app.size(Role::Executor), Resources::default());
         let left = |name: &NodeName| {
             (books[name].room(Room::Whole) - self.on_nodes.get(name).unwrap_or(&none)).count_of(&size)
         };
@@ -55,6 +59,10 @@ fn holdings(app: &App) -> impl Iterator<Item = (&NodeName, Resources)> {
     staying.map(|container| (&container.node, container.resources.clone())).chain(reserved)
 }
 
+fn has_only_its_driver(app: &App) -> bool {
+    app.live_executors().next().is_none() && app.reserved().is_empty()
+}
+
 /// Whether an application below its minimum would have it if it were the only one.
 pub fn fits_alone(books: &Books, app: &App) -> bool {
     Stuck::of(books, [app.id].into_iter()).leaves_room(books, app)
@@ -62,8 +70,11 @@ pub fn fits_alone(books: &Books, app: &App) -> bool {
 
 impl Scheduling<'_> {
     pub(super) fn break_stall(&mut self) {
-        // Room that is given up may go to somebody else, so the clock runs until the first has its minimum.
-        let since = self.own.stalled_since.filter(|(first, _)| self.is_owed(*first));
+        // Room that is given up may go to somebody else, so the clock runs until the first has its minimum, or an
+        // executor if it cannot have its minimum.
+        let still_waits = |app: &App| has_only_its_driver(app) || fits_alone(self.books, app);
+        let since =
+            self.own.stalled_since.filter(|(first, _)| self.is_owed(*first) && still_waits(&self.books[*first]));
         self.own.stalled_since = since;
         let Some((first, last)) = self.stalled() else { return };
         let stalled_for = self.now.since(self.own.stalled_since.get_or_insert((first, self.now)).1);
@@ -93,13 +104,19 @@ impl Scheduling<'_> {
     }
 
     /// The first application that could have its minimum but for others that lack theirs, and those, last first.
+    /// If there is none, and none of them can get an executor, it is the first that could have one but for the others.
     fn stalled(&self) -> Option<(AppId, Vec<AppId>)> {
         let owed = || self.books.lists().owed.iter().map(|rank| &self.books[rank.1]);
         let stuck = Stuck::of(self.books, owed().map(|app| app.id));
         if owed().any(|app| stuck.leaves_room(self.books, app)) {
             return None;
         }
-        let first = owed().find(|app| fits_alone(self.books, app))?;
+        let is_idle = |app: &App| has_only_its_driver(app) && !stuck.leaves_room_for(self.books, app, 1);
+        let could_work = |app: &&App| {
+            app.is_hungry() && Stuck::of(self.books, [app.id].into_iter()).leaves_room_for(self.books, app, 1)
+        };
+        let first = owed().find(|app| fits_alone(self.books, app));
+        let first = first.or_else(|| owed().all(is_idle).then(|| owed().find(could_work))?)?;
         let is_capped = |queue: &QueueId| self.books[*queue].is_bounded();
         let cap = self.books.queues().path(first.queue).filter(is_capped).last();
         let is_in_the_way = |app: &&App| {

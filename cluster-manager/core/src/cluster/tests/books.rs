@@ -6,13 +6,23 @@ use super::*;
 use crate::books::{Account, Room};
 
 impl World {
+    /// The store has what the leader has. Without the check on writes that says nothing of harm, so it is not demanded.
+    pub(super) fn check_stored(&self) {
+        if self.store.lets_any_epoch_write {
+            return;
+        }
+        for app in self.apps() {
+            let (_, record, containers) = &self.store.apps[&app.id];
+            assert!(*record == app.record && app.containers().eq(containers.values()), "{} is not stored", app.id);
+        }
+        self.nodes().for_each(|(name, node)| assert_eq!(self.store.nodes[name], node.record));
+    }
+
     /// `before` is what each queue used before the step, since a cap that was lowered may stay passed for a while.
     pub(super) fn check_books(&self, before: &[Resources]) {
         let mut on_nodes: BTreeMap<&NodeName, (Resources, Resources, Resources, usize)> = BTreeMap::new();
         let mut in_queues: BTreeMap<QueueId, Account> = BTreeMap::new();
         for app in self.apps() {
-            let (_, record, containers) = &self.stored_apps[&app.id];
-            assert!(*record == app.record && app.containers().eq(containers.values()), "{} is not stored", app.id);
             let mut booked = Resources::default();
             for container in app.live() {
                 let (on_node, leaving, _, residents) = on_nodes.entry(&container.node).or_default();
@@ -42,7 +52,6 @@ impl World {
             let books = (node.booked.clone(), node.leaving.clone(), node.held.clone(), node.residents.len());
             assert_eq!(books, on_nodes.remove(name).unwrap_or_default(), "{name}");
             assert!(node.tenancy.is_some() || node.capacity().holds(&node.booked), "{name} is overbooked");
-            assert_eq!(self.stored_nodes[name], node.record);
         }
         for (at, queue) in self.books.queues().named().enumerate() {
             let account = in_queues.remove(&self.books.queues().find(&queue.name).unwrap()).unwrap_or_default();

@@ -178,6 +178,20 @@ fn an_application_that_no_node_can_give_an_executor_ends_at_the_stall_timeout() 
 }
 
 #[test]
+fn of_two_drivers_that_keep_each_other_from_any_executor_the_last_ends_at_the_stall_timeout() {
+    let mut world = World::with(&[5, 12], r#""placement": "spread""#);
+    let [first, last] = [(); 2].map(|()| world.run(r#""executor": {"cpu": 3}, "executors": {"min": 2}"#, 2));
+    // Both drivers are on this node. It now has room for one executor beside one of them.
+    world.report(0, 4);
+    world.wait_hearing(30 + 119, |name| *name == node(0));
+    assert_eq!(world.container(world.driver(last)).unwrap().stop, None);
+    world.wait_hearing(3, |name| *name == node(0));
+    world.end(world.driver(last), 143);
+    world.assert_is(last, Failed, "each held what the other needed");
+    assert_eq!(world.executors(first).len(), 1);
+}
+
+#[test]
 fn a_node_that_is_drained_or_that_an_autoscaler_may_bring_is_waited_for_until_a_later_deadline() {
     let start = || {
         let mut world = World::with(&[1, 4], r#""placement": "pack""#);

@@ -10,6 +10,7 @@ mod queues;
 mod quotas;
 mod scheduling;
 mod simulation;
+mod store;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Deref;
@@ -22,6 +23,7 @@ use stokehold_protocol::{
 use super::*;
 use crate::books::AppRecord;
 use crate::*;
+use store::Store;
 
 /// The manager's defaults, and what `settings` say in the words of its settings file.
 fn rules(settings: &str) -> Rules {
@@ -52,9 +54,9 @@ const OUTSIDE: &str = r#""driver": {"cpu": 0, "memory": 0}"#;
 struct World {
     cluster: Cluster,
     now: Time,
-    stored_apps: BTreeMap<AppId, (Submission, AppRecord, BTreeMap<ContainerId, Container>)>,
-    stored_nodes: BTreeMap<NodeName, NodeRecord>,
-    stored_meters: BTreeMap<String, Meter>,
+    store: Store,
+    /// The epoch under which `cluster` was restored.
+    epoch: u64,
     /// What the launcher has been told since somebody last looked.
     actions: Vec<Action>,
     demand: Option<Vec<Placeholder>>,
@@ -98,6 +100,13 @@ fn report_of(name: &NodeName, cores: u64) -> NodeReport {
     }
 }
 
+fn submission(fields: &str) -> Submission {
+    let mut spec = Spec::from_json(format!("{{{fields}}}").as_bytes()).unwrap();
+    spec.driver.cpu.get_or_insert(Cpu::cores(1));
+    let external = spec.driver_resources().is_zero();
+    Submission { spec, platform: None, owner: String::new(), idempotency_key: None, external }
+}
+
 impl World {
     /// Nodes `n0`, `n1`, … with these many cores, and memory to spare.
     fn of(nodes: &[u64]) -> Self {
@@ -106,9 +115,8 @@ impl World {
 
     fn with(nodes: &[u64], settings: &str) -> Self {
         let cluster = Cluster::restore(rules(settings), Snapshot::default(), Time(0));
-        let (stored_apps, stored_nodes, stored_meters, actions, demand) = Default::default();
-        let mut world =
-            Self { cluster, now: Time(0), stored_apps, stored_nodes, stored_meters, actions, demand, wishes: 0 };
+        let (store, actions, demand) = Default::default();
+        let mut world = Self { cluster, now: Time(0), store, epoch: 0, actions, demand, wishes: 0 };
         nodes.iter().enumerate().for_each(|(number, cores)| world.report(number, *cores));
         world
     }
@@ -117,48 +125,26 @@ impl World {
         let before: Vec<_> = self.books.queues().named().map(|queue| queue.account.used.size.clone()).collect();
         let outcome = event(&mut self.cluster, self.now);
         let effects = self.cluster.advance(self.now);
-        for app in effects.changed.apps.iter().map(|id| &self.cluster.books[*id]) {
-            let new = || ((*app.submission).clone(), AppRecord::default(), BTreeMap::new());
-            self.stored_apps.entry(app.id).or_insert_with(new).1 = app.record.clone();
-        }
-        for id in effects.changed.containers {
-            let stored = &mut self.stored_apps.get_mut(&id.app).unwrap().2;
-            stored.remove(&id);
-            stored.extend(self.cluster.container(id).map(|container| (id, container.clone())));
-        }
-        for name in effects.changed.nodes {
-            match self.cluster.node(&name) {
-                Some(node) => self.stored_nodes.insert(name, node.record.clone()),
-                None => self.stored_nodes.remove(&name),
-            };
-        }
-        let meters = effects
-            .changed
-            .queues
-            .iter()
-            .map(|id| (self.cluster.queue(*id).name.clone(), self.cluster.queue(*id).meter));
-        self.stored_meters.extend(meters);
+        self.store.commit(self.epoch, &self.cluster, effects.changed).unwrap();
         self.actions.extend(effects.actions);
         self.demand = effects.demand.or(self.demand.take());
+        self.check_stored();
         self.check_books(&before);
         outcome
     }
 
-    fn last_app(&self) -> u64 {
-        self.stored_apps.last_key_value().map_or(0, |(id, _)| id.0)
+    /// A new leader takes the lease and reads the store. Returns the cluster that the last one had in memory.
+    fn take_over(&mut self) -> Cluster {
+        self.store.epoch += 1;
+        self.epoch = self.store.epoch;
+        let restored = self.store.restore(self.rules.clone(), self.now);
+        let stale = std::mem::replace(&mut self.cluster, restored);
+        self.step(|_, _| ());
+        stale
     }
 
     fn restart(&mut self) {
-        let apps = self.stored_apps.clone().into_iter();
-        let (ended, apps): (Vec<_>, _) = apps
-            .map(|(id, (submission, record, all))| App::new(id, submission, record, all.into_values().collect()))
-            .partition(|app| app.state().is_final());
-        let (nodes, meters) =
-            (self.stored_nodes.clone().into_iter().collect(), self.stored_meters.clone().into_iter().collect());
-        self.cluster =
-            Cluster::restore(self.rules.clone(), Snapshot { last_app: self.last_app(), apps, nodes, meters }, self.now);
-        ended.into_iter().for_each(|app| self.cluster.books.add_app(app, false, self.now));
-        self.step(|_, _| ());
+        self.take_over();
     }
 
     /// Lets time pass, in which only the nodes that `speak` and their claimed containers are heard.
@@ -192,11 +178,7 @@ impl World {
     }
 
     fn try_submit(&mut self, fields: &str) -> Result<AppId, Refusal> {
-        let mut spec = Spec::from_json(format!("{{{fields}}}").as_bytes()).unwrap();
-        spec.driver.cpu.get_or_insert(Cpu::cores(1));
-        let external = spec.driver_resources().is_zero();
-        let submission = Submission { spec, platform: None, owner: String::new(), idempotency_key: None, external };
-        self.step(|cluster, now| cluster.at(now).submit(submission))
+        self.step(|cluster, now| cluster.at(now).submit(submission(fields)))
     }
 
     fn start(&mut self, id: ContainerId) {
