@@ -1,6 +1,6 @@
 //! What operators do: `stoke drain`, `backup`, `token` and `check`.
 
-use std::io::Write;
+use std::io::{Seek, Write};
 use std::path::Path;
 use std::time::Duration;
 
@@ -12,6 +12,8 @@ use crate::args::{DrainArgs, TokenCommand};
 use crate::connection::{Connection, patiently};
 use crate::document;
 use crate::inspect::{all_nodes, cells, moment, show, table};
+
+const BACKUP_TRIES: u32 = 4;
 
 pub fn check(path: &Path) -> anyhow::Result<()> {
     document::read::<Config>(path)?.rules().with_context(|| path.display().to_string())?;
@@ -38,9 +40,21 @@ pub async fn backup(path: &Path, connection: Connection) -> anyhow::Result<()> {
     let copy = async {
         anyhow::ensure!(!path.exists(), "it exists");
         let mut file = tempfile::NamedTempFile::new_in(std::path::absolute(path)?.parent().unwrap_or(path))?;
-        let mut archive = patiently(|| client.backup()).await?;
-        while let Some(piece) = archive.next_piece().await? {
-            file.write_all(&piece)?;
+        // The next leader's archive is another, so one that is cut off starts again.
+        for tries_left in (0..BACKUP_TRIES).rev() {
+            let mut archive = patiently(|| client.backup()).await?;
+            file.as_file().set_len(0).and_then(|()| file.rewind())?;
+            let end = loop {
+                match archive.next_piece().await {
+                    Ok(Some(piece)) => file.write_all(&piece)?,
+                    end => break end,
+                }
+            };
+            match end {
+                Err(error) if tries_left > 0 => notice!("{error}; starting again"),
+                Err(error) => return Err(error.into()),
+                Ok(_) => break,
+            }
         }
         file.as_file().sync_all()?;
         Ok(file.persist_noclobber(path).map(drop)?)
@@ -51,7 +65,8 @@ pub async fn backup(path: &Path, connection: Connection) -> anyhow::Result<()> {
 pub async fn token(command: TokenCommand) -> anyhow::Result<()> {
     match command {
         TokenCommand::Create { name, role, queue, connection } => {
-            let token = connection.client()?.create_token(&TokenRequest { name, role, queues: queue }).await?;
+            let (client, request) = (connection.client()?, TokenRequest { name, role, queues: queue });
+            let token = patiently(|| client.create_token(&request)).await?;
             Ok(writeln!(std::io::stdout(), "{}", token.secret.unwrap_or_default())?)
         }
         TokenCommand::List { connection, format } => {
@@ -61,6 +76,19 @@ pub async fn token(command: TokenCommand) -> anyhow::Result<()> {
                 table(&["NAME", "ROLE", "QUEUES", "CREATED"], tokens.items.iter().map(row))
             })
         }
-        TokenCommand::Revoke { name, connection } => Ok(connection.client()?.revoke_token(&name).await?),
+        TokenCommand::Revoke { name, connection } => {
+            let (client, mut tries) = (connection.client()?, 0);
+            let revoke = || {
+                tries += 1;
+                client.revoke_token(&name)
+            };
+            match patiently(revoke).await {
+                Err(error) if error.status() == Some(404) && tries > 1 => {
+                    notice!("{error}; a try whose answer was lost may have revoked it");
+                    Ok(())
+                }
+                revoked => Ok(revoked?),
+            }
+        }
     }
 }

@@ -50,6 +50,13 @@ pub enum Command {
         #[command(flatten)]
         format: Format,
     },
+    /// List managers: which one leads, and since when
+    Managers {
+        #[command(flatten)]
+        connection: Connection,
+        #[command(flatten)]
+        format: Format,
+    },
     /// List queues
     Queues {
         #[command(flatten)]
@@ -63,7 +70,8 @@ pub enum Command {
     Drain(DrainArgs),
     /// Copy a running manager's store, logs and artifacts into a tar archive
     ///
-    /// To restore it, unpack it into an empty folder and give that to `stoke manager --data`.
+    /// To restore it, unpack it into an empty folder and give that to `stoke manager --data`. With --database, name an
+    /// empty one.
     Backup {
         /// The archive to write, which must not exist
         file: PathBuf,
@@ -294,6 +302,14 @@ pub struct ManagerArgs {
     /// Where to keep the store, artifacts and logs [default: ~/.local/share/stokehold/manager]
     #[arg(long, value_name = "DIR")]
     pub data: Option<PathBuf>,
+    /// Keep everything in PostgreSQL, as postgres://USER:PASSWORD@HOST/DATABASE, where other managers can stand by
+    ///
+    /// An empty database is filled from the data folder, if that holds a store. Otherwise the folder is only a cache.
+    #[arg(long, value_name = "URL", env = "STOKE_DATABASE", hide_env_values = true)]
+    pub database: Option<String>,
+    /// Where the database's other managers reach this one [default: where it listens]
+    #[arg(long, value_name = "HOST[:PORT]")]
+    pub advertise: Option<String>,
     /// A JSON or YAML file of settings, which is read again whenever it changes
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,

@@ -12,7 +12,7 @@ const PATIENCE: Duration = Duration::from_secs(90);
 
 #[derive(clap::Args)]
 pub struct Connection {
-    /// The manager, such as http://127.0.0.1:7337
+    /// The manager, such as http://127.0.0.1:7337, or several with commas between
     #[arg(long, env = "STOKE_URL", help_heading = "Manager")]
     url: Option<String>,
     /// A file that holds the token [default: the variable STOKE_TOKEN]

@@ -32,14 +32,17 @@ pub async fn manager(args: ManagerArgs) -> anyhow::Result<()> {
     let tls = args.tls_cert.zip(args.tls_key).map(|(certificate, key)| Tls { certificate, key });
     let scheme = if tls.is_some() { "https" } else { "http" };
     let (listen, metrics_token) = (args.listen, token_in("STOKE_METRICS_TOKEN"));
-    let manager = Manager::open(stokehold_manager::Options { listen, data, token, metrics_token, config, tls }).await?;
+    let (name, advertise) = (stokehold_agent::host_name()?, args.advertise);
+    let database = args.database.filter(|url| !url.is_empty());
+    let options =
+        stokehold_manager::Options { listen, name, advertise, data, database, token, metrics_token, config, tls };
+    let manager = Manager::open(options).await?;
     tracing::info!("listening on {scheme}://{}; the admin token is in {}", manager.address(), token_source.display());
     let reloader = manager.reloader();
     let reloads = async { Some(reload(&args.config?, watched, reloader).await) };
     tokio::select! {
-        failure = manager.serve() => failure,
+        ended = manager.serve(interrupts.next()) => ended,
         Some(never) = reloads => match never {},
-        _ = interrupts.next() => Ok(()),
     }
 }
 

@@ -14,6 +14,8 @@ use crate::progress::{self, Writing};
 
 /// A wait that is over sooner than this is not worth a line.
 const NOTICEABLE: Duration = Duration::from_secs(1);
+/// How often in a row the reading of a log that is not followed may break off.
+const BREAKS: u64 = 3;
 
 pub async fn logs(args: LogsArgs) -> anyhow::Result<()> {
     let client = args.app.connection.client()?;
@@ -79,7 +81,7 @@ async fn next_version(client: &Client, id: AppId, seen: &str) -> Result<Applicat
 
 /// Copies a log, and after a broken connection goes on from the byte where it stopped. False if it had been cut.
 pub async fn copy_log(client: &Client, id: AppId, mut query: LogQuery, to: Stream) -> anyhow::Result<bool> {
-    let (mut tail, mut backoff) = (Vec::new(), Backoff::default());
+    let (mut tail, mut backoff, mut breaks) = (Vec::new(), Backoff::default(), 0);
     let (mut out, meets_progress): (Box<dyn AsyncWrite + Unpin>, bool) = match to {
         Stream::Stdout => (Box::new(tokio::io::stdout()), std::io::stdout().is_terminal()),
         Stream::Stderr => (Box::new(tokio::io::stderr()), true),
@@ -92,13 +94,16 @@ pub async fn copy_log(client: &Client, id: AppId, mut query: LogQuery, to: Strea
                     let _writing = meets_progress.then(|| Writing::begin(&piece));
                     out.write_all(&piece).await?;
                     out.flush().await?;
-                    backoff = Backoff::default();
+                    (backoff, breaks) = (Backoff::default(), 0);
                     query.offset += piece.len() as u64;
                     tail.extend_from_slice(&piece);
                     tail.drain(..tail.len().saturating_sub(LOG_CUT.len()));
                 }
                 Ok(None) => return Ok(tail != LOG_CUT),
-                Err(_) if query.follow => break backoff.pause().await,
+                Err(_) if query.follow || breaks < BREAKS => {
+                    breaks += 1;
+                    break backoff.pause().await;
+                }
                 Err(error) => return Err(error.into()),
             }
         }

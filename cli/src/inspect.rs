@@ -1,4 +1,4 @@
-//! `stoke status`, `list`, `nodes` and `queues`.
+//! `stoke status`, `list`, `nodes`, `managers` and `queues`.
 
 use std::io::Write;
 use std::time::Duration;
@@ -86,7 +86,7 @@ pub async fn nodes(connection: Connection, format: Format) -> anyhow::Result<()>
         let rows = nodes.items.iter().map(|node| {
             let cpu = format!("{}/{}", node.booked.cpu, node.capacity.cpu);
             let memory = format!("{}/{}", node.booked.memory, node.capacity.memory);
-            let heard = format!("{} ago", Span(Duration::from_secs(node.heartbeat_age_ms / 1000)));
+            let heard = ago(node.heartbeat_age_ms);
             let unenforced = (!node.limits_enforced).then_some("limits are not enforced");
             let booked = |name| node.booked.extended.get(name).unwrap_or(&0);
             let extended =
@@ -99,6 +99,17 @@ pub async fn nodes(connection: Connection, format: Format) -> anyhow::Result<()>
             cells(&[name, state, &node.address, &node.platform, &cpu, &memory, &node.containers, &heard, &note])
         });
         table(&["NODE", "STATE", "ADDRESS", "PLATFORM", "CPU", "MEMORY", "CONTAINERS", "HEARD", "NOTE"], rows)
+    })
+}
+
+pub async fn managers(connection: Connection, format: Format) -> anyhow::Result<()> {
+    let client = connection.client()?;
+    show(&format, &patiently(|| client.managers()).await?, |managers| {
+        let rows = managers.items.iter().map(|it| {
+            let since = it.leading_since.map(moment).unwrap_or_default();
+            cells(&[&it.name, &it.state(), &since, &it.url, &it.version, &ago(it.heartbeat_age_ms)])
+        });
+        table(&["MANAGER", "STATE", "LEADING SINCE", "URL", "VERSION", "HEARD"], rows)
     })
 }
 
@@ -160,6 +171,10 @@ fn abridged(text: &str) -> String {
 
 pub fn moment(time: Timestamp) -> String {
     time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
+}
+
+fn ago(milliseconds: u64) -> String {
+    format!("{} ago", Span(Duration::from_secs(milliseconds / 1000)))
 }
 
 fn usage(usage: Usage) -> String {

@@ -65,7 +65,10 @@ pub async fn local(args: LocalArgs) -> anyhow::Result<()> {
     let token_file = token.is_none().then(|| data.join("token"));
     let options = stokehold_manager::Options {
         listen: args.listen.clone(),
+        name: stokehold_agent::host_name()?,
+        advertise: None,
         data: data.into(),
+        database: None,
         token,
         metrics_token: None,
         config: Config::default(),
@@ -73,10 +76,11 @@ pub async fn local(args: LocalArgs) -> anyhow::Result<()> {
     };
     let manager = Manager::open(options).await?;
     let url = format!("http://{}", connectable(manager.address()));
+    let (token, ticket) = manager.admin().context("the manager has no admin token")?;
     // A ticket is as good as the token for some minutes, so it is kept out of log files.
-    let ticket = std::io::stderr().is_terminal().then(|| format!("#ticket={}", manager.admin_ticket()));
+    let ticket = std::io::stderr().is_terminal().then(|| format!("#ticket={ticket}"));
     let mut agents = (1..=args.nodes)
-        .map(|number| start_agent(&args, &format!("node-{number}"), data, &url, manager.admin_token()))
+        .map(|number| start_agent(&args, &format!("node-{number}"), data, &url, token))
         .collect::<anyhow::Result<Vec<_>>>()?;
 
     let announce = async {
@@ -98,9 +102,8 @@ pub async fn local(args: LocalArgs) -> anyhow::Result<()> {
         std::future::pending().await
     };
     let result = tokio::select! {
-        failure = manager.serve() => failure,
+        ended = manager.serve(interrupts.next()) => ended,
         failure = announce => failure,
-        _ = interrupts.next() => Ok(()),
         () = lifeline_closed(lifeline) => Ok(()),
     };
     agents.iter_mut().for_each(Tethered::let_go);

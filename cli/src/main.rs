@@ -68,6 +68,7 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Cancel(app) => block_on(follow::cancel(app)).map(done),
         Command::List(args) => block_on(inspect::list(args)).map(done),
         Command::Nodes { connection, format } => block_on(inspect::nodes(connection, format)).map(done),
+        Command::Managers { connection, format } => block_on(inspect::managers(connection, format)).map(done),
         Command::Queues { connection, format } => block_on(inspect::queues(connection, format)).map(done),
         Command::Drain(args) => block_on(admin::drain(args)).map(done),
         Command::Backup { file, connection } => block_on(admin::backup(&file, connection)).map(done),

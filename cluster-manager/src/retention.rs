@@ -1,4 +1,4 @@
-//! Keeps the data folder within bounds, by removing finished applications, oldest first, and unused artifacts.
+//! Keeps the store within bounds, by removing finished applications, oldest first, and unused artifacts.
 
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use stokehold_protocol::{FileSpec, SpecError, spark};
 
-use crate::store::{Artifacts, Part};
+use crate::store::{Artifacts, Part, StoreResult};
 
 const VARIABLE: &str = "STOKE_SPARK_ADAPTER";
 
@@ -23,7 +23,7 @@ pub async fn read() -> Result<Vec<u8>, SpecError> {
     })
 }
 
-pub async fn store(jar: &[u8], artifacts: &Part<dyn Artifacts>) -> std::io::Result<FileSpec> {
+pub async fn store(jar: &[u8], artifacts: &Part<dyn Artifacts>) -> StoreResult<FileSpec> {
     let mut incoming = artifacts.call(|artifacts| artifacts.receive()).await?;
     incoming.write(jar).await?;
     let received = incoming.finish().await?;

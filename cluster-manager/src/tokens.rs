@@ -5,7 +5,6 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use aws_lc_rs::{digest, hmac};
-use stokehold_folders::{DataFolder, read_token};
 use stokehold_protocol::{ContainerId, Token, TokenRole, random_token};
 use subtle::ConstantTimeEq;
 
@@ -35,19 +34,13 @@ pub fn new_secret() -> String {
     format!("stoke_{}", random_token())
 }
 
-/// The admin token: the one that is `given`, or else the one in the data folder, which is made the first time.
-///
-/// A given token replaces the folder's for good, so that a later start without it does not bring the old one back.
-pub fn admin_secret(data: &DataFolder, given: Option<String>) -> std::io::Result<String> {
-    const FILE: &str = "token";
-    let Some(given) = given else { return data.token(FILE) };
-    let path = data.path().join(FILE);
-    if read_token(&path).is_ok_and(|earlier| earlier != given) {
-        std::fs::remove_file(&path)?;
-        std::fs::File::open(data.path())?.sync_all()?;
-        tracing::info!("removed the earlier admin token, {}", path.display());
-    }
-    Ok(given)
+/// Whether the manager's own tokens will do.
+pub fn check(admin: Option<&str>, metrics: Option<&str>) -> anyhow::Result<()> {
+    let valid = |token: &str| !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic());
+    anyhow::ensure!(admin.is_none_or(valid), "the admin token must be ASCII with no spaces, and not empty");
+    anyhow::ensure!(metrics.is_none_or(valid), "the metrics token must be ASCII with no spaces");
+    anyhow::ensure!(metrics.is_none() || metrics != admin, "the metrics token must differ from the admin token");
+    Ok(())
 }
 
 /// A secret is 192 random bits, so it needs no salt and no slow hash.
@@ -65,10 +58,7 @@ pub struct Tokens {
 
 impl Tokens {
     pub fn new(admin: String, metrics: Option<String>, signing_key: &str) -> anyhow::Result<Self> {
-        let valid = |token: &String| !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic());
-        anyhow::ensure!(valid(&admin), "the admin token must be ASCII with no spaces, and not empty");
-        anyhow::ensure!(metrics.iter().all(valid), "the metrics token must be ASCII with no spaces");
-        anyhow::ensure!(metrics.as_ref() != Some(&admin), "the metrics token must differ from the admin token");
+        check(Some(&admin), metrics.as_deref())?;
         let key = hmac::Key::new(hmac::HMAC_SHA256, signing_key.as_bytes());
         let tokens = Self { admin, metrics, key, by_hash: Arc::default() };
         let (name, created_at) = (ADMIN.to_owned(), jiff::Timestamp::now());
@@ -125,14 +115,14 @@ impl Tokens {
 #[derive(Clone)]
 pub struct NamedTokens {
     tokens: Tokens,
-    records: Part<dyn Records>,
+    records: Part<Records>,
     /// Held from a change in the store until memory has it too, so that no revoked token stays behind there.
     changing: Arc<Mutex<()>>,
 }
 
 impl NamedTokens {
-    pub fn load(tokens: Tokens, records: Part<dyn Records>) -> StoreResult<Self> {
-        records.0.tokens()?.into_iter().for_each(|(hash, token)| tokens.admit(hash, token));
+    pub async fn load(tokens: Tokens, records: Part<Records>) -> StoreResult<Self> {
+        records.call(Records::tokens).await?.into_iter().for_each(|(hash, token)| tokens.admit(hash, token));
         Ok(Self { tokens, records, changing: Arc::default() })
     }
 
@@ -143,7 +133,7 @@ impl NamedTokens {
     /// `false` means that the name is taken.
     pub async fn add(&self, secret: &str, token: Token) -> StoreResult<bool> {
         let (Self { tokens, changing, .. }, hash) = (self.clone(), hash(secret));
-        let add = move |records: &(dyn Records + 'static)| {
+        let add = move |records: &Records| {
             let _changing = changing.lock().unwrap_or_else(PoisonError::into_inner);
             let is_new = token.name != ADMIN && records.add_token(&hash, &token)?;
             Ok(is_new.then(|| tokens.admit(hash, token)).is_some())
@@ -154,7 +144,7 @@ impl NamedTokens {
     /// `false` means that there is no such token.
     pub async fn revoke(&self, name: String) -> StoreResult<bool> {
         let Self { tokens, changing, .. } = self.clone();
-        let revoke = move |records: &(dyn Records + 'static)| {
+        let revoke = move |records: &Records| {
             let _changing = changing.lock().unwrap_or_else(PoisonError::into_inner);
             let Some(hash) = records.remove_token(&name)? else { return Ok(false) };
             Ok(tokens.by_hash.write().unwrap_or_else(PoisonError::into_inner).remove(&hash).is_some())

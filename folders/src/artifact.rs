@@ -11,7 +11,7 @@ use tempfile::{NamedTempFile, TempPath};
 use tokio::io::{AsyncWriteExt, BufWriter};
 
 /// Whoever has just uploaded a file, or found it, can count on it for this long.
-const FRESH: Duration = Duration::from_secs(600);
+pub const FRESH: Duration = Duration::from_secs(600);
 
 /// A file appears under its digest only when it is whole.
 #[derive(Debug, Clone)]

@@ -7,7 +7,7 @@ mod data_folder;
 mod disk;
 mod program;
 
-pub use artifact::{ArtifactFolder, Incoming, Received};
+pub use artifact::{ArtifactFolder, FRESH, Incoming, Received};
 pub use data_folder::{DataFolder, read_token};
 pub use disk::DiskSpace;
 pub use program::program_format;

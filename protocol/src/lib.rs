@@ -90,7 +90,7 @@ pub use reason::{Holder, Needs, OverCap, OverQuota, PlaceInQueue, Reason, Reason
 pub use resources::{Bound, Extended, Resources, Usage};
 pub use spec::pod::{POD_FOLDER, SecretEnv, TaintEffect, Toleration, TolerationOperator, Volume};
 pub use spec::{ContainerSpec, ExecutorRange, FileSpec, Runtime, Spec, SpecError, read_json};
-pub use status::{Application, Artifact, Container, ErrorBody, Event, Node, Page, Queue};
+pub use status::{Application, Artifact, Container, ErrorBody, Event, ManagerStatus, Node, Page, Queue};
 pub use supervision::{
     Attachment, BOOTSTRAP_TOKEN, Claim, Heartbeat, Instruction, Jvm, LOG_CUT, LaunchSpec, LogLength, RERUN_IF_LOST,
     Stream,

@@ -39,6 +39,10 @@ impl Pass {
     pub fn grant(&self) {
         self.0.is_granted.store(true, Ordering::Relaxed);
     }
+
+    pub fn is_granted(&self) -> bool {
+        self.0.is_granted.load(Ordering::Relaxed)
+    }
 }
 
 struct Guest {
@@ -66,7 +70,7 @@ pub async fn accept_forever<F: Future<Output: Send> + Send>(
     _ = SockRef::from(&listener).listen(BACKLOG);
     let (mut lobby, mut is_starved) = (Vec::<Guest>::new(), false);
     loop {
-        lobby.retain(|guest| !guest.pass.0.is_granted.load(Ordering::Relaxed) && !guest.task.is_finished());
+        lobby.retain(|guest| !guest.pass.is_granted() && !guest.task.is_finished());
         let is_full = std::mem::take(&mut is_starved) || lobby.len() >= room;
         let first = lobby.iter().map(|guest| guest.due(is_full)).enumerate().min_by_key(|(_, due)| *due);
         match first {

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
+use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -17,7 +19,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::watch;
 use tokio_rustls::TlsAcceptor;
 
-use crate::{PROTOCOL, PROTOCOL_HEADER, Pass, accept_forever};
+use crate::{ErrorBody, PROTOCOL, PROTOCOL_HEADER, Pass, accept_forever};
 
 /// The lobby takes a quarter of the descriptors that the process may have, up to this.
 const LARGEST_LOBBY: u64 = 1024;
@@ -42,6 +44,14 @@ pub async fn serve(listener: TcpListener, router: Router, encryption: Encryption
     let router = router.with_state(());
     let room = getrlimit(Resource::RLIMIT_NOFILE).map_or(LARGEST_LOBBY, |(most, _)| LARGEST_LOBBY.min(most / 4));
     accept_forever(listener, room as usize, move |socket, pass| welcome(socket, pass, router, encryption)).await
+}
+
+/// Asks the caller to try again. It closes the connection, so that a load balancer may then choose another server.
+pub fn unavailable(message: impl ToString) -> Response {
+    let body = serde_json::json!(ErrorBody { message: message.to_string(), field: None }).to_string();
+    let headers =
+        [(header::CONTENT_TYPE, "application/json"), (header::RETRY_AFTER, "1"), (header::CONNECTION, "close")];
+    (StatusCode::SERVICE_UNAVAILABLE, headers, body).into_response()
 }
 
 async fn welcome(socket: TcpStream, pass: Pass, router: Router, encryption: Encryption) -> io::Result<()> {

@@ -149,6 +149,42 @@ pub struct Queue {
     pub usage: Usage,
 }
 
+/// One of the managers that share a store.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct ManagerStatus {
+    /// Its host's or its pod's.
+    pub name: String,
+    /// Where the other managers reach it.
+    pub url: String,
+    pub version: String,
+    /// Null for a standby.
+    #[cfg_attr(feature = "utoipa", schema(value_type = Option<String>, format = DateTime))]
+    pub leading_since: Option<Timestamp>,
+    /// For the leader of a database, a number that rises with each change of leader.
+    pub epoch: Option<u64>,
+    /// How long ago the database last heard from it.
+    pub heartbeat_age_ms: u64,
+}
+
+impl ManagerStatus {
+    /// Each manager reports to the database once a second.
+    const SILENT_MS: u64 = 5000;
+
+    pub fn is_silent(&self) -> bool {
+        self.heartbeat_age_ms > Self::SILENT_MS
+    }
+
+    pub fn state(&self) -> &'static str {
+        match self.leading_since {
+            Some(_) => "leader",
+            None if self.is_silent() => "silent",
+            None => "standby",
+        }
+    }
+}
+
 /// Part of a list.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]

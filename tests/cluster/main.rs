@@ -1,6 +1,6 @@
 //! The manager, its agents and the `stoke` command, as real processes.
 //!
-//! Some tests need root, cgroups, `ip`, `curl` and `nginx`: `cargo test --test cluster -- --ignored`.
+//! Some tests need root, cgroups, `ip`, `curl`, `nginx` and PostgreSQL: `cargo test --test cluster -- --ignored`.
 
 #![cfg(test)]
 
@@ -23,6 +23,7 @@ mod released;
 mod reruns;
 mod runtimes;
 mod sharing;
+mod standby;
 #[path = "../support/mod.rs"]
 mod support;
 mod upkeep;

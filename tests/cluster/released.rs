@@ -1,39 +1,55 @@
 //! What earlier releases stored, as `tests/fixtures/make` wrote it.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::Value;
 
 use crate::harness::{Cluster, Process};
-use crate::support::stdout_of;
+use crate::support::{Api, script, stdout_of};
+
+/// Settings under which what the fixture holds is not too old.
+pub const KEEP_ALL: &str = "retention: {age: 36500d}";
 
 #[test]
 fn a_data_folder_of_format_1_opens_whole() {
-    let fixture = Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/fixtures/format-1");
-    let mut cluster = Cluster::with_config("retention: {age: 36500d}");
+    let mut cluster = Cluster::with_config(KEEP_ALL);
     cluster.kill_manager();
     fs::remove_dir_all(cluster.path("manager")).unwrap();
-    fs::create_dir(cluster.path("manager")).unwrap();
-    stdout_of(Command::new("tar").arg("-xzf").arg(fixture.join("data.tar.gz")).current_dir(cluster.path("manager")));
+    unpack_folder(&cluster.path("manager"));
     cluster.restart_manager();
+    assert_whole(&cluster, &cluster.path("large"));
+}
 
-    let answers: Value = serde_json::from_slice(&fs::read(fixture.join("answers.json")).unwrap()).unwrap();
+pub fn fixture(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/fixtures/format-1").join(name)
+}
+
+pub fn unpack_folder(data: &Path) {
+    fs::create_dir(data).unwrap();
+    stdout_of(Command::new("tar").arg("-xzf").arg(fixture("data.tar.gz")).current_dir(data));
+}
+
+/// `agent_data` is a folder for an agent that this starts.
+pub fn assert_whole(manager: &Api, agent_data: &Path) {
+    let answers: Value = serde_json::from_slice(&fs::read(fixture("answers.json")).unwrap()).unwrap();
     for (route, then) in answers.as_object().unwrap() {
-        let now = cluster.text(route);
+        let now = manager.text(route);
         assert_still_says(&serde_json::from_str(&now).unwrap_or(Value::String(now)), then, route);
     }
-    assert_eq!(cluster.output("app-1").lines().next(), Some("distinct=4 total=6"));
-    let token = fs::read_to_string(fixture.join("user-token")).unwrap();
-    stdout_of(cluster.stoke(&["status", "app-1"]).env("STOKE_TOKEN", token.trim()));
+    assert_eq!(manager.output("app-1").lines().next(), Some("distinct=4 total=6"));
+    let token = fs::read_to_string(fixture("user-token")).unwrap();
+    stdout_of(manager.stoke(&["status", "app-1"]).env("STOKE_TOKEN", token.trim()));
 
     // The application that was waiting for a larger node runs from its stored artifact.
-    let mut agent = cluster.stoke(&["agent", "--name", "large", "--cpu", "4", "--memory", "4Gi", "--data"]);
-    let _agent = Process::spawn(agent.arg(cluster.path("large")).stderr(std::process::Stdio::null()));
-    assert_eq!(cluster.ended("app-4", "failed").0["exitCode"], 3);
-    assert_eq!(cluster.output("app-4"), "three\n");
-    assert_eq!(cluster.submit_script(&[], "true"), "app-5");
+    let mut agent = manager.stoke(&["agent", "--name", "large", "--cpu", "4", "--memory", "4Gi", "--data"]);
+    let _agent = Process::spawn(agent.arg(agent_data).stderr(std::process::Stdio::null()));
+    assert_eq!(manager.ended("app-4", "failed").0["exitCode"], 3);
+    assert_eq!(manager.output("app-4"), "three\n");
+    let program = script(agent_data.parent().unwrap(), "true");
+    assert_eq!(manager.submit(&["--executors", "0", program.to_str().unwrap()]), "app-5");
+    manager.ended("app-5", "succeeded");
 }
 
 /// Later versions may add fields.

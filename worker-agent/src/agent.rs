@@ -52,7 +52,7 @@ pub struct Options {
 impl Options {
     /// Loopback in a cluster that `stoke` has started on this machine alone, and otherwise every interface.
     fn keeper_ip(&self) -> IpAddr {
-        let manager = self.manager.authority().and_then(|authority| authority.parse::<SocketAddr>().ok());
+        let manager = self.manager.authorities().next().and_then(|authority| authority.parse::<SocketAddr>().ok());
         match self.advertise.as_ref().map_or(manager.map(|manager| manager.ip()), |host| host.parse().ok()) {
             Some(ip) if ip.is_loopback() && self.lifeline => ip,
             Some(IpAddr::V6(_)) => Ipv6Addr::UNSPECIFIED.into(),
@@ -104,7 +104,7 @@ impl Agent {
         };
         let machine = Machine {
             stoke: std::env::current_exe().context("cannot find the stoke binary")?,
-            manager_url: options.manager.url().to_owned(),
+            manager_url: options.manager.urls().join(","),
             containers: data.path().join("containers"),
             cache: cache::folder(&data),
             cgroup: cgroup.as_ref().ok().cloned(),
@@ -256,7 +256,7 @@ impl Agent {
         if let Some(route) = self.route {
             return Ok(route);
         }
-        let found = Route::to(&self.options.manager.authority().unwrap_or_default()).await;
+        let found = Route::to_any(self.options.manager.authorities()).await;
         let url = self.machine.manager_url.clone();
         Ok(*self.route.insert(found.map_err(|error| ClientError::Unreachable { url, cause: error.to_string() })?))
     }

@@ -3,6 +3,7 @@
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
+use futures_util::future::join_all;
 use stokehold_protocol::{Cpu, Memory, Resources};
 use tokio::net::UdpSocket;
 
@@ -27,8 +28,15 @@ pub struct Route {
 }
 
 impl Route {
+    /// Prefers a manager on another host, since loopback means nothing to other nodes.
+    pub async fn to_any(authorities: impl Iterator<Item = String>) -> io::Result<Self> {
+        let routes = join_all(authorities.map(async |authority| Self::to(&authority).await)).await;
+        let best = routes.into_iter().min_by_key(|route| route.as_ref().map_or(2, |it| u8::from(it.own.is_loopback())));
+        best.unwrap_or(Err(io::ErrorKind::NotFound.into()))
+    }
+
     /// Asks the kernel which address it would send from; connecting a UDP socket sends nothing.
-    pub async fn to(authority: &str) -> io::Result<Self> {
+    async fn to(authority: &str) -> io::Result<Self> {
         let addresses = tokio::net::lookup_host(authority).await?;
         let manager = addresses.min_by_key(|address| address.is_ipv6()).ok_or(io::ErrorKind::NotFound)?;
         let any: IpAddr = if manager.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };

@@ -1,7 +1,6 @@
 //! Uploads and downloads, streamed to and from disk.
 
 use std::error::Error;
-use std::io::ErrorKind;
 use std::time::Duration;
 
 use axum::Json;
@@ -51,11 +50,8 @@ pub async fn download(
     } else if !caller.is(TokenRole::Admin) {
         return Err(caller.forbidden());
     }
-    let file = services.artifacts.call(move |artifacts| artifacts.open(id)).await;
-    let file = file.map(tokio::fs::File::from_std).map_err(|error| match error.kind() {
-        ErrorKind::NotFound => ApiError::new(StatusCode::NOT_FOUND, format!("there is no artifact {id}")),
-        _ => error.into(),
-    })?;
+    let file = services.artifacts.call(move |artifacts| artifacts.open(id)).await?.map(tokio::fs::File::from_std);
+    let file = file.ok_or_else(|| ApiError::new(StatusCode::NOT_FOUND, format!("there is no artifact {id}")))?;
     let length = file.metadata().await?.len().to_string();
     let headers = [(header::CONTENT_LENGTH, length), (header::CONTENT_TYPE, "application/octet-stream".to_owned())];
     Ok((headers, Body::from_stream(ReaderStream::with_capacity(file, 1 << 20))))

@@ -17,7 +17,8 @@ pub async fn backup(_: Admin, State(services): State<Shared>, request: HeaderMap
     let (writer, reader) = tokio::io::duplex(1 << 20);
     let written =
         tokio::spawn(async move { services.backups.call(|it| it.write(&mut SyncIoBridge::new(writer))).await });
-    let outcome = stream::once(async { written.await? }).inspect_err(|error| tracing::error!("backup: {error}"));
+    let outcome = stream::once(async { written.await?.map_err(std::io::Error::other) })
+        .inspect_err(|error| tracing::error!("backup: {error}"));
     let body = ReaderStream::with_capacity(reader, 1 << 20).chain(outcome.map_ok(|()| Default::default()));
     ([(header::CONTENT_TYPE, "application/x-tar")], streams::reply(&request, body))
 }

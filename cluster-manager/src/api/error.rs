@@ -1,14 +1,12 @@
 //! Errors as the API shows them: JSON with a message.
 
-use std::io::ErrorKind;
-
 use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use stokehold_protocol::{ErrorBody, SpecError};
+use stokehold_protocol::{ErrorBody, SpecError, server};
 
 use crate::control::ControlError;
-use crate::store::StoreError;
+use crate::store::{StoreError, Trouble};
 use stokehold_manager_core::Refusal;
 
 pub type ApiResult<T> = Result<T, ApiError>;
@@ -31,6 +29,9 @@ impl IntoResponse for ApiError {
         // A full disk refuses a great many calls, and is logged once.
         if self.status.is_server_error() && self.status != StatusCode::INSUFFICIENT_STORAGE {
             tracing::error!("{self}");
+        }
+        if self.status == StatusCode::SERVICE_UNAVAILABLE {
+            return server::unavailable(self);
         }
         let mut response = (self.status, Json(self.body)).into_response();
         if self.status == StatusCode::UNAUTHORIZED {
@@ -59,7 +60,11 @@ impl From<ControlError> for ApiError {
             ControlError::NoSuchApp(_) => StatusCode::NOT_FOUND,
             ControlError::Stopped(_) => StatusCode::SERVICE_UNAVAILABLE,
             ControlError::Unwritable(_) => StatusCode::INSUFFICIENT_STORAGE,
-            ControlError::Store(ref error) => status_if(error.may_pass),
+            ControlError::Store(ref error) => match error.trouble {
+                Trouble::Full => StatusCode::INSUFFICIENT_STORAGE,
+                Trouble::Away => StatusCode::SERVICE_UNAVAILABLE,
+                Trouble::Lasting => StatusCode::INTERNAL_SERVER_ERROR,
+            },
         };
         Self::new(status, error)
     }
@@ -73,13 +78,8 @@ impl From<StoreError> for ApiError {
 
 impl From<std::io::Error> for ApiError {
     fn from(error: std::io::Error) -> Self {
-        let is_full = matches!(error.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded);
-        Self::new(status_if(is_full), format!("the manager cannot use its data folder: {error}"))
+        StoreError::from(error).into()
     }
-}
-
-fn status_if(disk_is_full: bool) -> StatusCode {
-    if disk_is_full { StatusCode::INSUFFICIENT_STORAGE } else { StatusCode::INTERNAL_SERVER_ERROR }
 }
 
 /// Gives axum's own refusals (an unknown route, a bad path, query or body) the same shape as ours.

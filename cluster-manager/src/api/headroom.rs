@@ -9,7 +9,12 @@ use super::error::{ApiError, ApiResult};
 
 const HEADROOM: Memory = Memory::mebibytes(64);
 
-/// For whatever adds to the data folder: submissions, uploads, logs and histories.
+/// For what adds to the store: submissions, logs and histories. A database has a disk of its own.
+pub fn check_store(services: &Services) -> ApiResult<()> {
+    if services.lease.is_shared() { Ok(()) } else { check(services) }
+}
+
+/// For uploads, which always pass through the data folder.
 pub fn check(services: &Services) -> ApiResult<()> {
     let disk = DiskSpace::at(&services.data)?;
     if !disk.is_short_of(HEADROOM) {

@@ -13,14 +13,10 @@ use super::access::{DriverOf, Owned};
 use super::error::{ApiError, ApiResult};
 use super::{Services, Shared, page_size};
 use crate::control::Command;
-use crate::store::{Driver, HistoryResult, Order, Reader, Row, Selection};
+use crate::store::{Driver, Order, Reader, Row, Selection, StoreResult};
 
 pub const MAX_REPORT_BYTES: usize = 16 << 20;
 const MAX_URL_BYTES: usize = 2000;
-
-fn unusable(error: anyhow::Error) -> ApiError {
-    ApiError::new(StatusCode::INTERNAL_SERVER_ERROR, format!("the manager cannot use this history: {error}"))
-}
 
 /// Takes a driver's report of its jobs, stages and tasks.
 #[utoipa::path(post, path = "/api/v1/applications/{id}/history", params(("id" = AppId, Path)), request_body = Report,
@@ -34,8 +30,8 @@ pub async fn report_history(
     if report.tasks.iter().any(|task| task.state == WorkState::Succeeded) {
         services.control.tell(Command::NoteProgress(driver.app));
     }
-    super::headroom::check(&services)?;
-    services.histories.call(move |histories| histories.record(driver, report)).await.map_err(unusable)?;
+    super::headroom::check_store(&services)?;
+    services.histories.call(move |histories| histories.record(driver, report)).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -82,9 +78,9 @@ pub fn not_kept<R: Row>(app: AppId, id: u64) -> ApiError {
 pub async fn read<T: Send + 'static>(
     services: &Services,
     driver: Driver,
-    look: impl FnOnce(&dyn Reader) -> HistoryResult<T> + Send + 'static,
+    look: impl FnOnce(&Reader) -> StoreResult<T> + Send + 'static,
 ) -> ApiResult<T> {
-    services.histories.call(move |histories| look(&*histories.open(driver)?)).await.map_err(unusable)
+    Ok(services.histories.call(move |histories| look(&histories.open(driver)?)).await?)
 }
 
 /// An application that the caller may see, in the attempt that was asked for.

@@ -75,10 +75,7 @@ pub async fn make_reachable(services: &Services, mut hosts: Vec<&mut String>) ->
     if hosts.is_empty() || services.address.ip().is_loopback() {
         return Ok(());
     }
-    let own_address = || {
-        let mut interfaces = if_addrs::get_if_addrs().ok()?.into_iter();
-        Some(interfaces.find(|i| i.is_oper_up() && !i.is_loopback() && i.ip().is_ipv4())?.ip().to_string())
-    };
+    let own_address = || crate::address::outward().map(|ip| ip.to_string());
     if let Some(address) = services.control.ask(Query::ManagerHost).await?.or_else(own_address) {
         hosts.into_iter().for_each(|host| host.clone_from(&address));
     }

@@ -35,7 +35,7 @@ pub async fn append(
     piece: Bytes,
 ) -> ApiResult<Json<LogLength>> {
     services.control.instruction(id).await?;
-    headroom::check(&services)?;
+    headroom::check_store(&services)?;
     let limit = services.config().max_log_size;
     let length = services.logs.call(move |logs| logs.append(id, stream, offset, &piece, limit)).await;
     services.log_growth.notify(&(id, stream));

@@ -9,7 +9,7 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
-use stokehold_protocol::{AppState, Bound, Node, NodeState, Queue, Resources};
+use stokehold_protocol::{AppState, Bound, ManagerStatus, Node, NodeState, Queue, Resources};
 
 use super::Shared;
 use super::access::Observer;
@@ -26,12 +26,26 @@ pub async fn metrics(_: Observer, State(services): State<Shared>) -> ApiResult<i
     let apps_in = |wanted: AppState| apps.iter().filter(|(_, state, _)| *state == wanted).count() as f64;
     let unfinished = AppState::ALL.iter().filter(|state| !state.is_final());
     gauge(&mut registry, "applications", "Unfinished applications", unfinished.map(|s| (by_state(s), apps_in(*s))));
+    measure_managers(&mut registry, &services.roster.call(|roster| roster.managers()).await?);
     measure_nodes(&mut registry, &nodes);
     measure_queues(&mut registry, &queues);
     let mut text = String::new();
     prometheus_client::encoding::prometheus_text::encode(&mut text, &registry)
         .expect("writing to a string cannot fail");
     Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))
+}
+
+fn measure_managers(registry: &mut Registry, managers: &[ManagerStatus]) {
+    let managers_in = |state| managers.iter().filter(|manager| manager.state() == state).count() as f64;
+    let counts = ["leader", "standby", "silent"].map(|state| (by_state(state), managers_in(state)));
+    gauge(registry, "managers", "Known managers", counts);
+    let since = managers.iter().filter_map(|manager| {
+        let labels = vec![("manager", manager.name.clone()), ("url", manager.url.clone())];
+        Some((labels, manager.leading_since?.as_second() as f64))
+    });
+    gauge(registry, "leader_since_timestamp_seconds", "When the leader began to lead", since);
+    let epoch = managers.iter().filter_map(|manager| Some((Labels::new(), manager.epoch? as f64)));
+    gauge(registry, "leader_epoch", "A number that rises with each change of leader", epoch);
 }
 
 fn measure_nodes(registry: &mut Registry, nodes: &[Node]) {

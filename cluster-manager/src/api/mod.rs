@@ -14,6 +14,7 @@ mod history;
 mod launch_spec;
 mod livy;
 mod logs;
+mod managers;
 mod metrics;
 mod nodes;
 mod pages;
@@ -38,6 +39,7 @@ use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouterExt};
 use utoipa_axum::routes;
 
+pub use access::bearer_token;
 pub use pages::Sessions;
 
 use crate::config::{Config, Settings};
@@ -45,7 +47,7 @@ use crate::control::{Control, Query};
 use crate::kubernetes::AgentAccounts;
 use crate::launcher::AgentLauncher;
 use crate::signals::Signals;
-use crate::store::{Artifacts, Backups, Histories, Logs, Part};
+use crate::store::{Artifacts, Backups, Histories, Lease, Logs, Part, Roster};
 use crate::telemetry::Telemetry;
 use crate::tokens::{NamedTokens, Tokens};
 
@@ -62,6 +64,8 @@ pub struct Services {
     pub log_growth: Signals<(ContainerId, Stream)>,
     pub histories: Part<dyn Histories>,
     pub backups: Part<dyn Backups>,
+    pub roster: Part<dyn Roster>,
+    pub lease: Lease,
     pub agents: Arc<AgentLauncher>,
     pub agent_accounts: Option<AgentAccounts>,
     pub address: SocketAddr,
@@ -103,6 +107,7 @@ pub fn router(services: Shared) -> Router {
         .routes(routes!(nodes::list_nodes))
         .routes(routes!(nodes::report))
         .routes(routes!(nodes::list_queues))
+        .routes(routes!(managers::list_managers))
         .routes(routes!(nodes::drain, nodes::undrain))
         .routes(routes!(tokens::create_token, tokens::list_tokens))
         .routes(routes!(tokens::revoke_token))

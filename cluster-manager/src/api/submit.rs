@@ -57,7 +57,7 @@ pub async fn accept(
     upload: Option<Received>,
     key: Option<String>,
 ) -> ApiResult<Application> {
-    headroom::check(services)?;
+    headroom::check_store(services)?;
     let problem =
         "no program was given; send it as the part `file` (curl -F file=@program) or name an artifact or a url";
     let format =
@@ -83,9 +83,10 @@ pub async fn program_format(
     let files = spec.files.iter().enumerate();
     let files = files.filter_map(|(at, file)| Some((format!("files[{at}].artifact"), file.artifact?)));
     let named = spec.artifact.filter(|_| upload.is_none()).map(|artifact| ("artifact".to_owned(), artifact));
-    let all: Vec<_> = named.into_iter().chain(files).collect();
-    if let Some((field, id)) = services.artifacts.call(|it| all.into_iter().find(|(_, id)| !it.touch(*id))).await {
-        return Err(SpecError::new(field, format!("there is no artifact {id}; upload it first")).into());
+    for (field, id) in Vec::from_iter(named.into_iter().chain(files)) {
+        if !services.artifacts.call(move |artifacts| artifacts.touch(id)).await? {
+            return Err(SpecError::new(field, format!("there is no artifact {id}; upload it first")).into());
+        }
     }
     Ok(match (upload, spec.artifact) {
         (Some(upload), _) => Some(stokehold_folders::program_format(&upload.path)?),

@@ -80,7 +80,7 @@ pub enum Change {
 
 impl Change {
     /// Returns what sends the reply, which must wait for the commit.
-    pub fn apply(self, cluster: &mut Cluster, records: &dyn Records, now: Time) -> Box<dyn FnOnce()> {
+    pub fn apply(self, cluster: &mut Cluster, records: &Records, now: Time) -> Box<dyn FnOnce()> {
         fn later<T: 'static>(reply: Reply<T>, result: T) -> Box<dyn FnOnce()> {
             Box::new(|| drop(reply.send(result)))
         }
@@ -95,7 +95,7 @@ impl Change {
 }
 
 /// Whether a submission would be accepted. If it repeats an earlier one, it comes to that application.
-pub fn check(new: &Submission, cluster: &Cluster, records: &dyn Records) -> ControlResult<Option<AppId>> {
+pub fn check(new: &Submission, cluster: &Cluster, records: &Records) -> ControlResult<Option<AppId>> {
     if let Some(key) = &new.idempotency_key {
         // One submitted in this same turn is in memory and not yet in the store.
         let mut own = cluster.apps().filter(|app| app.submission.owner == new.owner);

@@ -73,7 +73,7 @@ pub struct Control {
     signals: Signals<Topic>,
     /// Why the store cannot be written, while that is so.
     trouble: watch::Receiver<Option<String>>,
-    records: Part<dyn Records>,
+    records: Part<Records>,
     /// Shows the applications that have ended, which owe nothing to the present state.
     empty: Arc<Cluster>,
 }

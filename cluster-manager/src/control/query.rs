@@ -36,7 +36,7 @@ pub enum Query {
 }
 
 impl Query {
-    pub(super) fn answer(self, cluster: &Cluster, records: &dyn Records, now: Time) {
+    pub(super) fn answer(self, cluster: &Cluster, records: &Records, now: Time) {
         match self {
             Self::Application(id, to) => send(to, cluster.app(id).map(|app| cluster.show_app(app, now))),
             Self::Submission(id, to) => send(to, cluster.app(id).map(|app| app.submission.clone())),

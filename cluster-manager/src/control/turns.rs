@@ -20,7 +20,7 @@ use super::command::Change;
 use super::{Control, ControlError, Query, Request, Stopped, Topic, now};
 use crate::launcher::Launcher;
 use crate::signals::Signals;
-use crate::store::{Part, Records};
+use crate::store::{Part, Records, Trouble};
 use crate::telemetry::Telemetry;
 
 /// The most commands in one turn, so that a flood cannot hold back a commit.
@@ -28,9 +28,9 @@ const BATCH: usize = 1024;
 /// How long one turn goes on starting to answer queries.
 const QUERY_SLICE: Duration = Duration::from_millis(10);
 
-/// Starts the loop. The receiver hears of its end.
+/// Starts the loop. The receiver hears of its end, and dropping the receiver ends it. This call blocks.
 pub fn start(
-    records: Part<dyn Records>,
+    records: Part<Records>,
     rules: Rules,
     launcher: Arc<dyn Launcher>,
     telemetry: Telemetry,
@@ -42,6 +42,7 @@ pub fn start(
         cluster.at(now).abandon_all();
     }
     let ((requests, inbox), (signals, trouble, changes, queries)) = (mpsc::channel(), Default::default());
+    let (done, running) = oneshot::channel();
     let mut turns = Loop {
         cluster,
         records: records.0.clone(),
@@ -54,20 +55,23 @@ pub fn start(
         queries,
         trouble,
         tick,
+        done,
     };
     // The launcher must know what should be running before any agent asks it.
     turns.turn()?;
     records.0.take_into_use()?;
     let control =
         Control { requests, signals: turns.signals.clone(), trouble: turns.trouble.subscribe(), records, empty };
-    let (done, running) = oneshot::channel();
-    std::thread::Builder::new().name("control".into()).spawn(move || done.send(turns.run()))?;
+    std::thread::Builder::new().name("control".into()).spawn(move || {
+        let ended = turns.run();
+        turns.done.send(ended)
+    })?;
     Ok((control, running))
 }
 
 struct Loop {
     cluster: Cluster,
-    records: Arc<dyn Records>,
+    records: Arc<Records>,
     now: Time,
     telemetry: Telemetry,
     launcher: Arc<dyn Launcher>,
@@ -78,6 +82,7 @@ struct Loop {
     trouble: watch::Sender<Option<String>>,
     /// It wakes at least this often, so that a longer gap can only be a pause of the manager itself.
     tick: Duration,
+    done: oneshot::Sender<anyhow::Result<()>>,
 }
 
 impl Loop {
@@ -99,6 +104,7 @@ impl Loop {
     fn receive(&mut self, wait: Duration) -> Result<(), Stopped> {
         let first = match self.inbox.recv_timeout(if self.queries.is_empty() { wait } else { Duration::ZERO }) {
             Err(RecvTimeoutError::Disconnected) => return Err(Stopped),
+            _ if self.done.is_closed() => return Err(Stopped),
             received => received.ok(),
         };
         for request in first.into_iter().chain(self.inbox.try_iter()) {
@@ -153,7 +159,7 @@ impl Loop {
     fn try_saving(&mut self, ahead: Option<&Cluster>, effects: &Effects) -> anyhow::Result<Option<String>> {
         let trouble = match self.records.save(ahead.unwrap_or(&self.cluster), &effects.changed) {
             Ok(()) => None,
-            Err(error) if error.may_pass => Some(error.to_string()),
+            Err(error) if error.trouble == Trouble::Full => Some(error.to_string()),
             Err(error) => return Err(error).context("cannot write to the store"),
         };
         self.trouble.send_replace(trouble.clone());
@@ -207,7 +213,8 @@ mod tests {
     async fn slow_reads_do_not_put_off_a_time_out() {
         let folder = tempfile::tempdir().unwrap();
         let rules = Rules { heartbeat: Duration::from_secs(2), ..crate::config::Config::default().rules().unwrap() };
-        let store = crate::store::folder::open(folder.path()).unwrap();
+        let store =
+            crate::store::folder::open(stokehold_folders::DataFolder::lock(folder.path()).unwrap().into()).unwrap();
         let (control, _running) = start(store.records, rules, Arc::new(Nowhere), Telemetry::default()).unwrap();
         let report = json!({
             "identity": "", "host": "", "agentUrl": "", "platform": stokehold_protocol::Platform::current(),

@@ -3,7 +3,7 @@
 //! The state machine picks the node, and `pod` builds a pod that is pinned there. `reconciler` makes the pods that
 //! exist match those that are wanted, and tells the state machine what `diagnosis` reads in them. `tenants` keeps it
 //! told of each node and of the room that others hold there, `namespace` of quotas and LimitRanges, and `rights` of
-//! what the manager may not do.
+//! what the manager may not do. `standbys` clears away other managers that have fallen silent.
 
 mod agents;
 mod diagnosis;
@@ -17,6 +17,7 @@ mod reconciler;
 mod requests;
 mod rights;
 mod settings;
+mod standbys;
 mod tenants;
 mod watch;
 
@@ -39,6 +40,7 @@ pub use settings::Settings;
 
 use crate::control::{Control, Stopped};
 use crate::launcher::Launcher;
+use crate::store::{Lease, Part, Roster};
 use crate::tokens::Tokens;
 use stokehold_manager_core::{App, Container, Placeholder};
 
@@ -53,29 +55,41 @@ pub struct Kubernetes {
     demand: tokio::sync::watch::Sender<Vec<Placeholder>>,
 }
 
+pub fn client() -> anyhow::Result<Client> {
+    // Never a kubeconfig: pods must reach the manager, and nobody's current context should get them by accident.
+    let mut config = kube::Config::incluster().context("the setting `kubernetes` works only inside a pod")?;
+    (config.default_retry, config.read_timeout) = (false, Some(watch::SILENCE));
+    Ok(Client::try_from(config)?)
+}
+
+/// The token in a Secret where its users look for it. If that has none, it gets one from `make`.
+///
+/// A manager that started before the Secret was filled must not put another token in the place of the one there.
+pub async fn token_in(
+    client: &Client,
+    secret: &str,
+    make: impl Future<Output = anyhow::Result<String>>,
+) -> anyhow::Result<String> {
+    let secrets = Api::<Secret>::default_namespaced(client.clone());
+    let patch = async |change| {
+        let patched = call(secrets.patch(secret, &PatchParams::default(), &Patch::Merge(change))).await;
+        patched.with_context(|| format!("cannot put a token in the Secret {secret}"))
+    };
+    // An empty patch reads it, with no further right.
+    if let Some(token) = patch(json!({})).await?.data.and_then(|mut data| data.remove("token")) {
+        return Ok(String::from_utf8_lossy(&token.0).trim().to_owned());
+    }
+    let token = make.await?;
+    patch(json!({"stringData": {"token": token}})).await.map(|_| token)
+}
+
 impl Kubernetes {
-    pub async fn connect(settings: Settings, tokens: Tokens) -> anyhow::Result<Self> {
-        // Never a kubeconfig: pods must reach the manager, and nobody's current context should get them by accident.
-        let mut config = kube::Config::incluster().context("the setting `kubernetes` works only inside a pod")?;
-        (config.default_retry, config.read_timeout) = (false, Some(watch::SILENCE));
-        let client = Client::try_from(config)?;
+    pub async fn connect(client: Client, settings: Settings, tokens: Tokens) -> anyhow::Result<Self> {
         let owner = call(Api::<ConfigMap>::default_namespaced(client.clone()).get(&settings.release)).await;
         let owner = owner.with_context(|| format!("cannot read the ConfigMap {}", settings.release))?;
         let owner = owner.controller_owner_ref(&()).context("the ConfigMap has no uid")?;
         let builder = PodBuilder { settings, owner, tokens };
         Ok(Self { client, builder, actions: mpsc::unbounded_channel(), demand: Default::default() })
-    }
-
-    pub fn settings(&self) -> &Settings {
-        &self.builder.settings
-    }
-
-    /// Puts a token that the manager made in the Secret where its users will look for it.
-    pub async fn publish_token(&self, secret: &str, token: &str) -> anyhow::Result<()> {
-        let secrets = Api::<Secret>::default_namespaced(self.client.clone());
-        let patch = Patch::Merge(json!({"stringData": {"token": token}}));
-        let patched = call(secrets.patch(secret, &PatchParams::default(), &patch)).await;
-        patched.map(drop).with_context(|| format!("cannot put a token in the Secret {secret}"))
     }
 
     pub fn launcher(&self) -> Arc<dyn Launcher> {
@@ -87,7 +101,7 @@ impl Kubernetes {
     }
 
     /// Runs as long as the control loop and the pods' owner do.
-    pub async fn run(self, control: Control) -> Result<(), Stopped> {
+    pub async fn run(self, control: Control, lease: Lease, roster: Part<dyn Roster>) -> Result<(), Stopped> {
         let Self { client, builder, actions: (_, actions), demand } = self;
         let (publisher, mut demands) = tokio::sync::watch::channel(None);
         let namespace = namespace::follow(client.clone(), builder.clone(), control.clone(), publisher);
@@ -105,12 +119,14 @@ impl Kubernetes {
             demand.mark_changed();
             let placeholders =
                 placeholders::follow(Api::default_namespaced(client.clone()), builder.clone(), demand, demands);
-            let pods = Reconciler::new(client.clone(), builder.clone(), control.clone()).run(actions, demands);
+            let pods =
+                Reconciler::new(client.clone(), builder.clone(), control.clone(), lease.clone()).run(actions, demands);
             tokio::try_join!(tenants, pods, placeholders)
         };
         tokio::select! {
             ended = async { tokio::try_join!(namespace, pods) } => ended.map(drop),
             never = rights::follow(client.clone(), builder.settings.clone(), control.clone()) => never,
+            never = standbys::follow(client.clone(), &builder.settings.release, roster), if lease.is_shared() => never,
             () = until_replaced(Api::default_namespaced(client.clone()), builder.owner.clone()) => Ok(()),
         }
     }
@@ -143,7 +159,7 @@ impl Launcher for PodLauncher {
 /// A call that failed. With no status, nobody knows whether it took effect.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
-struct CallError {
+pub struct CallError {
     status: Option<Box<kube::core::Status>>,
     message: String,
 }

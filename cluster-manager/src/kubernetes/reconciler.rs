@@ -20,6 +20,7 @@ use super::requests::{self, Side};
 use super::watch::{Change, changes, key};
 use super::{call, marks};
 use crate::control::{Command, Control, Stopped};
+use crate::store::Lease;
 use stokehold_manager_core::{Container, Submission};
 
 const CALLS_AT_ONCE: usize = 32;
@@ -51,6 +52,7 @@ enum Existence {
 struct Calls {
     pods: Api<Pod>,
     control: Control,
+    lease: Lease,
     turns: Semaphore,
     deleting: watch::Sender<HashSet<String>>,
 }
@@ -63,9 +65,9 @@ pub struct Reconciler {
 }
 
 impl Reconciler {
-    pub fn new(client: Client, builder: PodBuilder, control: Control) -> Self {
+    pub fn new(client: Client, builder: PodBuilder, control: Control, lease: Lease) -> Self {
         let (pods, turns) = (Api::default_namespaced(client.clone()), Semaphore::new(CALLS_AT_ONCE));
-        let calls = Arc::new(Calls { pods, control, turns, deleting: watch::Sender::default() });
+        let calls = Arc::new(Calls { pods, control, lease, turns, deleting: watch::Sender::default() });
         Self { client, builder, calls, wanted: HashMap::new() }
     }
 
@@ -212,6 +214,10 @@ impl Calls {
 
     /// The container has ended, so there is nothing to be graceful to, and its room is being given to another.
     async fn delete(self: Arc<Self>, name: String, key: String) {
+        // To a leader that has been replaced, every pod of its successor looks like a stray.
+        if !self.lease.is_held().await {
+            return;
+        }
         let preconditions = Preconditions { uid: Some(key.clone()), resource_version: None };
         let (params, mut backoff) =
             (DeleteParams::default().grace_period(0).preconditions(preconditions), Backoff::default());

@@ -24,6 +24,8 @@ pub struct Settings {
     pub metrics_secret: Option<String>,
     /// The Secret with the manager's certificate, if it serves TLS. Pods get its `ca.crt`.
     pub tls_secret: Option<String>,
+    /// The Secret with the URL of the database, if there is one.
+    pub database_secret: Option<String>,
     /// The claim that holds the data folder.
     pub data_claim: String,
     /// What every application's pod starts from.
@@ -79,7 +81,7 @@ impl Settings {
             ("serviceAccounts", &queue.service_accounts, self.account("manager")),
             ("serviceAccounts", &queue.service_accounts, self.account("agent")),
         ];
-        let secrets = self.metrics_secret.iter().chain(&self.tls_secret);
+        let secrets = self.metrics_secret.iter().chain(&self.tls_secret).chain(&self.database_secret);
         for (field, allowed, own) in own.into_iter().chain(secrets.map(|own| ("secrets", &queue.secrets, own.clone())))
         {
             anyhow::ensure!(!allowed.contains(&own), "queue {name}: {field}: {own:?} is Stokehold's own");

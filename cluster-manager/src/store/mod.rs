@@ -1,32 +1,41 @@
-//! Everything that a manager keeps, as traits that say nothing of where. `folder` keeps it in SQLite and plain files.
+//! Everything that a manager keeps. `folder` keeps it in SQLite and plain files, and `postgres` in a database that
+//! several managers share. Records and histories are the same SQL in both.
 //!
 //! Every method may block. The control loop calls [`Records`] itself, and everybody else goes through a [`Part`].
 
+mod error;
 pub mod folder;
 mod history;
-mod row;
+mod logs;
+pub mod postgres;
+mod records;
+mod sql;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashSet;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::Deserialize;
 use stokehold_folders::{Incoming, Received};
-use stokehold_manager_core::{App, Changed, Cluster, Snapshot, Time};
-use stokehold_protocol::{AppId, AppState, Artifact, ContainerId, Digest, Memory, ProgramFormat, Stream, Token};
+use stokehold_protocol::{Artifact, Digest, ManagerStatus, Memory, ProgramFormat};
 
-pub use history::{Driver, Histories, HistoryResult, Order, Reader, Scope, Selection, TaskSpan};
-pub use row::Row;
+pub use error::{StoreError, StoreResult, Trouble};
+pub use history::{Driver, Histories, Order, Reader, Row, Scope, Selection, TaskSpan};
+pub use logs::Logs;
+pub use postgres::Lease;
+pub use records::{Filter, Records};
 
 #[derive(Clone)]
 pub struct Store {
-    pub records: Part<dyn Records>,
+    pub records: Part<Records>,
     pub logs: Part<dyn Logs>,
     pub artifacts: Part<dyn Artifacts>,
     pub histories: Part<dyn Histories>,
     pub backups: Part<dyn Backups>,
+    pub admin: Part<dyn AdminToken>,
 }
 
 /// One part of the store.
@@ -51,99 +60,38 @@ impl<T: ?Sized + Send + Sync + 'static> Part<T> {
     }
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("{message}")]
-pub struct StoreError {
-    message: String,
-    /// Whether the same write may succeed later, as when the disk is full.
-    pub may_pass: bool,
-}
-
-pub type StoreResult<T> = Result<T, StoreError>;
-
-/// The durable copy of the state machine's records, and the named tokens.
-///
-/// The control loop calls the first five methods, and no call of the others may keep it waiting for long.
-pub trait Records: Send + Sync {
-    fn snapshot(&self) -> StoreResult<Snapshot>;
-    /// Writes every changed record, durably and in one transaction.
-    fn save(&self, cluster: &Cluster, changed: &Changed) -> StoreResult<()>;
-    fn app_with_key(&self, owner: &str, idempotency_key: &str) -> StoreResult<Option<App>>;
-    /// Whether this is a backup that no manager has taken into use.
-    fn is_backup(&self) -> StoreResult<bool>;
-    fn take_into_use(&self) -> StoreResult<()>;
-
-    fn app(&self, id: AppId) -> StoreResult<Option<App>>;
-    /// The newest applications that are older than `after`, of all owners or only of `owner`.
-    fn list(&self, owner: Option<&str>, filter: &Filter, after: Option<AppId>, limit: u32) -> StoreResult<Vec<AppId>>;
-    /// The applications that have ended, with when, latest first.
-    fn finished(&self) -> StoreResult<Vec<(AppId, Time)>>;
-    fn remove(&self, ids: &[AppId]) -> StoreResult<()>;
-
-    /// The key that signs containers' tokens, made at first use.
-    fn signing_key(&self) -> StoreResult<String>;
-    /// The named tokens, each with its hash.
-    fn tokens(&self) -> StoreResult<Vec<(String, Token)>>;
-    /// `false` means that the name is taken.
-    fn add_token(&self, hash: &str, token: &Token) -> StoreResult<bool>;
-    /// Returns its hash, if there was such a token.
-    fn remove_token(&self, name: &str) -> StoreResult<Option<String>>;
-}
-
-/// Containers' output, which outlives them.
-pub trait Logs: Send + Sync {
-    /// Writes a piece at its offset and returns the log's length. A repeated piece changes nothing, and one that
-    /// would leave a gap is dropped; the length tells the sender where to go on. Past `limit`, pieces are dropped and
-    /// counted as written.
-    fn append(&self, id: ContainerId, stream: Stream, offset: u64, piece: &[u8], limit: Memory) -> io::Result<u64>;
-    /// Makes a container's logs durable.
-    fn seal(&self, id: ContainerId) -> io::Result<()>;
-    /// The next bytes from `offset`; none if there are no more yet.
-    fn read(&self, id: ContainerId, stream: Stream, offset: u64) -> io::Result<Vec<u8>>;
-    fn length(&self, id: ContainerId, stream: Stream) -> io::Result<u64>;
-    /// The applications that have logs or a history. `size` and `remove` also cover both.
-    fn applications(&self) -> io::Result<Vec<AppId>>;
-    fn size(&self, id: AppId) -> io::Result<u64>;
-    fn remove(&self, id: AppId) -> io::Result<()>;
-}
-
 /// Files by their SHA-256. They come in and go out through the local disk, which may be only a cache.
 pub trait Artifacts: Send + Sync {
-    fn receive(&self) -> io::Result<Incoming>;
-    fn keep(&self, received: Received) -> io::Result<Artifact>;
+    fn receive(&self) -> StoreResult<Incoming>;
+    fn keep(&self, received: Received) -> StoreResult<Artifact>;
     /// Says whether a file is there, and notes that it is in use.
-    fn touch(&self, id: Digest) -> bool;
-    fn open(&self, id: Digest) -> io::Result<File>;
-    fn program_format(&self, id: Digest) -> io::Result<ProgramFormat>;
+    fn touch(&self, id: Digest) -> StoreResult<bool>;
+    fn open(&self, id: Digest) -> StoreResult<Option<File>>;
+    fn program_format(&self, id: Digest) -> StoreResult<ProgramFormat>;
     /// Removes the files that have gone unused for `age`, and the longest unused ones beyond `size`.
-    fn trim(&self, age: Duration, size: Memory, in_use: &HashSet<Digest>) -> io::Result<()>;
+    fn trim(&self, age: Duration, size: Memory, in_use: &HashSet<Digest>) -> StoreResult<()>;
 }
 
 pub trait Backups: Send + Sync {
     /// Writes a tar archive of a data folder, with the records as they are at one instant.
-    fn write(&self, out: &mut dyn Write) -> io::Result<()>;
+    fn write(&self, out: &mut dyn Write) -> StoreResult<()>;
 }
 
-/// What an application must match. Empty text matches all, as from a form's empty field.
-#[derive(Clone, Default, Deserialize, utoipa::IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct Filter {
-    pub state: Option<AppState>,
-    /// Its queue, or one above that.
-    pub queue: Option<String>,
-    /// The name of the token that submitted it.
-    pub owner: Option<String>,
-    /// Its id, or a part of its name in any letter case.
-    pub search: Option<String>,
+pub trait AdminToken: Send + Sync {
+    /// The token that is `given`, or else the stored one, which is made the first time.
+    ///
+    /// A given token replaces the stored one for good, so that a later start without it does not bring that back.
+    fn settle(&self, given: Option<String>) -> StoreResult<String>;
 }
 
-impl Filter {
-    pub fn is_empty(&self) -> bool {
-        self.state.is_none() && [&self.queue, &self.owner, &self.search].into_iter().all(|text| given(text).is_none())
+pub trait Roster: Send + Sync {
+    /// The managers that use this store, the leader first.
+    fn managers(&self) -> StoreResult<Vec<ManagerStatus>>;
+}
+
+/// A data folder has only the one.
+impl Roster for ManagerStatus {
+    fn managers(&self) -> StoreResult<Vec<ManagerStatus>> {
+        Ok(vec![self.clone()])
     }
-}
-
-/// The text of a filter's field, if it has any.
-fn given(text: &Option<String>) -> Option<&str> {
-    text.as_deref().map(str::trim).filter(|text| !text.is_empty())
 }

@@ -3,7 +3,8 @@
 use bytes::{Bytes, BytesMut};
 use reqwest::Response;
 
-use super::{ClientError, root_cause};
+use super::ClientError;
+use super::urls::Callee;
 use crate::{Digest, Hasher};
 
 /// A request with this header asks for [`end_mark`] of its value after a log or a backup that is whole. The reply
@@ -25,18 +26,14 @@ enum Proof {
 
 pub struct Download {
     response: Response,
-    url: String,
+    callee: Callee,
     proof: Proof,
 }
 
 impl Download {
-    pub(super) fn new(response: Response, url: &str) -> Self {
+    pub(super) fn new((response, callee): (Response, Callee)) -> Self {
         let mark = response.headers().get(END_HEADER).map(|header| end_mark(header.as_bytes()));
-        Self {
-            response,
-            url: url.to_owned(),
-            proof: mark.map_or(Proof::Framing, |mark| Proof::Mark(mark, BytesMut::new())),
-        }
+        Self { response, callee, proof: mark.map_or(Proof::Framing, |mark| Proof::Mark(mark, BytesMut::new())) }
     }
 
     /// Has it end only if its content hashes to `id`.
@@ -47,8 +44,7 @@ impl Download {
 
     /// `None` means that all of it has come.
     pub async fn next_piece(&mut self) -> Result<Option<Bytes>, ClientError> {
-        let broken = |cause: String| ClientError::Unreachable { url: self.url.clone(), cause };
-        while let Some(mut piece) = self.response.chunk().await.map_err(|error| broken(root_cause(&error)))? {
+        while let Some(mut piece) = self.callee.attend(self.response.chunk()).await? {
             match &mut self.proof {
                 Proof::Framing => {}
                 Proof::Digest(_, hasher) => hasher.update(&piece),
@@ -67,6 +63,6 @@ impl Download {
             Proof::Mark(mark, held) => held == mark,
             Proof::Digest(id, hasher) => std::mem::take(hasher).finish() == *id,
         };
-        if is_whole { Ok(None) } else { Err(broken("its answer was cut off or damaged".to_owned())) }
+        if is_whole { Ok(None) } else { Err(self.callee.unreachable("its answer was cut off or damaged".to_owned())) }
     }
 }

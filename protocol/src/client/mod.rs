@@ -1,23 +1,27 @@
 //! The typed HTTP client of the manager's API.
 
 mod download;
+#[cfg(feature = "server")]
+mod relay;
+mod urls;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
-use reqwest::header::{CONTENT_TYPE, HeaderName};
+use reqwest::header::{CONTENT_TYPE, USER_AGENT};
 use reqwest::{Body, Method, RequestBuilder, Response, StatusCode, Url};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub use download::{Download, END_HEADER, end_mark};
+use urls::{Callee, Urls};
 
 use crate::history::{History, Report};
 use crate::{
     AppId, Application, Artifact, Claim, ContainerId, Digest, ErrorBody, Exit, Grant, Heartbeat, Instruction,
-    LaunchSpec, LogLength, Node, NodeName, NodeOrders, NodeReport, Page, Queue, Session, Spec, Stream, Token,
-    TokenRequest, Wish, random_token,
+    LaunchSpec, LogLength, ManagerStatus, Node, NodeName, NodeOrders, NodeReport, Page, Queue, Session, Spec, Stream,
+    Token, TokenRequest, Wish, random_token,
 };
 
 /// Longer than the manager holds any long poll, and shorter than its default expiry.
@@ -68,41 +72,40 @@ pub struct LogQuery {
 }
 
 /// A connection pool and a bearer token. Calls are made once; see [`Backoff`](crate::Backoff).
+///
+/// With several managers, a call that fails sends the next call to the next of them.
 #[derive(Clone)]
 pub struct Client {
     http: reqwest::Client,
-    url: String,
+    urls: Arc<Urls>,
     token: String,
     /// Whether the server marks its replies, once one of them has shown that.
     marks_replies: Arc<Mutex<Option<bool>>>,
 }
 
 impl Client {
+    /// Takes one URL, or several with commas between.
     pub fn new(url: &str, token: &str) -> Result<Self, ClientError> {
-        let parsed = Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-        let parsed =
-            parsed.ok_or_else(|| ClientError::Setup(format!("{url:?} is not a URL such as http://127.0.0.1:7337")))?;
+        Self::build(url, token, reqwest::Client::builder())
+    }
+
+    /// For a server inside the cluster whose certificate `tls` knows how to judge.
+    pub fn with_tls(url: &str, tls: rustls::ClientConfig) -> Result<Self, ClientError> {
+        Self::build(url, "", reqwest::Client::builder().no_proxy().tls_backend_preconfigured(tls))
+    }
+
+    fn build(url: &str, token: &str, builder: reqwest::ClientBuilder) -> Result<Self, ClientError> {
+        let urls = Urls::parse(url)?;
         if !token.bytes().all(|byte| byte.is_ascii_graphic()) {
             return Err(ClientError::Setup("the token holds a space or a character that is not ASCII".into()));
         }
-        let mut builder = reqwest::Client::builder()
-            .user_agent(format!("stokehold/{}", crate::VERSION))
-            .default_headers(
-                [(HeaderName::from_static(crate::PROTOCOL_HEADER), crate::PROTOCOL.into())].into_iter().collect(),
-            )
-            .connect_timeout(Duration::from_secs(5))
-            .redirect(reqwest::redirect::Policy::none());
-        if parsed.scheme() == "http" {
+        let mut builder = builder.connect_timeout(Duration::from_secs(5)).redirect(reqwest::redirect::Policy::none());
+        if urls.current().starts_with("http:") {
             // Plain HTTP stays inside the cluster: no proxy should see its tokens, and an image may have no CA roots.
             builder = builder.no_proxy().tls_certs_only([]);
         }
         let http = builder.build().map_err(|error| ClientError::Setup(root_cause(&error)))?;
-        Ok(Self {
-            http,
-            url: parsed.as_str().trim_end_matches('/').to_owned(),
-            token: token.to_owned(),
-            marks_replies: Arc::default(),
-        })
+        Ok(Self { http, urls: urls.into(), token: token.to_owned(), marks_replies: Arc::default() })
     }
 
     /// The same connections under another token.
@@ -110,14 +113,24 @@ impl Client {
         Self { token: token.to_owned(), ..self.clone() }
     }
 
+    /// The URL that the next call goes to.
     pub fn url(&self) -> &str {
-        &self.url
+        self.urls.current()
     }
 
-    /// The server's host and port.
-    pub fn authority(&self) -> Option<String> {
-        let url = Url::parse(&self.url).ok()?;
-        Some(format!("{}:{}", url.host_str()?, url.port_or_known_default()?))
+    pub fn urls(&self) -> &[String] {
+        &self.urls.all
+    }
+
+    /// Each server's host and port.
+    pub fn authorities(&self) -> impl Iterator<Item = String> {
+        let urls = self.urls().iter().filter_map(|url| Url::parse(url).ok());
+        urls.filter_map(|url| Some(format!("{}:{}", url.host_str()?, url.port_or_known_default()?)))
+    }
+
+    /// Whether the server's process answers at once, whatever it says.
+    pub async fn server_lives(&self) -> bool {
+        urls::lives(&self.http, self.url()).await
     }
 
     pub async fn upload(&self, file: tokio::fs::File) -> Result<Artifact, ClientError> {
@@ -127,7 +140,7 @@ impl Client {
         }
         let length = file.metadata().await.map(|file| file.len());
         let error = match self.read(self.request(Method::POST, "artifacts").body(body(file))).await {
-            Err(error @ ClientError::Unreachable { .. }) => error,
+            Err(error @ (ClientError::Unreachable { .. } | ClientError::Refused { status: 503, .. })) => error,
             answer => return answer,
         };
         // A refusal in mid-upload breaks the connection. With only the length sent, it can be heard.
@@ -144,7 +157,7 @@ impl Client {
 
     /// Starts a download, from the manager or an agent.
     pub async fn download(&self, id: Digest) -> Result<Download, ClientError> {
-        Ok(Download::new(self.send(self.request(Method::GET, &format!("artifacts/{id}"))).await?, &self.url))
+        Ok(Download::new(self.send(self.request(Method::GET, &format!("artifacts/{id}"))).await?))
     }
 
     /// Submits an application; a repeat with the same `key` returns the first one.
@@ -180,6 +193,10 @@ impl Client {
         self.call(self.request(Method::GET, "nodes").query(&[("after", after)])).await
     }
 
+    pub async fn managers(&self) -> Result<Page<ManagerStatus>, ClientError> {
+        self.call(self.request(Method::GET, "managers")).await
+    }
+
     pub async fn queues(&self) -> Result<Page<Queue>, ClientError> {
         self.call(self.request(Method::GET, "queues")).await
     }
@@ -203,9 +220,9 @@ impl Client {
     }
 
     pub async fn revoke_token(&self, name: &str) -> Result<(), ClientError> {
-        let mut url = Url::parse(&format!("{}/api/v1/tokens", self.url)).expect("it was parsed before");
+        let mut url = Url::parse(&format!("{}/api/v1/tokens", self.url())).expect("it was parsed before");
         url.path_segments_mut().expect("HTTP URLs have paths").push(name);
-        self.send(self.http.delete(url).bearer_auth(&self.token).timeout(CALL_TIMEOUT)).await.map(drop)
+        self.send(self.introduce(self.http.delete(url)).timeout(CALL_TIMEOUT)).await.map(drop)
     }
 
     /// Starts reading a copy of the manager's data, as a tar archive.
@@ -256,7 +273,12 @@ impl Client {
     }
 
     fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        self.http.request(method, format!("{}/api/v1/{path}", self.url)).bearer_auth(&self.token)
+        self.introduce(self.http.request(method, format!("{}/api/v1/{path}", self.url())))
+    }
+
+    fn introduce(&self, request: RequestBuilder) -> RequestBuilder {
+        let request = request.header(USER_AGENT, concat!("stokehold/", env!("CARGO_PKG_VERSION")));
+        request.header(crate::PROTOCOL_HEADER, crate::PROTOCOL).bearer_auth(&self.token)
     }
 
     async fn call<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, ClientError> {
@@ -265,42 +287,53 @@ impl Client {
 
     /// A body of the right shape is proof enough of who sent it.
     async fn read<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T, ClientError> {
-        let response = self.succeed(request).await?;
+        let (response, callee) = self.succeed(request).await?;
         let (status, is_marked) = (response.status(), response.headers().contains_key(crate::PROTOCOL_HEADER));
-        let body = response.bytes().await.map_err(|error| self.unreachable(&error))?;
-        let read = serde_json::from_slice(&body).map_err(|error| self.foreign(status, &error.to_string()))?;
+        let body = callee.attend(response.bytes()).await?;
+        let read = serde_json::from_slice(&body).map_err(|error| foreign(&callee, status, &error.to_string()))?;
         *self.marks_replies() = Some(is_marked);
         Ok(read)
     }
 
     /// For a reply whose body could be anybody's.
-    async fn send(&self, request: RequestBuilder) -> Result<Response, ClientError> {
-        let response = self.succeed(request).await?;
-        if self.is_genuine(&response) { Ok(response) } else { Err(self.foreign(response.status(), NO_HEADER)) }
+    async fn send(&self, request: RequestBuilder) -> Result<(Response, Callee), ClientError> {
+        let (response, callee) = self.succeed(request).await?;
+        if self.is_genuine(&response) {
+            Ok((response, callee))
+        } else {
+            Err(foreign(&callee, response.status(), NO_HEADER))
+        }
     }
 
     async fn stream(&self, request: RequestBuilder) -> Result<Download, ClientError> {
-        Ok(Download::new(self.send(request.header(END_HEADER, random_token())).await?, &self.url))
+        self.send(request.header(END_HEADER, random_token())).await.map(Download::new)
     }
 
-    async fn succeed(&self, request: RequestBuilder) -> Result<Response, ClientError> {
-        let request = request.build().map_err(|error| ClientError::Setup(root_cause(&error)))?;
-        let (has_no_body, response) = (request.method() == Method::HEAD, self.http.execute(request).await);
-        let response = response.map_err(|error| self.unreachable(&error))?;
+    async fn succeed(&self, request: RequestBuilder) -> Result<(Response, Callee), ClientError> {
+        let (response, callee) = self.execute(request).await?;
         let (status, is_genuine) = (response.status(), self.is_genuine(&response));
-        let refused = |message| ClientError::Refused { status: status.as_u16(), message };
-        match () {
-            () if status.is_success() => Ok(response),
-            () if !is_genuine => {
-                let said = response.json::<ErrorBody>().await.map(|body| format!(", and says: {}", body.message));
-                Err(self.foreign(status, &format!("{NO_HEADER}{}", said.unwrap_or_default())))
-            }
-            () if has_no_body => Err(refused(format!("{} answered {status}", self.url))),
-            () => Err(response
-                .json::<ErrorBody>()
-                .await
-                .map_or_else(|_| self.foreign(status, "no message"), |body| refused(body.message))),
+        if status.is_success() {
+            return Ok((response, callee));
         }
+        // The reply to a HEAD says what its body would be, and has none.
+        let is_json = response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind == "application/json");
+        let body = callee.attend(response.bytes()).await?;
+        let refused = |message| ClientError::Refused { status: status.as_u16(), message };
+        Err(match serde_json::from_slice::<ErrorBody>(&body) {
+            Ok(said) if is_genuine => refused(said.message),
+            Ok(said) => foreign(&callee, status, &format!("{NO_HEADER}, and says: {}", said.message)),
+            Err(_) if !is_genuine => foreign(&callee, status, NO_HEADER),
+            Err(_) if is_json && body.is_empty() => refused(format!("{} answered {status}", callee.url())),
+            Err(_) => foreign(&callee, status, "no message"),
+        })
+    }
+
+    async fn execute(&self, request: RequestBuilder) -> Result<(Response, Callee), ClientError> {
+        let request = request.build().map_err(|error| ClientError::Setup(root_cause(&error)))?;
+        let callee = Callee::of(request.url(), &self.http, &self.urls);
+        let response = callee.attend(self.http.execute(request)).await?;
+        callee.note_reply(response.status());
+        Ok((response, callee))
     }
 
     /// The first release marks no replies. A refusal can end a program, so an unmarked one counts only from a server
@@ -318,21 +351,16 @@ impl Client {
     fn marks_replies(&self) -> MutexGuard<'_, Option<bool>> {
         self.marks_replies.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
 
-    fn unreachable(&self, error: &reqwest::Error) -> ClientError {
-        ClientError::Unreachable { url: self.url.clone(), cause: root_cause(error) }
-    }
-
-    fn foreign(&self, status: StatusCode, detail: &str) -> ClientError {
-        let detail = match status {
-            StatusCode::PAYLOAD_TOO_LARGE => {
-                "raise the proxy's limit on uploads, which in nginx is client_max_body_size"
-            }
-            _ => detail,
-        };
-        let message = format!("{} answered {status}, but not as a Stokehold manager does ({detail})", self.url);
-        ClientError::Foreign { status: status.as_u16(), message }
-    }
+fn foreign(callee: &Callee, status: StatusCode, detail: &str) -> ClientError {
+    let detail = match status {
+        StatusCode::PAYLOAD_TOO_LARGE => "raise the proxy's limit on uploads, which in nginx is client_max_body_size",
+        _ => detail,
+    };
+    callee.give_up();
+    let message = format!("{} answered {status}, but not as a Stokehold manager does ({detail})", callee.url());
+    ClientError::Foreign { status: status.as_u16(), message }
 }
 
 /// The innermost message of an error, which for network libraries is the one that says what happened.

@@ -9,6 +9,7 @@ mod fetch;
 mod memory;
 mod output;
 mod program;
+mod relay;
 mod runtime;
 
 use std::cell::Cell;
@@ -42,7 +43,7 @@ const EXIT_FILE: &str = "exit.json";
 pub struct Options {
     /// The container to claim
     id: ContainerId,
-    /// The manager
+    /// The manager, or several with commas between
     #[arg(long)]
     url: String,
     /// A folder of the container's own
@@ -145,6 +146,7 @@ async fn supervise(options: &Options) -> anyhow::Result<()> {
     };
     let supervisor = Supervisor {
         options,
+        url: relay::url_for_program(&claimant.bootstrap).await.context("cannot listen on loopback")?,
         manager: claimant.bootstrap.with_token(&spec.token),
         spec,
         pid: OnceLock::new(),
@@ -186,6 +188,8 @@ async fn supervise(options: &Options) -> anyhow::Result<()> {
 
 struct Supervisor<'a> {
     options: &'a Options,
+    /// Where the program reaches the manager.
+    url: String,
     manager: Client,
     spec: LaunchSpec,
     pid: OnceLock<u32>,
@@ -240,7 +244,7 @@ impl Supervisor<'_> {
 
     /// Returns when the program's whole tree is gone and the manager has all of its output.
     async fn execute(&self, claimant: &Claimant) -> Result<Exit, ClientError> {
-        let env = program::container_env(self.options, &self.spec);
+        let env = program::container_env(self.options, &self.url, &self.spec);
         let setup = Setup { spec: &self.spec, env, in_pod: self.options.pod_ip.is_some() };
         let (program, pipes) = match self.stop.run_until_cancelled(self.start(claimant, &setup)).await {
             Some(Ok(started)) => started,

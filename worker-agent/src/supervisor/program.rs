@@ -121,9 +121,9 @@ impl Program {
     }
 }
 
-pub fn container_env(options: &Options, spec: &LaunchSpec) -> ContainerEnv {
+pub fn container_env(options: &Options, url: &str, spec: &LaunchSpec) -> ContainerEnv {
     ContainerEnv {
-        url: options.url.clone(),
+        url: url.to_owned(),
         token: spec.token.clone(),
         secret: spec.secret.clone(),
         id: options.id,

@@ -8,6 +8,7 @@ use serde_json::Value;
 use stokehold_protocol::{Digest, FileSpec, FileUrl, Runtime, Spec, SpecError, spark};
 use utoipa::ToSchema;
 
+use crate::api::error::ApiResult;
 use crate::store::Artifacts;
 
 /// Clients send null for what they leave out, and numbers and text for each other.
@@ -34,7 +35,7 @@ pub struct BatchRequest {
 }
 
 impl BatchRequest {
-    pub fn into_spec(self, artifacts: &dyn Artifacts) -> Result<Spec, SpecError> {
+    pub fn into_spec(self, artifacts: &dyn Artifacts) -> ApiResult<Spec> {
         let program = file("file", &self.file, artifacts)?;
         let mut spec = Spec {
             name: self.name,
@@ -93,7 +94,7 @@ fn text(field: &str, value: Value) -> Result<String, SpecError> {
     }
 }
 
-fn file(field: &str, source: &str, artifacts: &dyn Artifacts) -> Result<FileSpec, SpecError> {
+fn file(field: &str, source: &str, artifacts: &dyn Artifacts) -> ApiResult<FileSpec> {
     let (id, name) = source.split_once('/').map_or((source, None), |(id, name)| (id, Some(name)));
     let Ok(id) = id.parse::<Digest>() else {
         let url: FileUrl = source.parse().map_err(|error| {
@@ -106,8 +107,8 @@ fn file(field: &str, source: &str, artifacts: &dyn Artifacts) -> Result<FileSpec
         return Ok(FileSpec::of_url(url));
     };
     let mut start = Vec::new();
-    let read = artifacts.open(id).and_then(|file| file.take(2).read_to_end(&mut start));
-    read.map_err(|_| SpecError::new(field, format!("there is no artifact {id}; upload it first")))?;
+    let absent = || SpecError::new(field, format!("there is no artifact {id}; upload it first"));
+    artifacts.open(id)?.ok_or_else(absent)?.take(2).read_to_end(&mut start)?;
     // Spark goes by the extension.
     let extension = match (field.split('[').next(), start == b"PK") {
         (Some("file" | "jars"), true) => Some("jar"),

@@ -45,7 +45,7 @@ struct Overview {
 }
 
 pub async fn overview(Opened(frame, at): Opened) -> ApiResult<Response> {
-    let look = |reader: &dyn Reader| {
+    let look = |reader: &Reader| {
         let mut focus = None;
         let (running, failed) = (Some(WorkState::Running), Some(WorkState::Failed));
         for (state, order) in [(running, Order::Oldest), (failed, Order::Oldest), (None, Order::Longest)] {

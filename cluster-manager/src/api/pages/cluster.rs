@@ -4,7 +4,7 @@ use askama::Template;
 use axum::extract::{Query, State};
 use axum::response::Response;
 use serde::Deserialize;
-use stokehold_protocol::{AppId, AppState, Application, Node, NodeName, NodeState, Queue, Resources};
+use stokehold_protocol::{AppId, AppState, Application, ManagerStatus, Node, NodeName, NodeState, Queue, Resources};
 
 use super::figures::{Figure, Moment};
 use super::frame::{Frame, render};
@@ -76,6 +76,7 @@ pub async fn applications(
 struct Nodes {
     frame: Frame,
     cluster: Summary,
+    managers: Vec<ManagerStatus>,
     nodes: Vec<Node>,
     pages: Pager,
 }
@@ -88,7 +89,8 @@ pub async fn nodes(
     let (cluster, nodes) =
         (summarize(&services.control).await?, services.control.nodes(after, NODES_PER_PAGE as usize + 1).await?);
     let nodes = page(nodes, NODES_PER_PAGE, |node: &Node| node.name.to_string());
-    render(&Nodes { pages: frame.pager(nodes.next), frame, cluster, nodes: nodes.items })
+    let managers = services.roster.call(|roster| roster.managers()).await?;
+    render(&Nodes { pages: frame.pager(nodes.next), frame, cluster, managers, nodes: nodes.items })
 }
 
 #[derive(Template)]

@@ -4,7 +4,7 @@ use stokehold_protocol::history::{History, Job, Stage, Task, Totals, WorkState};
 use stokehold_protocol::{Application, ExitCause, Role};
 
 use super::figures::{Advance, Figure, Moment, StageFigures};
-use crate::store::{HistoryResult, Order, Reader, Selection};
+use crate::store::{Order, Reader, Selection, StoreResult};
 
 const LONG_WAIT_MICROS: u64 = 3_000_000;
 const NEAR_THE_LIMIT: f64 = 90.0;
@@ -28,7 +28,7 @@ pub struct Evidence {
 }
 
 impl Evidence {
-    pub fn gather(reader: &dyn Reader, stages: u32) -> HistoryResult<Self> {
+    pub fn gather(reader: &Reader, stages: u32) -> StoreResult<Self> {
         let first = |order, limit| Selection { order, limit, ..Selection::default() };
         let running = Selection { state: Some(WorkState::Running), ..first(Order::Longest, 1) };
         let task = reader.list::<Task>(running)?.items.pop();

@@ -14,7 +14,7 @@ use super::links::Link;
 use crate::api::Shared;
 use crate::api::error::{ApiError, ApiResult};
 use crate::api::history::{Attempt, read};
-use crate::store::{Driver, HistoryResult, Reader};
+use crate::store::{Driver, Reader, StoreResult};
 
 /// An application that the caller may see, in the attempt that was asked for.
 pub struct At {
@@ -55,7 +55,7 @@ impl FromRequestParts<Shared> for Opened {
 impl At {
     pub async fn read<T: Send + 'static>(
         &self,
-        look: impl FnOnce(&dyn Reader) -> HistoryResult<T> + Send + 'static,
+        look: impl FnOnce(&Reader) -> StoreResult<T> + Send + 'static,
     ) -> ApiResult<T> {
         read(&self.services, self.driver, look).await
     }

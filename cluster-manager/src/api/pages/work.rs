@@ -16,7 +16,7 @@ use super::links::{Link, Pager};
 use super::timeline::Timeline;
 use crate::api::error::ApiResult;
 use crate::api::history::{WorkQuery, not_kept};
-use crate::store::{HistoryResult, Order, Reader, Row, Scope, Selection};
+use crate::store::{Order, Reader, Row, Scope, Selection, StoreResult};
 
 /// The most stages of its own, and of other jobs, in a job's graph.
 const MAX_DRAWN: u32 = 200;
@@ -44,7 +44,7 @@ async fn list<R: Row>(
 }
 
 /// A job's stages in the order in which they ran, and their graph with the stages of earlier jobs that they read.
-pub fn stages_of(reader: &dyn Reader, job: u64) -> HistoryResult<(Vec<Stage>, Dag)> {
+pub fn stages_of(reader: &Reader, job: u64) -> StoreResult<(Vec<Stage>, Dag)> {
     let mut own = reader.list::<Stage>(Selection { owner: Some(job), limit: MAX_DRAWN, ..Selection::default() })?.items;
     own.sort_by_key(|stage| (stage.started_at.is_none(), stage.started_at));
     let parents = BTreeSet::from_iter(own.iter().flat_map(|stage| &stage.parents).copied());
@@ -67,7 +67,7 @@ struct Jobs {
 
 pub async fn jobs(opened: Opened, Query(query): Query<WorkQuery>) -> ApiResult<Response> {
     let ((jobs, list), Opened(frame, at)) = (list(&opened, query, None, Order::Newest).await?, opened);
-    render(&Jobs { kept: at.read(|reader| reader.count(Job::KIND)).await?, frame, at, jobs, list })
+    render(&Jobs { kept: at.read(|reader| reader.count::<Job>()).await?, frame, at, jobs, list })
 }
 
 #[derive(Template)]
@@ -82,7 +82,7 @@ struct Stages {
 
 pub async fn stages(opened: Opened, Query(query): Query<WorkQuery>) -> ApiResult<Response> {
     let ((stages, list), Opened(frame, at)) = (list(&opened, query, None, Order::Newest).await?, opened);
-    render(&Stages { kept: at.read(|reader| reader.count(Stage::KIND)).await?, frame, at, stages, list })
+    render(&Stages { kept: at.read(|reader| reader.count::<Stage>()).await?, frame, at, stages, list })
 }
 
 #[derive(Template)]
@@ -112,7 +112,7 @@ struct JobPage {
 }
 
 pub async fn job(Opened(frame, at): Opened, Path((app, id)): Path<(AppId, u64)>) -> ApiResult<Response> {
-    let look = move |reader: &dyn Reader| {
+    let look = move |reader: &Reader| {
         Ok((reader.get(id)?, stages_of(reader, id)?, Timeline::of(reader.task_spans(Scope::Job(id))?)))
     };
     let (job, (stages, dag), timeline) = at.read(look).await?;
@@ -152,7 +152,7 @@ pub async fn stage(
     Query(query): Query<WorkQuery>,
 ) -> ApiResult<Response> {
     let ((tasks, list), Opened(frame, at)) = (list(&opened, query, Some(id), Order::Longest).await?, opened);
-    let look = move |reader: &dyn Reader| Ok((reader.get(id)?, Timeline::of(reader.task_spans(Scope::Stage(id))?)));
+    let look = move |reader: &Reader| Ok((reader.get(id)?, Timeline::of(reader.task_spans(Scope::Stage(id))?)));
     let (stage, timeline) = at.read(look).await?;
     let stage: Stage = stage.ok_or_else(|| not_kept::<Stage>(app, id))?;
     let time = stage.task_micros.map(|spread| Plot::of("Time", spread, u64::time));

@@ -15,9 +15,7 @@ pub fn open(path: &Path, migrations: &[&str]) -> StoreResult<Connection> {
     let mut connection = sqlite::open(path)?;
     let found = connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? as usize;
     if found > migrations.len() {
-        let known = migrations.len();
-        let message = format!("it has format {found}, but this stoke knows formats up to {known}; run a later version");
-        return Err(StoreError { message, may_pass: false });
+        return Err(StoreError::of_later_format(found, migrations.len()));
     }
     if (1..migrations.len()).contains(&found) {
         let copy = path.with_extension(format!("format-{found}.sqlite"));

@@ -1,0 +1,131 @@
+//! Questions about one driver's history.
+
+use jiff::Timestamp;
+use stokehold_protocol::Page;
+use stokehold_protocol::history::{History, Job, Stage, Task, WorkState};
+
+use super::{Cursor, Dialect, Driver, Order, Row, Scope, Selection, TaskSpan};
+use crate::store::StoreResult;
+use crate::store::sql::{Parameters, Session, values};
+
+pub struct Reader<'a> {
+    session: Box<dyn Session + 'a>,
+    /// The condition that a row is this driver's.
+    own: String,
+    driver: Driver,
+    /// Without its lists.
+    summary: History,
+    /// Where unfinished work ends: now, or at the last report of a driver that has ended.
+    horizon: Timestamp,
+}
+
+impl<'a> Reader<'a> {
+    pub(super) fn new(session: Box<dyn Session + 'a>, dialect: &Dialect, driver: Driver) -> StoreResult<Self> {
+        let own = format!("{} AND attempt = ?2", dialect.of_app);
+        let mut summary = History { attempt: driver.attempt, ..History::default() };
+        let sql = format!("SELECT reported, ui_url, totals FROM drivers WHERE {own}");
+        session.each(&sql, values![driver.app, driver.attempt], &mut |mut row| {
+            summary.reported_at = Timestamp::from_microsecond(row.take()?).ok();
+            summary.ui_url = row.take::<Option<String>>()?.filter(|_| !driver.has_ended);
+            summary.totals = row.json()?;
+            Ok(())
+        })?;
+        if driver.has_ended {
+            let totals = &mut summary.totals;
+            (totals.jobs.running, totals.stages.running, totals.tasks.running) = (0, 0, 0);
+        }
+        let horizon = summary.reported_at.filter(|_| driver.has_ended).unwrap_or_else(Timestamp::now);
+        Ok(Self { session, own, driver, summary, horizon })
+    }
+
+    pub fn summary(&self) -> StoreResult<History> {
+        let oldest = |state, limit| Selection { state: Some(state), order: Order::Oldest, limit, ..Default::default() };
+        Ok(History {
+            first_failure: self.list::<Job>(oldest(WorkState::Failed, 1))?.items.pop(),
+            running: self.list::<Stage>(oldest(WorkState::Running, 20))?.items,
+            ..self.summary.clone()
+        })
+    }
+
+    pub fn get<R: Row>(&self, id: u64) -> StoreResult<Option<R>> {
+        let (rows, mut with) = self.rows_of::<R>();
+        let sql = format!("SELECT record {rows} AND id = {}", with.bind(id));
+        Ok(self.session.rows(&sql, with.0, |row| Ok(self.as_shown(row.json()?)))?.pop())
+    }
+
+    pub fn list<R: Row>(&self, selection: Selection) -> StoreResult<Page<R>> {
+        let (Selection { owner, state, order, after, limit }, (rows, mut with)) = (selection, self.rows_of::<R>());
+        let rank = match order {
+            Order::Longest => format!(
+                "coalesce(coalesce(ended, {}) - started, 0) / CASE WHEN tasks > 1 THEN tasks ELSE 1 END",
+                with.bind(self.horizon.as_microsecond())
+            ),
+            // A job's last stage gets its id first.
+            _ if R::KIND == Stage::KIND => format!("coalesce(started, ended, {})", 1_i64 << 62),
+            _ => "id".to_owned(),
+        };
+        let (direction, beyond) = if order == Order::Oldest { ("ASC", ">") } else { ("DESC", "<") };
+        let mut sql = format!("SELECT {rank}, id, record {rows}");
+        sql.extend(owner.map(|owner| format!(" AND owner = {}", with.bind(owner))));
+        sql.extend(state.map(|state| format!(" AND state IN ({})", self.stored_as(state))));
+        if let Some(Cursor(last, id)) = after {
+            sql += &format!(" AND ({rank}, id) {beyond} ({}, {})", with.bind(last), with.bind(id));
+        }
+        sql += &format!(" ORDER BY 1 {direction}, 2 {direction} LIMIT {}", with.bind(limit + 1));
+
+        let mut rows: Vec<(i64, i64, R)> =
+            self.session.rows(&sql, with.0, |row| Ok((row.take()?, row.take()?, row.json()?)))?;
+        let more = rows.len() > limit as usize;
+        rows.truncate(limit as usize);
+        Ok(Page {
+            next: rows.last().filter(|_| more).map(|(rank, id, _)| format!("{rank}_{id}")),
+            items: rows.into_iter().map(|(.., row)| self.as_shown(row)).collect(),
+        })
+    }
+
+    /// How many rows are kept.
+    pub fn count<R: Row>(&self) -> StoreResult<u64> {
+        let (rows, with) = self.rows_of::<R>();
+        Ok(self.session.cell(&format!("SELECT count(*) {rows}"), with.0)?.unwrap_or(0))
+    }
+
+    pub fn task_spans(&self, scope: Scope) -> StoreResult<Vec<TaskSpan>> {
+        let (rows, mut with) = self.rows_of::<Task>();
+        let within = match scope {
+            Scope::All => String::new(),
+            Scope::Job(job) => {
+                format!("AND owner IN (SELECT id {} AND owner = {})", self.rows_of::<Stage>().0, with.bind(job))
+            }
+            Scope::Stage(stage) => format!("AND owner = {}", with.bind(stage)),
+        };
+        let sql = format!("SELECT executor, owner, state, started, ended, tasks {rows} {within}");
+        self.session.rows(&sql, with.0, |row| {
+            let (executor, stage, state, start) = (row.take()?, row.take()?, row.take::<String>()?, row.take()?);
+            let state = state.parse().ok().filter(|state: &WorkState| state.is_final() || !self.driver.has_ended);
+            let end = row.take::<Option<i64>>()?.unwrap_or(self.horizon.as_microsecond()).max(start);
+            Ok(TaskSpan { executor, stage, state: state.unwrap_or(WorkState::Stopped), start, end, tasks: row.take()? })
+        })
+    }
+
+    /// The `FROM` and `WHERE` that give all of this driver's rows of one kind.
+    fn rows_of<R: Row>(&self) -> (String, Parameters) {
+        let sql = format!("FROM work WHERE {} AND kind = '{}'", self.own, R::KIND);
+        (sql, Parameters(values![self.driver.app, self.driver.attempt]))
+    }
+
+    /// The stored states that show as `state`, as a list in SQL.
+    fn stored_as(&self, state: WorkState) -> String {
+        match state {
+            WorkState::Stopped if self.driver.has_ended => "'stopped', 'running', 'waiting'".to_owned(),
+            WorkState::Running | WorkState::Waiting if self.driver.has_ended => "NULL".to_owned(),
+            _ => format!("'{state}'"),
+        }
+    }
+
+    fn as_shown<R: Row>(&self, mut row: R) -> R {
+        if self.driver.has_ended && !row.columns().state.is_final() {
+            row.stop(self.horizon);
+        }
+        row
+    }
+}

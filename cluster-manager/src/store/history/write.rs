@@ -1,0 +1,80 @@
+//! Storing a report, and making room for the next.
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+use stokehold_protocol::ContainerId;
+use stokehold_protocol::history::{Job, Report, Stage, Task};
+
+use super::Dialect;
+use super::row::{Columns, Row};
+use crate::store::StoreResult;
+use crate::store::sql::{Session, values};
+
+/// Rows go early if their texts are so long that they take more than this.
+pub const MAX_BYTES: i64 = 24 << 20;
+
+pub(super) struct Writer<'a> {
+    pub session: &'a dyn Session,
+    pub dialect: &'a Dialect,
+    pub driver: ContainerId,
+}
+
+impl Writer<'_> {
+    pub fn record(&self, mut report: Report, now: Timestamp) -> StoreResult<()> {
+        report.clip();
+        let (ContainerId { app, attempt, .. }, totals) = (self.driver, serde_json::to_string(&report.totals)?);
+        let driver = values![app, attempt, report.sequence, now.as_microsecond(), report.ui_url, totals];
+        if self.session.cell::<u32>(self.dialect.put_driver, driver)?.is_none() {
+            return Ok(());
+        }
+        self.put(&report.jobs)?;
+        self.put(&report.stages)?;
+        self.put(&report.tasks)?;
+        while self.session.cell(self.dialect.used_bytes, values![app])? > Some(MAX_BYTES) {
+            for kind in [Job::KIND, Stage::KIND, Task::KIND] {
+                self.evict(kind, |count| count / 8 + 1)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn put<R: Row>(&self, rows: &[R]) -> StoreResult<()> {
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let ContainerId { app, attempt, .. } = self.driver;
+        let put = |row: &R| {
+            let Columns { id, owner, state, started, ended, executor, tasks } = row.columns();
+            let [started, ended] = [started, ended].map(|time| time.map(|time| time.as_microsecond()));
+            let (state, record) = (state.as_str(), serde_json::to_string(row)?);
+            let row = values![app, R::KIND, attempt, id, owner, state, started, ended, executor, tasks, record];
+            Ok((self.dialect.put_work, row))
+        };
+        self.session.run(rows.iter().map(put).collect::<StoreResult<_>>()?)?;
+        self.evict(R::KIND, |count| count - R::KEPT)
+    }
+
+    /// Removes what tells least: the oldest successes, then the oldest failures, and unfinished work last of all.
+    /// `excess` says how many of all the rows of that kind must go.
+    fn evict(&self, kind: &str, excess: impl Fn(i64) -> i64) -> StoreResult<()> {
+        let (app, rows) = (self.driver.app, format!("FROM work WHERE {} AND kind = ?2", self.dialect.of_app));
+        let sql = format!("SELECT state, count(*) {rows} GROUP BY state");
+        let counts = self.session.rows(&sql, values![app, kind], |row| Ok((row.take()?, row.take()?)))?;
+        let counts: HashMap<String, i64> = counts.into_iter().collect();
+        let mut count: i64 = counts.values().sum();
+        let kept = count - excess(count);
+        let last = format!("SELECT rowid {rows} AND state = ?3 ORDER BY rowid LIMIT 1 OFFSET ?4");
+        let remove = format!("DELETE {rows} AND state = ?3 AND rowid <= ({last})");
+        for state in ["succeeded", "stopped", "failed", "waiting", "running"] {
+            // Each state keeps its newest tenth at first, or old failures would crowd out all that came later.
+            let spare = if state == "running" { 0 } else { count / 10 };
+            let going = (count - kept).min(counts.get(state).unwrap_or(&0) - spare);
+            if going > 0 {
+                self.session.run(vec![(&remove, values![app, kind, state, going - 1])])?;
+                count -= going;
+            }
+        }
+        Ok(())
+    }
+}
