@@ -185,7 +185,7 @@ rules:
   - apiGroups: [""]
     resources: [resourcequotas, limitranges]
     verbs: [list, watch]
-  # It keeps room in a quota for the agents, and for the check before an upgrade.
+  # It keeps room in a quota for the agents, for other managers, and for the check before an upgrade.
   - apiGroups: [apps]
     resources: [daemonsets]
     verbs: [list, watch]

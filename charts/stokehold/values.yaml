@@ -13,6 +13,14 @@ imagePullSecrets: []
 # named after the release.
 existingSecret: ""
 
+database:
+  # A Secret whose key `url` names a PostgreSQL database: postgres://USER:PASSWORD@HOST/DATABASE. The managers then keep
+  # everything there, and need no claim.
+  existingSecret: ""
+  # With true, one manager keeps the claim and fills the empty database from it. Set false afterwards. An upgrade that
+  # adds a database must say which it wants.
+  moveIn:
+
 # For someone who is admin of one namespace: no ClusterRole and no agents, and kube-scheduler places the pods.
 namespaceOnly: false
 # What the queues share then, such as {cpu: 64, memory: 256Gi}. By default, the namespace's ResourceQuota.
@@ -89,10 +97,14 @@ check:
 applicationPodSpec: {}
 
 manager:
+  # More than one needs a database. One leads, and the others stand by.
+  replicas: 1
+  # With a database the managers go on different nodes, and in different zones where they can. A list replaces that.
+  topologySpreadConstraints: []
   resources:
     requests: {cpu: 100m, memory: 128Mi}
     limits: {memory: 512Mi}
-  # The store, artifacts and logs. The claim survives `helm uninstall`.
+  # The store, artifacts and logs, unless there is a database. The claim survives `helm uninstall`.
   persistence:
     size: 20Gi
     storageClass: ""

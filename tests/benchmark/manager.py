@@ -9,10 +9,10 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from http.client import HTTPConnection
+from http.client import HTTPConnection, HTTPResponse
 from pathlib import Path
 from statistics import median
-from typing import Any
+from typing import Any, BinaryIO
 
 from bench import HERE, Bench, BenchmarkError, Command, duration, note, prepare
 
@@ -23,6 +23,44 @@ MASTER = '#!/bin/sh\ndate +%s.%N >>"$1"\n'
 
 # Submits that many masters, which write to that file, and waits for them all to end.
 Cluster = Callable[[int, Path], None]
+
+
+class Api(HTTPConnection):
+    """One connection to a manager."""
+
+    def __init__(self, address: str, token: str) -> None:
+        super().__init__(address, blocksize=1 << 20)
+        self.token = token
+
+    def send_request(self, method: str, route: str, body: str | BinaryIO | None = None) -> HTTPResponse:
+        headers = {"Authorization": f"Bearer {self.token}", "Content-Type": "application/json"}
+        self.request(method, f"/api/v1/{route}", body, headers)
+        response = self.getresponse()
+        if response.status >= 300:
+            raise BenchmarkError(f"{route}: {response.read().decode()}")
+        return response
+
+    def call(self, method: str, route: str, body: str | BinaryIO | None = None) -> Any:
+        return json.load(self.send_request(method, route, body))
+
+    def run(self, count: int, artifact: str, args: list[str]) -> list[str]:
+        """Submits a program that many times, waits for all to succeed, and returns their ids."""
+        spec = json.dumps({"artifact": artifact, "args": args, "executors": {"max": 0}})
+        apps = [self.call("POST", "applications", spec) for _ in range(count)]
+        for app in apps:
+            while app["state"] in ("queued", "starting", "running"):
+                app = self.call("GET", f"applications/{app['id']}?seen={app['version']}")
+            if app["state"] != "succeeded":
+                raise BenchmarkError(f"{app['id']} {app['state']}: {app['reason']}")
+        return [app["id"] for app in apps]
+
+    def masters(self) -> Cluster:
+        artifact = self.call("POST", "artifacts", MASTER)["id"]
+
+        def run(count: int, starts: Path) -> None:
+            self.run(count, artifact, [str(starts)])
+
+        return run
 
 
 def beside_yarn(bench: Bench) -> Iterator[list[str]]:
@@ -66,27 +104,9 @@ def stokehold(bench: Bench, master: Path) -> Iterator[Cluster]:
     command += ["--nodes", "2", "--cpu", "16", "--memory", "8Gi"]
     with (
         daemon(command, master.with_name("stokehold.log"), {"STOKE_TOKEN": token}) as (_, hear),
-        closing(HTTPConnection(hear().rpartition("//")[2])) as connection,
+        closing(Api(hear().rpartition("//")[2], token)) as api,
     ):
-
-        def call(method: str, route: str, body: str | None = None) -> Any:
-            headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
-            connection.request(method, f"/api/v1/{route}", body, headers)
-            response = connection.getresponse()
-            if response.status >= 300:
-                raise BenchmarkError(f"{route}: {response.read().decode()}")
-            return json.load(response)
-
-        def run(count: int, starts: Path) -> None:
-            spec = json.dumps({"artifact": artifact, "args": [str(starts)], "executors": {"max": 0}})
-            for app in [call("POST", "applications", spec) for _ in range(count)]:
-                while app["state"] in ("queued", "starting", "running"):
-                    app = call("GET", f"applications/{app['id']}?seen={app['version']}")
-                if app["state"] != "succeeded":
-                    raise BenchmarkError(f"{app['id']} {app['state']}: {app['reason']}")
-
-        artifact = call("POST", "artifacts", MASTER)["id"]
-        yield run
+        yield api.masters()
 
 
 @contextmanager

@@ -8,11 +8,14 @@ mod jobs;
 mod maintenance;
 mod outages;
 mod placement;
+#[path = "../support/postgres.rs"]
+mod postgres;
 mod program;
 mod quotas;
 mod release;
 mod rights;
 mod sharing;
+mod standby;
 #[expect(dead_code, reason = "the process suite uses all of it")]
 #[path = "../support/mod.rs"]
 mod support;

@@ -8,9 +8,9 @@ use crate::release::{Release, setting};
 use crate::support::{App, eventually, stdout_of};
 
 /// A node that is stopped or cut off, until this is dropped.
-struct Outage<'a>(&'a str, &'a str);
+pub struct Outage<'a>(pub &'a str, pub &'a str);
 
-fn control(verb: &str, node: &str) {
+pub fn control(verb: &str, node: &str) {
     stdout_of(Command::new("sh").args(["-c", &format!("{} \"$@\"", setting("SUITE_NODE_CONTROL")), "sh", verb, node]));
 }
 

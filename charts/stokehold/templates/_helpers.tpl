@@ -34,6 +34,10 @@ labels:
 {{ dig "tls" "secret" "" .Values.AsMap }}
 {{- end }}
 
+{{- define "stokehold.databaseSecret" -}}
+{{ dig "database" "existingSecret" "" .Values.AsMap }}
+{{- end }}
+
 {{- define "stokehold.scheme" -}}
 http{{ if include "stokehold.tlsSecret" . }}s{{ end }}
 {{- end }}
@@ -139,6 +143,7 @@ resources:
 {{- $_ := set $kubernetes "dataClaim" (include "stokehold.claim" .) -}}
 {{- $optional := pick .Values "namespaceOnly" "capacity" -}}
 {{- $_ := set $optional "podLabels" .Values.commonLabels -}}
+{{- $_ := set $optional "databaseSecret" (include "stokehold.databaseSecret" .) -}}
 {{- range $field, $value := set $optional "tlsSecret" (include "stokehold.tlsSecret" .) -}}
 {{- if $value }}{{ $_ := set $kubernetes $field $value }}{{ end -}}
 {{- end -}}

@@ -29,9 +29,9 @@ rules:
   - apiGroups: [""]
     resources: [resourcequotas, limitranges]
     verbs: [list, watch]
-  # It keeps room in a quota for the agents, and for the check before an upgrade.
+  # It keeps room in a quota for the agents, for other managers, and for the check before an upgrade.
   - apiGroups: [apps]
-    resources: [daemonsets]
+    resources: [daemonsets{{ if include "stokehold.databaseSecret" . }}, replicasets{{ end }}]
     verbs: [list, watch]
   - apiGroups: [batch]
     resources: [jobs]

@@ -17,6 +17,12 @@ spec:
         credentials:
           name: {{ .Release.Name }}-metrics
           key: token
+      {{- if include "stokehold.databaseSecret" . }}
+      # Every manager gives the leader's figures, so they are made one target, or each sum would count them all.
+      relabelings:
+        - {targetLabel: __address__, replacement: "{{ include "stokehold.host" . }}:7337"}
+        - {action: labeldrop, regex: pod}
+      {{- end }}
       {{- with include "stokehold.tlsSecret" . }}
       scheme: https
       tlsConfig:

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
-use k8s_openapi::api::apps::v1::DaemonSet;
+use k8s_openapi::api::apps::v1::{DaemonSet, ReplicaSet};
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{LimitRange, Pod, PodTemplateSpec, ResourceQuota};
 use kube::api::PostParams;
@@ -43,10 +43,15 @@ pub async fn follow(
         Pod(Box<Change<Pod>>),
         Agents(Box<Change<DaemonSet>>),
         Check(Box<Change<Job>>),
+        Managers(Box<Change<ReplicaSet>>),
     }
     let pods = Api::<Pod>::default_namespaced(client.clone());
     let own = || Config::default().labels(&format!("{}={}", marks::INSTANCE, builder.settings.release));
+    // A lone manager is gone before its successor is made, and so cannot give that one's room away.
+    let managers =
+        builder.settings.database_secret.as_ref().map(|_| changes(Api::default_namespaced(client.clone()), own()));
     let news = stream::select_all([
+        stream::iter(managers).flatten().map(Box::new).map(News::Managers).boxed(),
         changes(Api::default_namespaced(client.clone()), own()).map(Box::new).map(News::Agents).boxed(),
         changes(Api::default_namespaced(client.clone()), own()).map(Box::new).map(News::Check).boxed(),
         changes(Api::default_namespaced(client.clone()), Config::default()).map(Box::new).map(News::Quota).boxed(),
@@ -67,6 +72,7 @@ pub async fn follow(
                     News::Range(change) => known.ranges.apply(*change, Some),
                     News::Agents(change) => known.agents.apply(*change, |agents| Some(Wanted::agents(agents))),
                     News::Check(change) => known.checks.apply(*change, |check| Some(Wanted::check(check))),
+                    News::Managers(change) => known.managers.apply(*change, |set| Some(Wanted::managers(set))),
                     News::Pod(change) => known.pods.apply(*change, |pod| weigh(&pod, &builder.settings.release)),
                 }
             },
@@ -128,6 +134,11 @@ impl Wanted {
         )
     }
 
+    fn managers(set: ReplicaSet) -> Self {
+        let spec = set.spec.unwrap_or_default();
+        Self::of(spec.replicas.unwrap_or(0), spec.template)
+    }
+
     fn check(check: Job) -> Self {
         let is_over = check.status.is_some_and(|status| status.conditions.is_some_and(|all| !all.is_empty()));
         Self::of((!is_over).into(), check.spec.map(|spec| spec.template))
@@ -149,18 +160,21 @@ struct Known {
     pods: Mirror<Tenant>,
     agents: Mirror<Wanted>,
     checks: Mirror<Wanted>,
+    managers: Mirror<Wanted>,
 }
 
 impl Known {
-    /// The agents and the upgrade's check that are waiting to be made. Applications must not take their room.
+    /// The agents, the managers and the upgrade's check that are waiting to be made. Applications must not take their room.
     fn missing_pods(&self) -> impl Iterator<Item = &Weight> + Clone {
-        self.agents.objects.iter().chain(&self.checks.objects).flat_map(|(key, wanted)| {
-            let own = self.pods.objects.values().filter(|tenant| tenant.owner.as_ref() == Some(key));
-            let mut existing = own.filter(|tenant| tenant.weight.takes_room());
-            let missing = wanted.count.saturating_sub(existing.clone().count());
-            // One that exists also has what admission adds.
-            std::iter::repeat_n(existing.next().map_or(&wanted.template, |tenant| &tenant.weight), missing)
-        })
+        self.agents.objects.iter().chain(&self.checks.objects).chain(&self.managers.objects).flat_map(
+            |(key, wanted)| {
+                let own = self.pods.objects.values().filter(|tenant| tenant.owner.as_ref() == Some(key));
+                let mut existing = own.filter(|tenant| tenant.weight.takes_room());
+                let missing = wanted.count.saturating_sub(existing.clone().count());
+                // One that exists also has what admission adds.
+                std::iter::repeat_n(existing.next().map_or(&wanted.template, |tenant| &tenant.weight), missing)
+            },
+        )
     }
 
     /// The quota that counts the CPU limits of a pod, if one does.
