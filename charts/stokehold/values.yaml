@@ -18,7 +18,7 @@ database:
   # everything there, and need no claim.
   existingSecret: ""
   # With true, one manager keeps the claim and fills the empty database from it. Set false afterwards. An upgrade that
-  # adds a database must say which it wants.
+  # adds or drops a database must state it.
   moveIn:
 
 # For someone who is admin of one namespace: no ClusterRole and no agents, and kube-scheduler places the pods.

@@ -11,7 +11,7 @@ use subtle::ConstantTimeEq;
 use crate::store::{Part, Records, StoreResult};
 
 /// The name of the token that the manager starts with.
-const ADMIN: &str = "admin";
+pub const ADMIN: &str = "admin";
 
 /// Who made a request.
 #[derive(Debug, Clone, PartialEq)]

@@ -1,5 +1,6 @@
 //! Managers that share a PostgreSQL server, which runs beside this suite and on none of the nodes.
 
+use std::fs::File;
 use std::net::UdpSocket;
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -58,9 +59,9 @@ fn two_managers() -> Value {
 const SMALL: &str = "--executors 0 --driver-cpu 100m /bin/true";
 
 #[test]
-fn a_release_moves_into_a_database_and_then_fails_no_command_in_a_rolling_upgrade() {
+fn a_release_moves_into_a_database_fails_no_command_in_a_rolling_upgrade_and_is_restored() {
     let mut release = Release::install(json!({}));
-    let _database = release.start_database();
+    let database = release.start_database();
     let refusal = error_of(&mut release.helm(&["template", NAME, CHART, "--set", "manager.replicas=2"]));
     assert_mentions(&refusal, &["needs database.existingSecret"]);
     let running = release.submit_script(json!({}), &format!("echo before; {UNTIL_TOLD}; echo after"));
@@ -70,6 +71,7 @@ fn a_release_moves_into_a_database_and_then_fails_no_command_in_a_rolling_upgrad
     release.upgrade(json!({"database": {"existingSecret": "database", "moveIn": true}}));
     release.upgrade(two_managers());
     assert!(release.token == token && release.get(&["poddisruptionbudget", NAME])["spec"]["maxUnavailable"] == 1);
+    assert_mentions(&error_of(&mut release.upgrade_command(json!({}))), &["keep database.existingSecret"]);
     release.kubectl(&["delete", "pvc", NAME]);
 
     let commands = format!(
@@ -100,6 +102,29 @@ fn a_release_moves_into_a_database_and_then_fails_no_command_in_a_rolling_upgrad
     assert_eq!(release.ended(&running, "succeeded").containers("driver").len(), 1);
     assert_eq!((release.output(&running).as_str(), release.items("managers").len()), ("before\nafter\n", 2));
     release.assert_nothing_left();
+
+    // A backup is restored into a new database, as the guide says.
+    let archive = release.folder.path().join("stokehold.tar");
+    stdout_of(release.stoke(&["backup"]).arg(&archive));
+    let later = release.submit_script(json!({}), "true");
+    release.kubectl(&[
+        "patch",
+        "secret",
+        "database",
+        "-p",
+        &json!({"stringData": {"url": database.create("new")}}).to_string(),
+    ]);
+    let set =
+        |values| stdout_of(&mut release.helm(&["upgrade", NAME, CHART, "--reuse-values", "--set", values, "--wait"]));
+    set("database.moveIn=true,manager.replicas=1,manager.maintenance=true");
+    let unpack = "cd /var/lib/stokehold && rm -rf store.* logs artifacts && tar -x";
+    let mut restore = release.command("kubectl", &["exec", "-i", "deployment/r", "--", "sh", "-c", unpack]);
+    stdout_of(restore.stdin(File::open(archive).unwrap()));
+    set("manager.maintenance=false");
+    set("database.moveIn=false,manager.replicas=2");
+    release.connect();
+    assert_eq!(release.output(&running), "before\nafter\n");
+    assert_eq!(release.call("GET", &format!("/api/v1/applications/{later}"), &[], b"").0, 404);
 }
 
 #[test]

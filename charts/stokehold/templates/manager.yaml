@@ -10,10 +10,13 @@
 {{- if and $moveIn (or (not $database) (gt $replicas 1)) }}
 {{- fail "database.moveIn needs database.existingSecret and one replica; set it to false once the data has moved in" }}
 {{- end }}
-{{- if and $database .Release.IsUpgrade (not (kindIs "bool" $moveIn)) }}
+{{- if and .Release.IsUpgrade (not (kindIs "bool" $moveIn)) }}
 {{- $before := dig "data" "config.yaml" "" (lookup "v1" "ConfigMap" .Release.Namespace .Release.Name) }}
-{{- if and $before (not (dig "kubernetes" "databaseSecret" "" (fromYaml $before))) }}
+{{- $hadDatabase := dig "kubernetes" "databaseSecret" "" (fromYaml $before) }}
+{{- if and $before $database (not $hadDatabase) }}
 {{- fail "this release keeps its applications on a claim; set database.moveIn=true to move them into the database, or false to start without them" }}
+{{- else if and $hadDatabase (not $database) }}
+{{- fail "this release keeps its applications in a database; keep database.existingSecret, or set database.moveIn=false to go on without them" }}
 {{- end }}
 {{- end }}
 {{- /*

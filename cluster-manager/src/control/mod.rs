@@ -34,14 +34,14 @@ pub enum Topic {
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("the manager is stopping")]
+#[error("the manager is stopping, or no longer leads")]
 pub struct Stopped;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ControlError {
     #[error(transparent)]
     Stopped(#[from] Stopped),
-    #[error("the manager cannot write to its store ({0}); it goes on by itself once its disk has space")]
+    #[error("the manager cannot write to its store ({0}); it goes on by itself once the store's disk has space")]
     Unwritable(String),
     #[error(transparent)]
     Refused(#[from] Refusal),

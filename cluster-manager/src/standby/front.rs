@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::body::{Body, HttpBody};
+use axum::body::{Body, BodyDataStream, HttpBody};
 use axum::extract::{Request, State};
-use axum::http::HeaderValue;
+use axum::http::{HeaderName, HeaderValue};
 use axum::response::Response;
 use axum::routing::get;
 use axum::{BoxError, Router};
@@ -21,6 +21,7 @@ use crate::api::bearer_token;
 use crate::store::Lease;
 use crate::store::postgres::Peer;
 use crate::tls::Trust;
+use crate::tokens::ADMIN;
 
 /// In a request, the id of the manager that it is forwarded to. In the reply, whether the request's token was good.
 const FORWARDED: &str = "stokehold-forwarded";
@@ -92,28 +93,52 @@ async fn answer(State(front): State<Front>, mut request: Request) -> Response {
     let (_counted, mut stints) = (front.requests.token(), front.stint.subscribe());
     drop(tokio::time::timeout(HANDOVER, stints.wait_for(|stint| !matches!(stint.role, Role::Vacant(_)))).await);
     let (stint, meant_for) = (stints.borrow().clone(), request.headers_mut().remove(FORWARDED));
+    let mut verdict = None;
+    match meant_for {
+        Some(id) if id != *front.id => return unavailable("this is not the manager that the request was passed to"),
+        Some(_) => {
+            // The connection is a standby's, and carries the requests of many callers.
+            request.extensions_mut().insert(verdict.insert(Pass::default()).clone()).iter().for_each(Pass::grant);
+            request = request.map(lingering);
+        }
+        None => {}
+    }
     let reply = async {
-        match (&stint.role, meant_for) {
-            (Role::Leading(router, lease), None) => lead(router, lease, request).await,
-            (Role::Leading(router, lease), Some(id)) if id == *front.id => {
-                // The connection is a standby's, and carries the requests of many callers.
-                let callers = Pass::default();
-                request.extensions_mut().insert(callers.clone()).iter().for_each(Pass::grant);
-                let mut response = lead(router, lease, request).await;
-                let verdict = HeaderValue::from_static(if callers.is_granted() { ADMITTED } else { "unproved" });
-                response.headers_mut().insert(FORWARDED, verdict);
-                response
-            }
-            (Role::Following(leader), None) => leader.forward(request).await,
-            (Role::Leading(..) | Role::Following(_), Some(_)) => unavailable(CHANGED),
-            (Role::Vacant(why), _) => unavailable(why),
-            (Role::Unavailable(why), _) => unavailable(why),
+        match &stint.role {
+            Role::Leading(router, lease) => lead(router, lease, request).await,
+            Role::Following(leader) if verdict.is_none() => leader.forward(request).await,
+            Role::Following(_) => unavailable(CHANGED),
+            Role::Vacant(why) => unavailable(why),
+            Role::Unavailable(why) => unavailable(why),
         }
     };
-    match stint.over.run_until_cancelled(reply).await {
+    let mut response = match stint.over.run_until_cancelled(reply).await {
         Some(response) => response.map(|body| cut_when(stint.over.clone(), body)),
         None => unavailable(CHANGED),
+    };
+    let verdict = verdict.map(|pass| HeaderValue::from_static(if pass.is_granted() { ADMITTED } else { "unproved" }));
+    response.headers_mut().extend(verdict.map(|verdict| (HeaderName::from_static(FORWARDED), verdict)));
+    response
+}
+
+/// A body that is read on for a moment after it was refused. A standby that is still sending it would otherwise see
+/// the connection break, and not the refusal.
+fn lingering(body: Body) -> Body {
+    struct Rest(BodyDataStream);
+    impl Drop for Rest {
+        fn drop(&mut self) {
+            let rest = std::mem::replace(&mut self.0, Body::empty().into_data_stream());
+            tokio::spawn(tokio::time::timeout(HANDOVER, rest.all(async |piece| piece.is_ok())));
+        }
     }
+    if body.size_hint().exact().is_some_and(|size| size < 64 << 10) {
+        return body;
+    }
+    let mut rest = Rest(body.into_data_stream());
+    Body::from_stream(stream::poll_fn(move |context| {
+        let whole = &mut rest;
+        whole.0.poll_next_unpin(context)
+    }))
 }
 
 /// A leader may have been replaced without knowing it. It would then refuse its successor's containers, and have
@@ -155,6 +180,19 @@ impl Leader {
         tokio::time::timeout(HANDOVER * 2, self.forward(request)).await.is_ok_and(|reply| reply.status().is_success())
     }
 
+    /// Warns now of what would otherwise show only after a failover.
+    pub async fn check_admin_token(&self, token: &str) {
+        let is_admins = match self.client.with_token(token).session().await {
+            Ok(session) => session.token.is_some_and(|token| token.name == ADMIN),
+            Err(error) => error.is_transient(),
+        };
+        if !is_admins {
+            tracing::warn!(
+                "this manager's STOKE_TOKEN is not the leader's, which will stop working when this one leads"
+            );
+        }
+    }
+
     async fn forward(&self, mut request: Request) -> Response {
         let pass = request.extensions().get::<Pass>().cloned().unwrap_or_default();
         let token = bearer_token(request.headers()).ok().filter(|_| !pass.is_granted()).map(str::to_owned);
@@ -180,10 +218,11 @@ impl Leader {
         match response.headers_mut().remove(FORWARDED) {
             Some(verdict) if verdict == ADMITTED => pass.grant(),
             // Another cluster's manager may have that address by now, and its refusal would end a program.
-            None if !response.status().is_server_error() => {
-                return unavailable(format!("the leader is not at {}, as it says; give it --advertise", self.peer.url));
+            None => {
+                let Peer { name, url, .. } = &self.peer;
+                return unavailable(format!("the leader, {name}, is not at {url}; if that lasts, give it --advertise"));
             }
-            _ => {}
+            Some(_) => {}
         }
         response
     }

@@ -42,7 +42,7 @@ pub struct Standby {
 
 impl Standby {
     pub fn new(candidate: Candidate, own: Peer, cache: Cache) -> Self {
-        let (front, may_fill) = (Front::new(&own.id), cache.earlier_store().is_some());
+        let (front, may_fill) = (Front::new(&own.id), cache.earlier_store.is_some());
         let (others, first_contact, token_epoch, told) = Default::default();
         Self { candidate, own, front, cache, others, first_contact, may_fill, token_epoch, told }
     }
@@ -101,15 +101,22 @@ impl Standby {
         if self.first_contact.is_none() && view.holder.is_none() {
             view.check_format()?;
         }
+        let own_store = self.cache.earlier_store.as_ref().map(|own| own.identity.clone());
+        let is_own_move = own_store.is_some() && own_store == view.moved_store;
+        // A manager that has nothing to fill the database with may have been quicker.
+        if self.may_fill && !(view.check_format().is_ok() && self.candidate.is_unused(&view).await?) {
+            self.may_fill = false;
+            if !is_own_move {
+                self.leave_store_behind()?;
+            }
+        }
         let waited = self.first_contact.get_or_insert_with(Instant::now).elapsed();
         self.others = view.managers.iter().filter(|peer| peer.id != self.own.id).cloned().collect();
-        // A manager that has nothing to fill the database with may have been quicker.
-        self.may_fill = self.may_fill && view.check_format().is_ok() && self.candidate.is_unused(&view).await?;
         if view.holder.is_some() && !self.may_fill {
             self.follow_holder(&view, setup).await?;
         } else if let Err(error) = view.check_format() {
             self.refuse(format!("no manager leads, and this one cannot use the database: {error}"));
-        } else if let (Some(folder), None) = (&view.moving_from, self.cache.earlier_store()) {
+        } else if let Some(folder) = view.moving_from.as_ref().filter(|_| !is_own_move) {
             self.refuse(postgres::unfinished(folder));
         } else {
             self.front.take_up(Role::Vacant("no manager leads yet"));
@@ -120,9 +127,23 @@ impl Standby {
         Ok(None)
     }
 
+    /// At this manager's address, the programs that only its own store knows would be refused, and so ended.
+    fn leave_store_behind(&self) -> StoreResult<()> {
+        let why = format!("it is not empty, so the store in {} is not moved into it", self.cache.data.display());
+        if self.cache.earlier_store.as_ref().is_some_and(|own| own.has_running) {
+            let remedy = "name an empty database, or another --data to give them up";
+            return Err(StoreError::new(
+                Trouble::Lasting,
+                format!("{why}, and that has running applications; {remedy}"),
+            ));
+        }
+        tracing::warn!("the database is used as it is: {why}");
+        Ok(())
+    }
+
     async fn follow_holder(&mut self, view: &View, setup: &Setup) -> StoreResult<()> {
         match self.others.iter().find(|peer| Some(&peer.id) == view.holder.as_ref()).cloned() {
-            Some(peer) => self.follow(peer),
+            Some(peer) => self.follow(peer, setup),
             // It is this one's own last term, whose session the database has not seen end.
             None => self.front.take_up(Role::Vacant("no manager leads yet")),
         }
@@ -140,7 +161,7 @@ impl Standby {
     /// The database may be out of this manager's reach alone, and then another one leads.
     async fn do_without_database(&mut self, error: StoreError) {
         let leads = async |peer: &Peer| Leader::new(peer.clone()).ok()?.does_lead().await.then(|| peer.clone());
-        let why = format!("this manager cannot reach its database: {error}");
+        let why = format!("this manager cannot use its database: {error}");
         match join_all(self.others.iter().map(leads)).await.into_iter().flatten().next() {
             Some(peer) => {
                 self.tell(format!("{why}; it passes requests to {}", peer.name));
@@ -173,10 +194,13 @@ impl Standby {
         (has_begun, end)
     }
 
-    fn follow(&mut self, peer: Peer) {
+    fn follow(&mut self, peer: Peer, setup: &Setup) {
         let said = format!("this manager stands by for {} at {}", peer.name, peer.url);
         if self.told != said {
             tracing::info!("{said}");
+            if let (Ok(leader), Some(token)) = (Leader::new(peer.clone()), setup.token.clone()) {
+                tokio::spawn(async move { leader.check_admin_token(&token).await });
+            }
             self.told = said;
         }
         self.forward_to(peer);

@@ -21,7 +21,7 @@ pub struct StoreError {
 pub type StoreResult<T> = Result<T, StoreError>;
 
 impl StoreError {
-    pub(super) fn new(trouble: Trouble, message: impl ToString) -> Self {
+    pub fn new(trouble: Trouble, message: impl ToString) -> Self {
         Self { message: message.to_string(), trouble }
     }
 

@@ -35,7 +35,7 @@ const TABLES: [(&str, &str, &str); 7] = [
 ];
 
 /// The settings, which are single values by name.
-const SIGNING_KEY: &str = "signing_key";
+pub(super) const SIGNING_KEY: &str = "signing_key";
 const BACKUP: &str = "backup";
 
 /// The control loop calls the first five methods, and no call of the others keeps it waiting for long.

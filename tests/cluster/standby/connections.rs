@@ -131,3 +131,28 @@ fn a_standby_reaches_a_leader_whose_certificate_is_for_another_name_also_after_a
     cluster.start_manager_with(1, cluster.manager_command(1).args(["--tls-cert=certificate-1", "--tls-key=key-1"]));
     check(&cluster);
 }
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_database_host_that_hangs_does_not_hide_the_next() {
+    let (mut cluster, hung) = (Standbys::prepare("{}"), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
+    let (url, hung) = (cluster.database.url(), hung.local_addr().unwrap());
+    assert!(!cluster.encrypts(&url.replace('@', &format!("@{hung},{hung},{hung},"))));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_standby_names_a_wrong_address_and_another_admin_token() {
+    let mut cluster = Standbys::prepare("{}");
+    cluster.start_manager_with(0, cluster.manager_command(0).args(["--advertise", &cluster.hosts[1].api.url]));
+    cluster.settle();
+    cluster.start_manager(1);
+    let says = || cluster.hosts[1].api.call("GET", "/api/v1/nodes", &[], b"").1;
+    eventually("the advice", || says().contains("give it --advertise").then_some(()));
+
+    cluster.hosts[1].manager = None;
+    cluster.start_manager(0);
+    cluster.settle();
+    cluster.start_manager_with(1, cluster.manager_command(1).env("STOKE_TOKEN", "another"));
+    eventually("the warning", || cluster.log_of(1).contains("STOKE_TOKEN is not the leader's").then_some(()));
+}

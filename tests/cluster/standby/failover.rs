@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::net::TcpStream;
+use std::process::Command;
 
 use nix::sys::signal::Signal::{SIGCONT, SIGKILL, SIGSTOP, SIGTERM};
 use serde_json::Value;
@@ -37,6 +38,12 @@ fn a_standby_answers_as_the_leader_does_and_all_say_who_leads() {
     );
     assert_eq!(Api { token: "wrong".into(), ..standby.clone() }.call("GET", "/api/v1/nodes", &[], b"").0, 401);
     assert_mentions(&error_of(&mut standby.stoke(&["submit", STOKE])), &["larger than maxArtifactSize"]);
+
+    for _ in 0..5 {
+        let mut curl = Command::new("curl");
+        curl.args(["-s", "-H", "Authorization: Bearer wrong", "--data-binary", &format!("@{STOKE}")]);
+        assert_mentions(&stdout_of(curl.arg(format!("{}/api/v1/artifacts", standby.url))), &["the token is not one"]);
+    }
 
     let managers = standby.items("managers");
     let since = managers[0]["leadingSince"].as_str().unwrap();
@@ -139,7 +146,7 @@ fn while_the_database_is_away_programs_go_on_clients_get_503_and_nobody_is_lost(
     read_line(cluster.path("counted"));
     for host in &cluster.hosts {
         let reply = send(&host.api, "GET /api/v1/nodes", TOKEN, "")();
-        assert_mentions(&reply, &["HTTP/1.1 503", "retry-after: 1", "cannot reach its database"]);
+        assert_mentions(&reply, &["HTTP/1.1 503", "retry-after: 1", "cannot use its database"]);
         assert_eq!(["/healthz", "/readyz"].map(|path| host.api.call("GET", path, &[], b"").0), [200, 503]);
     }
     cluster.database.resume();

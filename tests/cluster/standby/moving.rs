@@ -9,7 +9,7 @@ use nix::sys::signal::Signal::{SIGKILL, SIGTERM};
 use super::{Standbys, until_told};
 use crate::harness::Process;
 use crate::released::{self, KEEP_ALL};
-use crate::support::{assert_mentions, eventually, stdout_of};
+use crate::support::{assert_mentions, error_of, eventually, stdout_of};
 
 impl Standbys {
     /// Every file of a data folder with its hash, but for the cache.
@@ -99,10 +99,30 @@ fn a_running_application_lives_through_a_move_that_is_interrupted_and_a_backup_r
     cluster.signal(0, SIGKILL);
     drop(holder.0.stdin.take());
 
-    cluster.start_manager(1);
+    // Not even a manager that has a store of its own takes the database.
+    released::unpack_folder(&cluster.path("other"));
+    cluster.start_manager_with(1, cluster.manager_command(1).args(["--data", "other"]));
     let says = || cluster.hosts[1].api.call("GET", "/api/v1/nodes", &[], b"").1;
     eventually("the reason", || says().contains("manager-0 on").then_some(()));
     assert_mentions(&says(), &["has not finished; start the manager that has that folder"]);
+    assert_mentions(&cluster.log_of(1), &["other is not moved into it"]);
+    let used = cluster.database.create("used");
+    let elsewhere = format!("127.0.0.1:{}", super::free_port());
+    cluster.start_manager_with(
+        0,
+        cluster.manager_command(0).args(["--data", "third", "--listen", &elsewhere, "--database", &used]),
+    );
+    stdout_of(&mut alone.stoke(&[
+        "token",
+        "create",
+        "workers",
+        "--role",
+        "node",
+        "--url",
+        &format!("http://{elsewhere}"),
+    ]));
+    cluster.hosts[0].manager = None;
+    assert_mentions(&error_of(cluster.manager_command(0).args(["--database", &used])), &["has running applications"]);
     cluster.start_manager(0);
     cluster.settle();
     cluster.signal(0, SIGTERM);

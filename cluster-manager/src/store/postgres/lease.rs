@@ -22,7 +22,8 @@ const PATIENCE: Duration = Duration::from_secs(5);
 /// Keeps a manager's row fresh, and removes those of earlier runs. Like a renewal, it is not worth waiting for the disk.
 const ANNOUNCE: &str = "\
     WITH gone AS (DELETE FROM managers WHERE id IN (SELECT id FROM managers WHERE id <> $1 \
-        AND (url = $3 AND name = $2 OR heard < now() - interval '10 minutes') FOR UPDATE SKIP LOCKED)) \
+        AND (url = $3 AND name = $2 AND heard < now() - interval '3s' OR heard < now() - interval '10 minutes') \
+        FOR UPDATE SKIP LOCKED)) \
     INSERT INTO managers VALUES ($1, $2, $3, $4, $5, now()) \
     ON CONFLICT (id) DO UPDATE SET certificate = $4, heard = now() \
     RETURNING set_config('synchronous_commit', 'off', true)";
@@ -52,6 +53,8 @@ pub struct View {
     pub format: usize,
     /// The data folder that has begun to fill the database, and has not finished.
     pub moving_from: Option<String>,
+    /// The [`EarlierStore::identity`](super::EarlierStore) of what fills the database, or has filled it.
+    pub moved_store: Option<String>,
 }
 
 impl View {
@@ -97,12 +100,12 @@ impl Candidate {
 
     pub async fn look(&mut self) -> StoreResult<View> {
         if self.session.as_ref().is_none_or(|session| session.is_closed()) {
-            self.session = Some(within(PATIENCE, self.join()).await?);
+            self.session = Some(within(PATIENCE + self.server.detour(), self.join()).await?);
             self.announce_at = Instant::now();
         }
         self.announce().await?;
         let sql = "SELECT epoch, CASE WHEN NOT is_free(lease) THEN holder END, format, \
-                   CASE WHEN moving_in THEN moved_from END FROM lease, contents";
+                   CASE WHEN moving_in THEN moved_from END, moved_store FROM lease, contents";
         let lease = self.query(sql, &[]).await?.pop();
         let lease = lease.ok_or_else(|| StoreError::new(Trouble::Lasting, "the table stokehold.lease is empty"))?;
         let peer = |row: &Row| Peer { id: row.get(0), name: row.get(1), url: row.get(2), certificate: row.get(3) };
@@ -112,6 +115,7 @@ impl Candidate {
             holder: lease.get(1),
             format: lease.get::<_, i64>(2) as usize,
             moving_from: lease.get(3),
+            moved_store: lease.get(4),
             managers: managers.iter().map(peer).collect(),
         })
     }

@@ -14,11 +14,12 @@ INSERT INTO lease VALUES (0, '', now(), now());
 -- Apart from the lease, whose row no longer transaction may lock.
 CREATE TABLE contents (
     format BIGINT NOT NULL,
-    -- The data folder that filled the database, and whether that is still under way.
+    -- The data folder that filled the database, what tells its store from others, and whether that is under way.
     moved_from TEXT,
+    moved_store TEXT,
     moving_in BOOLEAN NOT NULL
 );
-INSERT INTO contents VALUES (0, NULL, false);
+INSERT INTO contents VALUES (0, NULL, NULL, false);
 
 -- Each manager keeps its own row fresh.
 CREATE TABLE managers (

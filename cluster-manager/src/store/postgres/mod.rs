@@ -22,7 +22,7 @@ use jiff::Timestamp;
 use stokehold_protocol::ManagerStatus;
 use tokio_util::sync::CancellationToken;
 
-pub use cache::Cache;
+pub use cache::{Cache, EarlierStore};
 pub use lease::{Candidate, Lease, Peer, View};
 pub use move_in::unfinished;
 pub use server::Server;

@@ -1,9 +1,9 @@
 //! Filling an empty database from a data folder.
 //!
 //! The database is marked until all is there, and no manager uses a marked database, so a move that was interrupted
-//! can only be done again. Opening an SQLite file may write to it, so those are read from copies.
+//! can only be done again.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::path::Path;
 
 use stokehold_folders::read_token;
@@ -11,10 +11,8 @@ use stokehold_protocol::{AppId, Digest};
 
 use super::lease::UNUSED;
 use super::session::Pools;
-use super::{Cache, admin, artifacts, logs};
-use crate::store::folder::{
-    self, ARTIFACTS, HISTORY, HistoryFolder, LOGS, LogFolder, RECORDS, TOKEN, entries, if_found,
-};
+use super::{Cache, EarlierStore, admin, artifacts, logs};
+use crate::store::folder::{self, ARTIFACTS, HISTORY, HistoryFolder, LOGS, LogFolder, RECORDS, TOKEN, entries};
 use crate::store::logs::parse_log_name;
 use crate::store::sql::{Database, Lane, Session, values};
 use crate::store::{Histories, Logs, StoreError, StoreResult, Trouble, records};
@@ -30,35 +28,33 @@ pub fn unfinished(folder: &str) -> String {
 /// Does nothing unless the folder holds a store and the database is empty. `name` is this manager's.
 pub(super) fn run(pools: &Pools, cache: &Cache, name: &str) -> StoreResult<()> {
     let session = Database::read(pools, Lane::Bulk)?;
-    let begun = session.cell::<String>("SELECT moved_from FROM contents WHERE moving_in", values![])?;
+    let sql = "SELECT moved_from, moved_store FROM contents WHERE moving_in";
+    let begun = session.rows(sql, values![], |row| Ok((row.take::<String>()?, row.take::<String>()?)))?.pop();
     let is_unused = session.cell::<u64>(UNUSED, values![])?.is_some();
     drop(session);
-    match (cache.earlier_store(), begun) {
-        (None, None) => Ok(()),
-        (None, Some(folder)) => Err(StoreError::new(Trouble::Away, unfinished(&folder))),
-        (Some(data), None) if !is_unused => {
-            tracing::warn!("the database is not empty, so the store in {} is not used", data.display());
-            Ok(())
-        }
-        (Some(data), _) => {
-            tracing::info!("filling the database from {}", data.display());
-            fill(pools, cache, data, name).map_err(|error| error.during(format!("cannot move {}", data.display())))?;
-            tracing::info!("the database now holds all that was in {}", data.display());
-            Ok(())
-        }
-    }
+    let may_fill = |own: &&EarlierStore| is_unused || begun.as_ref().is_some_and(|(_, store)| *store == own.identity);
+    let Some(own) = cache.earlier_store.as_ref().filter(may_fill) else {
+        return begun.map_or(Ok(()), |(folder, _)| Err(StoreError::new(Trouble::Away, unfinished(&folder))));
+    };
+    let data = cache.data.display();
+    tracing::info!("filling the database from {data}");
+    fill(pools, cache, own, name).map_err(|error| error.during(format!("cannot move {data}")))?;
+    tracing::info!("the database now holds all that was in {data}");
+    Ok(())
 }
 
-fn fill(pools: &Pools, cache: &Cache, data: &Path, name: &str) -> StoreResult<()> {
+fn fill(pools: &Pools, cache: &Cache, own: &EarlierStore, name: &str) -> StoreResult<()> {
     let step = |work: &dyn Fn(&dyn Session) -> StoreResult<()>| {
         let session = pools.transaction(Lane::Bulk)?;
         work(&session).and_then(|()| session.commit())
     };
-    let scratch = cache.scratch()?;
-    copy_sqlite(data, scratch.path(), RECORDS)?;
+    let (data, scratch) = (&cache.data, cache.copy_sqlite(&cache.data, RECORDS, "")?);
     let store = folder::open_records(scratch.path())?;
-    let mark = "UPDATE contents SET moving_in = true, moved_from = ?1";
-    step(&|to| to.run(vec![(mark, values![format!("{} on {name}", data.display())]), (EMPTY_ALL, values![])]))?;
+    let (mark, place) = (
+        "UPDATE contents SET moving_in = true, moved_from = ?1, moved_store = ?2",
+        format!("{} on {name}", data.display()),
+    );
+    step(&|to| to.run(vec![(mark, values![place.as_str(), own.identity.as_str()]), (EMPTY_ALL, values![])]))?;
 
     step(&|to| {
         records::copy((&*store.read(Lane::Bulk)?, store.sequences()), (to, pools.sequences()))?;
@@ -67,8 +63,7 @@ fn fill(pools: &Pools, cache: &Cache, data: &Path, name: &str) -> StoreResult<()
     })?;
     for app in LogFolder(data.join(LOGS)).applications()? {
         step(&|to| copy_logs(data, app, to))?;
-        let (scratch, folder) = (cache.scratch()?, app.to_string());
-        copy_sqlite(&data.join(LOGS).join(&folder), &scratch.path().join(&folder), HISTORY)?;
+        let scratch = cache.copy_sqlite(&data.join(LOGS).join(app.to_string()), HISTORY, &app.to_string())?;
         let history = HistoryFolder(scratch.path().into());
         // A damaged history is no reason to keep everything else out.
         match history.read(app).map(drop) {
@@ -94,15 +89,6 @@ fn copy_logs(data: &Path, app: AppId, to: &dyn Session) -> StoreResult<()> {
             logs::add(to, id, stream, offset, piece)?;
             offset += piece.len() as u64;
         }
-    }
-    Ok(())
-}
-
-/// With the journals that a crash may have left.
-fn copy_sqlite(from: &Path, to: &Path, name: &str) -> StoreResult<()> {
-    fs::create_dir_all(to)?;
-    for name in ["", "-wal", "-journal"].map(|suffix| format!("{name}{suffix}")) {
-        if_found(fs::copy(from.join(&name), to.join(&name)))?;
     }
     Ok(())
 }

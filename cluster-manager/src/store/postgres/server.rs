@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 use std::error::Error as _;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
@@ -28,12 +30,15 @@ const SETTINGS: &str = "\
 
 #[derive(Clone)]
 pub struct Server {
-    pub(super) config: Config,
+    /// One for each host of the URL, since the library would wait for ever on a host that accepts and then hangs.
+    hosts: Arc<[Config]>,
+    /// Which to try first.
+    first: Arc<AtomicUsize>,
     tls: MakeRustlsConnect,
 }
 
 impl Server {
-    /// Takes a URL as libpq does. No error quotes it, because it may hold a password.
+    /// Takes a URL in libpq's form. No error quotes it, because it may hold a password.
     pub fn at(url: &str) -> anyhow::Result<Self> {
         let url = url.trim_start_matches('\u{feff}').trim();
         let is_url = url.starts_with("postgres://") || url.starts_with("postgresql://");
@@ -49,14 +54,19 @@ impl Server {
                 _ => others.push(parameter),
             }
         }
-        let config = format!("{base}?{}", others.join("&")).parse::<Config>();
-        let mut config = config.map_err(|error| anyhow::anyhow!(stokehold_protocol::root_cause(&error)))?;
-        ensure!(!config.get_hosts().is_empty() || !config.get_hostaddrs().is_empty(), "it names no host");
+        let (scheme, rest) = base.split_at(base.find("//").unwrap_or(0) + 2);
+        let (user, rest) = rest.split_at(rest.rfind('@').map_or(0, |at| at + 1));
+        let (hosts, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+        let parse = |host| format!("{scheme}{user}{host}{path}?{}", others.join("&")).parse::<Config>();
+        let hosts = hosts.split(',').map(parse).collect::<Result<Vec<_>, _>>();
+        let mut hosts = hosts.map_err(|error| anyhow::anyhow!(stokehold_protocol::root_cause(&error)))?;
+        let is_named = |host: &Config| !host.get_hosts().is_empty() || !host.get_hostaddrs().is_empty();
+        ensure!(hosts.iter().all(is_named), "it names no host");
 
         let roots = own.get("sslrootcert").map(String::as_str);
         let roots_file = roots.filter(|roots| *roots != "system");
         let usual = if roots == Some("system") { "verify-full" } else { "prefer" };
-        let unproved = Trust::Anyone { must_hold_key: config.get_channel_binding() == ChannelBinding::Require };
+        let unproved = Trust::Anyone { must_hold_key: hosts[0].get_channel_binding() == ChannelBinding::Require };
         let (mode, trust) = match own.get("sslmode").map_or(usual, String::as_str) {
             "disable" => (SslMode::Disable, unproved),
             "allow" | "prefer" => (SslMode::Prefer, unproved),
@@ -75,20 +85,38 @@ impl Server {
             _ => bail!("sslcert and sslkey go together"),
         };
 
-        config.ssl_mode(mode).target_session_attrs(TargetSessionAttrs::ReadWrite);
-        config.connect_timeout(config.get_connect_timeout().copied().unwrap_or(Duration::from_secs(2)));
-        config.application_name(config.get_application_name().unwrap_or("stokehold").to_owned());
-        config.keepalives_idle(Duration::from_secs(5)).keepalives_interval(Duration::from_secs(2));
-        config.tcp_user_timeout(config.get_tcp_user_timeout().copied().unwrap_or(Duration::from_secs(15)));
-        if let (None, Ok(password)) = (config.get_password(), std::env::var("PGPASSWORD")) {
-            config.password(password);
+        for config in &mut hosts {
+            config.ssl_mode(mode).target_session_attrs(TargetSessionAttrs::ReadWrite);
+            config.connect_timeout(config.get_connect_timeout().copied().unwrap_or(Duration::from_secs(2)));
+            config.application_name(config.get_application_name().unwrap_or("stokehold").to_owned());
+            config.keepalives_idle(Duration::from_secs(5)).keepalives_interval(Duration::from_secs(2));
+            config.tcp_user_timeout(config.get_tcp_user_timeout().copied().unwrap_or(Duration::from_secs(15)));
+            if let (None, Ok(password)) = (config.get_password(), std::env::var("PGPASSWORD")) {
+                config.password(password);
+            }
         }
-        Ok(Self { config, tls: MakeRustlsConnect::new(trust.into_config(identity.as_ref())?) })
+        let tls = MakeRustlsConnect::new(trust.into_config(identity.as_ref())?);
+        Ok(Self { hosts: hosts.into(), first: Arc::default(), tls })
+    }
+
+    /// How long the hosts that do not answer may keep a connection from the one that does.
+    pub(super) fn detour(&self) -> Duration {
+        self.hosts.iter().filter_map(Config::get_connect_timeout).sum()
+    }
+
+    async fn connect_to(&self, at: usize) -> Result<(Client, JoinHandle<()>), Error> {
+        let (client, mut connection) = self.hosts[at].connect(self.tls.clone()).await?;
+        tokio::select! {
+            set = client.batch_execute(SETTINGS) => set?,
+            Err(error) = &mut connection => return Err(error),
+        }
+        // Whoever uses the connection hears of its failure.
+        Ok((client, tokio::spawn(async { drop(connection.await) })))
     }
 
     /// Dropping it closes the connection at once.
     pub(super) async fn session(&self) -> StoreResult<ClientWrapper> {
-        let (client, task) = self.connect(&self.config).await?;
+        let (client, task) = self.connect(&Config::new()).await?;
         Ok(ClientWrapper::new(client, task))
     }
 }
@@ -96,13 +124,16 @@ impl Server {
 impl Connect for Server {
     fn connect(&self, _: &Config) -> BoxFuture<'_, Result<(Client, JoinHandle<()>), Error>> {
         Box::pin(async {
-            let (client, mut connection) = self.config.connect(self.tls.clone()).await?;
-            tokio::select! {
-                set = client.batch_execute(SETTINGS) => set?,
-                Err(error) = &mut connection => return Err(error),
+            let mut at = self.first.load(Ordering::Relaxed);
+            for _ in 1..self.hosts.len() {
+                let patience = self.hosts[at].get_connect_timeout().copied().unwrap_or_default();
+                if let Ok(Ok(connected)) = tokio::time::timeout(patience, self.connect_to(at)).await {
+                    return Ok(connected);
+                }
+                at = (at + 1) % self.hosts.len();
+                self.first.store(at, Ordering::Relaxed);
             }
-            // Whoever uses the connection hears of its failure.
-            Ok((client, tokio::spawn(async { drop(connection.await) })))
+            self.connect_to(at).await
         })
     }
 }

@@ -33,7 +33,7 @@ pub struct Pools {
 impl Pools {
     pub(super) fn new(server: &Server, epoch: i64, holder: &str, ended: CancellationToken) -> Self {
         let pool = |size| {
-            let manager = Manager::from_connect(server.config.clone(), server.clone(), ManagerConfig::default());
+            let manager = Manager::from_connect(Default::default(), server.clone(), ManagerConfig::default());
             Pool::builder(manager).max_size(size).build().expect("only time-outs need a runtime")
         };
         let fenced = format!("BEGIN; SELECT fence({epoch}, '{holder}')");
