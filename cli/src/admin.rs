@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use stokehold_manager::Config;
-use stokehold_protocol::{NodeState, Token, TokenRequest};
+use stokehold_protocol::{NodeState, Token, TokenRequest, random_token};
 
 use crate::args::{DrainArgs, TokenCommand};
 use crate::connection::{Connection, patiently};
@@ -66,7 +66,8 @@ pub async fn token(command: TokenCommand) -> anyhow::Result<()> {
     match command {
         TokenCommand::Create { name, role, queue, connection } => {
             let (client, request) = (connection.client()?, TokenRequest { name, role, queues: queue });
-            let token = patiently(|| client.create_token(&request)).await?;
+            let key = random_token();
+            let token = patiently(|| client.create_token(&request, &key)).await?;
             Ok(writeln!(std::io::stdout(), "{}", token.secret.unwrap_or_default())?)
         }
         TokenCommand::List { connection, format } => {

@@ -123,7 +123,8 @@ pub async fn pod_agent(options: stokehold_agent::pod_agent::Options) -> anyhow::
 
 /// Logs to standard error, at `level` unless `STOKE_LOG` says otherwise, in the format of `STOKE_LOG_FORMAT`.
 pub fn start_logging(level: &str) -> anyhow::Result<()> {
-    let filter = EnvFilter::try_from_env("STOKE_LOG").unwrap_or_else(|_| EnvFilter::new(level));
+    let filter = EnvFilter::try_from_env("STOKE_LOG")
+        .unwrap_or_else(|_| EnvFilter::new(format!("{level},tokio_postgres=error")));
     let logger = tracing_subscriber::fmt().with_env_filter(filter).with_target(false).with_writer(std::io::stderr);
     let logger = logger.log_internal_errors(false);
     match std::env::var("STOKE_LOG_FORMAT").unwrap_or_default().to_lowercase().as_str() {

@@ -36,6 +36,7 @@ const EXAMPLES: &[(&str, &[(&str, &str)])] = &[
     ("cancel", &[("stoke cancel app-17", "Stop its driver and executors")]),
     ("list", &[("stoke list --state failed --limit 10", "The last ten failures")]),
     ("nodes", &[("stoke nodes --json", "Every node, for scripts")]),
+    ("managers", &[("stoke managers", "Who leads, and who stands by")]),
     ("queues", &[("stoke queues --json", "Every queue, for scripts")]),
     (
         "drain",

@@ -90,6 +90,15 @@ impl Tokens {
         hex::encode(hmac::sign(&self.key, format!("secret.{}.{}", id.app, id.attempt).as_bytes()))
     }
 
+    /// The secret of a named token that is asked for with an idempotency key. It is not stored, so a repeat must be able
+    /// to make it again.
+    pub fn secret_for(&self, name: &str, key: &str) -> String {
+        format!(
+            "stoke_{}",
+            hex::encode(&hmac::sign(&self.key, format!("named {name} {key}").as_bytes()).as_ref()[..24])
+        )
+    }
+
     pub fn identify(&self, token: &str) -> Option<Caller> {
         let is = |expected: &str| bool::from(expected.as_bytes().ct_eq(token.as_bytes()));
         if let Some(named) = self.by_hash.read().unwrap_or_else(PoisonError::into_inner).get(&hash(token)) {

@@ -59,3 +59,17 @@ fn a_containers_token_opens_only_its_own_application_and_only_while_it_lives() {
     cluster.ended(&own, "cancelled");
     assert_eq!(status("GET", &format!("applications/{own}")), 410);
 }
+
+#[test]
+fn a_request_for_a_token_can_be_repeated_across_a_restart() {
+    let mut cluster = Cluster::start();
+    let create = |cluster: &Cluster, key, role: &str| {
+        let headers = [("Content-Type", "application/json"), ("Idempotency-Key", key)];
+        cluster.call("POST", "/api/v1/tokens", &headers, format!(r#"{{"name": "ci", "role": "{role}"}}"#).as_bytes())
+    };
+    let first = create(&cluster, "one", "node");
+    cluster.kill_manager();
+    cluster.restart_manager();
+    assert_eq!((first.0, create(&cluster, "one", "node")), (201, first));
+    assert_eq!([create(&cluster, "two", "node").0, create(&cluster, "one", "admin").0], [409, 409]);
+}

@@ -129,6 +129,16 @@ fn a_release_moves_into_a_database_fails_no_command_in_a_rolling_upgrade_and_is_
 
 #[test]
 fn a_standby_takes_over_from_a_leader_whose_node_has_stopped() {
+    lose_the_leaders_node("stop", "start");
+}
+
+/// Unlike a stop, this closes no connection.
+#[test]
+fn a_standby_takes_over_from_a_leader_whose_node_is_unplugged() {
+    lose_the_leaders_node("cut", "heal");
+}
+
+fn lose_the_leaders_node(fault: &str, remedy: &str) {
     let mut release = Release::restricted();
     let _database = release.start_database();
     release.upgrade(two_managers());
@@ -143,10 +153,10 @@ fn a_standby_takes_over_from_a_leader_whose_node_has_stopped() {
     let driver = release.app_when(&running, |app| app.state() == "running").containers("driver")[0].clone();
 
     let (mut submit, start) = (release.shell_on(safe, &format!("stoke submit {SMALL}")), Instant::now());
-    control("stop", doomed);
-    let outage = Outage("start", doomed);
+    control(fault, doomed);
+    let outage = Outage(remedy, doomed);
     let id = stdout_of(&mut submit).trim().to_owned();
-    println!("a submission was accepted {:.1?} after the leader's node had stopped", start.elapsed());
+    println!("a submission was accepted {:.1?} after the {fault} of the leader's node", start.elapsed());
     let is_gone = || release.pods_of("manager").iter().all(|pod| pod["metadata"]["name"] != leader);
     eventually("the dead leader to leave the Service", || is_gone().then_some(()));
     let logs = release.kubectl(&["logs", others[0]["metadata"]["name"].as_str().unwrap()]);

@@ -2,21 +2,23 @@
 
 use axum::Json;
 use axum::extract::{Path, State};
-use axum::http::StatusCode;
+use axum::http::{HeaderMap, StatusCode};
 use stokehold_protocol::{ErrorBody, Page, Session, SpecError, Token, TokenRequest, TokenRole, VERSION};
 
-use super::Shared;
 use super::access::Admin;
 use super::error::{ApiError, ApiResult};
+use super::{Shared, submit};
 use crate::control;
 use crate::tokens::{self, Caller};
 
 /// Makes a token. Its secret is in this reply and nowhere else.
 #[utoipa::path(post, path = "/api/v1/tokens", request_body = TokenRequest,
+    params(("Idempotency-Key" = Option<String>, Header, description = "A repeat returns the first token")),
     responses((status = 201, body = Token), (status = "4XX", body = ErrorBody)))]
 pub async fn create_token(
     _: Admin,
     State(services): State<Shared>,
+    headers: HeaderMap,
     Json(TokenRequest { name, role, queues }): Json<TokenRequest>,
 ) -> ApiResult<(StatusCode, Json<Token>)> {
     let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.@".contains(c));
@@ -32,11 +34,19 @@ pub async fn create_token(
         return Err(SpecError::new("queues", format!("there is no queue {unknown:?}")).into());
     }
     services.control.check_writable()?;
-    let (secret, created_at) = (tokens::new_secret(), control::now().timestamp());
-    let token = Token { name, role, queues, created_at, secret: None };
+    let key = submit::idempotency_key(&headers)?;
+    let secret = key.map_or_else(tokens::new_secret, |key| services.tokens.secret_for(&name, &key));
+    let mut token = Token { name, role, queues, created_at: control::now().timestamp(), secret: None };
     if !services.named_tokens.add(&secret, token.clone()).await? {
-        let message = format!("name: there is a token {:?}; revoke it first to replace it", token.name);
-        return Err(ApiError::new(StatusCode::CONFLICT, message));
+        match services.tokens.identify(&secret) {
+            Some(Caller::Named(first)) if (first.role, &first.queues) == (role, &token.queues) => {
+                token = Token::clone(&first)
+            }
+            _ => {
+                let message = format!("name: there is a token {:?}; revoke it first to replace it", token.name);
+                return Err(ApiError::new(StatusCode::CONFLICT, message));
+            }
+        }
     }
     Ok((StatusCode::CREATED, Json(Token { secret: Some(secret), ..token })))
 }

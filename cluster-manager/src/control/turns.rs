@@ -119,13 +119,13 @@ impl Loop {
     fn answer_queries(&mut self) {
         let start = Instant::now();
         while let Some(query) = self.queries.pop_front_if(|_| start.elapsed() < QUERY_SLICE) {
-            query.answer(&self.cluster, &*self.records, self.now);
+            query.answer(&self.cluster, &self.records, self.now);
         }
     }
 
     fn turn(&mut self) -> anyhow::Result<()> {
         let changes = self.changes.drain(..self.changes.len().min(BATCH));
-        let replies: Vec<_> = changes.map(|change| change.apply(&mut self.cluster, &*self.records, self.now)).collect();
+        let replies: Vec<_> = changes.map(|change| change.apply(&mut self.cluster, &self.records, self.now)).collect();
         let started = Instant::now();
         let effects = self.cluster.advance(self.now);
         let deciding = started.elapsed();

@@ -211,8 +211,9 @@ impl Client {
         self.call(self.request(Method::GET, "session")).await
     }
 
-    pub async fn create_token(&self, request: &TokenRequest) -> Result<Token, ClientError> {
-        self.call(self.request(Method::POST, "tokens").json(request)).await
+    /// A repeat with the same `key` returns the first token.
+    pub async fn create_token(&self, request: &TokenRequest, key: &str) -> Result<Token, ClientError> {
+        self.call(self.request(Method::POST, "tokens").header("Idempotency-Key", key).json(request)).await
     }
 
     pub async fn tokens(&self) -> Result<Page<Token>, ClientError> {

@@ -6,7 +6,6 @@ use std::net::TcpStream;
 use std::process::Command;
 
 use nix::sys::signal::Signal::{SIGCONT, SIGKILL, SIGSTOP, SIGTERM};
-use serde_json::Value;
 
 use super::{Standbys, until_told};
 use crate::harness::{Process, TOKEN, read_line};
@@ -194,5 +193,5 @@ fn managers_share_a_generated_token_and_retention_empties_the_database() {
     let tables = ["applications", "submissions", "containers", "logs", "log_pieces", "drivers", "work"];
     let rows = format!("SELECT {}", tables.map(|table| format!("(SELECT count(*) FROM {table})")).join(" + "));
     eventually("retention", || (cluster.database.sql(&rows) == "0").then_some(()));
-    assert_eq!(cluster.items("applications"), [const { Value::Null }; 0]);
+    assert_eq!(cluster.items("applications").len(), 0);
 }
