@@ -130,9 +130,10 @@ fn a_log_or_a_backup_that_was_cut_never_passes_for_whole() {
     cluster.ended(&id, "succeeded");
     let proxy = Proxy::before(&cluster);
     proxy.state.lock().unwrap().cuts_after = Some(30_000);
-    let logs = cluster.stoke(&["logs", &id, "--follow", "--url", &proxy.url]).output().unwrap();
-    assert!(logs.status.success() && logs.stdout == cluster.output(&id).as_bytes());
-    assert_mentions(&error_of(&mut cluster.stoke(&["logs", &id, "--url", &proxy.url])), &["cut off"]);
+    for options in [&["--follow"][..], &[]] {
+        let logs = cluster.stoke(&["logs", &id, "--url", &proxy.url]).args(options).output().unwrap();
+        assert!(logs.status.success() && logs.stdout == cluster.output(&id).as_bytes());
+    }
     let archive = cluster.path("backup.tar");
     assert_mentions(&error_of(cluster.stoke(&["backup", "--url", &proxy.url]).arg(&archive)), &["cut off"]);
     assert!(!archive.exists());
