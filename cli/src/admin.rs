@@ -9,7 +9,7 @@ use stokehold_manager::Config;
 use stokehold_protocol::{NodeState, Token, TokenRequest, random_token};
 
 use crate::args::{DrainArgs, TokenCommand};
-use crate::connection::{Connection, patiently};
+use crate::connection::{Connection, patiently, remove_patiently};
 use crate::document;
 use crate::inspect::{all_nodes, cells, moment, show, table};
 
@@ -78,18 +78,8 @@ pub async fn token(command: TokenCommand) -> anyhow::Result<()> {
             })
         }
         TokenCommand::Revoke { name, connection } => {
-            let (client, mut tries) = (connection.client()?, 0);
-            let revoke = || {
-                tries += 1;
-                client.revoke_token(&name)
-            };
-            match patiently(revoke).await {
-                Err(error) if error.status() == Some(404) && tries > 1 => {
-                    notice!("{error}; a try whose answer was lost may have revoked it");
-                    Ok(())
-                }
-                revoked => Ok(revoked?),
-            }
+            let client = connection.client()?;
+            Ok(remove_patiently(|| client.revoke_token(&name)).await?)
         }
     }
 }

@@ -61,6 +61,25 @@ where
     Backoff::as_long_as(call, goes_on).await
 }
 
+/// The same for a removal, which an earlier try may have made although its answer was lost.
+pub async fn remove_patiently<F>(mut call: impl FnMut() -> F) -> Result<(), ClientError>
+where
+    F: Future<Output = Result<(), ClientError>>,
+{
+    let mut tries = 0;
+    let counted = || {
+        tries += 1;
+        call()
+    };
+    match patiently(counted).await {
+        Err(error) if error.status() == Some(404) && tries > 1 => {
+            notice!("{error}; a try whose answer was lost may have removed it");
+            Ok(())
+        }
+        removed => removed,
+    }
+}
+
 pub fn token_from_environment() -> Option<String> {
     token_in("STOKE_TOKEN")
 }

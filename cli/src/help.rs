@@ -34,6 +34,14 @@ const EXAMPLES: &[(&str, &[(&str, &str)])] = &[
     ),
     ("wait", &[("stoke wait app-17", "Print its final state")]),
     ("cancel", &[("stoke cancel app-17", "Stop its driver and executors")]),
+    ("rerun", &[("stoke rerun app-17", "Once more, for the same due time")]),
+    (
+        "schedule",
+        &[
+            ("stoke schedule create nightly --cron @daily --overlap skip ./my-job", "Every midnight in UTC"),
+            ("stoke schedule backfill nightly --from 2026-03-01 --to 2026-03-07", "A week once more"),
+        ],
+    ),
     ("list", &[("stoke list --state failed --limit 10", "The last ten failures")]),
     ("nodes", &[("stoke nodes --json", "Every node, for scripts")]),
     ("managers", &[("stoke managers", "Who leads, and who stands by")]),

@@ -23,6 +23,10 @@ pub async fn status(args: AppArgs, format: Format) -> anyhow::Result<()> {
             ("Name", Some(app.name.clone())),
             ("Queue", Some(app.queue.clone())),
             ("Owner", Some(app.owner.clone())),
+            ("Namespace", app.namespace.clone()),
+            ("Schedule", app.schedule.clone()),
+            ("Due", app.scheduled_at.map(moment)),
+            ("Rerun of", app.rerun_of.map(|id| id.to_string())),
             ("State", Some(app.state.to_string())),
             ("Reason", app.reason.clone()),
             ("Exit code", app.exit_code.map(|code| code.to_string())),
@@ -142,7 +146,7 @@ pub fn show<T: Serialize>(format: &Format, value: &T, as_text: impl FnOnce(&T) -
     Ok(writeln!(std::io::stdout(), "{text}")?)
 }
 
-fn append<T>(all: &mut Page<T>, more: Page<T>) {
+pub fn append<T>(all: &mut Page<T>, more: Page<T>) {
     all.items.extend(more.items);
     all.next = more.next;
 }

@@ -29,12 +29,13 @@ mod interrupts;
 mod local;
 mod progress;
 mod run;
+mod schedule;
 #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
 mod self_contained;
 mod submit;
 mod throwaway;
 
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use args::Command;
@@ -66,6 +67,8 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Logs(args) => block_on(follow::logs(args)).map(done),
         Command::Wait(app) => block_on(follow::wait(app)),
         Command::Cancel(app) => block_on(follow::cancel(app)).map(done),
+        Command::Rerun(app) => block_on(schedule::rerun(app)).map(done),
+        Command::Schedule(command) => block_on(schedule::schedule(command)).map(done),
         Command::List(args) => block_on(inspect::list(args)).map(done),
         Command::Nodes { connection, format } => block_on(inspect::nodes(connection, format)).map(done),
         Command::Managers { connection, format } => block_on(inspect::managers(connection, format)).map(done),
@@ -79,6 +82,7 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Check { file } => admin::check(&file).map(done),
         Command::Agent(args) => block_on(daemons::agent(args)).map(done),
         Command::Completions { shell } => help::completions(shell).map(done),
+        Command::Crds => Ok(writeln!(std::io::stdout(), "{:#}", stokehold_manager::definitions()).map(done)?),
         Command::Supervise(options) => stokehold_agent::supervisor::run(&options).map(done),
         Command::Download(options) => block_on(stokehold_agent::supervisor::download::run(options)).map(done),
         Command::PodAgent(options) => block_on(daemons::pod_agent(options)).map(done),

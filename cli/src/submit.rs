@@ -139,6 +139,7 @@ fn override_spec(spec: &mut Spec, args: &SubmitArgs) -> anyhow::Result<()> {
     set(&mut spec.image, &args.image);
     set(&mut spec.max_attempts, &args.max_attempts);
     set(&mut spec.rerun_if_lost, &args.rerun_if_lost.then_some(true));
+    set(&mut spec.webhook, &args.webhook);
     set(&mut spec.timeout, &args.timeout);
     spec.executors = args.executors.unwrap_or(spec.executors);
     spec.conf.extend(args.conf.iter().cloned());

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{anyhow, ensure};
+use anyhow::{anyhow, bail, ensure};
+use reqwest::Url;
 use serde::Deserialize;
 use stokehold_manager_core::{DEFAULT_QUEUE, Placement, QueueConfig, Rules};
-use stokehold_protocol::{Memory, Span, Spec};
+use stokehold_protocol::{Memory, Span, Spec, SpecError};
 
 use crate::kubernetes;
 
@@ -37,6 +38,8 @@ pub struct Config {
     /// How much is kept of each output of each container.
     pub max_log_size: Memory,
     pub max_queued: u32,
+    /// The hosts that a spec's webhook may name: `NAME`, `NAME:PORT` or `*.DOMAIN`.
+    pub webhook_hosts: Vec<String>,
     pub(crate) retention: Retention,
     pub(crate) placement: Placement,
     pub(crate) preemption: Preemption,
@@ -97,6 +100,7 @@ impl Default for Config {
             max_artifact_size: Memory::mebibytes(4096),
             max_log_size: Memory::mebibytes(256),
             max_queued: 10_000,
+            webhook_hosts: Vec::new(),
             retention: Retention::default(),
             placement: Placement::default(),
             preemption: Preemption::default(),
@@ -121,6 +125,11 @@ impl Config {
             ensure!(size.0 >= 1024, "{field}: must be at least 1Ki; give a unit, as in 512Mi");
         }
         ensure!(self.max_queued > 0, "maxQueued: must be at least 1");
+        let is_host =
+            |host: &&String| !host.trim().is_empty() && !host.trim_start_matches("*.").contains(['/', '*', '@']);
+        if let Some(wrong) = self.webhook_hosts.iter().find(|host| !is_host(host)) {
+            bail!("webhookHosts: {wrong:?} is not NAME, NAME:PORT or *.DOMAIN");
+        }
         self.defaults.validate().map_err(|error| anyhow!("defaults.{error}"))?;
         let root = self.root();
         let queues = root.policies().map_err(anyhow::Error::msg)?;
@@ -130,6 +139,7 @@ impl Config {
         }
         if let Some(kubernetes) = &self.kubernetes {
             kubernetes.check()?;
+            kubernetes.check_namespaces(|name| queues.contains_key(name))?;
             queues.keys().try_for_each(|name| kubernetes.check_queue(name, &root.find(name).unwrap_or_default()))?;
         }
         Ok(Rules {
@@ -139,6 +149,12 @@ impl Config {
             pod_prefix: self.kubernetes.as_ref().map(|settings| settings.release.clone()),
             namespace_only: self.kubernetes.as_ref().is_some_and(|settings| settings.namespace_only),
             queues,
+            teams: self
+                .kubernetes
+                .iter()
+                .flat_map(|it| it.teams())
+                .map(|(name, queue)| (name.clone(), queue.clone()))
+                .collect(),
             max_queued: self.max_queued,
             placement: self.placement,
             preempt_after: self.preemption.enabled.then_some(self.preemption.after.0),
@@ -155,6 +171,22 @@ impl Config {
             queues.insert(DEFAULT_QUEUE.to_owned(), QueueConfig::default());
         }
         QueueConfig { defaults: self.defaults.clone(), queues, ..QueueConfig::default() }
+    }
+
+    /// The URL of a webhook, if these settings let the manager call it.
+    pub(crate) fn webhook(&self, text: &str) -> Result<Url, SpecError> {
+        let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let url = url.ok_or_else(|| SpecError::new("webhook", "must be an http or https URL"))?;
+        let host = url.host_str().unwrap_or_default();
+        let with_port = format!("{host}:{}", url.port_or_known_default().unwrap_or_default());
+        let covers = |listed: String| match listed.strip_prefix('*') {
+            Some(domain) => host.ends_with(domain) || with_port.ends_with(domain),
+            None => listed == host || listed == with_port,
+        };
+        if self.webhook_hosts.iter().map(|listed| listed.trim().to_lowercase()).any(covers) {
+            return Ok(url);
+        }
+        Err(SpecError::new("webhook", format!("{with_port} is not among the webhookHosts of the manager's settings")))
     }
 
     /// How long a long poll is held, which is also the period of every heartbeat.

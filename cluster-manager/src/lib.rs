@@ -10,9 +10,11 @@ mod address;
 mod api;
 mod config;
 mod control;
+mod controller;
 mod kubernetes;
 mod launcher;
 mod retention;
+mod scheduled_runs;
 mod signals;
 mod spark_adapter;
 mod standby;
@@ -23,6 +25,7 @@ mod term;
 mod tls;
 mod tokens;
 mod watched_files;
+mod webhooks;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -37,6 +40,7 @@ use tokio::sync::watch;
 
 pub use config::Config;
 use config::Settings;
+pub use controller::definitions;
 use standby::Standby;
 use store::postgres::{Cache, Candidate, Peer, Server};
 use store::{Lease, Part};

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use stokehold_protocol::AppId;
+use stokehold_protocol::{AppId, Spec};
 use tokio::sync::watch;
 
 use crate::config::{Retention, Settings};
@@ -38,9 +38,13 @@ async fn sweep(
     let folders = store.logs.call(|logs| logs.applications()).await?;
     // And these before the finished ones, so that one that ends in between is not missed by both.
     let apps = control.ask(Query::Unfinished).await?;
-    let in_use: HashSet<_> = apps.iter().flat_map(|(.., submission)| submission.spec.artifacts()).collect();
+    let schedules = control.ask(Query::Definitions).await?;
+    let specs = apps.iter().map(|(.., submission)| &submission.spec);
+    let in_use: HashSet<_> =
+        specs.chain(schedules.iter().map(|(_, it)| &it.request.spec)).flat_map(Spec::artifacts).collect();
     let unfinished: HashSet<_> = apps.iter().map(|(id, ..)| *id).collect();
     let finished = store.records.call(|records| records.finished()).await?;
+    let untold: HashMap<_, _> = store.records.call(|records| records.owed_deliveries()).await?.into_iter().collect();
     let size_of = |id| store.logs.call(move |logs| logs.size(id));
 
     let mut taken = 0;
@@ -56,7 +60,7 @@ async fn sweep(
         taken += size;
         // One that has just ended may still be being read by whoever waited for it.
         let (age, is_surplus) = (now().since(ended_at), kept.len() >= limits.applications || taken > limits.logs.0);
-        if age > limits.age.0 || is_surplus && age > LONGEST_PAUSE {
+        if !untold.contains_key(&id) && (age > limits.age.0 || is_surplus && age > LONGEST_PAUSE) {
             expired.push(id);
         } else {
             kept.insert(id, size);

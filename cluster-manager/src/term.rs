@@ -13,10 +13,10 @@ use crate::config::Settings;
 use crate::control::{self, Command, Control};
 use crate::kubernetes::{self, Kubernetes};
 use crate::launcher::AgentLauncher;
-use crate::retention;
 use crate::store::{Lease, Part, Records, Roster, Store};
 use crate::telemetry::Telemetry;
 use crate::tokens::{self, NamedTokens, Tokens};
+use crate::{controller, retention, scheduled_runs, webhooks};
 
 /// What a manager brings to each of its terms.
 pub struct Setup {
@@ -40,7 +40,7 @@ impl Term {
     pub async fn begin(setup: &Setup, store: Store, lease: Lease, roster: Part<dyn Roster>) -> anyhow::Result<Self> {
         let mut settings = setup.settings.subscribe();
         let config = settings.borrow_and_update().config.clone();
-        let on_kubernetes = config.kubernetes.as_ref().map(|own| kubernetes::client().map(|client| (client, own)));
+        let on_kubernetes = config.kubernetes.as_ref().map(|own| kubernetes::client(None).map(|client| (client, own)));
         let on_kubernetes = on_kubernetes.transpose()?;
         let (admin, metrics) = own_tokens(setup, &store, on_kubernetes.as_ref()).await?;
         let signing_key = store.records.call(Records::signing_key).await?;
@@ -79,9 +79,13 @@ impl Term {
     /// Goes on until the store fails. Dropping the future is as safe as any crash.
     pub async fn run(self) -> anyhow::Error {
         let Services { control, lease, roster, .. } = &*self.services;
-        let pods = async { Some(self.kubernetes?.run(control.clone(), lease.clone(), roster.clone()).await) };
+        let (declared, known) = watch::channel(Default::default());
+        let pods = async { Some(self.kubernetes?.run(control.clone(), lease.clone(), roster.clone(), known).await) };
         tokio::select! {
-            never = retention::run(control.clone(), self.store, self.settings.clone()) => never,
+            never = scheduled_runs::run(&self.services) => never,
+            never = webhooks::run(&self.services, self.store.records.clone()) => never,
+            never = retention::run(control.clone(), self.store.clone(), self.settings.clone()) => never,
+            Err(error) = controller::run(&self.services, &declared) => error,
             Some(Ok(())) = pods => anyhow::anyhow!("the watches on Kubernetes ended"),
             Err(error) = reconfigure(control, self.settings) => error,
             ended = self.control_loop => {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
 use aws_lc_rs::{digest, hmac};
-use stokehold_protocol::{ContainerId, Token, TokenRole, random_token};
+use stokehold_protocol::{ContainerId, SpecError, Token, TokenRole, random_token};
 use subtle::ConstantTimeEq;
 
 use crate::store::{Part, Records, StoreResult};
@@ -41,6 +41,15 @@ pub fn check(admin: Option<&str>, metrics: Option<&str>) -> anyhow::Result<()> {
     anyhow::ensure!(metrics.is_none_or(valid), "the metrics token must be ASCII with no spaces");
     anyhow::ensure!(metrics.is_none() || metrics != admin, "the metrics token must differ from the admin token");
     Ok(())
+}
+
+/// For the names of tokens and of schedules.
+pub fn check_name(name: &str) -> Result<(), SpecError> {
+    let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.@".contains(c));
+    if is_plain && name.len() <= 100 && name.starts_with(|c: char| c.is_ascii_alphanumeric()) {
+        return Ok(());
+    }
+    Err(SpecError::new("name", "is up to 100 letters, digits, '-', '_', '.' and '@', starting with a letter or digit"))
 }
 
 /// A secret is 192 random bits, so it needs no salt and no slow hash.
@@ -97,6 +106,10 @@ impl Tokens {
             "stoke_{}",
             hex::encode(&hmac::sign(&self.key, format!("named {name} {key}").as_bytes()).as_ref()[..24])
         )
+    }
+
+    pub fn named(&self, name: &str) -> Option<Arc<Token>> {
+        self.by_hash.read().unwrap_or_else(PoisonError::into_inner).values().find(|token| token.name == name).cloned()
     }
 
     pub fn identify(&self, token: &str) -> Option<Caller> {

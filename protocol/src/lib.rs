@@ -56,6 +56,7 @@ mod platform;
 mod quantity;
 mod reason;
 mod resources;
+mod schedule;
 #[cfg(feature = "server")]
 pub mod server;
 pub mod spark;
@@ -88,6 +89,7 @@ pub use platform::{Platform, ProgramFormat};
 pub use quantity::{Cpu, Memory, Span};
 pub use reason::{Holder, Needs, OverCap, OverQuota, PlaceInQueue, Reason, ReasonCode};
 pub use resources::{Bound, Extended, Resources, Usage};
+pub use schedule::{Backfill, Overlap, Run, RunOutcome, SCHEDULED_AT, Schedule, ScheduleRequest, Trigger};
 pub use spec::pod::{POD_FOLDER, SecretEnv, TaintEffect, Toleration, TolerationOperator, Volume};
 pub use spec::{ContainerSpec, ExecutorRange, FileSpec, Runtime, Spec, SpecError, read_json};
 pub use status::{Application, Artifact, Container, ErrorBody, Event, ManagerStatus, Node, Page, Queue};

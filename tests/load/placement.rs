@@ -42,8 +42,7 @@ fn measure(nodes: usize) -> [f64; 2] {
         let executor = json!({"cpu": 1 + at % 4, "memory": format!("{}Gi", 1 + at % 13)});
         let spec = json!({"queue": format!("q{}.q{}", at % 10, at / 10 % 10), "executor": executor});
         let spec = serde_json::from_value(spec).unwrap();
-        let submission =
-            Submission { spec, platform: None, owner: String::new(), idempotency_key: None, external: false };
+        let submission = Submission { spec, ..Submission::default() };
         cluster.at(now).submit(submission).unwrap();
     }
     let groups = vec![ExecutorGroup { count: 100_000, ..ExecutorGroup::default() }];

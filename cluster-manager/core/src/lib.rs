@@ -1,14 +1,15 @@
 //! The manager's state machine: who holds CPU and memory on which node, and where each application is in its life.
 //!
-//! It touches no socket, clock, lock or file. It has three parts, each of which alone can change its own state:
+//! It touches no socket, clock, lock or file. It has four parts, each of which alone can change its own state:
 //!
 //! | Part | Owns | Uses |
 //! |---|---|---|
 //! | `books` | Applications, nodes and queues, and the sums of the room that they hold | |
 //! | `lifecycle` | What follows from each event, the timers, and what Kubernetes has said | `books` |
 //! | `scheduling` | Who gets room and where, and why the others wait | both |
+//! | `timetable` | Schedules, and which of their times have fired | `lifecycle` |
 //!
-//! [`Cluster`] holds the three. A rule on which nodes will have a container goes in `books/constraint.rs`, and a rule
+//! [`Cluster`] holds the four. A rule on which nodes will have a container goes in `books/constraint.rs`, and a rule
 //! on which of those nodes is best goes in `scheduling/placement.rs`.
 //!
 //! This crate is a part of `stoke`, and its Rust API may change in any release. Programs use `stokehold`.
@@ -20,10 +21,11 @@ mod queue_config;
 mod rules;
 mod scheduling;
 mod time;
+mod timetable;
 
 pub use books::{
-    App, Changed, Container, Hindrance, Leeway, Load, Measure, Meter, Node, NodeRecord, Outlook, Padding, Quota,
-    Refusal, Submission, Taint, Tenancy,
+    App, Changed, Container, Declaration, Hindrance, Leeway, Load, Measure, Meter, Node, NodeRecord, Origin, Outlook,
+    Padding, PodTemplates, Quota, Refusal, Submission, Taint, Tenancy,
 };
 pub use cluster::{Cluster, Effects, Snapshot};
 pub use lifecycle::{Action, Ceiling, Death, Events, Milestone, MissingRights, Namespace};
@@ -31,3 +33,4 @@ pub use queue_config::{QueueConfig, check_bound};
 pub use rules::{DEFAULT_QUEUE, Placement, Rules};
 pub use scheduling::Placeholder;
 pub use time::Time;
+pub use timetable::{Calendar, Definition, Edit, Progress, ReadyRun, Schedule, Timetable};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use stokehold_protocol::{Bound, QueueOrder, Resources, Spec, SpecError};
+use stokehold_protocol::{Bound, QueueOrder, Resources, Spec};
 
 use crate::rules::Policy;
 
@@ -26,6 +26,8 @@ pub struct QueueConfig {
     pub secrets: Vec<String>,
     pub claims: Vec<String>,
     pub service_accounts: Vec<String>,
+    /// Whether pods that an object describes may reach into their nodes, as by a hostPath or a privileged container.
+    pub host_access: bool,
     pub queues: BTreeMap<String, QueueConfig>,
 }
 
@@ -37,6 +39,7 @@ impl QueueConfig {
             let queue = level.get(part)?;
             found.defaults = queue.defaults.clone().or(&found.defaults);
             found.max_priority = queue.max_priority.or(found.max_priority);
+            found.host_access |= queue.host_access;
             found.secrets.extend(queue.secrets.iter().cloned());
             found.claims.extend(queue.claims.iter().cloned());
             found.service_accounts.extend(queue.service_accounts.iter().cloned());
@@ -109,23 +112,6 @@ impl QueueConfig {
             &format!("guarantee: {guarantee} is above its cap of {}", self.cap),
         )?;
         Ok(guarantee)
-    }
-
-    pub fn permits(&self, queue: &str, spec: &Spec) -> Result<(), SpecError> {
-        let check = |field: String, name: Option<&String>, list: &str, allowed: &[String]| match name {
-            Some(name) if !allowed.contains(name) => {
-                Err(SpecError::new(field, format!("{name:?} is not among the {list} that queue {queue} may use")))
-            }
-            _ => Ok(()),
-        };
-        for (at, volume) in spec.volumes.iter().enumerate() {
-            check(format!("volumes[{at}].secret"), volume.secret.as_ref(), "secrets", &self.secrets)?;
-            check(format!("volumes[{at}].claim"), volume.claim.as_ref(), "claims", &self.claims)?;
-        }
-        for (at, entry) in spec.secret_env.iter().enumerate() {
-            check(format!("secretEnv[{at}].secret"), Some(&entry.secret), "secrets", &self.secrets)?;
-        }
-        check("serviceAccount".into(), spec.service_account.as_ref(), "serviceAccounts", &self.service_accounts)
     }
 }
 

@@ -23,6 +23,8 @@ pub struct Rules {
     pub namespace_only: bool,
     /// By their full names.
     pub queues: BTreeMap<String, Policy>,
+    /// The namespaces other than the manager's, each with the queue whose pods run there.
+    pub teams: BTreeMap<String, String>,
     pub max_queued: u32,
     pub placement: Placement,
     /// How long an application waits before room is taken back for it, if that is ever done.

@@ -21,6 +21,13 @@ impl Time {
     }
 }
 
+/// Times before 1970 become its first instant.
+impl From<Timestamp> for Time {
+    fn from(timestamp: Timestamp) -> Self {
+        Self(timestamp.as_millisecond().try_into().unwrap_or(0))
+    }
+}
+
 impl Add<Duration> for Time {
     type Output = Self;
 

@@ -195,7 +195,7 @@ struct Id<T> {
     id: T,
 }
 
-async fn path<T: DeserializeOwned + Send>(parts: &mut Parts) -> ApiResult<T> {
+pub async fn path<T: DeserializeOwned + Send>(parts: &mut Parts) -> ApiResult<T> {
     let path = Path::from_request_parts(parts, &()).await;
     path.map(|Path(path)| path).map_err(|rejection| ApiError::new(rejection.status(), rejection.body_text()))
 }

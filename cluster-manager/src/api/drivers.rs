@@ -21,7 +21,7 @@ pub async fn attach(
 ) -> ApiResult<(StatusCode, Json<Attachment>)> {
     let spec = Spec::from_json(&submit::read_json_body(body.into_data_stream()).await?)?;
     let format = submit::program_format(&services, &spec, None).await?.unwrap_or(ProgramFormat::Unseen);
-    let mut submission = submission::prepare(&services.config(), spec, format, &owner, None)?;
+    let mut submission = submission::prepare(&services.config(), spec, None, format, &owner.into())?;
     submission.external = true;
     let spec = &mut submission.spec;
     spec.driver = Default::default();

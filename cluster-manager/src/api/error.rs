@@ -22,6 +22,20 @@ impl ApiError {
     pub fn new(status: StatusCode, message: impl ToString) -> Self {
         Self { status, body: ErrorBody { message: message.to_string(), field: None } }
     }
+
+    /// Whether the same request may succeed later, with nothing changed.
+    pub fn may_pass(&self) -> bool {
+        self.status.is_server_error() || self.status == StatusCode::TOO_MANY_REQUESTS
+    }
+
+    /// The same, with its field named as it is in a larger document.
+    pub fn renamed(&self, name: impl FnOnce(&str) -> String) -> Self {
+        let ErrorBody { message, field } = &self.body;
+        match field.as_ref().and_then(|field| Some((field, message.strip_prefix(field)?.strip_prefix(": ")?))) {
+            Some((field, problem)) => SpecError::new(name(field), problem).into(),
+            None => Self { status: self.status, body: self.body.clone() },
+        }
+    }
 }
 
 impl IntoResponse for ApiError {

@@ -7,7 +7,8 @@ use stokehold_protocol::{AppId, AppState, Application, ErrorBody, Event, Page};
 
 use super::access::Owned;
 use super::error::ApiResult;
-use super::{Shared, page_at, page_size};
+use super::{Services, Shared, page_at, page_size};
+use crate::store::Delivery;
 
 #[derive(Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -28,15 +29,34 @@ pub async fn list_events(
     Query(query): Query<EventQuery>,
 ) -> ApiResult<Json<Page<Event>>> {
     let app = services.control.application(id).await?;
-    Ok(Json(page_at(events_of(&app), query.after, page_size(query.limit, 1000)?)))
+    Ok(Json(page_at(all_events(&services, &app).await?, query.after, page_size(query.limit, 1000)?)))
 }
 
-pub fn events_of(app: &Application) -> Vec<Event> {
+/// With how the call of its webhook has gone.
+pub async fn all_events(services: &Services, app: &Application) -> ApiResult<Vec<Event>> {
+    let (mut events, delivery) = (events_of(app), services.control.delivery(app.id).await?);
+    events.extend(delivery.filter(|it| it.tries > 0).map(|Delivery { tries, tried_at, failure, is_given_up }| {
+        let message = match &failure {
+            None => "its webhook was told".to_owned(),
+            Some(why) if is_given_up => format!("its webhook was given up after try {tries}: {why}"),
+            Some(why) => format!("its webhook failed try {tries}, and is tried again: {why}"),
+        };
+        Event { at: tried_at.timestamp(), container: None, message, is_trouble: failure.is_some() }
+    }));
+    Ok(events)
+}
+
+fn events_of(app: &Application) -> Vec<Event> {
     let mut events = Vec::new();
     let mut add = |at: Option<_>, container, message: String, is_trouble| {
         events.extend(at.map(|at| Event { at, container, message, is_trouble }));
     };
-    add(Some(app.submitted_at), None, format!("{} submitted it to the queue {}", app.owner, app.queue), false);
+    let how = match (app.rerun_of, &app.schedule) {
+        (Some(earlier), _) => format!("it was submitted as a rerun of {earlier}"),
+        (None, Some(schedule)) => format!("the schedule {schedule} submitted it"),
+        (None, None) => format!("{} submitted it", app.owner),
+    };
+    add(Some(app.submitted_at), None, format!("{how} to the queue {}", app.queue), false);
     add(app.started_at, None, "it was admitted".to_owned(), false);
     for container in &app.containers {
         let (id, role, node) = (Some(container.id), container.role, &container.node);

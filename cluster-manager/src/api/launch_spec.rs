@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use stokehold_manager_core::Refusal;
-use stokehold_protocol::{ContainerId, FileSpec, Jvm, LaunchSpec, OsText, RERUN_IF_LOST, Runtime, Spec};
+use stokehold_protocol::{ContainerId, FileSpec, Jvm, LaunchSpec, OsText, RERUN_IF_LOST, Runtime, SCHEDULED_AT, Spec};
 
 use super::Services;
 use super::error::ApiResult;
@@ -30,6 +30,7 @@ pub async fn build(services: &Services, id: ContainerId) -> ApiResult<LaunchSpec
     if spec.rerun_if_lost == Some(true) {
         env.insert(RERUN_IF_LOST.to_owned(), "true".into());
     }
+    env.extend(submission.origin.scheduled_at.map(|due| (SCHEDULED_AT.to_owned(), due.timestamp().to_string().into())));
     env.extend(container.group.iter().flat_map(|group| group.env.clone()));
 
     let config = services.config();

@@ -18,8 +18,9 @@ mod managers;
 mod metrics;
 mod nodes;
 mod pages;
+pub mod schedules;
 mod streams;
-mod submit;
+pub mod submit;
 mod tokens;
 mod versions;
 
@@ -40,6 +41,7 @@ use utoipa_axum::router::{OpenApiRouter, UtoipaMethodRouterExt};
 use utoipa_axum::routes;
 
 pub use access::bearer_token;
+pub use error::{ApiError, ApiResult};
 pub use pages::Sessions;
 
 use crate::config::{Config, Settings};
@@ -90,6 +92,13 @@ pub fn router(services: Shared) -> Router {
         .routes(routes!(applications::show))
         .routes(routes!(applications::cancel))
         .routes(routes!(applications::wish))
+        .routes(routes!(submit::rerun))
+        .routes(routes!(schedules::list_schedules))
+        .routes(routes!(schedules::show_schedule, schedules::put_schedule, schedules::delete_schedule))
+        .routes(routes!(schedules::pause_schedule))
+        .routes(routes!(schedules::resume_schedule))
+        .routes(routes!(schedules::run_schedule))
+        .routes(routes!(schedules::backfill_schedule))
         .routes(routes!(drivers::attach))
         .routes(routes!(logs::read))
         .routes(

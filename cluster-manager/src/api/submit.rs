@@ -1,6 +1,7 @@
 //! Submitting an application, as a form with its program or as a spec that names an artifact.
 
 use std::error::Error;
+use std::sync::Arc;
 
 use axum::Json;
 use axum::body::Bytes;
@@ -9,14 +10,16 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::IntoResponse;
 use futures_util::{Stream, StreamExt};
 use stokehold_folders::Received;
-use stokehold_protocol::{Application, ErrorBody, ProgramFormat, Runtime, Spec, SpecError, Token};
+use stokehold_manager_core::{PodTemplates, Submission};
+use stokehold_protocol::{AppId, Application, ErrorBody, ProgramFormat, Runtime, Spec, SpecError, Token};
 
-use super::access::User;
+use super::access::{Owned, User};
 use super::artifacts::{check_stated_length, cut_off, receive};
 use super::error::{ApiError, ApiResult};
 use super::{Services, Shared, headroom};
 use crate::control::Query;
-use crate::{spark_adapter, submission};
+use crate::spark_adapter;
+use crate::submission::{self, Submitter};
 
 /// The parts of a multipart submission.
 #[derive(utoipa::ToSchema)]
@@ -45,33 +48,73 @@ pub async fn submit(
     } else {
         (Spec::from_json(&read_json_body(request.into_body().into_data_stream()).await?)?, None)
     };
-    let app = accept(&services, &owner, spec, upload, key).await?;
+    let app = accept(&services, owner, spec, upload, key).await?;
     Ok((StatusCode::CREATED, [(header::LOCATION, format!("/api/v1/applications/{}", app.id))], Json(app)))
 }
 
 /// Checks a spec against its files, and queues it.
 pub async fn accept(
     services: &Services,
-    owner: &Token,
+    owner: Arc<Token>,
     spec: Spec,
     upload: Option<Received>,
     key: Option<String>,
 ) -> ApiResult<Application> {
     headroom::check_store(services)?;
-    let problem =
-        "no program was given; send it as the part `file` (curl -F file=@program) or name an artifact or a url";
-    let format =
-        program_format(services, &spec, upload.as_ref()).await?.ok_or_else(|| SpecError::new("artifact", problem))?;
-    let mut submission = submission::prepare(&services.config(), spec, format, owner, key)?;
-    if submission.spec.runtime == Some(Runtime::Spark) {
-        submission.spec.files.push(spark_adapter::store(&spark_adapter::read().await?, &services.artifacts).await?);
-    }
+    let submission = prepare(services, &owner.into(), spec, None, upload.as_ref()).await?;
+    let submission = Submission { idempotency_key: key, ..submission };
     if let Some(upload) = upload {
         // A program is not kept for a submission that would be refused.
         services.control.ask(|reply| Query::Check(submission.clone().into(), reply)).await??;
         services.artifacts.call(|artifacts| artifacts.keep(upload)).await?;
     }
     Ok(services.control.submit(submission).await?)
+}
+
+/// Makes a submission of a spec, under the settings as they are now.
+pub async fn prepare(
+    services: &Services,
+    submitter: &Submitter,
+    spec: Spec,
+    pods: Option<PodTemplates>,
+    upload: Option<&Received>,
+) -> ApiResult<Submission> {
+    let problem =
+        "no program was given; send it as the part `file` (curl -F file=@program) or name an artifact or a url";
+    let format = program_format(services, &spec, upload).await?.ok_or_else(|| SpecError::new("artifact", problem))?;
+    let mut submission = submission::prepare(&services.config(), spec, pods, format, submitter)?;
+    if submission.spec.runtime == Some(Runtime::Spark) {
+        submission.spec.files.push(spark_adapter::store(&spark_adapter::read().await?, &services.artifacts).await?);
+    }
+    Ok(submission)
+}
+
+/// Submits an application that has ended again, with the same spec, owner and due time.
+#[utoipa::path(post, path = "/api/v1/applications/{id}/rerun", operation_id = "rerun_application",
+    params(("id" = AppId, Path), ("Idempotency-Key" = Option<String>, Header, description = "A repeat returns the first rerun")),
+    responses((status = 201, body = Application), (status = "4XX", body = ErrorBody)))]
+pub async fn rerun(
+    User(caller): User,
+    Owned(id): Owned,
+    State(services): State<Shared>,
+    headers: HeaderMap,
+) -> ApiResult<(StatusCode, Json<Application>)> {
+    headroom::check_store(&services)?;
+    let (state, earlier) = (services.control.application(id).await?.state, services.control.submission(id).await?);
+    let conflict = |problem| Err(ApiError::new(StatusCode::CONFLICT, format!("{id} cannot be run again: {problem}")));
+    if !state.is_final() {
+        return conflict(format!("it is still {state}; wait for it, or cancel it"));
+    } else if earlier.external {
+        return conflict("its driver ran outside the cluster".to_owned());
+    }
+    for artifact in Vec::from_iter(earlier.spec.artifacts()) {
+        if !services.artifacts.call(move |artifacts| artifacts.touch(artifact)).await? {
+            return conflict(format!("retention has removed its file {artifact}; submit it anew"));
+        }
+    }
+    let submission = submission::again(&services.config(), id, &earlier, &caller.into())?;
+    let submission = Submission { idempotency_key: idempotency_key(&headers)?, ..submission };
+    Ok((StatusCode::CREATED, Json(services.control.submit(submission).await?)))
 }
 
 /// Looks at the program, if the spec names one, and checks that all its artifacts exist.

@@ -21,11 +21,7 @@ pub async fn create_token(
     headers: HeaderMap,
     Json(TokenRequest { name, role, queues }): Json<TokenRequest>,
 ) -> ApiResult<(StatusCode, Json<Token>)> {
-    let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.@".contains(c));
-    if !is_plain || name.len() > 100 || !name.starts_with(|c: char| c.is_ascii_alphanumeric()) {
-        let problem = "is up to 100 letters, digits, '-', '_', '.' and '@', starting with a letter or digit";
-        return Err(SpecError::new("name", problem).into());
-    }
+    tokens::check_name(&name)?;
     if (role == TokenRole::User) == queues.is_empty() {
         return Err(SpecError::new("queues", "a user needs at least one, and other roles have none").into());
     }

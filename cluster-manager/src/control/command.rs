@@ -3,16 +3,19 @@
 use std::collections::HashSet;
 
 use stokehold_manager_core::{
-    Cluster, Death, Hindrance, MissingRights, Namespace, Refusal, Rules, Submission, Tenancy, Time,
+    Cluster, Death, Edit, Hindrance, MissingRights, Namespace, ReadyRun, Refusal, Rules, Submission, Tenancy, Time,
 };
 use stokehold_protocol::{AppId, ContainerId, Exit, Heartbeat, NodeName, NodeReport, NoticeCause, Resources, Wish};
 
 use super::{ControlResult, Reply};
 use crate::store::Records;
 
-/// All but the first are events of the state machine's lifecycle, which describes them under the same names.
+/// All but the first three are events of the state machine's lifecycle, which describes them under the same names.
 pub enum Command {
     Reconfigure(Rules),
+    EditSchedule(String, Edit),
+    /// With its submission, or why it has none.
+    StartRun(ReadyRun, Box<Result<Submission, String>>),
     Cancel(AppId),
     NoteProgress(AppId),
     Wish(ContainerId, Wish),
@@ -40,6 +43,8 @@ impl Command {
         let mut events = cluster.at(now);
         match self {
             Self::Reconfigure(rules) => cluster.reconfigure(rules),
+            Self::EditSchedule(name, edit) => cluster.edit_schedule(&name, edit, now)?,
+            Self::StartRun(run, submission) => cluster.start_run(&run, *submission, now)?,
             Self::Cancel(id) => events.cancel(id),
             Self::NoteProgress(id) => events.note_progress(id),
             Self::Wish(driver, wish) => events.wish(driver, wish)?,

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use futures_util::{StreamExt, TryStreamExt, stream};
 use stokehold_manager_core::{App, Cluster, Refusal, Submission, Time};
-use stokehold_protocol::{AppId, Application, ContainerId, Instruction, Node, NodeName, Role};
+use stokehold_protocol::{AppId, Application, ContainerId, Instruction, Node, NodeName, Role, Schedule};
 use tokio::sync::{oneshot, watch};
 
 use command::Change;
@@ -21,7 +21,7 @@ pub use query::{LogSource, Query, is_loopback};
 pub use turns::start;
 
 use crate::signals::{Listener, Signals};
-use crate::store::{Filter, Part, Records, StoreError};
+use crate::store::{Delivery, Filter, Part, Records, StoreError};
 
 /// How many applications of a list are asked for at a time, so that other queries get their turn between them.
 const LISTED_AT_ONCE: usize = 32;
@@ -31,6 +31,11 @@ const LISTED_AT_ONCE: usize = 32;
 pub enum Topic {
     App(AppId),
     Container(ContainerId),
+    Schedule(String),
+    /// A schedule has a run that may be submitted.
+    ReadyRuns,
+    /// An application with a webhook has ended.
+    Deliveries,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -129,6 +134,20 @@ impl Control {
 
     pub async fn log_source(&self, id: AppId, wanted: Option<ContainerId>) -> ControlResult<LogSource> {
         self.about(id, |reply| Query::LogSource(id, wanted, reply), |app| LogSource::of(&app, wanted)).await
+    }
+
+    /// The application that was submitted with an idempotency key.
+    pub async fn find(&self, owner: String, key: String) -> ControlResult<Option<(AppId, Arc<Submission>)>> {
+        let found = self.records.call(move |records| records.app_with_key(&owner, &key)).await?;
+        Ok(found.map(|app| (app.id, app.submission)))
+    }
+
+    pub async fn delivery(&self, id: AppId) -> ControlResult<Option<Delivery>> {
+        Ok(self.records.call(move |records| records.delivery(id)).await?)
+    }
+
+    pub async fn schedule(&self, name: &str) -> ControlResult<Option<Schedule>> {
+        self.ask(|reply| Query::Schedule(name.to_owned(), reply)).await
     }
 
     /// The newest applications that are older than `after`, of all owners or only of `owner`.

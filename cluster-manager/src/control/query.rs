@@ -3,8 +3,10 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
-use stokehold_manager_core::{App, Cluster, Container, NodeRecord, Refusal, Submission, Time};
-use stokehold_protocol::{AppId, AppState, Application, ContainerId, Grant, Instruction, Node, NodeName, Queue, Role};
+use stokehold_manager_core::{App, Cluster, Container, Definition, NodeRecord, ReadyRun, Refusal, Submission, Time};
+use stokehold_protocol::{
+    AppId, AppState, Application, ContainerId, Grant, Instruction, Node, NodeName, Queue, Role, Schedule,
+};
 
 use super::{ControlResult, Reply, command};
 use crate::store::Records;
@@ -28,6 +30,11 @@ pub enum Query {
     /// So many nodes, after this one.
     Nodes(Option<NodeName>, usize, Reply<Vec<Node>>),
     Queues(Reply<Vec<Queue>>),
+    Schedule(String, Reply<Option<Schedule>>),
+    Definition(String, Reply<Option<Arc<Definition>>>),
+    /// Every schedule, by name.
+    Definitions(Reply<Vec<(String, Arc<Definition>)>>),
+    ReadyRuns(Reply<Vec<ReadyRun>>),
     /// The manager's address as some node on another host reaches it.
     ManagerHost(Reply<Option<String>>),
     Ping(Reply<()>),
@@ -59,6 +66,15 @@ impl Query {
             Self::Node(name, to) => send(to, cluster.node(&name).map(|node| cluster.show_node(&name, node, now))),
             Self::Nodes(after, count, to) => send(to, cluster.show_nodes(after, now).take(count).collect()),
             Self::Queues(to) => send(to, cluster.show_queues(now)),
+            Self::Schedule(name, to) => send(to, cluster.show_schedule(&name)),
+            Self::Definition(name, to) => {
+                send(to, cluster.timetable().schedules().get(&name).map(|it| it.definition.clone()))
+            }
+            Self::Definitions(to) => {
+                let all = cluster.timetable().schedules().iter();
+                send(to, all.map(|(name, schedule)| (name.clone(), schedule.definition.clone())).collect());
+            }
+            Self::ReadyRuns(to) => send(to, cluster.timetable().ready().collect()),
             Self::ManagerHost(to) => {
                 let ready = cluster.nodes().filter(|(_, node)| !node.record.lost);
                 send(to, ready.filter_map(|(_, node)| node.record.manager_host.clone()).find(|ip| !is_loopback(ip)));

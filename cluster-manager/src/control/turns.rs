@@ -39,7 +39,7 @@ pub fn start(
     let empty = Cluster::restore(rules.clone(), Default::default(), now).into();
     let mut cluster = Cluster::restore(rules, records.0.snapshot().context("cannot read the store")?, now);
     if records.0.is_backup()? {
-        cluster.at(now).abandon_all();
+        cluster.abandon_all(now);
     }
     let ((requests, inbox), (signals, trouble, changes, queries)) = (mpsc::channel(), Default::default());
     let (done, running) = oneshot::channel();
@@ -186,7 +186,16 @@ impl Loop {
         for id in effects.changed.containers {
             self.signals.notify(&Topic::Container(id));
         }
+        for name in effects.changed.schedules.into_keys() {
+            if cluster.timetable().schedules().get(&name).is_some_and(|schedule| schedule.ready().next().is_some()) {
+                self.signals.notify(&Topic::ReadyRuns);
+            }
+            self.signals.notify(&Topic::Schedule(name));
+        }
         for id in effects.changed.apps {
+            if cluster.app(id).is_some_and(|app| app.state().is_final() && app.spec().webhook.is_some()) {
+                self.signals.notify(&Topic::Deliveries);
+            }
             cluster.forget_if_ended(id);
             self.signals.notify(&Topic::App(id));
         }

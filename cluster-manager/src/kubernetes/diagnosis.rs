@@ -5,7 +5,6 @@ use stokehold_protocol::{Exit, ExitCause, NoticeCause, Role};
 
 use super::CallError;
 use super::marks;
-use super::pod::MAIN;
 use stokehold_manager_core::{Death, Hindrance, Outlook};
 
 #[derive(Debug, PartialEq)]
@@ -114,18 +113,21 @@ pub fn of_deleted(last: &Pod, role: Role) -> Diagnosis {
 fn end(pod: &Pod, role: Role) -> Option<Exit> {
     let status = pod.status.as_ref()?;
     let ends = || containers(pod).filter_map(|c| Some((c.name.as_str(), c.state.as_ref()?.terminated.as_ref()?)));
-    let main = ends().find(|(name, _)| *name == MAIN).map(|(_, end)| end);
+    let main_name = marks::main_name(pod);
+    let main = ends().find(|(name, _)| *name == main_name).map(|(_, end)| end);
     // The phase comes later than the container's own end, but with the reason for an eviction. Beside a sidecar that
     // runs on, it never comes.
     let has_sidecars = pod.spec.as_ref()?.containers.len() > 1;
-    if !matches!(status.phase.as_deref(), Some("Failed" | "Succeeded")) && (main.is_none() || !has_sidecars) {
+    if !marks::has_finished(pod) && (main.is_none() || !has_sidecars) {
         return None;
     }
     let memory_kill = || Exit { signal: Some(9), ..Exit::out_of_memory(role, marks::main_size(pod).memory) };
     if main.is_some_and(|end| end.reason.as_deref() == Some("OOMKilled")) {
         return Some(memory_kill());
     }
-    if status.reason.as_deref() == Some("Evicted") && status.message.as_deref().is_some_and(blames_disk_limit) {
+    if status.reason.as_deref() == Some("Evicted")
+        && status.message.as_deref().is_some_and(|said| blames_disk_limit(said, main_name))
+    {
         let kill = Exit::out_of_disk(role, marks::main_size(pod).disk);
         return Some(Exit {
             message: format!("{} (Kubernetes also counts what it writes to its image)", kill.message),
@@ -138,7 +140,7 @@ fn end(pod: &Pod, role: Role) -> Option<Exit> {
     if pod.metadata.deletion_timestamp.is_some() || status.reason.is_some() || disruptor(pod).is_some() {
         return Some(Exit::new(ExitCause::Lost, format!("was lost: its pod {}", disruption(pod))));
     }
-    let failed = main.map(|end| (MAIN, end)).or_else(|| ends().find(|(_, end)| end.exit_code != 0));
+    let failed = main.map(|end| (main_name, end)).or_else(|| ends().find(|(_, end)| end.exit_code != 0));
     let Some((name, end)) = failed.filter(|(_, end)| end.exit_code != 0) else {
         return Some(Exit::new(ExitCause::Lost, "was lost: its pod ended without a report"));
     };
@@ -147,14 +149,14 @@ fn end(pod: &Pod, role: Role) -> Option<Exit> {
     Some(match end.reason.as_deref() {
         // On cgroup v2 the kernel kills the supervisor with the program, and the runtime can miss why. Nothing in the
         // pod can kill its first process, and Kubernetes would have said so.
-        Some("Error") if name == MAIN && code == 137 => {
+        Some("Error") if name == main_name && code == 137 => {
             let kill = memory_kill();
             Exit {
                 message: format!("{} (Kubernetes shows only a SIGKILL, which seldom has another cause)", kill.message),
                 ..kill
             }
         }
-        Some("Error" | "Unknown" | "ContainerStatusUnknown") if name == MAIN => {
+        Some("Error" | "Unknown" | "ContainerStatusUnknown") if name == main_name => {
             Exit::new(ExitCause::Lost, format!("was lost: its supervisor ended with {code}{said}"))
         }
         _ => {
@@ -164,9 +166,9 @@ fn end(pod: &Pod, role: Role) -> Option<Exit> {
 }
 
 /// Only the kubelet's wording tells a pod that passed its own limit from a node that is short of disk.
-fn blames_disk_limit(message: &str) -> bool {
+fn blames_disk_limit(message: &str, main: &str) -> bool {
     message.contains("Pod ephemeral local storage usage exceeds")
-        || message.contains(&format!("Container {MAIN} exceeded its local ephemeral storage limit"))
+        || message.contains(&format!("Container {main} exceeded its local ephemeral storage limit"))
 }
 
 /// Whether it was evicted as `kubectl drain` and node autoscalers do it.
@@ -206,6 +208,7 @@ fn containers(pod: &Pod) -> impl Iterator<Item = &ContainerStatus> {
 mod tests {
     use serde_json::{Value, json};
 
+    use super::marks::MAIN;
     use super::*;
 
     fn read(status: Value) -> Diagnosis {

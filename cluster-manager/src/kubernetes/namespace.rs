@@ -18,7 +18,8 @@ use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::limit_ranges::Demands;
-use super::pod::{MAIN, PodBuilder};
+use super::marks::MAIN;
+use super::pod::PodBuilder;
 use super::quotas::{self, Weight};
 use super::requests::{self, Side};
 use super::watch::{BATCH, Change, Mirror, changes};
@@ -47,23 +48,28 @@ pub async fn follow(
     }
     let pods = Api::<Pod>::default_namespaced(client.clone());
     let own = || Config::default().labels(&format!("{}={}", marks::INSTANCE, builder.settings.release));
-    // A lone manager is gone before its successor is made, and so cannot give that one's room away.
-    let managers =
-        builder.settings.database_secret.as_ref().map(|_| changes(Api::default_namespaced(client.clone()), own()));
-    let news = stream::select_all([
-        stream::iter(managers).flatten().map(Box::new).map(News::Managers).boxed(),
-        changes(Api::default_namespaced(client.clone()), own()).map(Box::new).map(News::Agents).boxed(),
-        changes(Api::default_namespaced(client.clone()), own()).map(Box::new).map(News::Check).boxed(),
+    let mut news = vec![
         changes(Api::default_namespaced(client.clone()), Config::default()).map(Box::new).map(News::Quota).boxed(),
-        changes(Api::default_namespaced(client), Config::default()).map(Box::new).map(News::Range).boxed(),
+        changes(Api::default_namespaced(client.clone()), Config::default()).map(Box::new).map(News::Range).boxed(),
         changes(pods.clone(), Config::default()).map(Box::new).map(News::Pod).boxed(),
-    ]);
-    let mut batches = news.ready_chunks(BATCH);
+    ];
+    if builder.team.is_none() {
+        news.push(changes(Api::default_namespaced(client.clone()), own()).map(Box::new).map(News::Agents).boxed());
+        news.push(changes(Api::default_namespaced(client.clone()), own()).map(Box::new).map(News::Check).boxed());
+        // A lone manager is gone before its successor is made, and so cannot give that one's room away.
+        if builder.settings.database_secret.is_some() {
+            news.push(changes(Api::default_namespaced(client), own()).map(Box::new).map(News::Managers).boxed());
+        }
+    }
+    let mut batches = stream::select_all(news).ready_chunks(BATCH);
     let (mut known, mut told, mut warned) = (Known::default(), None, HashSet::new());
     let (plain, mut admitted, mut next_sample) = (builder.sample(&Demands::default()), None::<Pod>, Instant::now());
     loop {
         let is_listed = |known: &Known| {
-            known.quotas.is_listed && known.ranges.is_listed && known.pods.is_listed && known.agents.is_listed
+            known.quotas.is_listed
+                && known.ranges.is_listed
+                && known.pods.is_listed
+                && (known.agents.is_listed || builder.team.is_some())
         };
         tokio::select! {
             Some(batch) = batches.next() => for news in batch {
@@ -194,6 +200,7 @@ impl Known {
         let extra = sample.spec.as_ref().map(|spec| requests::resources(&requests::beside(spec, MAIN, Side::Requests)));
         let extra = extra.unwrap_or_default();
         Namespace {
+            team: builder.team.clone(),
             padding: Padding { least: demands.least.clone(), driver: extra.clone(), executor: extra },
             ceilings: demands.ceilings.clone(),
             capacity: builder.settings.namespace_only.then(|| capacity(&builder.settings.capacity, &quotas)),

@@ -15,11 +15,12 @@ use stokehold_protocol::{
 
 use super::Settings;
 use super::limit_ranges::Demands;
-use super::marks::{BOOKED, COMPONENT, CONTAINER, INSTANCE, PLACEHOLDER, UNPINNED};
+use super::marks::{self, BOOKED, COMPONENT, CONTAINER, INSTANCE, MAIN, PLACEHOLDER, UNPINNED};
+use super::template;
 use crate::tokens::Tokens;
 use stokehold_manager_core::{Container, Leeway, Placeholder, Submission, Time};
 
-pub const MAIN: &str = "main";
+const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
 /// Kubernetes' default time from SIGTERM to SIGKILL. A driver has it on top of `drainTimeout`.
 const GRACE_SECONDS: i64 = 30;
 
@@ -28,6 +29,8 @@ pub struct PodBuilder {
     pub settings: Settings,
     pub owner: OwnerReference,
     pub tokens: Tokens,
+    /// The namespace of these pods, if it is not the manager's.
+    pub team: Option<String>,
 }
 
 impl PodBuilder {
@@ -68,8 +71,7 @@ impl PodBuilder {
         let (node, size) =
             ("sample".parse().expect("it is a valid name"), Resources::new(Cpu(1), Memory::mebibytes(4)));
         let container = Container::new(id, node, size, Some(ExecutorGroup::default()), Time(0));
-        let (spec, platform, owner, idempotency_key, external) = Default::default();
-        self.build(&Submission { spec, platform, owner, idempotency_key, external }, &container, demands)
+        self.build(&Submission::default(), &container, demands)
     }
 
     fn metadata(&self, name: String, component: &str, app: AppId) -> ObjectMeta {
@@ -89,20 +91,22 @@ impl PodBuilder {
     /// The container that a pod was made for, unless a manager with another store made it and ids only coincide.
     pub fn container_of(&self, pod: &Pod) -> Option<ContainerId> {
         let id = pod.labels().get(CONTAINER)?.parse().ok()?;
-        let main = pod.spec.as_ref()?.containers.iter().find(|container| container.name == MAIN)?;
+        let main = pod.spec.as_ref()?.containers.iter().find(|container| container.name == marks::main_name(pod))?;
         let token = main.env.as_ref()?.iter().find(|variable| variable.name == BOOTSTRAP_TOKEN)?.value.as_ref()?;
-        (*token == self.tokens.bootstrap(id) && pod.name_any() == self.settings.pod_name(id)).then_some(id)
+        let name = pod.annotations().get(marks::NAME).cloned().unwrap_or_else(|| self.settings.pod_name(id));
+        (*token == self.tokens.bootstrap(id) && pod.name_any() == name).then_some(id)
     }
 
     pub fn build(&self, submission: &Submission, container: &Container, demands: &Demands) -> Pod {
         let (id, role, stated) = (container.id, container.role(), submission.spec.of(container.role()));
-        let mut metadata = self.metadata(self.settings.pod_name(id), role.as_str(), id.app);
+        let name = submission.pod_name(&self.settings.release, id, role);
+        let mut metadata = self.metadata(name.clone(), role.as_str(), id.app);
         // A spec cannot hold the labels by which the manager knows its pods.
         metadata
             .labels
             .get_or_insert_default()
             .extend(stated.labels.clone().into_iter().chain([(CONTAINER.into(), id.to_string())]));
-        let mut annotations = BTreeMap::from([("kubectl.kubernetes.io/default-container".to_owned(), MAIN.to_owned())]);
+        let mut annotations = BTreeMap::from([(DEFAULT_CONTAINER.to_owned(), MAIN.to_owned())]);
         let mut own = self.pod_spec(&submission.spec, container, demands);
         if role == Role::Driver {
             // An executor can be replaced; a driver's work cannot.
@@ -112,14 +116,39 @@ impl PodBuilder {
             own["terminationGracePeriodSeconds"] = (self.settings.drain_timeout.0.as_secs() as i64 + to_stop).into();
         }
         annotations.extend(stated.annotations.clone());
+        // The manager goes by these, so a spec has no say in them.
+        annotations.retain(|name, _| {
+            ![marks::MAIN_CONTAINER, marks::NAME, marks::KEPT_FOR, marks::CA].contains(&name.as_str())
+        });
+        annotations.extend(self.own_ca().map(|root| (marks::CA.to_owned(), root)));
+        if name != self.settings.pod_name(id) {
+            annotations.insert(marks::NAME.into(), name);
+            annotations
+                .extend(submission.origin.object.as_ref().map(|it| (marks::KEPT_FOR.to_owned(), it.uid.clone())));
+            own["containers"][0]["args"]
+                .as_array_mut()
+                .into_iter()
+                .for_each(|args| args.push("--mirror-outcome".into()));
+        }
         annotations.insert(BOOKED.into(), json!(container.resources).to_string());
         if container.leeway != Leeway::None || self.settings.namespace_only {
             annotations.insert(UNPINNED.into(), "true".into());
             own["nodeSelector"] = json!(selector_with_platform(submission, role));
         }
         own["affinity"] = json!(self.node_affinity(container).map(|affinity| json!({"nodeAffinity": affinity})));
+        let mut spec = self.on_base(own, demands);
+        if let Some(pods) = &submission.pods {
+            let main = template::apply(&mut spec, pods.of(role), demands);
+            annotations.extend([marks::MAIN_CONTAINER, DEFAULT_CONTAINER].map(|key| (key.to_owned(), main.clone())));
+            metadata.labels.get_or_insert_default().insert("spark-app-selector".into(), id.app.to_string());
+        }
         metadata.annotations = Some(annotations);
-        Pod { metadata, spec: Some(self.on_base(own, demands)), status: None }
+        Pod { metadata, spec: Some(spec), status: None }
+    }
+
+    /// A pod cannot mount a Secret of another namespace, so a team's pod carries the root itself.
+    fn own_ca(&self) -> Option<String> {
+        std::fs::read_to_string(self.team.as_ref().and(self.settings.ca_file.as_ref())?).ok()
     }
 
     /// Affinity rather than `nodeName`, so that kube-scheduler checks the fit and binds the claims.
@@ -198,7 +227,12 @@ impl PodBuilder {
         mounts.push(own_mount.clone());
         if let Some(secret) = &settings.tls_secret {
             let (folder, items) = (format!("{POD_FOLDER}/ca"), json!([{"key": "ca.crt", "path": "ca.crt"}]));
-            volumes.push(json!({"name": "stokehold-ca", "secret": {"secretName": secret, "items": items}}));
+            let carried =
+                json!({"path": "ca.crt", "fieldRef": {"fieldPath": format!("metadata.annotations['{}']", marks::CA)}});
+            volumes.push(match self.team {
+                Some(_) => json!({"name": "stokehold-ca", "downwardAPI": {"items": [carried]}}),
+                None => json!({"name": "stokehold-ca", "secret": {"secretName": secret, "items": items}}),
+            });
             mounts.push(json!({"name": "stokehold-ca", "mountPath": folder, "readOnly": true}));
             // It takes the place of the image's roots, so their usual folders follow.
             env.push(json!({"name": "SSL_CERT_DIR", "value": format!("{folder}:/etc/ssl/certs:/etc/pki/tls/certs")}));

@@ -7,8 +7,7 @@ use k8s_openapi::jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 use stokehold_protocol::Resources;
 
-use super::marks;
-use super::pod::MAIN;
+use super::marks::{self, MAIN};
 use super::requests::{self, Amounts, Side, amounts};
 use stokehold_manager_core::{Load, Measure, Quota};
 
@@ -31,14 +30,13 @@ impl Weight {
     pub fn of(pod: &Pod, booked: Option<Resources>) -> Self {
         let none = PodSpec::default();
         let spec = pod.spec.as_ref().unwrap_or(&none);
-        let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
         let affinity = serde_json::json!(spec.affinity).to_string();
         let grace = SignedDuration::from_secs(pod.metadata.deletion_grace_period_seconds.unwrap_or(0));
         Self {
             given_up_at: pod.metadata.deletion_timestamp.as_ref().and_then(|due| due.0.checked_add(grace).ok()),
             requests: requests::of_pod(spec, Side::Requests),
             limits: requests::of_pod(spec, Side::Limits),
-            has_finished: matches!(phase, Some("Succeeded" | "Failed")),
+            has_finished: marks::has_finished(pod),
             has_deadline: spec.active_deadline_seconds.is_some(),
             crosses_namespaces: affinity.contains(r#""namespaces":"#) || affinity.contains(r#""namespaceSelector":"#),
             priority_class: spec.priority_class_name.clone(),

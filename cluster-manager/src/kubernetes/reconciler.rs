@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use k8s_openapi::api::core::v1::{Event, Pod};
-use kube::api::{DeleteParams, PostParams, Preconditions};
+use kube::api::{DeleteParams, ListParams, PostParams, Preconditions};
 use kube::runtime::watcher::Config;
 use kube::{Api, Client, ResourceExt};
 use stokehold_protocol::{Backoff, ContainerId, Role};
@@ -15,13 +15,14 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::diagnosis::{self, Diagnosis};
 use super::limit_ranges::Demands;
-use super::pod::{MAIN, PodBuilder};
+use super::pod::PodBuilder;
+use super::remains::{Declared, Remains, Remnant};
 use super::requests::{self, Side};
 use super::watch::{Change, changes, key};
 use super::{call, marks};
 use crate::control::{Command, Control, Stopped};
 use crate::store::Lease;
-use stokehold_manager_core::{Container, Submission};
+use stokehold_manager_core::{Container, Hindrance, Outlook, Submission};
 
 const CALLS_AT_ONCE: usize = 32;
 /// How long a create waits for the deletions that free its room.
@@ -44,6 +45,7 @@ enum Existence {
     Adopted,
     Seen {
         key: String,
+        remnant: Remnant,
         diagnosed: bool,
     },
 }
@@ -62,13 +64,23 @@ pub struct Reconciler {
     builder: PodBuilder,
     calls: Arc<Calls>,
     wanted: HashMap<ContainerId, Wanted>,
+    /// The containers whose pods have been seen, by the pods' keys.
+    by_key: HashMap<String, ContainerId>,
+    remains: Remains,
 }
 
 impl Reconciler {
-    pub fn new(client: Client, builder: PodBuilder, control: Control, lease: Lease) -> Self {
+    pub fn new(
+        client: Client,
+        builder: PodBuilder,
+        control: Control,
+        lease: Lease,
+        declared: watch::Receiver<Declared>,
+    ) -> Self {
         let (pods, turns) = (Api::default_namespaced(client.clone()), Semaphore::new(CALLS_AT_ONCE));
         let calls = Arc::new(Calls { pods, control, lease, turns, deleting: watch::Sender::default() });
-        Self { client, builder, calls, wanted: HashMap::new() }
+        let remains = Remains::new(client.default_namespace(), declared);
+        Self { client, builder, calls, wanted: HashMap::new(), by_key: HashMap::new(), remains }
     }
 
     pub async fn run(
@@ -79,6 +91,7 @@ impl Reconciler {
         let mut pods = changes(self.calls.pods.clone(), Config::default().labels(&self.builder.selector()));
         let of_pods = Config::default().fields("involvedObject.kind=Pod");
         let mut events = changes(Api::<Event>::default_namespaced(self.client.clone()), of_pods);
+        let mut sweeps = tokio::time::interval(Duration::from_secs(1));
         loop {
             tokio::select! {
                 // Actions first: after a restart, a pod must not be taken for a stray before its action is read.
@@ -88,6 +101,7 @@ impl Reconciler {
                 Some(change) = events.next() => if let Change::Exists(event) = change {
                     self.event_happened(&event);
                 },
+                _ = sweeps.tick() => self.remains.take_due().into_iter().for_each(|(key, name)| self.delete(name, key)),
             }
         }
     }
@@ -106,8 +120,9 @@ impl Reconciler {
             }
             // One that has not been seen yet is swept when it is.
             PodAction::Remove(id) => {
-                if let Some(Wanted { pod: Existence::Seen { key, .. }, .. }) = self.wanted.remove(&id) {
-                    self.delete(self.builder.settings.pod_name(id), key);
+                if let Some(Wanted { pod: Existence::Seen { key, remnant, .. }, .. }) = self.wanted.remove(&id) {
+                    self.by_key.remove(&key);
+                    self.clear_away(key, remnant);
                 }
             }
         }
@@ -120,7 +135,9 @@ impl Reconciler {
                     self.calls.report_facts(id, &pod);
                     let role = self.wanted[&id].role;
                     let diagnosis = diagnosis::of_pod(&pod, role);
-                    let seen = Existence::Seen { key: key(&pod), diagnosed: diagnosis.is_some() };
+                    self.by_key.insert(key(&pod), id);
+                    let seen =
+                        Existence::Seen { key: key(&pod), remnant: Remnant::of(&pod), diagnosed: diagnosis.is_some() };
                     let before = self.wanted.insert(id, Wanted { role, pod: seen });
                     let says_nothing_new =
                         matches!(before, Some(Wanted { pod: Existence::Seen { diagnosed: false, .. }, .. }));
@@ -129,9 +146,10 @@ impl Reconciler {
                     }
                 }
                 None if pod.metadata.deletion_grace_period_seconds == Some(0) => {}
-                None => self.delete(pod.name_any(), key(&pod)),
+                None => self.clear_away(key(&pod), Remnant::of(&pod)),
             },
             Change::Deleted(pod) => {
+                self.remains.kept.remove(&key(&pod));
                 if let Some((id, wanted)) =
                     self.builder.container_of(&pod).and_then(|id| self.wanted.get_key_value(&id))
                 {
@@ -139,6 +157,7 @@ impl Reconciler {
                 }
             }
             Change::Listed(keys) => {
+                self.remains.kept.retain(|key, _| keys.contains(key));
                 for (id, wanted) in &self.wanted {
                     let gone = match &wanted.pod {
                         Existence::Creating(_) => false,
@@ -155,16 +174,17 @@ impl Reconciler {
     }
 
     fn event_happened(&self, event: &Event) {
-        let about = &event.involved_object;
-        let id = about
-            .name
-            .as_ref()
-            .and_then(|name| name.strip_prefix(&self.builder.settings.release)?.get(1..)?.parse().ok());
-        if let Some((id, wanted)) = id.and_then(|id| self.wanted.get_key_value(&id))
-            && matches!(&wanted.pod, Existence::Seen { key, diagnosed: false } if Some(key) == about.uid.as_ref())
+        if let Some(id) = event.involved_object.uid.as_ref().and_then(|key| self.by_key.get(key))
+            && matches!(self.wanted.get(id), Some(Wanted { pod: Existence::Seen { diagnosed: false, .. }, .. }))
             && let Some(diagnosis) = diagnosis::of_event(event)
         {
             self.calls.report(*id, Some(diagnosis));
+        }
+    }
+
+    fn clear_away(&mut self, key: String, pod: Remnant) {
+        if !self.remains.keeps(&key, &pod) {
+            self.delete(pod.name, key);
         }
     }
 
@@ -190,7 +210,7 @@ impl Calls {
     fn report_facts(&self, id: ContainerId, pod: &Pod) {
         let Some(spec) = &pod.spec else { return };
         let node = spec.node_name.as_ref().filter(|_| !marks::is_pinned(pod)).and_then(|name| name.parse().ok());
-        let extra = requests::resources(&requests::beside(spec, MAIN, Side::Requests));
+        let extra = requests::resources(&requests::beside(spec, marks::main_name(pod), Side::Requests));
         if node.is_some() || !marks::booking(pod).holds(&(marks::main_size(pod) + &extra)) {
             self.control.tell(Command::ObservePod(id, node, extra));
         }
@@ -204,12 +224,31 @@ impl Calls {
             match call(self.pods.create(&PostParams::default(), &pod)).await {
                 Ok(_) => return,
                 // Ours, which the watch will show; or a stray, which it will sweep.
-                Err(error) if error.status.as_ref().is_some_and(|status| status.is_already_exists()) => {}
+                Err(error) if error.status.as_ref().is_some_and(|status| status.is_already_exists()) => {
+                    if pod.annotations().contains_key(marks::NAME) {
+                        self.free_name(id, &pod).await;
+                    }
+                }
                 Err(error) => self.report(id, Some(diagnosis::of_refusal(&error))),
             }
             drop(turn);
             backoff.pause().await;
         }
+    }
+
+    /// A SparkApplication's driver has the same name in every run, so the one that has finished makes way.
+    async fn free_name(self: &Arc<Self>, id: ContainerId, wanted: &Pod) -> Option<()> {
+        let by_name = ListParams::default().fields(&format!("metadata.name={}", wanted.name_any()));
+        let mut found = call(self.pods.list(&by_name)).await.ok()?.items;
+        let holder = found.pop_if(|pod| pod.labels().get(marks::CONTAINER) != Some(&id.to_string()))?;
+        let application_of = |pod: &Pod| pod.labels().get(marks::SPARK_APPLICATION).cloned();
+        if marks::has_finished(&holder) && application_of(&holder) == application_of(wanted) {
+            tokio::spawn(self.clone().delete(holder.name_any(), key(&holder)));
+        } else {
+            let message = format!("another pod still has the name {}", holder.name_any());
+            self.report(id, Some(Diagnosis::Hindered(Hindrance { outlook: Outlook::Slow, message })));
+        }
+        Some(())
     }
 
     /// The container has ended, so there is nothing to be graceful to, and its room is being given to another.

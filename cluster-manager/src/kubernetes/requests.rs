@@ -79,6 +79,11 @@ pub fn beside(pod: &PodSpec, main: &str, side: Side) -> Amounts {
     each.fold(amounts(pod.overhead.as_ref()), |sum, more| combine(sum, more, u64::saturating_add))
 }
 
+/// The room that the sidecars of a PodSpec take, if its first container is the program's.
+pub fn sidecar_room(pod: &PodSpec) -> Resources {
+    resources(&beside(pod, pod.containers.first().map_or("", |main| &main.name), Side::Requests))
+}
+
 fn is_sidecar(init: &Container) -> bool {
     init.restart_policy.as_deref() == Some("Always")
 }

@@ -8,14 +8,14 @@ use kube::runtime::watcher::Config;
 use kube::{Api, Client, ResourceExt};
 use stokehold_protocol::{NodeName, Resources, TaintEffect};
 
-use super::marks;
 use super::requests::{self, Side};
 use super::watch::{BATCH, Change, changes, key};
+use super::{Settings, marks};
 use crate::control::{Command, Control, Stopped};
 use stokehold_manager_core::{Taint, Tenancy};
 
 /// Keeps the state machine told, from the moment when both nodes and pods have been listed.
-pub async fn follow(client: Client, release: String, control: Control) -> Result<(), Stopped> {
+pub async fn follow(client: Client, settings: &Settings, control: Control) -> Result<(), Stopped> {
     enum News {
         Node(Box<Change<Node>>),
         Pod(Box<Change<Pod>>),
@@ -24,7 +24,9 @@ pub async fn follow(client: Client, release: String, control: Control) -> Result
     let nodes = changes(Api::all(client.clone()), Config::default()).map(Box::new).map(News::Node);
     let pods = changes(Api::all(client.clone()), unfinished).map(Box::new).map(News::Pod);
     let mut batches = futures_util::stream::select(nodes, pods).ready_chunks(BATCH);
-    let mut tenants = Tenants { namespace: client.default_namespace().to_owned(), release, ..Tenants::default() };
+    let namespaces =
+        settings.teams().map(|(team, _)| team.clone()).chain([client.default_namespace().to_owned()]).collect();
+    let mut tenants = Tenants { namespaces, release: settings.release.clone(), ..Tenants::default() };
     while let Some(batch) = batches.next().await {
         for news in batch {
             match news {
@@ -49,7 +51,8 @@ struct Share {
 
 #[derive(Default)]
 struct Tenants {
-    namespace: String,
+    /// Those where the release has pods.
+    namespaces: HashSet<String>,
     release: String,
     /// Each node's key, and the node as if it were empty.
     nodes: HashMap<NodeName, (String, Tenancy)>,
@@ -95,7 +98,7 @@ impl Tenants {
         };
         let Some(spec) = &pod.spec else { return };
         let Some(node) = spec.node_name.as_ref().and_then(|name| name.parse::<NodeName>().ok()) else { return };
-        let is_here = pod.namespace().as_ref() == Some(&self.namespace);
+        let is_here = pod.namespace().is_some_and(|namespace| self.namespaces.contains(&namespace));
         if is_here && marks::is_component_of(&pod, marks::PLACEHOLDER, &self.release) {
             return;
         }

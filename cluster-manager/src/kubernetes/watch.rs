@@ -37,9 +37,9 @@ pub fn key(object: &impl Resource) -> String {
 /// The changes to these objects, for ever.
 pub fn changes<K>(api: Api<K>, config: Config) -> BoxStream<'static, Change<K>>
 where
-    K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static,
+    K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
 {
-    let mut listed = HashSet::new();
+    let (mut listed, what) = (HashSet::new(), api.resource_url().to_owned());
     let translate =
         move |event| match event {
             Ok(Event::Apply(object)) => Some(Change::Exists(object)),
@@ -58,7 +58,7 @@ where
                 Error::InitialListFailed(kube::Error::Api(status)) | Error::WatchStartFailed(kube::Error::Api(status)),
             ) if status.is_forbidden() => Some(Change::Forbidden),
             Err(error) => {
-                tracing::warn!("cannot watch {}, still trying: {error}: {}", K::plural(&()), root_cause(&error));
+                tracing::warn!("cannot watch {what}, still trying: {error}: {}", root_cause(&error));
                 None
             }
         };

@@ -3,6 +3,7 @@
 //!
 //! Every method may block. The control loop calls [`Records`] itself, and everybody else goes through a [`Part`].
 
+mod deliveries;
 mod error;
 pub mod folder;
 mod history;
@@ -22,6 +23,7 @@ use std::time::Duration;
 use stokehold_folders::{Incoming, Received};
 use stokehold_protocol::{Artifact, Digest, ManagerStatus, Memory, ProgramFormat};
 
+pub use deliveries::Delivery;
 pub use error::{StoreError, StoreResult, Trouble};
 pub use history::{Driver, Histories, Order, Reader, Row, Scope, Selection, TaskSpan};
 pub use logs::Logs;

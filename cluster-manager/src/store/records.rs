@@ -7,11 +7,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use serde::Deserialize;
 use serde_json::{from_str, to_string as json};
-use stokehold_manager_core::{App, Changed, Cluster, Snapshot, Time};
+use stokehold_manager_core::{App, Changed, Cluster, Schedule, Snapshot, Time};
 use stokehold_protocol::{AppId, AppState, Token, random_token};
 
-use super::StoreResult;
 use super::sql::{Database, Lane, Parameters, Session, Statement, Value, values};
+use super::{Delivery, StoreResult};
 
 const ADD_APP: &str = "INSERT INTO applications (id, owner, idempotency_key, state, queue, lower_name, record) \
                        VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)";
@@ -21,10 +21,13 @@ const PUT_CONTAINER: &str =
 const PUT_NODE: &str = "INSERT INTO nodes VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET record = excluded.record";
 const PUT_QUEUE: &str = "INSERT INTO queues VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET record = excluded.record";
 const ADD_TOKEN: &str = "INSERT INTO tokens VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING RETURNING name";
+const PUT_SCHEDULE: &str = "INSERT INTO schedules VALUES (?1, ?2, ?3) \
+                            ON CONFLICT (name) DO UPDATE SET definition = excluded.definition, progress = excluded.progress";
+const ADD_DELIVERY: &str = "INSERT INTO deliveries VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING";
 const ADD_SETTING: &str = "INSERT INTO settings VALUES (?1, ?2) ON CONFLICT DO NOTHING";
 
 /// Each table with its columns, and the statement that takes a row of those.
-const TABLES: [(&str, &str, &str); 7] = [
+const TABLES: [(&str, &str, &str); 9] = [
     ("settings", "name, value", ADD_SETTING),
     ("applications", "id, owner, idempotency_key, state, queue, lower_name, record", ADD_APP),
     ("submissions", "app, record", ADD_SUBMISSION),
@@ -32,6 +35,8 @@ const TABLES: [(&str, &str, &str); 7] = [
     ("nodes", "name, record", PUT_NODE),
     ("queues", "name, record", PUT_QUEUE),
     ("tokens", "name, hash, record", ADD_TOKEN),
+    ("schedules", "name, definition, progress", PUT_SCHEDULE),
+    ("deliveries", "app, due, record", ADD_DELIVERY),
 ];
 
 /// The settings, which are single values by name.
@@ -40,7 +45,7 @@ const BACKUP: &str = "backup";
 
 /// The control loop calls the first five methods, and no call of the others keeps it waiting for long.
 pub struct Records {
-    database: Arc<dyn Database>,
+    pub(super) database: Arc<dyn Database>,
     /// An application with a higher id is not stored yet.
     last_app: AtomicU64,
 }
@@ -55,8 +60,12 @@ impl Records {
         let session = self.database.read(Lane::Control)?;
         let last_app = last_app(&*session, self.database.sequences())?;
         self.last_app.store(last_app, Ordering::Relaxed);
+        let schedules = session.rows("SELECT name, definition, progress FROM schedules", values![], |row| {
+            Ok((row.take()?, Schedule::new(row.json()?, row.json()?)))
+        })?;
         Ok(Snapshot {
             last_app,
+            schedules: schedules.into_iter().collect(),
             apps: apps(&*session, "state IN ('queued', 'starting', 'running')", values![])?,
             nodes: session.rows("SELECT name, record FROM nodes", values![], |row| {
                 Ok((serde_json::from_value(row.take::<String>()?.into())?, row.json()?))
@@ -67,7 +76,7 @@ impl Records {
 
     /// Writes every changed record, durably and in one transaction.
     pub fn save(&self, cluster: &Cluster, changed: &Changed) -> StoreResult<()> {
-        if changed.apps.is_empty() && changed.nodes.is_empty() {
+        if changed.apps.is_empty() && changed.nodes.is_empty() && changed.schedules.is_empty() {
             return Ok(());
         }
         let (mut statements, last_app) = (Vec::new(), self.last_app.load(Ordering::Relaxed));
@@ -82,6 +91,18 @@ impl Records {
             let (queue, name) = (app.queue_name(), app.name().to_lowercase());
             statements.push((ADD_APP, values![id, owner, key, state, queue, name, record]));
             statements.push((ADD_SUBMISSION, values![id, json(&*app.submission)?]));
+        }
+        let ended = changed.apps.iter().filter_map(|id| cluster.app(*id)).filter(|app| app.state().is_final());
+        for app in ended.filter(|app| app.spec().webhook.is_some()) {
+            statements.push((ADD_DELIVERY, values![app.id, 0_u64, json(&Delivery::default())?]));
+        }
+        for (name, is_redefined) in &changed.schedules {
+            let name = name.as_str();
+            statements.push(match cluster.timetable().schedules().get(name) {
+                Some(it) if *is_redefined => (PUT_SCHEDULE, values![name, json(&it.definition)?, json(&it.progress)?]),
+                Some(it) => ("UPDATE schedules SET progress = ?2 WHERE name = ?1", values![name, json(&it.progress)?]),
+                None => ("DELETE FROM schedules WHERE name = ?1", values![name]),
+            });
         }
         for &id in &changed.containers {
             statements.push(match cluster.container(id) {
@@ -182,7 +203,7 @@ impl Records {
         session.commit().map(|()| hash)
     }
 
-    fn commit(&self, lane: Lane, statements: Vec<Statement>) -> StoreResult<()> {
+    pub(super) fn commit(&self, lane: Lane, statements: Vec<Statement>) -> StoreResult<()> {
         let session = self.database.write(lane)?;
         session.run(statements)?;
         session.commit()

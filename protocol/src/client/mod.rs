@@ -3,6 +3,7 @@
 mod download;
 #[cfg(feature = "server")]
 mod relay;
+mod schedules;
 mod urls;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -181,6 +182,11 @@ impl Client {
         self.call(request.query(&[("after", after)]).query(&[("limit", limit)])).await
     }
 
+    /// Submits an application that has ended again; a repeat with the same `key` returns the first rerun.
+    pub async fn rerun(&self, id: AppId, key: &str) -> Result<Application, ClientError> {
+        self.call(self.request(Method::POST, &format!("applications/{id}/rerun")).header("Idempotency-Key", key)).await
+    }
+
     pub async fn cancel(&self, id: AppId) -> Result<Application, ClientError> {
         self.call(self.request(Method::POST, &format!("applications/{id}/cancel"))).await
     }
@@ -221,9 +227,7 @@ impl Client {
     }
 
     pub async fn revoke_token(&self, name: &str) -> Result<(), ClientError> {
-        let mut url = Url::parse(&format!("{}/api/v1/tokens", self.url())).expect("it was parsed before");
-        url.path_segments_mut().expect("HTTP URLs have paths").push(name);
-        self.send(self.introduce(self.http.delete(url)).timeout(CALL_TIMEOUT)).await.map(drop)
+        self.send(self.about(Method::DELETE, "tokens", [name]).timeout(CALL_TIMEOUT)).await.map(drop)
     }
 
     /// Starts reading a copy of the manager's data, as a tar archive.
@@ -275,6 +279,13 @@ impl Client {
 
     fn request(&self, method: Method, path: &str) -> RequestBuilder {
         self.introduce(self.http.request(method, format!("{}/api/v1/{path}", self.url())))
+    }
+
+    /// For a path with parts that a user wrote.
+    fn about<'a>(&self, method: Method, list: &str, parts: impl IntoIterator<Item = &'a str>) -> RequestBuilder {
+        let mut url = Url::parse(&format!("{}/api/v1/{list}", self.url())).expect("it was parsed before");
+        url.path_segments_mut().expect("HTTP URLs have paths").extend(parts);
+        self.introduce(self.http.request(method, url))
     }
 
     fn introduce(&self, request: RequestBuilder) -> RequestBuilder {

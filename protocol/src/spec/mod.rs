@@ -52,6 +52,9 @@ pub struct Spec {
     pub rerun_if_lost: Option<bool>,
     /// How long the application may run, counted from its admission.
     pub timeout: Option<Span>,
+    /// A URL that gets a POST of the application once it has ended. The manager's settings must list its host.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub webhook: Option<String>,
 }
 
 /// How a program is started.

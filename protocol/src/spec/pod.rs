@@ -63,6 +63,14 @@ pub enum TaintEffect {
 }
 
 impl Spec {
+    /// With one of these labels a pod could pass for the manager's, and be sent its requests.
+    pub fn reserves_label(label: &str) -> bool {
+        match label.split_once('/') {
+            Some(("app.kubernetes.io", name)) => ["name", "instance", "component"].contains(&name),
+            prefixed => prefixed.is_some_and(|(prefix, _)| prefix == "stokehold"),
+        }
+    }
+
     pub(crate) fn validate_pods(&self) -> Result<(), SpecError> {
         for (at, volume) in self.volumes.iter().enumerate() {
             let sources = [&volume.claim, &volume.secret, &volume.config_map].into_iter().flatten().count();
@@ -78,13 +86,8 @@ impl Spec {
         for (at, entry) in self.secret_env.iter().enumerate() {
             require(entry.name.is_none() || entry.key.is_some(), &format!("secretEnv[{at}].name"), "needs a key")?;
         }
-        // With these a pod could pass for the manager's, and be sent its requests.
-        let reserved = |label: &&String| match label.split_once('/') {
-            Some(("app.kubernetes.io", name)) => ["name", "instance", "component"].contains(&name),
-            prefixed => prefixed.is_some_and(|(prefix, _)| prefix == "stokehold"),
-        };
         for (role, container) in [("driver", &self.driver), ("executor", &self.executor)] {
-            if let Some(label) = container.labels.keys().find(reserved) {
+            if let Some(label) = container.labels.keys().find(|label| Self::reserves_label(label)) {
                 return Err(SpecError::new(format!("{role}.labels"), format!("{label} is set by Stokehold")));
             }
         }

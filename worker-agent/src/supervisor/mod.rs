@@ -73,6 +73,9 @@ pub struct Options {
     /// How long a driver may go on once a drain has evicted that pod
     #[arg(long, default_value = "0")]
     drain_timeout: Span,
+    /// Fail unless the program succeeds, for those who read its outcome off that pod
+    #[arg(long)]
+    mirror_outcome: bool,
 }
 
 impl Options {
@@ -156,6 +159,7 @@ async fn supervise(options: &Options) -> anyhow::Result<()> {
         evicted: watch::Sender::new(false),
     };
 
+    let has_succeeded = Cell::new(false);
     let work = async {
         let mut execution = std::pin::pin!(supervisor.execute(&claimant));
         let exit = tokio::select! {
@@ -173,6 +177,7 @@ async fn supervise(options: &Options) -> anyhow::Result<()> {
                 _ => return Ok(()),
             }
         };
+        has_succeeded.set(exit.is_success() && exit.unprompted);
         Backoff::until_answered(|| supervisor.manager.report_exit(id, &exit)).await
     };
     let result = tokio::select! {
@@ -181,9 +186,11 @@ async fn supervise(options: &Options) -> anyhow::Result<()> {
     };
     match result {
         // The manager has the container down as ended, on our word or because it gave up on us.
-        Err(refusal) if refusal.status() == Some(410) => Ok(()),
-        result => Ok(result?),
+        Err(refusal) if refusal.status() == Some(410) => {}
+        result => result?,
     }
+    anyhow::ensure!(has_succeeded.get() || !options.mirror_outcome, "the program did not succeed");
+    Ok(())
 }
 
 struct Supervisor<'a> {

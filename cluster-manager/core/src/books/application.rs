@@ -6,28 +6,16 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use stokehold_protocol::{
-    AppId, AppState, ContainerId, ExecutorGroup, ExitCause, Memory, NodeName, Platform, Resources, Role, Spec, Usage,
+    AppId, AppState, ContainerId, ExecutorGroup, ExitCause, Memory, NodeName, Resources, Role, Spec, Usage,
 };
 
+use super::Submission;
 use super::{Account, Container, Load, Meter, Need, Padding, PoolId, Promise, QueueId};
 use crate::rules::DEFAULT_QUEUE;
 use crate::time::Time;
 
 /// How many executors that have ended stay in an application's record.
 pub const ENDED_LISTED: usize = 500;
-
-/// What was asked for, which never changes.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Submission {
-    pub spec: Spec,
-    /// The only platform that can run the program, if it is a binary.
-    pub platform: Option<Platform>,
-    /// The name of the token that submitted it.
-    pub owner: String,
-    pub idempotency_key: Option<String>,
-    /// Whether its driver runs outside the cluster.
-    pub external: bool,
-}
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Outcome {

@@ -19,6 +19,7 @@ mod padding;
 mod pool;
 mod queue;
 mod quota;
+mod submission;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Index;
@@ -28,7 +29,7 @@ use stokehold_protocol::{AppId, ContainerId, ExecutorGroup, NodeName, Role};
 pub use account::{Account, Meter};
 #[cfg(test)]
 pub use application::ENDED_LISTED;
-pub use application::{App, AppRecord, Outcome, Phase, Rank, Streak, Submission};
+pub use application::{App, AppRecord, Outcome, Phase, Rank, Streak};
 pub use booking::Promise;
 use constraint::Constraint;
 pub use constraint::{Objection, Taint};
@@ -40,6 +41,7 @@ pub use padding::Padding;
 pub use pool::{PoolId, Pools, Room};
 pub use queue::{Fraction, Queue, QueueId, Queues, Standing};
 pub use quota::{Measure, Quota};
+pub use submission::{Declaration, Origin, PodTemplates, Submission};
 
 use crate::rules::Rules;
 use crate::time::Time;
@@ -64,6 +66,8 @@ pub struct Changed {
     pub containers: BTreeSet<ContainerId>,
     pub nodes: BTreeSet<NodeName>,
     pub queues: BTreeSet<QueueId>,
+    /// Each with whether its definition has changed too.
+    pub schedules: BTreeMap<String, bool>,
 }
 
 /// Who and what the scheduler has to look at. Each queue also has its own `line` and its `hungry`.
@@ -85,6 +89,8 @@ pub struct Books {
     apps: BTreeMap<AppId, App>,
     nodes: BTreeMap<NodeName, Node>,
     queues: Queues,
+    /// By namespace. The manager's own has no name here.
+    quotas: BTreeMap<Option<String>, Vec<Quota>>,
     pools: Pools,
     lists: Lists,
     /// Applications whose accounts in their queues are behind.
@@ -125,11 +131,13 @@ impl Books {
     pub fn configure(&mut self, rules: &Rules) {
         self.queues.configure(&rules.queues);
         self.pools.placement = rules.placement;
+        self.queues.bound_by(&self.quotas, &rules.teams);
         self.reconsider();
     }
 
-    pub fn set_quotas(&mut self, quotas: Vec<Quota>) {
-        self.queues[QueueId::default()].quotas = quotas;
+    pub fn set_quotas(&mut self, namespace: Option<String>, quotas: Vec<Quota>, rules: &Rules) {
+        self.quotas.insert(namespace, quotas);
+        self.queues.bound_by(&self.quotas, &rules.teams);
         self.reconsider();
     }
 

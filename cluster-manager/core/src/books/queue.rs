@@ -19,7 +19,7 @@ pub struct Queue {
     pub policy: Policy,
     /// Whether the settings still have it. If not, it lasts as long as its applications.
     pub configured: bool,
-    /// Only the root has any.
+    /// Those of the namespace where all of its pods run, unless a queue above it has them.
     pub quotas: Vec<Quota>,
     /// The sum of its applications' accounts, and of those of the queues below it.
     pub account: Account,
@@ -101,6 +101,21 @@ impl Queues {
         for (name, policy) in policies {
             let id = self.ensure(name);
             (self[id].configured, self[id].policy) = (true, policy.clone());
+        }
+    }
+
+    /// Puts each team's quotas on its queue, and the manager's own on the highest queues that have no team below them.
+    pub fn bound_by(&mut self, quotas: &BTreeMap<Option<String>, Vec<Quota>>, teams: &BTreeMap<String, String>) {
+        let teams: BTreeMap<_, _> = teams.iter().map(|(namespace, queue)| (self.ensure(queue), namespace)).collect();
+        let has_team = |id| teams.keys().any(|team| self.is_within(*team, id));
+        let is_highest =
+            |id: QueueId| self[id].parent.is_none_or(|above| has_team(above) && !teams.contains_key(&above));
+        let namespace_of = |id| match teams.get(&id) {
+            Some(namespace) => Some(Some((*namespace).clone())),
+            None => (!has_team(id) && is_highest(id)).then_some(None),
+        };
+        for (id, namespace) in Vec::from_iter(self.ids().map(|id| (id, namespace_of(id)))) {
+            self[id].quotas = namespace.and_then(|namespace| quotas.get(&namespace)).cloned().unwrap_or_default();
         }
     }
 

@@ -1,4 +1,4 @@
-//! ResourceQuotas. They bound the root queue as a cap bounds any other, so admission, holds, preemption and the
+//! ResourceQuotas. They bound a queue as its cap does, so admission, holds, preemption and the
 //! breaking of stalls all respect them.
 
 use stokehold_protocol::{Cpu, Memory, Needs, OverQuota};

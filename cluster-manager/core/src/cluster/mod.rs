@@ -1,8 +1,10 @@
-//! The books, the lifecycle and the scheduler as one state machine.
+//! The books, the lifecycle, the scheduler and the timetable as one state machine.
 
 #[cfg(test)]
 mod tests;
 mod view;
+
+use std::collections::BTreeMap;
 
 use stokehold_protocol::{AppId, ContainerId, NodeName};
 
@@ -13,6 +15,7 @@ use crate::lifecycle::{Action, Events, Lifecycle, Milestone};
 use crate::rules::Rules;
 use crate::scheduling::{Placeholder, Scheduler};
 use crate::time::Time;
+use crate::timetable::{Edit, ReadyRun, Schedule, Timetable};
 
 /// What a batch of events led to.
 #[derive(Debug)]
@@ -33,6 +36,7 @@ pub struct Snapshot {
     pub apps: Vec<App>,
     pub nodes: Vec<(NodeName, NodeRecord)>,
     pub meters: Vec<(String, Meter)>,
+    pub schedules: BTreeMap<String, Schedule>,
 }
 
 /// Events come in through [`Cluster::at`]. [`Cluster::advance`] then returns what to store and what to do.
@@ -41,6 +45,7 @@ pub struct Cluster {
     books: Books,
     lifecycle: Lifecycle,
     scheduler: Scheduler,
+    timetable: Timetable,
 }
 
 impl Cluster {
@@ -54,7 +59,13 @@ impl Cluster {
         }
         snapshot.apps.into_iter().for_each(|app| books.add_app(app, false, now));
         lifecycle.at(&mut books, &rules, now).adopt(snapshot.last_app);
-        Self { rules, books, lifecycle, scheduler: Scheduler::default() }
+        Self {
+            rules,
+            books,
+            lifecycle,
+            scheduler: Scheduler::default(),
+            timetable: Timetable::restore(snapshot.schedules),
+        }
     }
 
     /// The cluster as it is stored, with what this one knows of Kubernetes' nodes. It is only for looking at.
@@ -79,6 +90,26 @@ impl Cluster {
         self.lifecycle.at(&mut self.books, &self.rules, now)
     }
 
+    pub fn edit_schedule(&mut self, name: &str, edit: Edit, now: Time) -> Result<(), Refusal> {
+        self.timetable.edit(name, edit, &mut self.lifecycle.at(&mut self.books, &self.rules, now), now)
+    }
+
+    /// Takes the submission that was made for one of [`Timetable::ready`], or why none could be.
+    pub fn start_run(
+        &mut self,
+        run: &ReadyRun,
+        submission: Result<Submission, String>,
+        now: Time,
+    ) -> Result<(), Refusal> {
+        self.timetable.start(run, submission, &mut self.lifecycle.at(&mut self.books, &self.rules, now))
+    }
+
+    /// For a store from a backup: what was unfinished or due then may have run since, and must not run again.
+    pub fn abandon_all(&mut self, now: Time) {
+        self.at(now).abandon_all();
+        self.timetable.abandon_all(now);
+    }
+
     /// Whether [`Events::submit`] would accept this.
     pub fn check(&self, submission: &Submission) -> Result<(), Refusal> {
         self.lifecycle.check(&self.books, &self.rules, submission)
@@ -87,14 +118,21 @@ impl Cluster {
     /// Ends a batch of events: fires the timers that are due, and schedules.
     pub fn advance(&mut self, now: Time) -> Effects {
         self.at(now).fire_timers();
+        self.timetable.fire(&mut self.lifecycle.at(&mut self.books, &self.rules, now), now);
         let demand = self.scheduler.run(&mut self.books, &mut self.lifecycle, &self.rules, now);
         let (actions, milestones) = self.lifecycle.take_output();
-        Effects { changed: self.books.take_changed(now), demand, actions, milestones }
+        let mut changed = self.books.take_changed(now);
+        changed.apps.iter().filter_map(|id| self.books.apps().get(id)).for_each(|app| self.timetable.note_end(app));
+        changed.schedules = self.timetable.take_changed();
+        Effects { changed, demand, actions, milestones }
     }
 
     /// When [`Cluster::advance`] must next be called, if no event comes first.
     pub fn next_deadline(&self) -> Option<Time> {
-        self.lifecycle.next_deadline().into_iter().chain(self.scheduler.next_review()).min()
+        [self.lifecycle.next_deadline(), self.scheduler.next_review(), self.timetable.next_deadline()]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     /// Drops an application from memory if it has ended; from then on the store answers for it.
@@ -119,6 +157,10 @@ impl Cluster {
 
     pub fn nodes(&self) -> impl Iterator<Item = (&NodeName, &Node)> {
         self.books.nodes().iter()
+    }
+
+    pub fn timetable(&self) -> &Timetable {
+        &self.timetable
     }
 
     pub fn queue(&self, id: QueueId) -> &Queue {

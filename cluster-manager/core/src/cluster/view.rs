@@ -13,6 +13,7 @@ use super::Cluster;
 use crate::books::{App, Container, Node, Objection, Queue, Refusal};
 use crate::scheduling::Reasons;
 use crate::time::Time;
+use crate::timetable::Schedule;
 
 /// A version that follows from the content, so that it needs no counter and survives a restart.
 fn version_of(content: &impl Serialize) -> String {
@@ -42,15 +43,19 @@ impl Cluster {
             submitted_at: record.submitted_at.timestamp(),
             started_at: record.started_at.map(Time::timestamp),
             ended_at: record.ended_at.map(Time::timestamp),
-            containers: app.containers().map(|container| self.show_container(container)).collect(),
+            containers: app.containers().map(|container| self.show_container(app, container)).collect(),
             unlisted_containers: app.unlisted(),
             version: String::new(),
             usage: wire::Usage::default(),
+            schedule: app.submission.origin.schedule.clone(),
+            scheduled_at: app.submission.origin.scheduled_at.map(Time::timestamp),
+            rerun_of: app.submission.origin.rerun_of,
+            namespace: app.submission.namespace.clone(),
         };
         wire::Application { version: version_of(&shown), usage: app.usage(now), ..shown }
     }
 
-    fn show_container(&self, container: &Container) -> wire::Container {
+    fn show_container(&self, app: &App, container: &Container) -> wire::Container {
         let (reason, reason_detail) = told(self.reasons().of_container(container));
         let pod_prefix = self.rules.pod_prefix.as_ref().filter(|_| !container.external);
         wire::Container {
@@ -62,7 +67,7 @@ impl Cluster {
             reason_detail,
             resources: container.program_size(),
             pid: container.pid,
-            pod: pod_prefix.map(|prefix| format!("{prefix}-{}", container.id)),
+            pod: pod_prefix.map(|prefix| app.submission.pod_name(prefix, container.id, container.role())),
             exit_code: container.exit.as_ref().and_then(Exit::shell_code),
             signal: container.exit.as_ref().and_then(|exit| exit.signal),
             cause: container.exit.as_ref().map(|exit| exit.cause),
@@ -71,6 +76,28 @@ impl Cluster {
             started_at: container.started_at.map(Time::timestamp),
             ended_at: container.ended_at.map(Time::timestamp),
         }
+    }
+
+    pub fn show_schedule(&self, name: &str) -> Option<wire::Schedule> {
+        let Schedule { definition, progress, .. } = self.timetable.schedules().get(name)?;
+        let with_state = |run: &wire::Run| wire::Run {
+            state: run.state.or_else(|| Some(self.app(run.application?)?.state())),
+            ..run.clone()
+        };
+        Some(wire::Schedule {
+            name: name.to_owned(),
+            owner: definition.owner.clone(),
+            cron: definition.request.cron.clone(),
+            time_zone: definition.request.time_zone.clone().unwrap_or_else(|| "UTC".to_owned()),
+            overlap: definition.overlap(),
+            catch_up: wire::Span(definition.catch_up()),
+            paused: progress.paused,
+            is_declared: definition.object.is_some(),
+            next_run: progress.next.map(Time::timestamp),
+            waiting: progress.waiting.len() as u32,
+            runs: progress.runs.iter().map(with_state).collect(),
+            spec: definition.request.spec.stated(),
+        })
     }
 
     /// The nodes in the order of their names.

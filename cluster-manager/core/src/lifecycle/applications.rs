@@ -31,7 +31,7 @@ impl Lifecycle {
             let problem = format!("there is no queue {name:?} that takes applications; choose one of: {open}");
             return Err(SpecError::new("queue", problem).into());
         };
-        if let Some(problem) = books.queues().over_cap(queue, &submission.spec, &self.padding) {
+        if let Some(problem) = books.queues().over_cap(queue, &submission.spec, &self.padding_for(submission)) {
             return Err(SpecError::new("executors", problem.to_string()).into());
         }
         if books[queue].account.queued >= rules.max_queued {
@@ -51,7 +51,7 @@ impl Events<'_> {
     pub fn submit(&mut self, submission: Submission) -> Result<AppId, Refusal> {
         self.own.check(self.books, self.rules, &submission)?;
         self.own.last_app += 1;
-        let (id, record) = (AppId(self.own.last_app), AppRecord::new(self.own.padding.clone(), self.now));
+        let (id, record) = (AppId(self.own.last_app), AppRecord::new(self.own.padding_for(&submission), self.now));
         self.books.add_app(App::new(id, submission, record, Vec::new()), true, self.now);
         if self.books[id].is_external() {
             self.attach_driver(id);

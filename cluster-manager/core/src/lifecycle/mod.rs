@@ -21,7 +21,7 @@ use binding::Unpinned;
 pub use containers::Death;
 pub use namespace::{Ceiling, MissingRights, Namespace, bounded_part};
 
-use crate::books::{App, Books, Padding, Tenancy};
+use crate::books::{App, Books, Padding, Submission, Tenancy};
 use crate::rules::Rules;
 use crate::time::{Time, Timers};
 
@@ -59,9 +59,8 @@ pub struct Lifecycle {
     /// Kubernetes' nodes whose agent has not joined.
     awaiting_agents: BTreeMap<NodeName, Tenancy>,
     unpinned: BTreeMap<AppId, Unpinned>,
-    /// What the namespace adds to every pod, and the most that it allows.
-    padding: Padding,
-    ceilings: Vec<Ceiling>,
+    /// What each namespace adds to every pod, and the most that it allows. The manager's own has no name here.
+    namespaces: BTreeMap<Option<String>, (Padding, Vec<Ceiling>)>,
     missing_rights: Option<MissingRights>,
     actions: Vec<Action>,
     milestones: Vec<Milestone>,
@@ -80,8 +79,18 @@ impl Lifecycle {
         Events { own: self, books, rules, now }
     }
 
-    pub fn padding(&self) -> &Padding {
-        &self.padding
+    pub fn padding(&self, namespace: Option<String>) -> Padding {
+        self.namespaces.get(&namespace).map(|(padding, _)| padding.clone()).unwrap_or_default()
+    }
+
+    /// The namespace's, with the application's own sidecars.
+    fn padding_for(&self, submission: &Submission) -> Padding {
+        let mut padding = self.padding(submission.namespace.clone());
+        if let Some(pods) = &submission.pods {
+            padding.driver += &pods.padding.driver;
+            padding.executor += &pods.padding.executor;
+        }
+        padding
     }
 
     pub fn missing_rights(&self) -> Option<&MissingRights> {

@@ -15,6 +15,8 @@ const BOUNDLESS_DISK: Memory = Memory(4000 << 40);
 /// It is never stored, since the watches bring it anew after a restart.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Namespace {
+    /// Its name, unless it is the manager's own.
+    pub team: Option<String>,
     pub quotas: Vec<Quota>,
     pub padding: Padding,
     pub ceilings: Vec<Ceiling>,
@@ -42,13 +44,13 @@ pub struct MissingRights {
 
 impl Events<'_> {
     pub fn observe_namespace(&mut self, namespace: Namespace) {
-        let Namespace { quotas, padding, ceilings, capacity } = namespace;
-        self.books.set_quotas(quotas);
+        let Namespace { team, quotas, padding, ceilings, capacity } = namespace;
+        self.books.set_quotas(team.clone(), quotas, self.rules);
         if let Some(capacity) = capacity {
             self.offer_whole_namespace(capacity);
         }
-        if (&padding, &ceilings) != (&self.own.padding, &self.own.ceilings) {
-            (self.own.padding, self.own.ceilings) = (padding, ceilings);
+        let demands = (padding, ceilings);
+        if self.own.namespaces.insert(team, demands.clone()).unwrap_or_default() != demands {
             let unfinished = self.books.apps().values().filter(|app| !app.state().is_final());
             for id in unfinished.map(|app| app.id).collect::<Vec<_>>() {
                 self.conform(id);
@@ -74,9 +76,9 @@ impl Events<'_> {
 
     /// Sizes an application for the namespace, and fails one that waits for pods which the namespace would refuse.
     pub(super) fn conform(&mut self, id: AppId) {
-        let (app, padding) = (&self.books[id], &self.own.padding);
+        let (app, padding) = (&self.books[id], self.own.padding_for(&self.books[id].submission));
         // One that has had pods may know more of them than the namespace does.
-        let padding = if app.record.started_at.is_some() { app.padding().each_max(padding) } else { padding.clone() };
+        let padding = if app.record.started_at.is_some() { app.padding().each_max(&padding) } else { padding };
         self.books.set_padding(id, padding);
         if let Some(reason) = Some(&self.books[id]).filter(|app| app.is_queued()).and_then(|app| self.too_large(app)) {
             self.conclude(id, AppState::Failed, Some(reason));
@@ -88,20 +90,20 @@ impl Events<'_> {
     /// Kubernetes knows nothing of that room, so a lowered quota or another tenant can take it. Applications then wait
     /// below their minimum, where a stall is noticed and broken.
     pub(super) fn fit_quotas(&mut self) {
-        let exceeded = |Self { books, now, .. }: &mut Self| {
+        let exceeded = |Self { books, now, .. }: &mut Self, id: AppId| {
             books.post_all(*now);
-            let root = books.queues().root();
-            let quota = root.exceeded_quota(&(&root.account.used - &root.account.leaving))?;
+            let mut path = books.queues().path(books[id].queue).map(|queue| &books[queue]);
+            let quota = path.find_map(|queue| queue.exceeded_quota(&(&queue.account.used - &queue.account.leaving)))?;
             Some(format!("the ResourceQuota {} has no room for it", quota.name))
         };
-        if exceeded(self).is_none() {
+        if self.books.queues().ids().all(|queue| self.books[queue].quotas.is_empty()) {
             return;
         }
         let mut ranks: Vec<_> =
             self.books.apps().values().filter(|app| app.is_active()).map(|app| app.rank()).collect();
         ranks.sort_unstable();
         for id in ranks.into_iter().rev().map(|rank| rank.1) {
-            while let Some(why) = exceeded(self) {
+            while let Some(why) = exceeded(self, id) {
                 let app = &self.books[id];
                 let refused = app.live().filter(|container| container.outlook() == Some(Outlook::OverQuota));
                 match (app.reserved().last().cloned(), refused.last().map(|container| container.id)) {
@@ -117,22 +119,21 @@ impl Events<'_> {
     fn too_large(&self, app: &App) -> Option<String> {
         let roles =
             [Role::Driver, Role::Executor].into_iter().take(if app.spec().executors.reserved() > 0 { 2 } else { 1 });
-        roles.flat_map(|role| self.own.ceilings.iter().map(move |ceiling| (role, ceiling))).find_map(
-            |(role, ceiling)| {
-                let (per, size) =
-                    if ceiling.of_pod { ("Pod", app.size(role)) } else { ("Container", app.spec().resources_of(role)) };
-                let cpu = ceiling.most.cpu.filter(|most| size.cpu > *most).map(|most| ("cpu", most.to_string()));
-                let memory =
-                    ceiling.most.memory.filter(|most| size.memory > *most).map(|most| ("memory", most.to_string()));
-                let (resource, most) = cpu.or(memory)?;
-                Some(format!(
-                    "{} needs {size}, and by the LimitRange {} the maximum {resource} usage per {per} is {most}; \
+        let (_, ceilings) = self.own.namespaces.get(&app.submission.namespace)?;
+        roles.flat_map(|role| ceilings.iter().map(move |ceiling| (role, ceiling))).find_map(|(role, ceiling)| {
+            let (per, size) =
+                if ceiling.of_pod { ("Pod", app.size(role)) } else { ("Container", app.spec().resources_of(role)) };
+            let cpu = ceiling.most.cpu.filter(|most| size.cpu > *most).map(|most| ("cpu", most.to_string()));
+            let memory =
+                ceiling.most.memory.filter(|most| size.memory > *most).map(|most| ("memory", most.to_string()));
+            let (resource, most) = cpu.or(memory)?;
+            Some(format!(
+                "{} needs {size}, and by the LimitRange {} the maximum {resource} usage per {per} is {most}; \
                      lower --{role}-{resource}",
-                    role.one(),
-                    ceiling.limit_range
-                ))
-            },
-        )
+                role.one(),
+                ceiling.limit_range
+            ))
+        })
     }
 
     fn offer_whole_namespace(&mut self, capacity: Bound) {

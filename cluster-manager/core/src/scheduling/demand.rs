@@ -50,7 +50,7 @@ impl Scheduling<'_> {
                 added.push((queue, Load::one(size)));
                 let submission = app.submission.clone();
                 // Its pod gets the same sidecars as the real one.
-                let size = size - self.lifecycle.padding().extra(*role);
+                let size = size - self.lifecycle.padding(None).extra(*role);
                 placeholders.push(Placeholder { app: app.id, number, role: *role, size, submission });
             }
         }

@@ -74,7 +74,7 @@ impl Reasons<'_> {
         if let Some(over) = queues.over_cap(app.queue, app.spec(), app.padding()) {
             return CapTooLow(over).into();
         }
-        if let Some(quota) = queues.root().exceeded_quota(&app.minimum()) {
+        if let Some(quota) = queues.path(app.queue).find_map(|id| queues[id].exceeded_quota(&app.minimum())) {
             return QuotaTooLow(quota.exceeded_by(needs, &app.minimum(), &Load::default())).into();
         }
         if !could_ever_admit(self.books, app) {

@@ -94,7 +94,7 @@ async fn create_batch(
     let key = submit::idempotency_key(request.headers())?;
     let request: BatchRequest = read_json(&submit::read_json_body(request.into_body().into_data_stream()).await?)?;
     let spec = services.artifacts.call(|artifacts| request.into_spec(artifacts)).await?;
-    let app = submit::accept(&services, &owner, spec, None, key).await?;
+    let app = submit::accept(&services, owner, spec, None, key).await?;
     Ok((StatusCode::CREATED, [(header::LOCATION, format!("/batches/{}", app.id.0))], Json(Batch::from(app))))
 }
 

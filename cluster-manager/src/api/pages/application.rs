@@ -21,7 +21,7 @@ use super::timeline::Timeline;
 use super::work::stages_of;
 use crate::api::access::Owned;
 use crate::api::error::{ApiError, ApiResult};
-use crate::api::events::events_of;
+use crate::api::events::all_events;
 use crate::api::{Shared, applications, page_at};
 use crate::store::{Order, Reader, Scope, Selection};
 
@@ -61,7 +61,7 @@ pub async fn overview(Opened(frame, at): Opened) -> ApiResult<Response> {
     };
     let (focus, timeline, evidence) =
         if at.history.reported_at.is_some() { at.read(look).await? } else { Default::default() };
-    let mut events = events_of(&at.app);
+    let mut events = all_events(&at.services, &at.app).await?;
     events.drain(..events.len().saturating_sub(OVERVIEW_ROWS as usize));
     let (findings, stages) = (findings(&at.app, &at.history, &evidence), evidence.longest_stages);
     render(&Overview { frame, at, findings, focus, timeline, stages, events })
@@ -93,7 +93,7 @@ struct Events {
 }
 
 pub async fn events(Opened(frame, at): Opened, Query(After { after }): Query<After<u32>>) -> ApiResult<Response> {
-    let page = page_at(events_of(&at.app), after, ROWS_PER_PAGE);
+    let page = page_at(all_events(&at.services, &at.app).await?, after, ROWS_PER_PAGE);
     render(&Events { pages: frame.pager(page.next), frame, at, events: page.items })
 }
 
@@ -152,7 +152,7 @@ pub async fn spec(Opened(frame, at): Opened) -> ApiResult<Response> {
 
 fn flatten(name: String, value: &Value, settings: &mut Vec<(String, Option<String>)>) {
     let is_secret = |key: &str| SECRET_WORDS.iter().any(|word| key.to_lowercase().contains(word));
-    if name.starts_with("env.") || name.strip_prefix("conf.").is_some_and(is_secret) {
+    if name.starts_with("env.") || name == "webhook" || name.strip_prefix("conf.").is_some_and(is_secret) {
         return settings.push((name, None));
     }
     let joint = if name.is_empty() { "" } else { "." };

@@ -46,8 +46,8 @@ impl Frame {
         Self { root, here, user: None, csrf: None, live: false }
     }
 
-    pub fn sections(&self) -> [(&'static str, &'static str); 3] {
-        [("", "Applications"), ("queues", "Queues"), ("nodes", "Nodes")]
+    pub fn sections(&self) -> [(&'static str, &'static str); 4] {
+        [("", "Applications"), ("schedules", "Schedules"), ("queues", "Queues"), ("nodes", "Nodes")]
     }
 
     pub fn is_in(&self, section: &str) -> bool {

@@ -8,6 +8,7 @@ mod findings;
 mod frame;
 mod heading;
 mod links;
+mod schedules;
 mod session;
 mod sign_in;
 mod timeline;
@@ -33,6 +34,8 @@ pub fn router() -> Router<Shared> {
         .route("/", get(cluster::applications))
         .route("/nodes", get(cluster::nodes))
         .route("/queues", get(cluster::queues))
+        .route("/schedules", get(schedules::list).post(schedules::create))
+        .route("/schedules/{name}", get(schedules::show).post(schedules::act))
         .route("/sign-in", get(sign_in::show).post(sign_in::sign_in))
         .route("/sign-out", post(sign_in::sign_out))
         .route("/applications/{id}", get(application::overview))

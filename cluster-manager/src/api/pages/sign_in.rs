@@ -2,10 +2,12 @@
 
 use askama::Template;
 use axum::Form;
+use axum::body::Bytes;
 use axum::extract::{FromRequest, Request, State};
 use axum::http::{HeaderMap, HeaderValue, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use stokehold_protocol::TokenRole;
 use subtle::ConstantTimeEq;
 
@@ -70,23 +72,30 @@ pub async fn sign_out(State(services): State<Shared>, _: Confirmed) -> impl Into
     ([(header::SET_COOKIE, services.sessions.end())], Redirect::to("./"))
 }
 
-/// Proof that the request does not rest on a cookie alone, which a browser would also send for another site's form.
-pub struct Confirmed;
+/// A form, with proof that the request does not rest on a cookie alone, which a browser would also send for another
+/// site's form.
+pub struct ConfirmedForm<T>(pub T);
+
+/// The same for a form with no fields of its own.
+pub type Confirmed = ConfirmedForm<IgnoredAny>;
 
 #[derive(Deserialize)]
 struct Confirmation {
     csrf: String,
 }
 
-impl FromRequest<Shared> for Confirmed {
+impl<T: DeserializeOwned> FromRequest<Shared> for ConfirmedForm<T> {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, services: &Shared) -> ApiResult<Self> {
-        let Some(session) = request.extensions().get::<Session>().cloned() else { return Ok(Self) };
-        match Form::<Confirmation>::from_request(request, services).await {
-            Ok(form) if form.csrf.as_bytes().ct_eq(session.csrf.as_bytes()).into() => Ok(Self),
-            _ => Err(foreign_form()),
+        let session = request.extensions().get::<Session>().cloned();
+        let body =
+            Bytes::from_request(request, services).await.map_err(|why| ApiError::new(why.status(), why.body_text()))?;
+        let sent = serde_urlencoded::from_bytes::<Confirmation>(&body).map(|form| form.csrf).unwrap_or_default();
+        if session.is_some_and(|session| !bool::from(sent.as_bytes().ct_eq(session.csrf.as_bytes()))) {
+            return Err(foreign_form());
         }
+        serde_urlencoded::from_bytes(&body).map(Self).map_err(|error| ApiError::new(StatusCode::BAD_REQUEST, error))
     }
 }
 

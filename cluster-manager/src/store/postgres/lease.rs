@@ -32,7 +32,8 @@ const RENEW: &str = "\
     RETURNING set_config('synchronous_commit', 'off', true)";
 /// Whether no folder has filled the database, and nobody has put anything in it.
 pub(super) const UNUSED: &str = "SELECT format FROM contents WHERE moved_from IS NULL \
-                                 AND NOT EXISTS (SELECT FROM sequences) AND NOT EXISTS (SELECT FROM tokens)";
+                                 AND NOT EXISTS (SELECT FROM sequences) AND NOT EXISTS (SELECT FROM tokens) \
+                                 AND NOT EXISTS (SELECT FROM schedules)";
 
 /// A manager, as the others know it.
 #[derive(Debug, Clone, PartialEq)]
@@ -122,7 +123,8 @@ impl Candidate {
 
     /// Whether a data folder may fill the database.
     pub async fn is_unused(&mut self, view: &View) -> StoreResult<bool> {
-        Ok(view.format == 0 || !self.query(UNUSED, &[]).await?.is_empty())
+        // A database of an earlier format has had a leader of an earlier version.
+        Ok(view.format == 0 || view.format == MIGRATIONS.len() && !self.query(UNUSED, &[]).await?.is_empty())
     }
 
     /// The admin token that a leader has generated, if any.

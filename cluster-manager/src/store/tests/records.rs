@@ -31,7 +31,7 @@ impl Fixture {
     pub fn submit(&self, owner: &str, queue: &str, name: &str) -> AppId {
         let spec = Spec { name: Some(name.into()), queue: Some(queue.into()), ..Spec::default() };
         let (owner, idempotency_key) = (owner.into(), Some(name.into()));
-        let submission = Submission { spec, platform: None, owner, idempotency_key, external: true };
+        let submission = Submission { spec, owner, idempotency_key, external: true, ..Submission::default() };
         self.step(|cluster| cluster.at(Time(2)).submit(submission).unwrap())
     }
 

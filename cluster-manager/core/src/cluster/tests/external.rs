@@ -6,8 +6,7 @@ impl World {
     fn attach(&mut self) -> AppId {
         let mut spec = Spec::from_json(br#"{"url": "s3://bucket/worker"}"#).unwrap();
         (spec.driver.cpu, spec.driver.memory) = (Some(Cpu(0)), Some(Memory(0)));
-        let submission =
-            Submission { spec, platform: None, owner: String::new(), idempotency_key: None, external: true };
+        let submission = Submission { spec, external: true, ..Submission::default() };
         let id = self.step(|cluster, now| cluster.at(now).submit(submission)).unwrap();
         self.beat(id);
         id

@@ -11,6 +11,7 @@ mod quotas;
 mod scheduling;
 mod simulation;
 mod store;
+mod timetable;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Deref;
@@ -39,6 +40,7 @@ fn rules(settings: &str) -> Rules {
         pod_prefix: None,
         namespace_only: false,
         queues: root.policies().unwrap(),
+        teams: serde_json::from_value(settings["teams"].clone()).unwrap_or_default(),
         max_queued: settings["maxQueued"].as_u64().unwrap_or(10_000) as u32,
         placement: serde_json::from_value(settings["placement"].clone()).unwrap_or_default(),
         preempt_after: (preemption["enabled"] != false).then(|| seconds(&preemption["after"], 5)),
@@ -104,7 +106,7 @@ fn submission(fields: &str) -> Submission {
     let mut spec = Spec::from_json(format!("{{{fields}}}").as_bytes()).unwrap();
     spec.driver.cpu.get_or_insert(Cpu::cores(1));
     let external = spec.driver_resources().is_zero();
-    Submission { spec, platform: None, owner: String::new(), idempotency_key: None, external }
+    Submission { spec, external, ..Submission::default() }
 }
 
 impl World {

@@ -151,3 +151,16 @@ fn a_whole_namespace_is_one_node_that_takes_any_selector_and_never_falls_silent(
     let next = world.submit("");
     world.assert_is(next, Starting, "the driver is waiting for its pod to start");
 }
+
+#[test]
+fn each_namespaces_quota_bounds_only_the_queues_whose_pods_run_there() {
+    let settings = r#""queues": {"own": {}, "teams": {"queues": {"a": {}, "b": {}}}}, "teams": {"team-a": "teams.a"}"#;
+    let mut world = World::with(&[64], settings);
+    world.allow(Namespace { quotas: vec![quota("pods", 2, 0)], ..Namespace::default() });
+    world.allow(Namespace { team: Some("team-a".into()), quotas: vec![quota("pods", 4, 0)], ..Namespace::default() });
+    let admitted = ["teams.a", "own", "teams.b"].map(|queue| {
+        let ids = [(); 3].map(|()| world.submit(&format!(r#""queue": "{queue}""#)));
+        ids.iter().filter(|id| world.books[**id].is_active()).count()
+    });
+    assert_eq!(admitted, [2, 1, 1]);
+}

@@ -18,8 +18,8 @@ pub struct Store {
 pub struct Fenced;
 
 pub fn is_nothing(changed: &Changed) -> bool {
-    let Changed { apps, containers, nodes, queues } = changed;
-    apps.is_empty() && containers.is_empty() && nodes.is_empty() && queues.is_empty()
+    let Changed { apps, containers, nodes, queues, schedules } = changed;
+    apps.is_empty() && containers.is_empty() && nodes.is_empty() && queues.is_empty() && schedules.is_empty()
 }
 
 impl Store {
@@ -59,7 +59,11 @@ impl Store {
             .map(|(id, (submission, record, all))| App::new(id, submission, record, all.into_values().collect()))
             .partition(|app| app.state().is_final());
         let (nodes, meters) = (self.nodes.clone().into_iter().collect(), self.meters.clone().into_iter().collect());
-        let mut cluster = Cluster::restore(rules, Snapshot { last_app: self.last_app(), apps, nodes, meters }, now);
+        let mut cluster = Cluster::restore(
+            rules,
+            Snapshot { last_app: self.last_app(), apps, nodes, meters, ..Snapshot::default() },
+            now,
+        );
         ended.into_iter().for_each(|app| cluster.books.add_app(app, false, now));
         cluster
     }

@@ -1,5 +1,7 @@
 //! The command line.
 
+mod schedule;
+
 use std::ffi::OsString;
 use std::path::PathBuf;
 
@@ -9,6 +11,8 @@ use stokehold_examples::Example;
 use stokehold_protocol::{
     AppId, AppState, ContainerId, Cpu, ExecutorRange, Memory, NodeName, Runtime, Span, Stream, TokenRole,
 };
+
+pub use schedule::{CreateArgs, Named, ScheduleCommand};
 
 use crate::connection::Connection;
 
@@ -41,6 +45,11 @@ pub enum Command {
     Wait(AppArgs),
     /// Cancel an application, and wait until it has stopped
     Cancel(AppArgs),
+    /// Submit an application that has ended again, with the same due time, and print the new id
+    Rerun(AppArgs),
+    /// Have programs submitted at set times
+    #[command(subcommand)]
+    Schedule(ScheduleCommand),
     /// List applications, newest first
     List(ListArgs),
     /// List nodes
@@ -104,6 +113,9 @@ pub enum Command {
     Agent(AgentArgs),
     /// Print a script that completes stoke's commands and options in a shell
     Completions { shell: clap_complete::Shell },
+    /// Print the CustomResourceDefinitions that the chart installs
+    #[command(hide = true)]
+    Crds,
     /// Be a container's first process
     #[command(hide = true)]
     Supervise(stokehold_agent::supervisor::Options),
@@ -183,6 +195,9 @@ pub struct SubmitArgs {
     /// The application's name [default: the program's]
     #[arg(long)]
     pub name: Option<String>,
+    /// A URL that is told when the application ends; the manager must list its host
+    #[arg(long, value_name = "URL")]
+    pub webhook: Option<String>,
     /// The queue to wait in
     #[arg(long)]
     pub queue: Option<String>,

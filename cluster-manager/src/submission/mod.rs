@@ -1,0 +1,157 @@
+//! Checks a spec against its program, before anything is queued.
+
+mod leave;
+
+use std::sync::Arc;
+
+use stokehold_manager_core::{DEFAULT_QUEUE, Origin, PodTemplates, QueueConfig, Submission};
+use stokehold_protocol::{AppId, ProgramFormat, Runtime, Spec, SpecError, Token, TokenRole, spark};
+
+use crate::config::Config;
+use crate::kubernetes::is_within;
+use leave::Leave;
+
+/// On whose behalf an application is submitted.
+#[derive(Clone)]
+pub struct Submitter {
+    pub token: Arc<Token>,
+    /// Whether that is an object in Kubernetes, whose author has a say in its namespace.
+    is_object: bool,
+}
+
+impl From<Arc<Token>> for Submitter {
+    fn from(token: Arc<Token>) -> Self {
+        Self { token, is_object: false }
+    }
+}
+
+impl Submitter {
+    /// The objects of a namespace, if the settings have it watched. They are a user of its queue.
+    pub fn objects_in(namespace: &str, config: &Config) -> Result<Self, SpecError> {
+        let usual = config.defaults.queue.as_deref().unwrap_or(DEFAULT_QUEUE);
+        let queue = config.kubernetes.as_ref().and_then(|settings| settings.queue_of(namespace, usual));
+        let queue =
+            queue.ok_or_else(|| SpecError::new("queue", format!("the namespace {namespace} has none any more")))?;
+        let (name, queues, created_at) =
+            (format!("{namespace}@kubernetes"), vec![queue.to_owned()], Default::default());
+        Ok(Self {
+            token: Token { name, role: TokenRole::User, queues, created_at, secret: None }.into(),
+            is_object: true,
+        })
+    }
+
+    /// The queue of this name, if it may be used at that priority. The state machine refuses one that does not exist.
+    fn queue(&self, name: &str, priority: Option<i32>, config: &Config) -> Result<QueueConfig, SpecError> {
+        if !may_use(&self.token, name) {
+            let who =
+                if self.is_object { "this namespace".to_owned() } else { format!("the token {}", self.token.name) };
+            return Err(SpecError::new("queue", format!("{who} may submit only to: {}", self.token.queues.join(", "))));
+        }
+        let queue = config.root().find(name).unwrap_or_default();
+        if let Some(most) =
+            queue.max_priority.filter(|most| priority > Some(*most) && self.token.role != TokenRole::Admin)
+        {
+            return Err(SpecError::new(
+                "priority",
+                format!("is above {most}, which is the maxPriority of queue {name}"),
+            ));
+        }
+        Ok(queue)
+    }
+}
+
+/// An ended application's submission once more, if its queue's rules still allow it. It keeps its owner and its due time.
+pub fn again(config: &Config, id: AppId, earlier: &Submission, by: &Submitter) -> Result<Submission, SpecError> {
+    let name = earlier.spec.queue.as_deref().unwrap_or(DEFAULT_QUEUE);
+    // What the defaults give needs no leave, now as then.
+    let usual = config.root().find(name).and_then(|queue| queue.defaults.priority);
+    let queue = by.queue(name, earlier.spec.priority.filter(|priority| Some(*priority) != usual), config)?;
+    let leave = Leave::new(config, name, &queue, earlier.origin.object.is_some());
+    if leave.namespace != earlier.namespace {
+        return Err(SpecError::new(
+            "queue",
+            format!("the pods of {name} run in another namespace now; submit it anew"),
+        ));
+    }
+    let mut own = earlier.spec.clone();
+    own.volumes.retain(|volume| !queue.defaults.volumes.contains(volume));
+    own.secret_env.retain(|entry| !queue.defaults.secret_env.contains(entry));
+    own.service_account.take_if(|account| Some(&*account) == queue.defaults.service_account.as_ref());
+    leave.check(&own, earlier.pods.as_deref())?;
+    own.webhook.iter().try_for_each(|url| config.webhook(url).map(drop))?;
+    let origin = Origin { rerun_of: Some(id), object: None, ..earlier.origin.clone() };
+    let pods = earlier.pods.clone().map(|pods| PodTemplates { driver_name: None, ..*pods }.into());
+    Ok(Submission { origin, pods, idempotency_key: None, ..earlier.clone() })
+}
+
+pub fn prepare(
+    config: &Config,
+    mut spec: Spec,
+    pods: Option<PodTemplates>,
+    format: ProgramFormat,
+    submitter: &Submitter,
+) -> Result<Submission, SpecError> {
+    let owner = &submitter.token;
+    if spec.runtime_for(&format) == Runtime::Spark {
+        // Its settings may name the queue.
+        spark::adopt(&mut spec)?;
+    }
+    let name = spec.queue.clone().unwrap_or_else(|| default_queue(config, owner));
+    let queue = submitter.queue(&name, spec.priority, config)?;
+    let mut defaults = queue.defaults.clone();
+    spec.runtime = spec.runtime.or(defaults.runtime);
+    let runtime = spec.runtime_for(&format);
+    if runtime == Runtime::Spark {
+        // Those sizes are limits for other programs, and would make poor heaps.
+        (defaults.driver.memory, defaults.executor.memory) = (None, None);
+        spark::adopt(&mut defaults)?;
+        spark::adopt(&mut spec)?;
+    }
+    // What the defaults name is the operator's own choice, so only the application's own fields need the queue's leave.
+    let leave = Leave::new(config, &name, &queue, submitter.is_object);
+    leave.check(&spec, pods.as_ref())?;
+    let namespace = leave.namespace;
+    let mut spec = Spec { queue: Some(name), ..spec.or(&defaults) };
+    spec.validate()?;
+    spec.webhook.iter().try_for_each(|url| config.webhook(url).map(drop))?;
+    let platform = match (runtime, format) {
+        (Runtime::Native, _) if spec.main_class.is_some() => {
+            return Err(SpecError::new("mainClass", "needs the runtime jar or spark"));
+        }
+        (Runtime::Native, ProgramFormat::Binary(platform)) => Some(platform),
+        (Runtime::Native, ProgramFormat::Portable | ProgramFormat::Unseen) | (Runtime::Jar, _) => None,
+        (Runtime::Native, ProgramFormat::Unrunnable(why)) => {
+            return Err(SpecError::new("file", format!("{:?} {why}", spec.program_name())));
+        }
+        (Runtime::Spark, ProgramFormat::Binary(_)) => {
+            return Err(SpecError::new("runtime", "spark takes a jar or a .py file, and this is a binary"));
+        }
+        (Runtime::Spark, _) => {
+            spark::settle(&mut spec)?;
+            None
+        }
+    };
+    spec.runtime = Some(runtime);
+    Ok(Submission {
+        spec,
+        platform,
+        owner: owner.name.clone(),
+        namespace,
+        pods: pods.map(Box::new),
+        ..Submission::default()
+    })
+}
+
+/// The cluster's default, or for a user who may not use that, the first of their own.
+fn default_queue(config: &Config, owner: &Token) -> String {
+    let name = config.defaults.queue.as_deref().unwrap_or(DEFAULT_QUEUE);
+    if may_use(owner, name) {
+        return name.to_owned();
+    }
+    let mut queues = config.root().policies().unwrap_or_default().into_iter();
+    queues.find(|(name, policy)| policy.open && may_use(owner, name)).map_or_else(|| name.to_owned(), |(name, _)| name)
+}
+
+fn may_use(token: &Token, queue: &str) -> bool {
+    token.role == TokenRole::Admin || token.queues.iter().any(|own| is_within(queue, own))
+}
