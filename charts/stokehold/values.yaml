@@ -62,12 +62,25 @@ queues:
 #    cap: {cpu: 64}
 #    queues: {nlp: {weight: 2}, vision: {maxRunning: 4}}
 
+# Runs the Application and Schedule objects of stokehold.dev/v1.
+controller:
+  enabled: false
+  # Also runs SparkApplications and ScheduledSparkApplications, on the definitions that the cluster already has. The
+  # Spark operator must no longer watch the same namespaces.
+  sparkOperator: false
+  # The namespaces to watch, each with a queue of its own: {team-a: research}. They must exist, and a queue's pods run
+  # in its namespace. With none, the release's namespace is watched and goes to the default queue.
+  namespaces: {}
+  # Installs and upgrades the two definitions, unless someone else has installed them or namespaceOnly is true. They
+  # survive `helm uninstall`.
+  installCrds: true
+
 # Pods that stand for what waits, so that a node autoscaler adds nodes for it.
 placeholders:
   enabled: false
   max: 50
 
-# Further fields of the manager's settings file, such as heartbeatTimeout.
+# Further fields of the manager's settings file, such as heartbeatTimeout or webhookHosts.
 settings: {}
 
 # For every pod, applications' too. It meets the Pod Security level `restricted`.

@@ -18,10 +18,31 @@ app.kubernetes.io/component: {{ last . }}
 
 {{/* Takes (list $ NAME-SUFFIX COMPONENT). */}}
 {{- define "stokehold.metadata" -}}
-name: {{ print (first .).Release.Name (index . 1) | quote }}
-namespace: {{ (first .).Release.Namespace | quote }}
+{{ include "stokehold.metadataIn" (list (first .) (first .).Release.Namespace (index . 1) (last .)) }}
+{{- end }}
+
+{{/* Takes (list $ NAMESPACE NAME-SUFFIX COMPONENT). */}}
+{{- define "stokehold.metadataIn" -}}
+name: {{ print (first .).Release.Name (index . 2) | quote }}
+namespace: {{ index . 1 | quote }}
 labels:
   {{- include "stokehold.labels" (list (first .) dict (last .)) | nindent 2 }}
+{{- end }}
+
+{{/* Gives the manager the Role of the same name. Takes (list $ NAMESPACE NAME-SUFFIX). */}}
+{{- define "stokehold.roleBinding" -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "stokehold.metadataIn" (append . "manager") | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: {{ (first .).Release.Name }}{{ last . }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ (first .).Release.Name }}-manager
+    namespace: {{ (first .).Release.Namespace | quote }}
 {{- end }}
 
 {{- define "stokehold.image" -}}
@@ -132,6 +153,31 @@ resources:
 {{ ternary (omit $queues "default") $queues (kindIs "invalid" $queues.default) | toYaml }}
 {{- end }}
 
+{{/* The controller's settings, or nothing if it is off. A namespace that is set to null is no longer listed. */}}
+{{- define "stokehold.controller" -}}
+{{- $sparkOperator := dig "controller" "sparkOperator" false .Values.AsMap -}}
+{{- $namespaces := dict -}}
+{{- range $namespace, $queue := dig "controller" "namespaces" dict .Values.AsMap -}}
+{{- if $queue }}{{ $_ := set $namespaces $namespace $queue }}{{ end -}}
+{{- end -}}
+{{- if dig "controller" "enabled" false .Values.AsMap -}}
+{{- if and .Values.namespaceOnly (omit $namespaces .Release.Namespace) -}}
+{{- fail (printf "with namespaceOnly, controller.namespaces can list only the release's own namespace, %s" .Release.Namespace) -}}
+{{- end -}}
+{{ dict "ownNamespace" .Release.Namespace "namespaces" $namespaces "sparkOperator" $sparkOperator | toYaml }}
+{{- else if $sparkOperator -}}
+{{- fail "controller.sparkOperator needs controller.enabled=true" -}}
+{{- else if $namespaces -}}
+{{- fail "controller.namespaces needs controller.enabled=true" -}}
+{{- end -}}
+{{- end }}
+
+{{/* The namespaces where applications run, other than the release's, as a JSON list. */}}
+{{- define "stokehold.teams" -}}
+{{- $namespaces := (include "stokehold.controller" . | fromYaml).namespaces | default dict -}}
+{{ omit $namespaces .Release.Namespace | keys | sortAlpha | toJson }}
+{{- end }}
+
 {{/* The manager's settings file. */}}
 {{- define "stokehold.settings" -}}
 {{- $pod := mergeOverwrite (include "stokehold.pod" (list . dict) | fromYaml) (deepCopy .Values.applicationPodSpec) -}}
@@ -144,6 +190,10 @@ resources:
 {{- $optional := pick .Values "namespaceOnly" "capacity" -}}
 {{- $_ := set $optional "podLabels" .Values.commonLabels -}}
 {{- $_ := set $optional "databaseSecret" (include "stokehold.databaseSecret" .) -}}
+{{- $_ := set $optional "controller" (include "stokehold.controller" . | fromYaml) -}}
+{{- if and (include "stokehold.tlsSecret" .) (include "stokehold.teams" . | fromJsonArray) -}}
+{{- $_ := set $optional "caFile" "/var/run/stokehold/tls/ca.crt" -}}
+{{- end -}}
 {{- range $field, $value := set $optional "tlsSecret" (include "stokehold.tlsSecret" .) -}}
 {{- if $value }}{{ $_ := set $kubernetes $field $value }}{{ end -}}
 {{- end -}}

@@ -2,7 +2,8 @@
 {{- $resources := dig "check" "resources" dict .Values.AsMap | default .Values.agent.resources }}
 {{- $settings := include "stokehold.settings" . }}
 {{- /* A Job cannot be changed, so its name follows from all that it is made of. */}}
-{{- $name := printf "%s-check-%s" (trunc 47 .Release.Name) (list .Values .Chart.Version | toJson | sha256sum | trunc 8) }}
+{{- $values := ternary (omit .Values "controller") .Values (empty (include "stokehold.controller" .)) }}
+{{- $name := printf "%s-check-%s" (trunc 47 .Release.Name) (list $values .Chart.Version | toJson | sha256sum | trunc 8) }}
 # Has the new image read the new settings, before an upgrade replaces anything.
 apiVersion: batch/v1
 kind: Job

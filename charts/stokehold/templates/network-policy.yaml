@@ -29,4 +29,44 @@ spec:
       from:
         {{- toYaml . | nindent 8 }}
 {{- end }}
+{{- with $teams := include "stokehold.teams" . | fromJsonArray }}
+---
+# Teams' pods reach the manager and the agents, but not the applications of this namespace.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  {{- include "stokehold.metadata" (list $ "-teams" "manager") | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels: {{ $release }}
+    matchExpressions:
+      - {key: app.kubernetes.io/component, operator: In, values: [manager, agent]}
+  policyTypes: [Ingress]
+  ingress:
+    - from:
+        - namespaceSelector:
+            matchExpressions:
+              - {key: kubernetes.io/metadata.name, operator: In, values: {{ toJson $teams }}}
+          podSelector:
+            matchLabels: {{ $release }}
+{{- range $namespace := $teams }}
+---
+# A team's pods accept each other and the release's pods in its own namespace, but not another team's.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  {{- include "stokehold.metadataIn" (list $ $namespace "" "application") | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels: {{ $release }}
+  policyTypes: [Ingress]
+  ingress:
+    - from:
+        - namespaceSelector:
+            matchExpressions:
+              - {key: kubernetes.io/metadata.name, operator: In, values: {{ list $namespace $.Release.Namespace | toJson }}}
+          podSelector:
+            matchLabels: {{ $release }}
+{{- end }}
+{{- end }}
 {{- end }}

@@ -46,18 +46,7 @@ rules:
     resourceNames: [{{ .Release.Name }}-metrics{{ if not .Values.existingSecret }}, {{ .Release.Name | quote }}{{ end }}]
     verbs: [patch]
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  {{- include "stokehold.metadata" (list . "-manager" "manager") | nindent 2 }}
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: Role
-  name: {{ .Release.Name }}-manager
-subjects:
-  - kind: ServiceAccount
-    name: {{ .Release.Name }}-manager
-    namespace: {{ .Release.Namespace | quote }}
+{{ include "stokehold.roleBinding" (list . .Release.Namespace "-manager") }}
 {{- if not .Values.namespaceOnly }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
