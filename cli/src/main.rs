@@ -82,7 +82,7 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Check { file } => admin::check(&file).map(done),
         Command::Agent(args) => block_on(daemons::agent(args)).map(done),
         Command::Completions { shell } => help::completions(shell).map(done),
-        Command::Crds => Ok(writeln!(std::io::stdout(), "{:#}", stokehold_manager::definitions()).map(done)?),
+        Command::Crds => Ok(write!(std::io::stdout(), "{}", stokehold_manager::definitions()).map(done)?),
         Command::Supervise(options) => stokehold_agent::supervisor::run(&options).map(done),
         Command::Download(options) => block_on(stokehold_agent::supervisor::download::run(options)).map(done),
         Command::PodAgent(options) => block_on(daemons::pod_agent(options)).map(done),

@@ -6,6 +6,8 @@ mod failures;
 mod install;
 mod jobs;
 mod maintenance;
+mod objects;
+mod operator;
 mod outages;
 mod placement;
 #[path = "../support/postgres.rs"]

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import FRAMES, JOBS, REMAINDERS, Cluster, executors, output_of, run
+from harness import FRAMES, JOBS, REMAINDERS, Cluster, eventually, executors, output_of, run
 
 NAMESPACE = f"stokehold-spark-{os.getpid()}"
 PLACE = ("--kubeconfig", os.environ["SUITE_KUBECONFIG"], "--namespace", NAMESPACE)
@@ -28,14 +28,19 @@ def kubectl(*args: str) -> str:
 @pytest.fixture(scope="module")
 def release() -> Iterator[Cluster]:
     repository, tag = os.environ["SUITE_IMAGE"].rsplit(":", 1)
-    values = f"image.repository={repository},image.tag={tag},queues.default.secrets={{keys}}"
+    values = f"image.repository={repository},queues.default.secrets={{keys,declared}}"
+    values += ",controller.enabled=true,controller.sparkOperator=true"
+    if "sparkoperator.k8s.io" not in kubectl("get", "crds", "-o=name"):
+        kubectl("create", "-f", str(JOBS.parents[1] / "kubernetes/operator-kinds.yaml"))
     with ExitStack() as stack:
         kubectl("create", "namespace", NAMESPACE)
         stack.callback(kubectl, "delete", "namespace", NAMESPACE, "--wait=false")
         kubectl("label", "namespace", NAMESPACE, "pod-security.kubernetes.io/enforce=restricted")
         chart = JOBS.parents[2] / "charts/stokehold"
         stack.callback(run, "helm", *PLACE, "uninstall", "r")
-        output_of(run("helm", *PLACE, "install", "r", chart, "--set-string", values, "--wait"))
+        output_of(
+            run("helm", *PLACE, "install", "r", chart, "--set", values, f"--set-string=image.tag={tag}", "--wait")
+        )
         command = ["kubectl", *PLACE, "port-forward", "service/r", ":7337"]
         forward = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
         stack.callback(forward.terminate)
@@ -82,3 +87,57 @@ def test_a_pyspark_job_runs_on_pods(release: Cluster) -> None:
 
 def test_an_image_without_spark_is_told_so(release: Cluster) -> None:
     assert "give an --image that holds Spark" in release.stoke("run", *SMALL, JOBS / "frames.py").stderr
+
+
+def test_a_spark_application_gets_what_its_fields_say(release: Cluster) -> None:
+    kubectl("create", "secret", "generic", "declared", "--from-literal=password=hidden")
+    kubectl("create", "configmap", "job", f"--from-file={JOBS}/declared.py", "--from-literal=helper.py=WORD = 'helped'")
+    security = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
+    mounts = [{"name": "shared", "mountPath": "/shared"}]
+
+    def container(name: str, command: str) -> dict[str, object]:
+        own = {"name": name, "image": IMAGE, "command": ["sh", "-c", command]}
+        return {**own, "volumeMounts": mounts, "securityContext": security}
+
+    def role(name: str) -> dict[str, object]:
+        return {
+            "coreRequest": "250m",
+            "coreLimit": "2",
+            "memory": "512m",
+            "env": [{"name": "ROLE", "value": name}],
+            "envSecretKeyRefs": {"PASSWORD": {"name": "declared", "key": "password"}},
+            "configMaps": [{"name": "job", "path": "/job"}],
+            "volumeMounts": mounts,
+            "initContainers": [container("prepare", "echo ready > /shared/prepared")],
+            "sidecars": [container("endless", "trap exit TERM; sleep 3600 & wait")],
+        }
+
+    spec = {
+        "type": "Python",
+        "sparkVersion": "4.0.0",
+        "image": IMAGE,
+        "mainApplicationFile": "local:///job/declared.py",
+        "deps": {"pyFiles": ["local:///job/helper.py"]},
+        "sparkConf": {"spark.sql.shuffle.partitions": "7"},
+        "hadoopConf": {"team": "data"},
+        "volumes": [{"name": "shared", "emptyDir": {}}],
+        "driver": role("first"),
+        "executor": role("second"),
+    }
+    head = {"apiVersion": "sparkoperator.k8s.io/v1beta2", "kind": "SparkApplication", "metadata": {"name": "all"}}
+    output_of(run("kubectl", *PLACE, "create", "-f-", input=json.dumps({**head, "spec": spec})))
+
+    def field(of: str, path: str) -> str:
+        return kubectl("get", of, f"-o=jsonpath={{{path}}}")
+
+    eventually("its end", lambda: field("sparkapplication/all", ".status.terminationTime"))
+    status = json.loads(field("sparkapplication/all", ".status"))
+    assert status["applicationState"] == {"state": "COMPLETED"}
+    assert list(status["executorState"].values()) == ["COMPLETED"]
+    # As the operator's clients do, which wait for the pod and read its log.
+    driver = "pod/" + status["driverInfo"]["podName"]
+    eventually("its pod's end", lambda: field(driver, ".status.phase") == "Succeeded")
+    log = kubectl("logs", driver, "--container=spark-kubernetes-driver")
+    assert "driver ['first', 'hidden', 'ready', 'helped'] data 7\n" in log
+    assert "executor ['second', 'hidden', 'ready', 'helped']\n" in log
+    assert json.loads(field(driver, ".spec.containers[0].resources"))["limits"]["cpu"] == "2"

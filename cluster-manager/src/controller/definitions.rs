@@ -14,8 +14,8 @@ const OPEN: &str = "x-kubernetes-preserve-unknown-fields";
 /// The types that are written as text or as a number.
 const QUANTITIES: [&str; 3] = ["Cpu", "Memory", "Span"];
 
-/// A list of both definitions.
-pub fn definitions() -> Value {
+/// Both definitions, as YAML documents.
+pub fn definitions() -> String {
     let column = |name: &str, path: &str, priority: u8| json!({"name": name, "type": "string", "jsonPath": path, "priority": priority});
     let application = vec![
         column("State", ".status.state", 0),
@@ -30,10 +30,9 @@ pub fn definitions() -> Value {
         column("Last state", ".status.lastState", 0),
         column("Reason", ".status.reason", 1),
     ];
-    json!([
-        definition::<Spec, ApplicationStatus>(Kind::Application, "stokeapp", application),
-        definition::<ScheduleRequest, ScheduleStatus>(Kind::Schedule, "stokeschedule", schedule),
-    ])
+    let application = definition::<Spec, ApplicationStatus>(Kind::Application, "stokeapp", application);
+    let schedule = definition::<ScheduleRequest, ScheduleStatus>(Kind::Schedule, "stokeschedule", schedule);
+    format!("---\n{application:#}\n---\n{schedule:#}\n")
 }
 
 fn definition<S: ToSchema, T: ToSchema>(kind: Kind, short_name: &str, mut columns: Vec<Value>) -> Value {

@@ -35,10 +35,16 @@ use crate::signals::Listener;
 const RETRY: Duration = Duration::from_secs(2);
 const LOOKS_AT_ONCE: usize = 16;
 
-/// Returns at once if the settings have no controller.
+/// Returns soon if the settings have no controller.
 pub async fn run(services: &Arc<Services>, declared: &watch::Sender<Declared>) -> anyhow::Result<()> {
     let config = services.config();
-    let Some(settings) = config.kubernetes.as_ref().and_then(|it| it.controller.as_ref()) else { return Ok(()) };
+    let settings = config.kubernetes.as_ref().and_then(|it| it.controller.as_ref());
+    let is_watched = |namespace: &str| settings.is_some_and(|it| it.watched().any(|watched| watched == namespace));
+    while let Err(error) = remove_unwatched(services, is_watched).await {
+        tracing::warn!("cannot remove the schedules of namespaces that are no longer watched, still trying: {error}");
+        tokio::time::sleep(RETRY).await;
+    }
+    let Some(settings) = settings else { return Ok(()) };
     let (own, operators) =
         ([Kind::Application, Kind::Schedule], [Kind::SparkApplication, Kind::ScheduledSparkApplication]);
     let (mut all, turns) = (Vec::new(), Arc::new(Semaphore::new(LOOKS_AT_ONCE)));
@@ -50,6 +56,16 @@ pub async fn run(services: &Arc<Services>, declared: &watch::Sender<Declared>) -
         }
     }
     join_all(all).await;
+    Ok(())
+}
+
+/// Only its object can change or delete a declared schedule, so one whose object cannot be seen must not stay.
+async fn remove_unwatched(services: &Services, is_watched: impl Fn(&str) -> bool) -> ControlResult<()> {
+    for (name, definition) in services.control.ask(Query::Definitions).await? {
+        if definition.object.as_ref().is_some_and(|object| !is_watched(&object.namespace)) {
+            services.control.change(Command::EditSchedule(name, Edit::Remove(false))).await?;
+        }
+    }
     Ok(())
 }
 

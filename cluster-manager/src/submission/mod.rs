@@ -32,8 +32,7 @@ impl Submitter {
         let queue = config.kubernetes.as_ref().and_then(|settings| settings.queue_of(namespace, usual));
         let queue =
             queue.ok_or_else(|| SpecError::new("queue", format!("the namespace {namespace} has none any more")))?;
-        let (name, queues, created_at) =
-            (format!("{namespace}@kubernetes"), vec![queue.to_owned()], Default::default());
+        let (name, queues, created_at) = (owner_in(namespace), vec![queue.to_owned()], Default::default());
         Ok(Self {
             token: Token { name, role: TokenRole::User, queues, created_at, secret: None }.into(),
             is_object: true,
@@ -60,13 +59,19 @@ impl Submitter {
     }
 }
 
+/// Whose a namespace's objects are.
+fn owner_in(namespace: &str) -> String {
+    format!("{namespace}@kubernetes")
+}
+
 /// An ended application's submission once more, if its queue's rules still allow it. It keeps its owner and its due time.
 pub fn again(config: &Config, id: AppId, earlier: &Submission, by: &Submitter) -> Result<Submission, SpecError> {
     let name = earlier.spec.queue.as_deref().unwrap_or(DEFAULT_QUEUE);
     // What the defaults give needs no leave, now as then.
     let usual = config.root().find(name).and_then(|queue| queue.defaults.priority);
     let queue = by.queue(name, earlier.spec.priority.filter(|priority| Some(*priority) != usual), config)?;
-    let leave = Leave::new(config, name, &queue, earlier.origin.object.is_some());
+    let is_declared = earlier.namespace.as_deref().is_some_and(|namespace| earlier.owner == owner_in(namespace));
+    let leave = Leave::new(config, name, &queue, is_declared);
     if leave.namespace != earlier.namespace {
         return Err(SpecError::new(
             "queue",
@@ -87,7 +92,7 @@ pub fn again(config: &Config, id: AppId, earlier: &Submission, by: &Submitter) -
 pub fn prepare(
     config: &Config,
     mut spec: Spec,
-    pods: Option<PodTemplates>,
+    mut pods: Option<PodTemplates>,
     format: ProgramFormat,
     submitter: &Submitter,
 ) -> Result<Submission, SpecError> {
@@ -132,6 +137,7 @@ pub fn prepare(
         }
     };
     spec.runtime = Some(runtime);
+    pods.iter_mut().for_each(|pods| book_memory_limits(pods, &spec));
     Ok(Submission {
         spec,
         platform,
@@ -140,6 +146,18 @@ pub fn prepare(
         pods: pods.map(Box::new),
         ..Submission::default()
     })
+}
+
+/// A pod that may use more memory than it requests counts against its queue with all of that.
+fn book_memory_limits(pods: &mut PodTemplates, spec: &Spec) {
+    for (pod, size, padding) in [
+        (&pods.driver, spec.driver_resources(), &mut pods.padding.driver),
+        (&pods.executor, spec.executor_resources(), &mut pods.padding.executor),
+    ] {
+        let limit =
+            pod["containers"][0]["resources"]["limits"]["memory"].as_str().and_then(|it| it.parse::<u64>().ok());
+        padding.memory.0 = padding.memory.0.saturating_add(limit.unwrap_or(0).saturating_sub(size.memory.0));
+    }
 }
 
 /// The cluster's default, or for a user who may not use that, the first of their own.

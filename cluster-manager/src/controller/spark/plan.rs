@@ -46,6 +46,11 @@ pub fn plan(path: &str, stated: &Value, identity: &Identity) -> Read<Plan> {
     ];
     let [driver_pod, executor_pod] = &mut pods;
     executor_pod.inherit(driver_pod);
+    for name in common.volumes.iter().filter_map(|volume| volume["name"].as_str()) {
+        if !driver_pod.has_volume(name) && !executor_pod.has_volume(name) {
+            top.warn(&format!("volumes.{name}"), "no container mounts it");
+        }
+    }
     spec.image = driver_pod.image().or(executor_pod.image()).map(str::to_owned);
     label(driver_pod, Role::Driver, identity, &driver);
     label(executor_pod, Role::Executor, identity, &executor);
@@ -145,11 +150,13 @@ fn read_numbers(mut dynamic: Fields, instances: Option<u32>, is_gang: bool, conf
     conf.extend(instances.map(|count| (INSTANCES.to_owned(), count.to_string())));
     if dynamic.or_default("enabled")? {
         conf.insert(DYNAMIC.into(), true.to_string());
+        if dynamic.take("shuffleTrackingEnabled")? == Some(false) {
+            dynamic.warn("shuffleTrackingEnabled", "nodes run no shuffle service, so shuffles are always tracked");
+        }
         for (name, setting) in [
             ("initialExecutors", "initialExecutors"),
             ("minExecutors", "minExecutors"),
             ("maxExecutors", "maxExecutors"),
-            ("shuffleTrackingEnabled", "shuffleTracking.enabled"),
             ("shuffleTrackingTimeout", "shuffleTracking.timeout"),
         ] {
             conf.extend(

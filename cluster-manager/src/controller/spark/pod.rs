@@ -61,7 +61,8 @@ impl Pod {
         let mut pod = Self { spec: json!({}), main: json!({}), ..Self::default() };
         pod.read_template(role, fields.part("template")?, conf)?;
         pod.main["name"] = format!("spark-kubernetes-{role}").into();
-        set(&mut pod.main["image"], fields.take::<String>("image")?.or(common.image.clone()));
+        let by_setting = conf.remove(&format!("spark.kubernetes.{role}.container.image"));
+        set(&mut pod.main["image"], fields.take::<String>("image")?.or(by_setting).or(common.image.clone()));
         set(&mut pod.main["imagePullPolicy"], common.pull_policy.clone());
         append(&mut pod.spec["imagePullSecrets"], common.pull_secrets.iter().map(|name| json!({"name": name})));
         pod.read_size(role, fields, conf)?;
@@ -74,6 +75,10 @@ impl Pod {
 
     pub fn image(&self) -> Option<&str> {
         self.main["image"].as_str()
+    }
+
+    pub fn has_volume(&self, name: &str) -> bool {
+        self.spec["volumes"].as_array().is_some_and(|volumes| volumes.iter().any(|volume| volume["name"] == name))
     }
 
     /// As in Spark, executors have the driver's service account unless they name one.
@@ -208,9 +213,9 @@ impl Pod {
         set(&mut self.spec["dnsConfig"], fields.take_as::<core::PodDNSConfig>("dnsConfig")?);
         set(&mut self.spec["shareProcessNamespace"], fields.take::<bool>("shareProcessNamespace")?);
         set(&mut self.spec["terminationGracePeriodSeconds"], fields.take::<i64>("terminationGracePeriodSeconds")?);
-        if fields.or_default("hostNetwork")? {
-            (self.spec["hostNetwork"], self.spec["dnsPolicy"]) = (true.into(), "ClusterFirstWithHostNet".into());
-        }
+        let is_on_host = fields.take::<bool>("hostNetwork")?;
+        set(&mut self.spec["hostNetwork"], is_on_host);
+        set(&mut self.spec["dnsPolicy"], (is_on_host == Some(true)).then_some("ClusterFirstWithHostNet"));
         let list = |found: Option<Value>| found.into_iter().flat_map(items_of);
         append(&mut self.spec["hostAliases"], list(fields.take_as::<Vec<core::HostAlias>>("hostAliases")?));
         append(&mut self.main["ports"], list(fields.take_as::<Vec<core::ContainerPort>>("ports")?));
@@ -226,7 +231,8 @@ impl Pod {
         );
         let mounts_of = |container: &Value| items_of(container["volumeMounts"].clone());
         let others = items_of(self.spec["initContainers"].clone()).into_iter().chain(self.sidecars.clone());
-        let mounts = Vec::from_iter(others.chain([self.main.clone()]).flat_map(|container| mounts_of(&container)));
+        let uses = |container: Value| [mounts_of(&container), items_of(container["volumeDevices"].clone())].concat();
+        let mounts = Vec::from_iter(others.chain([self.main.clone()]).flat_map(uses));
         let used = common.volumes.iter().filter(|volume| mounts.iter().any(|mount| mount["name"] == volume["name"]));
         append(&mut self.spec["volumes"], used.cloned());
 
@@ -253,7 +259,8 @@ impl Pod {
                 "HadoopDelegationToken" => {
                     self.set_variable("HADOOP_TOKEN_FILE_LOCATION", &format!("{path}/hadoop.token"))
                 }
-                _ => {}
+                "" | "Generic" => {}
+                other => fields.warn(&format!("secrets.{name}.secretType"), &format!("{other} sets no variable")),
             }
         }
         Ok(())

@@ -160,3 +160,20 @@ fn every_way_to_name_a_secret_or_to_reach_the_node_needs_the_queues_leave() {
         assert!(submit("team-b", fields.clone()).is_ok(), "{fields}");
     }
 }
+
+#[test]
+fn a_memory_limit_is_booked_and_values_without_effect_are_warned_of() {
+    let fields = json!({
+        "driver": {"memory": "1g", "memoryLimit": "2g", "hostNetwork": false, "template": {"spec": {"hostNetwork": true}}},
+        "executor": {"secrets": [{"name": "s", "path": "/s", "secretType": "Odd"}]},
+        "sparkConf": {"spark.kubernetes.executor.container.image": "other"},
+        "volumes": [{"name": "idle", "emptyDir": {}}],
+        "dynamicAllocation": {"enabled": true, "shuffleTrackingEnabled": false},
+    });
+    let (submission, warnings) = submit("team-a", fields).unwrap();
+    let pods = submission.pods.unwrap();
+    assert_eq!((pods.padding.driver.memory.to_string(), pods.padding.executor.memory.0), ("640Mi".into(), 0));
+    assert_eq!([&pods.driver, &pods.executor].map(|pod| &pod["containers"][0]["image"]), ["spark", "other"]);
+    let fields = ["dynamicAllocation.shuffleTrackingEnabled", "executor.secrets.s.secretType", "volumes.idle"];
+    assert_eq!(Vec::from_iter(warnings.iter().filter_map(|it| it.split(' ').next()?.strip_prefix("spec."))), fields);
+}
