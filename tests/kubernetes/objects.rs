@@ -44,9 +44,21 @@ impl Release {
         self.kubectl(&["get", "stokeapp", "-o=jsonpath={.items[*].status.state}"]).matches(state).count()
     }
 
-    /// Its Deployment makes another.
+    /// A container's first process cannot be killed from within, so the manager must not be that.
+    fn expose_manager(&self) {
+        let patch = json!({"spec": {"template": {"spec": {"shareProcessNamespace": true}}}}).to_string();
+        self.kubectl(&["patch", "deployment", NAME, "--patch", &patch]);
+        self.kubectl(&["rollout", "status", "deployment", NAME, "--timeout=3m"]);
+    }
+
+    /// Returns once the kubelet has started it again.
     fn kill_manager(&self) {
-        self.kubectl(&["delete", "pod", "-l", "app.kubernetes.io/component=manager", "--grace-period=0", "--force"]);
+        let managers = "--selector=app.kubernetes.io/component=manager";
+        let restarts = || self.kubectl(&["get", "pods", managers, "-o=jsonpath={.items[*]..restartCount}"]);
+        let (before, manager) = (restarts(), format!("deployment/{NAME}"));
+        // The command may end with the container.
+        self.command("kubectl", &["exec", &manager, "--", "sh", "-c", "kill -9 $(pidof stoke)"]).output().unwrap();
+        eventually("the manager to start again", || (restarts() != before).then_some(()));
     }
 }
 
@@ -130,6 +142,7 @@ fn an_object_runs_reports_and_is_cancelled_and_a_bad_one_names_its_field() {
 fn a_crowd_of_objects_runs_once_each_although_the_manager_is_killed_twice() {
     let count = std::env::var("SUITE_OBJECTS").map_or(30, |count| count.parse().unwrap());
     let mut release = Release::install(json!({"controller": {"enabled": true}}));
+    release.expose_manager();
     let items = (0..count).map(|at| object("Application", &format!("o{at}"), script(&format!("echo {at}"))));
     let list = json!({"kind": "List", "items": Vec::from_iter(items)});
     std::thread::scope(|scope| {

@@ -181,9 +181,9 @@ impl Schedule {
         active.extend(application);
         let (scheduled_at, trigger) = (due.at.timestamp(), due.trigger);
         runs.push_front(Run { scheduled_at, trigger, outcome, application, state: None, reason });
-        // A miss stays in sight while the times after it are made up.
+        // The latest miss stays in sight, or the times that are made up after it would push it out at once.
         if runs.len() > RUNS_KEPT {
-            let spared = runs.iter().position(|run| run.outcome == RunOutcome::Missed).filter(|_| !waiting.is_empty());
+            let spared = runs.iter().position(|run| run.outcome == RunOutcome::Missed);
             runs.remove(if spared == Some(RUNS_KEPT) { RUNS_KEPT - 1 } else { RUNS_KEPT });
         }
     }
