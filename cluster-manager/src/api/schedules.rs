@@ -103,7 +103,8 @@ pub async fn put_schedule(
     put(&services, &user, &name, read_json(&submit::read_json_body(body.into_data_stream()).await?)?).await.map(Json)
 }
 
-pub async fn put(services: &Services, user: &User, name: &str, request: ScheduleRequest) -> ApiResult<Schedule> {
+pub async fn put(services: &Services, user: &User, name: &str, mut request: ScheduleRequest) -> ApiResult<Schedule> {
+    request.time_zone = request.time_zone.map(|zone| zone.trim().to_owned()).filter(|zone| !zone.is_empty());
     let earlier = services.control.schedule(name).await?.map(|it| OwnSchedule::check(user, it)).transpose()?;
     earlier.iter().try_for_each(OwnSchedule::check_undeclared)?;
     let owner = earlier.map_or_else(|| user.0.name.clone(), |earlier| earlier.0.owner);

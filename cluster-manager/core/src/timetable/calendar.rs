@@ -1,6 +1,7 @@
 //! The times that a cron expression means in a time zone.
 
 use croner::Cron;
+use croner::errors::CronError;
 use croner::parser::{CronParser, FixedTimeRule, Year};
 use jiff::tz::{TimeZone, TimeZoneDatabase};
 use stokehold_protocol::{Span, SpecError};
@@ -28,16 +29,16 @@ impl Calendar {
         }
         let wrong = |why: &dyn std::fmt::Display| SpecError::new("cron", format!("{expression:?} will not do: {why}"));
         if let Some(period) = expression.strip_prefix("@every ") {
-            let seconds = period.trim().parse::<Span>().map_err(|error| wrong(&error))?.0.as_secs();
-            return if seconds > 0 {
-                Ok(Self::Every(seconds.saturating_mul(1000)))
+            let Span(period) = period.trim().parse().map_err(|error| wrong(&error))?;
+            return if period.as_secs() > 0 && period.subsec_nanos() == 0 {
+                Ok(Self::Every(period.as_secs().saturating_mul(1000)))
             } else {
-                Err(wrong(&"it is under 1s"))
+                Err(wrong(&"the period must be whole seconds, and at least 1s"))
             };
         }
         let parser = CronParser::builder().year(Year::Disallowed).sloppy_ranges(true);
         let cron = parser.fixed_time_rule(FixedTimeRule::NoWildcard).build().parse(expression);
-        let calendar = Self::Cron(cron.map_err(|error| wrong(&error))?.into(), zone);
+        let calendar = Self::Cron(cron.map_err(|error| wrong(&explain(expression, error)))?.into(), zone);
         calendar.after(Time(0)).map(|_| calendar).ok_or_else(|| wrong(&"no day matches it"))
     }
 
@@ -55,6 +56,19 @@ impl Calendar {
     /// The due times from this one on.
     pub fn from(&self, time: Time) -> impl Iterator<Item = Time> {
         std::iter::successors(self.after(Time(time.0.saturating_sub(1))), |due| self.after(*due))
+    }
+}
+
+/// The library's own words name its types and options.
+fn explain(expression: &str, error: CronError) -> String {
+    const FORMS: &str = "give five fields (minute, hour, day, month, weekday), six with the seconds first, \
+                         a word such as @daily, or a period as in @every 10m";
+    match error {
+        _ if !(5..=6).contains(&expression.split_whitespace().count()) => FORMS.to_owned(),
+        CronError::ComponentError(why) | CronError::InvalidPattern(why) | CronError::IllegalCharacters(why) => {
+            why.replace("CronPattern", "it").trim_end_matches('.').to_lowercase()
+        }
+        other => other.to_string(),
     }
 }
 

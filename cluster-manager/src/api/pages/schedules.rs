@@ -2,7 +2,7 @@
 
 use askama::Template;
 use axum::extract::{Query, State};
-use axum::response::{Redirect, Response};
+use axum::response::{IntoResponse, Redirect, Response};
 use serde::Deserialize;
 use stokehold_manager_core::Edit;
 use stokehold_protocol::{Overlap, Schedule, ScheduleRequest, Spec, SpecError};
@@ -11,10 +11,10 @@ use super::cluster::After;
 use super::frame::{Frame, render};
 use super::links::Pager;
 use super::sign_in::ConfirmedForm;
-use crate::api::Shared;
 use crate::api::access::User;
 use crate::api::error::ApiResult;
 use crate::api::schedules::{self, OwnSchedule};
+use crate::api::{Services, Shared};
 
 const SCHEDULES_PER_PAGE: u32 = 100;
 
@@ -24,6 +24,7 @@ struct Schedules {
     frame: Frame,
     schedules: Vec<Schedule>,
     pages: Pager,
+    typed: NewSchedule,
 }
 
 pub async fn list(
@@ -33,7 +34,7 @@ pub async fn list(
     Query(After { after }): Query<After<String>>,
 ) -> ApiResult<Response> {
     let found = schedules::find(&services, &user, after, SCHEDULES_PER_PAGE).await?;
-    render(&Schedules { pages: frame.pager(found.next), frame, schedules: found.items })
+    render(&Schedules { pages: frame.pager(found.next), frame, schedules: found.items, typed: NewSchedule::default() })
 }
 
 #[derive(Template)]
@@ -47,28 +48,48 @@ pub async fn show(frame: Frame, OwnSchedule(schedule): OwnSchedule) -> ApiResult
     render(&One { frame, schedule })
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 pub struct NewSchedule {
     name: String,
     cron: String,
     zone: String,
-    overlap: Overlap,
+    overlap: Option<Overlap>,
     /// As JSON.
     spec: String,
 }
 
+/// The form again, with what was typed into it.
+#[derive(Template)]
+#[template(path = "schedule_refused.html")]
+struct Refused {
+    frame: Frame,
+    typed: NewSchedule,
+    problem: String,
+}
+
 pub async fn create(
+    frame: Frame,
     user: User,
     State(services): State<Shared>,
-    ConfirmedForm(new): ConfirmedForm<NewSchedule>,
-) -> ApiResult<Redirect> {
-    let (name, time_zone) = (new.name.trim(), Some(new.zone.trim().to_owned()).filter(|zone| !zone.is_empty()));
-    let (spec, overlap) = (Spec::from_json(new.spec.as_bytes())?, Some(new.overlap));
+    ConfirmedForm(typed): ConfirmedForm<NewSchedule>,
+) -> ApiResult<Response> {
+    match add(&services, &user, &typed).await {
+        Ok(schedule) => Ok(Redirect::to(&format!("./schedules/{}", schedule.name)).into_response()),
+        Err(error) => {
+            let page = Refused { frame: Frame { live: false, ..frame }, typed, problem: error.to_string() };
+            Ok((error.into_response().status(), render(&page)?).into_response())
+        }
+    }
+}
+
+async fn add(services: &Services, user: &User, typed: &NewSchedule) -> ApiResult<Schedule> {
+    let (name, spec) = (typed.name.trim(), Spec::from_json(typed.spec.as_bytes())?);
     if services.control.schedule(name).await?.is_some() {
         return Err(SpecError::new("name", format!("there is a schedule {name:?}")).into());
     }
-    let request = ScheduleRequest { cron: new.cron, time_zone, overlap, catch_up: None, paused: None, spec };
-    schedules::put(&services, &user, name, request).await.map(|_| Redirect::to(&format!("./schedules/{name}")))
+    let (cron, time_zone) = (typed.cron.clone(), Some(typed.zone.clone()));
+    let request = ScheduleRequest { cron, time_zone, overlap: typed.overlap, catch_up: None, paused: None, spec };
+    schedules::put(services, user, name, request).await
 }
 
 #[derive(Deserialize)]
