@@ -8,7 +8,7 @@ use nix::sys::signal::Signal::{SIGKILL, SIGTERM};
 
 use super::{Standbys, until_told};
 use crate::harness::Process;
-use crate::released::{self, KEEP_ALL};
+use crate::released::{self, KEEP_ALL, LATEST};
 use crate::support::{assert_mentions, error_of, eventually, stdout_of};
 
 impl Standbys {
@@ -26,12 +26,16 @@ impl Standbys {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
-fn two_managers_with_a_folder_of_format_1_move_it_in_whole() {
+fn two_managers_with_a_folder_of_each_format_move_it_in_whole() {
+    (1..=LATEST).for_each(move_in);
+}
+
+fn move_in(format: u32) {
     let mut cluster = Standbys::prepare(KEEP_ALL);
-    (0..2).for_each(|at| released::unpack_folder(&cluster.path(&format!("manager-{at}"))));
+    (0..2).for_each(|at| released::unpack_folder(format, &cluster.path(&format!("manager-{at}"))));
     let before = cluster.contents_of("manager-0");
     cluster.start_both();
-    released::assert_whole(&cluster, &cluster.path("large"));
+    released::assert_whole(format, &cluster, &cluster.path("large"));
     let moves = (0..2).map(|at| cluster.log_of(at).matches("the database now holds all").count());
     assert_eq!(
         (moves.sum::<usize>(), cluster.contents_of("manager-0"), cluster.contents_of("manager-1")),
@@ -45,13 +49,17 @@ fn two_managers_with_a_folder_of_format_1_move_it_in_whole() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
-fn a_database_of_format_1_opens_whole() {
+fn a_database_of_each_format_opens_whole() {
+    (1..=LATEST).for_each(open_database);
+}
+
+fn open_database(format: u32) {
     let mut cluster = Standbys::prepare(KEEP_ALL);
-    let dump = stdout_of(Command::new("gzip").arg("-dc").arg(released::fixture("database.sql.gz")));
+    let dump = stdout_of(Command::new("gzip").arg("-dc").arg(released::fixture(format, "database.sql.gz")));
     fs::write(cluster.path("dump.sql"), format!("SET ROLE stoke;\n{dump}")).unwrap();
     stdout_of(cluster.database.psql_command("stoke").stdin(File::open(cluster.path("dump.sql")).unwrap()));
     cluster.start_both();
-    released::assert_whole(&cluster, &cluster.path("large"));
+    released::assert_whole(format, &cluster, &cluster.path("large"));
 }
 
 #[test]
@@ -60,10 +68,10 @@ fn a_folder_moves_in_although_a_manager_with_none_came_first() {
     let mut cluster = Standbys::prepare(KEEP_ALL);
     cluster.start_manager(1);
     cluster.settle();
-    released::unpack_folder(&cluster.path("manager-0"));
+    released::unpack_folder(LATEST, &cluster.path("manager-0"));
     cluster.start_manager(0);
     cluster.settle();
-    released::assert_whole(&cluster, &cluster.path("large"));
+    released::assert_whole(LATEST, &cluster, &cluster.path("large"));
 }
 
 #[test]
@@ -100,7 +108,7 @@ fn a_running_application_lives_through_a_move_that_is_interrupted_and_a_backup_r
     drop(holder.0.stdin.take());
 
     // Not even a manager that has a store of its own takes the database.
-    released::unpack_folder(&cluster.path("other"));
+    released::unpack_folder(LATEST, &cluster.path("other"));
     cluster.start_manager_with(1, cluster.manager_command(1).args(["--data", "other"]));
     let says = || cluster.hosts[1].api.call("GET", "/api/v1/nodes", &[], b"").1;
     eventually("the reason", || says().contains("manager-0 on").then_some(()));
