@@ -22,8 +22,10 @@ mod proxies;
 mod released;
 mod reruns;
 mod runtimes;
+mod schedules;
 mod sharing;
 mod standby;
 #[path = "../support/mod.rs"]
 mod support;
 mod upkeep;
+mod webhooks;

@@ -7,6 +7,7 @@ mod moving;
 #[path = "../../support/postgres.rs"]
 mod postgres;
 mod rounds;
+mod schedules;
 
 use std::fs::{self, File};
 use std::ops::Deref;
