@@ -97,7 +97,10 @@ fn an_object_runs_reports_and_is_cancelled_and_a_bad_one_names_its_field() {
         assert_mentions(release.status_in(&format!("stokeapp/{name}"), "failed")["reason"].as_str().unwrap(), &[field]);
     }
     release.edit("stokeapp/size", json!({"driver": {"memory": "64Mi"}}));
-    release.status_in("stokeapp/size", "succeeded");
+    let mended = release.status_in("stokeapp/size", "succeeded");
+    release.edit("stokeapp/size", json!({"queue": "nowhere"}));
+    let reason = release.status_in("stokeapp/size", "failed")["reason"].to_string();
+    assert_mentions(&reason, &["spec.queue", id_in(&mended), "succeeded"]);
 
     release.create(object("Application", "long", script(UNTIL_TOLD)));
     let first = release.status_in("stokeapp/long", "running");
@@ -237,7 +240,11 @@ fn two_teams_cannot_use_each_others_secrets_or_queues() {
     release.ended(again.trim(), "succeeded");
     assert_eq!(release.output(again.trim()), "of red\n");
 
-    release.upgrade(json!({}));
+    let without_red = format!("--set=controller.namespaces.{}=", red.namespace);
+    stdout_of(&mut release.helm(&["upgrade", NAME, CHART, "--reuse-values", &without_red]));
+    release.connect();
     eventually("its schedule to go", || release.items("schedules").is_empty().then_some(()));
-    assert!(!may(&red, "create", "pods") && !may(&release, "list", "applications.stokehold.dev"));
+    assert!(!may(&red, "create", "pods") && may(&blue, "create", "pods"));
+    release.upgrade(json!({}));
+    assert!(!may(&blue, "create", "pods") && !may(&release, "list", "applications.stokehold.dev"));
 }

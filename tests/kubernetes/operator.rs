@@ -43,6 +43,9 @@ fn the_operators_objects_are_taken_over_and_none_that_it_had_started_runs_again(
     release.create_pod(json!({"name": "running-driver"}), None, "10m", "until test -e /tmp/go; do sleep 0.1; done");
     release.upgrade(json!({"controller": {"enabled": true, "sparkOperator": true}}));
 
+    eventually("its warning", || {
+        release.events_of("running").contains("edits and suspend have no effect").then_some(())
+    });
     release.kubectl(&["exec", "running-driver", "--", "touch", "/tmp/go"]);
     release.spark_in("running", "COMPLETED");
     for (state, status) in ended {

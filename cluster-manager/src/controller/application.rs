@@ -110,6 +110,7 @@ pub async fn look(object: &Object<'_>) -> anyhow::Result<Outcome> {
     Ok(Outcome {
         status: Some(serde_json::to_value(status)?),
         news,
+        caution: None,
         again_in: standing.again_in(),
         listener: standing.listener,
     })

@@ -143,10 +143,11 @@ async fn sweep(watched: &Watched, living: &HashSet<String>) -> ControlResult<()>
 
 /// Looks at an object whenever it changes, or what it stands for does.
 async fn tend(watched: Arc<Watched>, mut versions: watch::Receiver<DynamicObject>) {
+    let mut cautioned = None;
     loop {
         let turn = watched.turns.acquire().await;
         let object = Object { watched: &watched, found: versions.borrow_and_update().clone() };
-        let (mut listener, again_in) = match look(&object).await {
+        let (mut listener, again_in) = match look(&object, &mut cautioned).await {
             Ok(next) => next,
             Err(error) => {
                 tracing::warn!(
@@ -167,8 +168,12 @@ async fn tend(watched: Arc<Watched>, mut versions: watch::Receiver<DynamicObject
     }
 }
 
-async fn look(object: &Object<'_>) -> anyhow::Result<(Option<Listener<Topic>>, Option<Duration>)> {
-    let Outcome { status, news, listener, again_in } = match object.watched.kind {
+/// `cautioned` is the generation of the object that has last had its caution.
+async fn look(
+    object: &Object<'_>,
+    cautioned: &mut Option<i64>,
+) -> anyhow::Result<(Option<Listener<Topic>>, Option<Duration>)> {
+    let Outcome { status, news, caution, listener, again_in } = match object.watched.kind {
         Kind::Application => application::look(object).await?,
         Kind::Schedule => schedule::look(object).await?,
         Kind::SparkApplication => spark::look(object).await?,
@@ -179,6 +184,11 @@ async fn look(object: &Object<'_>) -> anyhow::Result<(Option<Listener<Topic>>, O
         && let Some(news) = news
     {
         object.announce(news).await;
+    }
+    let generation = object.found.metadata.generation;
+    if let Some(caution) = caution.filter(|_| *cautioned != generation) {
+        *cautioned = generation;
+        object.announce(caution).await;
     }
     Ok((listener, again_in))
 }

@@ -78,6 +78,8 @@ pub struct Outcome {
     pub status: Option<Value>,
     /// What to announce, if the status is new.
     pub news: Option<News>,
+    /// What to announce once for each version of the spec, although the status cannot show it.
+    pub caution: Option<News>,
     pub listener: Option<Listener<Topic>>,
     pub again_in: Option<Duration>,
 }

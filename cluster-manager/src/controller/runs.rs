@@ -125,7 +125,11 @@ pub async fn advance(object: &Object<'_>, wanted: &Wanted<'_>) -> ApiResult<Stan
     } else if !is_current
         || app.state == AppState::Cancelled && (wanted.was_held && number == wanted.mark.number || wanted.is_suspended)
     {
-        return runs.start(number, 1).await;
+        let mut next = runs.start(number, 1).await?;
+        if let Phase::Refused(why) = &mut next.phase {
+            *why = format!("{why}; its last run was {id}, which has ended as {}", app.state);
+        }
+        return Ok(next);
     } else {
         let ended = Timestamp::now().duration_since(app.ended_at.unwrap_or_default()).try_into().unwrap_or_default();
         match (wanted.restart)(app.state, declared.attempt).map(|pause| pause.saturating_sub(ended)) {

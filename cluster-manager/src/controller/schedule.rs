@@ -75,7 +75,7 @@ pub async fn look(object: &Object<'_>) -> anyhow::Result<Outcome> {
     // A refusal may pass with the manager's settings, and a run's state changes with no signal.
     let is_unsettled = fault.is_some() || last.and_then(|run| run.state).is_some_and(|state| !state.is_final());
     let again_in = is_unsettled.then_some(Duration::from_secs(10));
-    Ok(Outcome { status: Some(serde_json::to_value(status)?), news, listener: Some(listener), again_in })
+    Ok(Outcome { status: Some(serde_json::to_value(status)?), news, caution: None, listener: Some(listener), again_in })
 }
 
 /// A spec that is refused leaves the earlier one in force.

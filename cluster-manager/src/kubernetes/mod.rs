@@ -43,7 +43,7 @@ pub use marks::SPARK_APPLICATION;
 use pod::PodBuilder;
 use reconciler::{PodAction, Reconciler};
 pub use remains::Declared;
-pub use requests::sidecar_room;
+pub use requests::{sidecar_room, starting_room};
 pub use settings::{Settings, is_within};
 pub use watch::{BATCH, Change, changes, key};
 

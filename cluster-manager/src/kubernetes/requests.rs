@@ -84,6 +84,11 @@ pub fn sidecar_room(pod: &PodSpec) -> Resources {
     resources(&beside(pod, pod.containers.first().map_or("", |main| &main.name), Side::Requests))
 }
 
+/// The most room that it needs before its program starts.
+pub fn starting_room(pod: &PodSpec) -> Resources {
+    resources(&of_pod(&PodSpec { containers: Vec::new(), ..pod.clone() }, Side::Requests))
+}
+
 fn is_sidecar(init: &Container) -> bool {
     init.restart_policy.as_deref() == Some("Always")
 }

@@ -5,10 +5,10 @@ mod leave;
 use std::sync::Arc;
 
 use stokehold_manager_core::{DEFAULT_QUEUE, Origin, PodTemplates, QueueConfig, Submission};
-use stokehold_protocol::{AppId, ProgramFormat, Runtime, Spec, SpecError, Token, TokenRole, spark};
+use stokehold_protocol::{AppId, ProgramFormat, Role, Runtime, Spec, SpecError, Token, TokenRole, spark};
 
 use crate::config::Config;
-use crate::kubernetes::is_within;
+use crate::kubernetes::{is_within, starting_room};
 use leave::Leave;
 
 /// On whose behalf an application is submitted.
@@ -137,7 +137,7 @@ pub fn prepare(
         }
     };
     spec.runtime = Some(runtime);
-    pods.iter_mut().for_each(|pods| book_memory_limits(pods, &spec));
+    pods.iter_mut().try_for_each(|pods| book_the_most(pods, &spec))?;
     Ok(Submission {
         spec,
         platform,
@@ -148,16 +148,21 @@ pub fn prepare(
     })
 }
 
-/// A pod that may use more memory than it requests counts against its queue with all of that.
-fn book_memory_limits(pods: &mut PodTemplates, spec: &Spec) {
-    for (pod, size, padding) in [
-        (&pods.driver, spec.driver_resources(), &mut pods.padding.driver),
-        (&pods.executor, spec.executor_resources(), &mut pods.padding.executor),
+/// A pod counts against its queue with the most that it can take: its memory limit, or an init container's request.
+fn book_the_most(pods: &mut PodTemplates, spec: &Spec) -> Result<(), SpecError> {
+    for (role, pod, size, padding) in [
+        (Role::Driver, &pods.driver, spec.driver_resources(), &mut pods.padding.driver),
+        (Role::Executor, &pods.executor, spec.executor_resources(), &mut pods.padding.executor),
     ] {
-        let limit =
-            pod["containers"][0]["resources"]["limits"]["memory"].as_str().and_then(|it| it.parse::<u64>().ok());
-        padding.memory.0 = padding.memory.0.saturating_add(limit.unwrap_or(0).saturating_sub(size.memory.0));
+        let limit = pod["containers"][0]["resources"]["limits"]["memory"].as_str().and_then(|it| it.parse().ok());
+        let below = || format!("is below the {} of its heap and overhead", size.memory);
+        let beyond = limit.unwrap_or(size.memory.0).checked_sub(size.memory.0);
+        let beyond = beyond.ok_or_else(|| SpecError::new(format!("{role}.memoryLimit"), below()))?;
+        padding.memory.0 = padding.memory.0.saturating_add(beyond);
+        let starting = starting_room(&serde_json::from_value(pod.clone()).unwrap_or_default());
+        *padding = padding.clone().each_max(&(starting - &size));
     }
+    Ok(())
 }
 
 /// The cluster's default, or for a user who may not use that, the first of their own.

@@ -76,7 +76,13 @@ pub async fn look(object: &Object<'_>) -> anyhow::Result<Outcome> {
     let reason = format!("SparkApplication{}", String::from_iter(now.to_lowercase().split('_').map(capitalized)));
     let news = is_news
         .then(|| News::new(message.is_some(), reason, message.unwrap_or(&format!("SparkApplication {name} is {now}"))));
-    Ok(Outcome { status: Some(status), news, again_in: standing.again_in(), listener: standing.listener })
+    Ok(Outcome {
+        status: Some(status),
+        news,
+        caution: None,
+        again_in: standing.again_in(),
+        listener: standing.listener,
+    })
 }
 
 /// The pause grows with each failure, as the operator's does.
@@ -181,5 +187,8 @@ async fn follow_operators_driver(object: &Object<'_>) -> anyhow::Result<Outcome>
     };
     status["applicationState"] = json!({"state": state, "errorMessage": message});
     status["terminationTime"] = json!([COMPLETED, FAILED].contains(&state).then(|| second(Timestamp::now())));
-    Ok(Outcome { status: Some(status), again_in: Some(FOLLOW_EVERY), ..Outcome::default() })
+    let only_followed = "the operator had started this driver, so edits and suspend have no effect; \
+                         delete the object and apply it anew for those";
+    let caution = Some(News::new(true, "NoEffect", only_followed));
+    Ok(Outcome { status: Some(status), caution, again_in: Some(FOLLOW_EVERY), ..Outcome::default() })
 }

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1 as core;
 use serde_json::{Value, json};
 use stokehold_manager_core::{Padding, PodTemplates};
 use stokehold_protocol::spark::{self, Conf};
-use stokehold_protocol::{ExecutorRange, FileUrl, POD_FOLDER, Role, Runtime, Spec};
+use stokehold_protocol::{ExecutorRange, FileUrl, POD_FOLDER, Role, Runtime, Spec, SpecError};
 
 use super::fields::{Fields, Read};
 use super::pod::{Common, Pod};
@@ -26,6 +26,9 @@ pub struct Identity<'a> {
 
 /// `path` is where the spec lies in its object.
 pub fn plan(path: &str, stated: &Value, identity: &Identity) -> Read<Plan> {
+    if identity.name.len() > 63 {
+        return Err(SpecError::new("metadata.name", "is longer than the 63 characters that its pods' labels can hold"));
+    }
     let warnings = RefCell::default();
     let mut top = Fields::new(path.to_owned(), stated.clone(), &warnings)?;
     let mut spec = Spec { name: Some(identity.name.to_owned()), runtime: Some(Runtime::Spark), ..Spec::default() };
@@ -74,7 +77,7 @@ pub fn plan(path: &str, stated: &Value, identity: &Identity) -> Read<Plan> {
 /// Names a field of our spec as a SparkApplication has it.
 pub fn locate(field: &str) -> String {
     let own = match field.strip_prefix("conf.spark.").unwrap_or(field) {
-        _ if field.starts_with("spec.") => return field.to_owned(),
+        _ if field.starts_with("spec.") || field.starts_with("metadata.") => return field.to_owned(),
         "url" | "file" | "fileName" | "artifact" => "mainApplicationFile",
         "executors" | "executors.min" => "executor.instances",
         size @ ("driver.memory" | "executor.memory" | "driver.memoryOverhead" | "executor.memoryOverhead") => size,
@@ -136,7 +139,12 @@ fn read_dependencies(mut deps: Fields, conf: &mut Conf) -> Read<()> {
         ("excludePackages", "spark.jars.excludes"),
         ("repositories", "spark.jars.repositories"),
     ] {
-        deps.or_default::<Vec<String>>(name)?.iter().for_each(|entry| spark::append(conf, list, entry));
+        for entry in deps.or_default::<Vec<String>>(name)? {
+            // Executors find a Python file only if the driver serves it.
+            let served =
+                entry.strip_prefix("local://").filter(|_| name == "pyFiles").map(|path| format!("file://{path}"));
+            spark::append(conf, list, &served.unwrap_or(entry));
+        }
     }
     if conf.contains_key("spark.jars.packages") {
         // The pod's user may have no home.
@@ -221,8 +229,8 @@ fn label(pod: &mut Pod, role: Role, identity: &Identity, fields: &Fields) {
 /// What the controller reads for itself, and what has no part in a run.
 fn read_the_rest(top: &mut Fields, driver: &mut Fields, executor: &mut Fields) -> Read<()> {
     let mut restart = top.part("restartPolicy")?;
-    let never_passes = "a submission is tried until it is accepted, unless its spec is at fault";
-    restart.harmless(&["onSubmissionFailureRetries", "onSubmissionFailureRetryInterval"], never_passes);
+    let as_failure = "a pod that Kubernetes refuses counts against onFailureRetries";
+    restart.harmless(&["onSubmissionFailureRetries", "onSubmissionFailureRetryInterval"], as_failure);
     restart.take::<String>("type")?;
     restart.take::<u32>("onFailureRetries")?;
     restart.take::<u64>("onFailureRetryInterval")?;

@@ -68,6 +68,8 @@ impl Pod {
         pod.read_size(role, fields, conf)?;
         pod.read_environment(fields)?;
         pod.read_placement(fields, common)?;
+        let account = conf.remove(&format!("spark.kubernetes.authenticate.{role}.serviceAccountName"));
+        set(&mut pod.spec["serviceAccountName"], account);
         pod.read_surroundings(fields)?;
         pod.read_volumes(fields, common)?;
         pod.check_names(fields).map(|()| pod)
@@ -97,6 +99,16 @@ impl Pod {
             spec["automountServiceAccountToken"] = true.into();
         }
         spec["containers"] = json!([self.main]);
+        // The chart's default would keep such a container from starting.
+        let allow_root = |owner: &mut Value| {
+            if owner["securityContext"]["runAsUser"] == 0 && owner["securityContext"]["runAsNonRoot"].is_null() {
+                owner["securityContext"]["runAsNonRoot"] = false.into();
+            }
+        };
+        allow_root(&mut spec);
+        for list in ["containers", "initContainers"] {
+            spec[list].as_array_mut().into_iter().flatten().for_each(allow_root);
+        }
         serde_json::from_value(spec)
     }
 
@@ -123,6 +135,7 @@ impl Pod {
         (self.placing.node_selector, self.placing.tolerations) =
             (spec.or_default("nodeSelector")?, tolerations(&mut spec)?);
         spec.refuse("nodeName", "use a nodeSelector on kubernetes.io/hostname")?;
+        spec.refuse("resources", "the role's cores and memory set the size")?;
         spec.refuse("schedulingGates", "the queue decides when pods start")?;
         spec.harmless(&["restartPolicy", "schedulerName"], "Stokehold places and restarts the pods");
         let account = spec.take::<String>("serviceAccount")?;

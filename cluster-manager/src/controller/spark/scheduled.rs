@@ -78,7 +78,7 @@ pub async fn look(object: &Object<'_>) -> anyhow::Result<Outcome> {
     status["nextRun"] = json!(next.map(|next| second(next.timestamp())));
     let until_due = next.filter(|next| *next > now).map(|next| next.since(now));
     let again_in = until_due.into_iter().chain((!active.is_empty()).then_some(LOOK_EVERY)).min();
-    Ok(Outcome { status: Some(status), news, listener: None, again_in })
+    Ok(Outcome { status: Some(status), news, again_in, ..Outcome::default() })
 }
 
 fn check(object: &Object) -> Result<Calendar, SpecError> {

@@ -177,3 +177,23 @@ fn a_memory_limit_is_booked_and_values_without_effect_are_warned_of() {
     let fields = ["dynamicAllocation.shuffleTrackingEnabled", "executor.secrets.s.secretType", "volumes.idle"];
     assert_eq!(Vec::from_iter(warnings.iter().filter_map(|it| it.split(' ').next()?.strip_prefix("spec."))), fields);
 }
+
+#[test]
+fn no_size_gets_past_the_queue_and_root_and_accounts_are_as_stated() {
+    let fault = |driver| submit("team-a", json!({"driver": driver})).unwrap_err();
+    let whole_pod = fault(json!({"template": {"spec": {"resources": {"requests": {"cpu": "9"}}}}}));
+    assert!(whole_pod.starts_with("spec.driver.template.spec.resources: is not supported"), "{whole_pod}");
+    assert_eq!(
+        fault(json!({"memoryLimit": "1g"})),
+        "spec.driver.memoryLimit: is below the 1408Mi of its heap and overhead"
+    );
+    let init = json!({"name": "i", "resources": {"requests": {"cpu": "600m"}}});
+    let fields = json!({
+        "driver": {"coreRequest": "100m", "initContainers": [init], "securityContext": {"runAsUser": 0}},
+        "sparkConf": {"spark.kubernetes.authenticate.driver.serviceAccountName": "etl"},
+    });
+    let pods = submit("team-a", fields).unwrap().0.pods.unwrap();
+    assert_eq!(pods.padding.driver.cpu.to_string(), "500m");
+    assert_eq!(pods.driver["containers"][0]["securityContext"], json!({"runAsUser": 0, "runAsNonRoot": false}));
+    assert!(pods.executor["serviceAccountName"] == "etl" && pods.driver["automountServiceAccountToken"] == true);
+}
