@@ -3,6 +3,7 @@
 const REFRESH_MS = 1000;
 /** How many characters of a log stay on the page. */
 const LOG_CHARS = 1_000_000;
+const GAP = "[Earlier lines are left out here. Earlier, the search and Download have them all.]\n";
 const COLOUR_CODE = new RegExp(`${String.fromCharCode(27)}\\[[0-9;]*[A-Za-z]`, "g");
 
 const today = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
@@ -60,31 +61,41 @@ function morph(old, fresh) {
 
 /** @type {WeakMap<Element, TextDecoder>} */
 const decoders = new WeakMap();
+/** @type {WeakSet<Element>} */
+const full = new WeakSet();
 
 /**
  * Appends what a log has gained. It asks anew each time, since a held connection per log would use up the browser's.
+ * Says whether more is waiting for a reader who has scrolled up, because there is no room without moving the text.
  * @param {HTMLElement} log
  */
 async function follow(log) {
+  const isAtEnd = () => log.scrollHeight - log.scrollTop - log.clientHeight < 8;
+  if (full.has(log) && !isAtEnd()) return true;
+  full.delete(log);
   const response = await fetch(`${log.dataset.source}&offset=${log.dataset.offset}`);
-  if (!response.ok) return;
+  if (!response.ok || !response.headers.get("Content-Type")?.startsWith("text/plain")) throw new Error("no log");
   const bytes = await response.arrayBuffer();
-  if (bytes.byteLength === 0) return;
+  if (bytes.byteLength === 0) return false;
+  const [wasAtEnd, shown] = [isAtEnd(), log.textContent ?? ""];
+  const fits = shown.length + bytes.byteLength <= 2 * LOG_CHARS;
+  if (!fits && !wasAtEnd) return full.add(log).has(log);
   const decoder = decoders.get(log) ?? new TextDecoder();
   decoders.set(log, decoder);
-  const wasAtEnd = log.scrollHeight - log.scrollTop - log.clientHeight < 8;
   log.dataset.offset = String(Number(log.dataset.offset) + bytes.byteLength);
-  const more = decoder.decode(bytes, { stream: true }).replace(COLOUR_CODE, "");
-  log.append(more.replace(/\r\n?/g, "\n").slice(-LOG_CHARS));
-  const text = log.textContent ?? "";
-  if (text.length > 2 * LOG_CHARS) log.textContent = text.slice(-LOG_CHARS);
+  const more = decoder.decode(bytes, { stream: true }).replace(COLOUR_CODE, "").replace(/\r\n?/g, "\n");
+  if (fits || shown.length + more.length <= LOG_CHARS) log.append(more);
+  else log.textContent = GAP + (shown + more).slice(-LOG_CHARS);
   if (wasAtEnd) log.scrollTop = log.scrollHeight;
+  return false;
 }
 
-function followLogs() {
+/** Says what keeps the logs from being current, if anything does. */
+async function followLogs() {
   /** @type {NodeListOf<HTMLElement>} */
-  const logs = document.querySelectorAll(".log");
-  return Promise.all([...logs].map(follow));
+  const logs = document.querySelectorAll(".log[data-source]");
+  const waiting = await Promise.all([...logs].map(follow));
+  return waiting.includes(true) ? "The log goes on; scroll to its end to follow it" : "";
 }
 
 /** @type {WeakSet<Element>} */
@@ -104,9 +115,11 @@ async function refresh() {
     headers: { Accept: "text/html" },
     signal: AbortSignal.timeout(20_000),
   });
-  if (response.status >= 500) throw new Error(response.statusText);
-  if (!response.ok) return location.reload();
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
+  // A proxy has pages of its own for a manager that is away, with any status.
+  const isOurs = fresh.querySelector("meta[name=application-name][content=Stokehold]");
+  if (response.status >= 500 || !isOurs) throw new Error(response.statusText);
+  if (!response.ok) return location.reload();
   localize(fresh);
   document.title = fresh.title;
   morph(document.body, fresh.body);
@@ -120,24 +133,20 @@ function showConnection(text) {
 }
 
 async function keepCurrent() {
-  let behind = await followLogs().then(
-    () => false,
-    () => true,
-  );
+  const unreachable = () => "Cannot reach the manager; still trying";
+  let behind = await followLogs().catch(unreachable);
   let took = 0;
   while (behind || "live" in document.body.dataset) {
     // A page that is costly to draw is asked for less often.
     await new Promise((resolve) => setTimeout(resolve, Math.min(Math.max(REFRESH_MS, 5 * took), 10 * REFRESH_MS)));
-    if (document.hidden || getSelection()?.isCollapsed === false) continue;
-    const started = performance.now();
-    try {
-      await refresh();
-      await followLogs();
-      behind = false;
-    } catch {
-      behind = true;
+    if (document.hidden) continue;
+    if (getSelection()?.isCollapsed === false) {
+      showConnection("Updates are paused while text is selected");
+      continue;
     }
-    showConnection(behind ? "Cannot reach the manager; still trying" : "");
+    const started = performance.now();
+    behind = await refresh().then(followLogs).catch(unreachable);
+    showConnection(behind);
     took = performance.now() - started;
   }
 }

@@ -70,10 +70,14 @@ impl Report {
             }
             stage.operators.iter_mut().chain([&mut stage.name]).for_each(|name| clip(name, MAX_NAME));
         }
+        self.errors().for_each(|error| clip(error, MAX_ERROR));
+    }
+
+    /// Those of all its rows.
+    pub fn errors(&mut self) -> impl Iterator<Item = &mut String> {
         let errors = self.jobs.iter_mut().map(|job| &mut job.error);
         let errors = errors.chain(self.stages.iter_mut().map(|stage| &mut stage.error));
-        let errors = errors.chain(self.tasks.iter_mut().map(|task| &mut task.error));
-        errors.flatten().for_each(|error| clip(error, MAX_ERROR));
+        errors.chain(self.tasks.iter_mut().map(|task| &mut task.error)).flatten()
     }
 }
 
@@ -181,6 +185,9 @@ pub struct Stage {
     #[serde(default)]
     pub parents: Vec<u64>,
     pub state: WorkState,
+    /// The earlier stage whose lost or unfinished output it computes again. It counts only those tasks.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub redoes: Option<u64>,
     /// How often it has been started.
     #[serde(default)]
     pub attempts: u32,
@@ -242,7 +249,9 @@ impl History {
     /// The failed job that a driver died of. A driver whose `reason` quotes some other error outlived that job.
     pub fn fatal_job(&self, reason: &str) -> Option<&Job> {
         let (_, last_words) = reason.split_once('\n').unwrap_or_default();
-        let is_quoted = |error: &str| last_words.contains(error.lines().next().unwrap_or_default());
+        // Of a long line, last words have only the two ends.
+        let is_quoted =
+            |error: &str| error[..error.floor_char_boundary(200)].lines().take(1).all(|line| last_words.contains(line));
         self.first_failure.as_ref().filter(|job| last_words.is_empty() || job.error.as_deref().is_some_and(is_quoted))
     }
 }

@@ -54,6 +54,8 @@ mod node;
 mod pinned;
 mod platform;
 mod quantity;
+#[cfg(feature = "quoting")]
+pub mod quoting;
 mod reason;
 mod resources;
 mod schedule;

@@ -54,6 +54,9 @@ pub struct LaunchSpec {
     /// For the runtimes `jar` and `spark`, whose command line the supervisor completes.
     pub jvm: Option<Jvm>,
     pub env: BTreeMap<String, OsText>,
+    /// The variables that its pod gets from Secrets, as far as the manager knows their names.
+    #[serde(default)]
+    pub secret_variables: Vec<String>,
     /// How long the program has between SIGTERM and SIGKILL.
     pub grace: Span,
 }

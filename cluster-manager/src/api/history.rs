@@ -6,6 +6,7 @@ use axum::http::request::Parts;
 use axum::http::{StatusCode, Uri};
 use serde::Deserialize;
 use stokehold_protocol::history::{History, Job, MAX_REPORT_ROWS, Report, Stage, Task, WorkState};
+use stokehold_protocol::quoting::Secrets;
 use stokehold_protocol::{AppId, Application, ContainerState, ErrorBody, Page, Role, SpecError};
 use utoipa::IntoParams;
 
@@ -24,11 +25,16 @@ const MAX_URL_BYTES: usize = 2000;
 pub async fn report_history(
     DriverOf(driver): DriverOf,
     State(services): State<Shared>,
-    Json(report): Json<Report>,
+    Json(mut report): Json<Report>,
 ) -> ApiResult<StatusCode> {
     check(&report)?;
     if report.tasks.iter().any(|task| task.state == WorkState::Succeeded) {
         services.control.tell(Command::NoteProgress(driver.app));
+    }
+    if report.errors().next().is_some() {
+        let submission = services.control.submission(driver.app).await?;
+        let secrets = Secrets::among(&submission.spec.env, &submission.spec.conf);
+        report.errors().for_each(|error| *error = secrets.mask(error));
     }
     super::headroom::check_store(&services)?;
     services.histories.call(move |histories| histories.record(driver, report)).await?;

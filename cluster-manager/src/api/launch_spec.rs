@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 
 use stokehold_manager_core::Refusal;
-use stokehold_protocol::{ContainerId, FileSpec, Jvm, LaunchSpec, OsText, RERUN_IF_LOST, Runtime, SCHEDULED_AT, Spec};
+use stokehold_manager_core::Submission;
+use stokehold_protocol::{
+    ContainerId, FileSpec, Jvm, LaunchSpec, OsText, RERUN_IF_LOST, Role, Runtime, SCHEDULED_AT, Spec,
+};
 
 use super::Services;
 use super::error::ApiResult;
@@ -52,8 +55,16 @@ pub async fn build(services: &Services, id: ContainerId) -> ApiResult<LaunchSpec
         file_args: if starts_with_file { vec![0] } else { Vec::new() },
         jvm: jvm(spec),
         env,
+        secret_variables: secret_variables(&submission, container.role()),
         grace: config.stop_grace,
     })
+}
+
+fn secret_variables(submission: &Submission, role: Role) -> Vec<String> {
+    let own = submission.spec.secret_env.iter().filter_map(|entry| entry.name.as_deref().or(entry.key.as_deref()));
+    let stated = submission.pods.iter().filter_map(|pods| pods.of(role)["containers"][0]["env"].as_array()).flatten();
+    let stated = stated.filter(|it| it["valueFrom"]["secretKeyRef"].is_object()).filter_map(|it| it["name"].as_str());
+    own.chain(stated).map(str::to_owned).collect()
 }
 
 fn jvm(spec: &Spec) -> Option<Jvm> {

@@ -34,8 +34,9 @@ pub struct Tails {
 impl Tails {
     /// Those of standard error.
     pub fn last_lines(&self) -> String {
-        let start = self.stderr.ceil_char_boundary(self.stderr.len().saturating_sub(LAST_BYTES));
-        let lines: Vec<&str> = self.stderr[start..].trim().lines().collect();
+        let brief = stokehold_protocol::quoting::brief(&self.stderr);
+        let lines: Vec<&str> =
+            brief[brief.ceil_char_boundary(brief.len().saturating_sub(LAST_BYTES))..].trim().lines().collect();
         lines[lines.len().saturating_sub(LAST_LINES)..].join("\n")
     }
 }

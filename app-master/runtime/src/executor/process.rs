@@ -7,7 +7,9 @@ use std::time::{Duration, Instant};
 use std::{process, thread};
 
 use stokehold_protocol::{Backoff, ContainerEnv};
-use stokehold_scheduler::{BlockLocation, ClusterSettings, MISSED_HEARTBEATS, Register, executor_id};
+use stokehold_scheduler::{
+    BlockLocation, ClusterSettings, MISSED_HEARTBEATS, Register, TaskFailure, ToDriver, executor_id,
+};
 use tokio::io::AsyncWriteExt;
 
 use super::Executor;
@@ -62,7 +64,7 @@ async fn serve(
     let budget = MemoryBudget::of_container(env.resources.memory.0 as usize, memory_budget, slots, env.scratch.clone());
     let (reports, mut link) = Link::new(settings.heartbeat_interval());
     let services = Services { location, store, blocks: blocks.into(), budget, broadcasts: Arc::default() };
-    let executor = Executor::start(engine, slots, services, move |it| _ = reports.send(it))?;
+    let executor = Executor::start(engine, slots, services, move |it| _ = reports.send(logged(it)))?;
     // Its files go with its container, and deleting them here would only delay the exit.
     let executor = std::mem::ManuallyDrop::new(executor);
 
@@ -131,4 +133,15 @@ impl Dialler {
         }
         None
     }
+}
+
+/// Whoever follows a failed task to its executor's log must find the failure there.
+fn logged(message: ToDriver) -> ToDriver {
+    let ToDriver::Status(updates) = &message else { return message };
+    for update in updates {
+        if let Some(failure) = update.outcome.as_ref().err().filter(|failure| !matches!(failure, TaskFailure::Killed)) {
+            drop(writeln!(io::stderr(), "task {} failed: {failure}", update.task.0));
+        }
+    }
+    message
 }

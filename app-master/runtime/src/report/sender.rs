@@ -12,8 +12,8 @@ use super::Reporter;
 const INTERVAL: Duration = Duration::from_millis(250);
 /// A large report is followed by a longer pause, which bounds the share of CPU that reports take on either side.
 const PAUSE_PER_ROW: Duration = Duration::from_micros(500);
-/// How long the end of the process waits for a manager that is away.
-const LAST_REPORT: Duration = Duration::from_secs(3);
+/// How long the end of the process waits for a manager that is away. The application could not end sooner anyway.
+const LAST_REPORT: Duration = Duration::from_secs(15 * 60);
 
 static EXITING: Notify = Notify::const_new();
 static ALL_SENT: (Mutex<bool>, Condvar) = (Mutex::new(false), Condvar::new());

@@ -75,6 +75,8 @@ struct LiveStage {
     row: Stage,
     micros: Sample,
     records: Sample,
+    /// How many of its tasks need not run, because what the stage that it redoes wrote is still there.
+    spared: u64,
 }
 
 impl LiveStage {
@@ -129,20 +131,19 @@ impl Ledger {
 
     pub fn hear(&mut self, news: StageNews, now: Timestamp) {
         match news {
-            StageNews::Result { stage, job, site, tasks } => self.add_stage(stage, job.0, site, tasks),
+            StageNews::Result { stage, job, site, tasks } => self.add_stage(stage, job.0, site, tasks, None),
             StageNews::Parent { stage, child, writes, site, tasks } => {
                 let Some(child) = self.stages.change(child.0) else { return };
                 add_parent(&mut child.row, stage);
                 let job = child.row.job;
                 if self.stages.get(stage.0).is_none() {
-                    self.writers.insert(writes, stage);
-                    self.add_stage(stage, job, site, tasks);
+                    let earlier = self.writers.insert(writes, stage);
+                    self.add_stage(stage, job, site, tasks, earlier);
                 }
             }
             StageNews::Planned { stage, operators, reads } => {
                 let Some(LiveStage { row, .. }) = self.stages.change(stage.0) else { return };
                 row.operators = operators.iter().map(CallSite::to_string).collect();
-                row.parents.clear();
                 reads.iter().filter_map(|shuffle| self.writers.get(shuffle)).for_each(|&id| add_parent(row, id));
             }
             StageNews::Started { stage, tasks, missing } => {
@@ -156,7 +157,7 @@ impl Ledger {
         self.writers.remove(&shuffle);
     }
 
-    fn add_stage(&mut self, StageId(id): StageId, job: u64, site: CallSite, tasks: usize) {
+    fn add_stage(&mut self, StageId(id): StageId, job: u64, site: CallSite, tasks: usize, redoes: Option<StageId>) {
         let total = tasks as u64;
         let row = Stage {
             id,
@@ -165,6 +166,7 @@ impl Ledger {
             operators: Vec::new(),
             parents: Vec::new(),
             state: WorkState::Waiting,
+            redoes: redoes.map(|earlier| earlier.0),
             attempts: 0,
             started_at: None,
             ended_at: None,
@@ -174,12 +176,15 @@ impl Ledger {
             task_records: None,
             error: None,
         };
-        self.stages.start(id, LiveStage { row, micros: Sample::default(), records: Sample::default() });
+        let spared = if redoes.is_some() { u64::MAX } else { 0 };
+        self.stages.start(id, LiveStage { row, micros: Sample::default(), records: Sample::default(), spared });
         self.count(Some(job), |stages, tasks| (stages.total, tasks.total) = (stages.total + 1, tasks.total + total));
     }
 
     fn stage_started(&mut self, stage: StageId, total: u64, missing: u64, now: Timestamp) {
-        let Some(LiveStage { row, .. }) = self.stages.change(stage.0) else { return };
+        let Some(LiveStage { row, spared, .. }) = self.stages.change(stage.0) else { return };
+        *spared = total.saturating_sub(missing).min(*spared);
+        let total = total - *spared;
         let was_waiting = std::mem::replace(&mut row.state, WorkState::Running) == WorkState::Waiting;
         row.attempts += 1;
         row.started_at.get_or_insert(now);
@@ -248,7 +253,7 @@ impl Ledger {
         // A success counts only while its stage lacks a portion.
         let mut counted = if state == WorkState::Succeeded { WorkState::Stopped } else { state };
         let (mut job, mut may_share) = (None, false);
-        if let Some(LiveStage { row: stage, micros, records }) = self.stages.change(row.stage) {
+        if let Some(LiveStage { row: stage, micros, records, .. }) = self.stages.change(row.stage) {
             if state == WorkState::Succeeded && stage.tasks.succeeded < stage.tasks.total {
                 counted = state;
                 micros.add(metrics.time_micros);

@@ -27,6 +27,9 @@ pub struct NodeRecord {
     #[serde(default)]
     pub short_of_disk: bool,
     pub lost: bool,
+    /// Its last heartbeat before it was lost.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub silent_since: Option<Time>,
     pub draining: bool,
 }
 

@@ -88,7 +88,14 @@ impl Cluster {
             name: name.to_owned(),
             owner: definition.owner.clone(),
             cron: definition.request.cron.clone(),
-            time_zone: definition.request.time_zone.clone().unwrap_or_else(|| "UTC".to_owned()),
+            time_zone: definition
+                .request
+                .time_zone
+                .as_deref()
+                .map(str::trim)
+                .filter(|it| !it.is_empty())
+                .unwrap_or("UTC")
+                .to_owned(),
             overlap: definition.overlap(),
             catch_up: wire::Span(definition.catch_up()),
             paused: progress.paused,
@@ -124,7 +131,11 @@ impl Cluster {
             booked: node.booked.clone(),
             containers: node.residents.len() as u32,
             limits_enforced: node.record.limits_enforced,
-            heartbeat_age_ms: if node.is_whole_namespace() { 0 } else { now.since(node.last_heard).as_millis() as u64 },
+            heartbeat_age_ms: if node.is_whole_namespace() {
+                0
+            } else {
+                now.since(node.record.silent_since.unwrap_or(node.last_heard)).as_millis() as u64
+            },
         }
     }
 

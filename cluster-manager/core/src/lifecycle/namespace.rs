@@ -154,6 +154,7 @@ impl Events<'_> {
                 limits_enforced: true,
                 short_of_disk: false,
                 lost: false,
+                silent_since: None,
                 draining: false,
             };
             self.books.add_node(&name, Node::new(record, None, self.now), true);

@@ -27,6 +27,7 @@ impl Events<'_> {
             limits_enforced: report.limits_enforced,
             short_of_disk: report.short_of_disk,
             lost: false,
+            silent_since: None,
             draining: known.is_some_and(|node| node.record.draining),
         };
         if let Some(holder) = known.filter(|node| node.record.identity != record.identity)
@@ -67,8 +68,9 @@ impl Events<'_> {
         if node.record.lost && node.residents.is_empty() && node.tenancy.is_none() {
             return self.books.remove_node(name);
         }
+        let since = node.record.silent_since.unwrap_or(node.last_heard);
         self.own.timers.set(Timer::NodeSilent(name.clone()), self.now + FORGOTTEN_AFTER);
-        self.books.edit_node(name, |record, _| record.lost = true);
+        self.books.edit_node(name, |record, _| (record.lost, record.silent_since) = (true, Some(since)));
         self.move_unclaimed(name);
     }
 

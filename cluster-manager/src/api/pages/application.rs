@@ -2,12 +2,11 @@
 
 use askama::Template;
 use axum::extract::{Query, State};
-use axum::http::StatusCode;
 use axum::response::{Redirect, Response};
-use serde::Deserialize;
 use serde_json::Value;
 use stokehold_protocol::history::{Job, Stage, WorkState};
-use stokehold_protocol::{Container, ContainerId, ContainerState, Event, Role, Stream};
+use stokehold_protocol::quoting::{Secrets, suggests_secret};
+use stokehold_protocol::{Container, ContainerState, Event, Role};
 
 use super::cluster::After;
 use super::dag::Dag;
@@ -20,17 +19,13 @@ use super::sign_in::Confirmed;
 use super::timeline::Timeline;
 use super::work::stages_of;
 use crate::api::access::Owned;
-use crate::api::error::{ApiError, ApiResult};
+use crate::api::error::ApiResult;
 use crate::api::events::all_events;
 use crate::api::{Shared, applications, page_at};
 use crate::store::{Order, Reader, Scope, Selection};
 
 const ROWS_PER_PAGE: u32 = 200;
 const OVERVIEW_ROWS: u32 = 10;
-/// How much of the end of a log is shown at first.
-const LOG_TAIL: u64 = 256 << 10;
-/// A setting of the runtime is hidden if its name holds one of these.
-const SECRET_WORDS: [&str; 7] = ["secret", "password", "passwd", "token", "key", "credential", "env."];
 
 #[derive(Template)]
 #[template(path = "application/overview.html")]
@@ -57,13 +52,14 @@ pub async fn overview(Opened(frame, at): Opened) -> ApiResult<Response> {
                 break;
             }
         }
-        Ok((focus, Timeline::of(reader.task_spans(Scope::All)?), Evidence::gather(reader, OVERVIEW_ROWS)?))
+        Ok((focus, Timeline::of(reader.task_spans(Scope::All)?), Evidence::gather(reader)?))
     };
     let (focus, timeline, evidence) =
         if at.history.reported_at.is_some() { at.read(look).await? } else { Default::default() };
     let mut events = all_events(&at.services, &at.app).await?;
     events.drain(..events.len().saturating_sub(OVERVIEW_ROWS as usize));
-    let (findings, stages) = (findings(&at.app, &at.history, &evidence), evidence.longest_stages);
+    let (findings, mut stages) = (findings(&at.app, &at.history, &evidence), evidence.longest_stages);
+    stages.truncate(OVERVIEW_ROWS as usize);
     render(&Overview { frame, at, findings, focus, timeline, stages, events })
 }
 
@@ -98,43 +94,6 @@ pub async fn events(Opened(frame, at): Opened, Query(After { after }): Query<Aft
 }
 
 #[derive(Template)]
-#[template(path = "application/logs.html")]
-struct Logs {
-    frame: Frame,
-    at: At,
-    container: Option<Container>,
-    logs: Vec<Log>,
-}
-
-/// The page's script reads it from the REST API.
-struct Log {
-    stream: Stream,
-    url: String,
-    length: u64,
-    offset: u64,
-}
-
-#[derive(Deserialize)]
-pub struct LogsQuery {
-    container: Option<ContainerId>,
-}
-
-pub async fn logs(Opened(frame, at): Opened, Query(query): Query<LogsQuery>) -> ApiResult<Response> {
-    let unknown = |id| ApiError::new(StatusCode::NOT_FOUND, format!("{} has no container {id}", at.app.id));
-    let chosen = |id: ContainerId| at.container(id.index).filter(|found| found.id == id).ok_or_else(|| unknown(id));
-    let container = query.container.map(chosen).transpose()?.or(at.driver()).cloned();
-    let mut logs = Vec::new();
-    if let Some(Container { id, .. }) = container {
-        for &stream in Stream::ALL {
-            let url = format!("api/v1/applications/{}/logs?container={id}&stream={stream}", id.app);
-            let length = at.services.logs.call(move |logs| logs.length(id, stream)).await?;
-            logs.push(Log { stream, url, length, offset: length.saturating_sub(LOG_TAIL) });
-        }
-    }
-    render(&Logs { frame, at, container, logs })
-}
-
-#[derive(Template)]
 #[template(path = "application/spec.html")]
 struct Settings {
     frame: Frame,
@@ -144,14 +103,15 @@ struct Settings {
 }
 
 pub async fn spec(Opened(frame, at): Opened) -> ApiResult<Response> {
-    let spec = at.services.control.submission(at.app.id).await?.spec.stated();
-    let mut settings = Vec::new();
-    flatten(String::new(), &spec, &mut settings);
+    let spec = &at.services.control.submission(at.app.id).await?.spec;
+    let (secrets, mut settings) = (Secrets::among(&spec.env, &spec.conf), Vec::new());
+    flatten(String::new(), &spec.stated(), &mut settings);
+    settings.iter_mut().filter_map(|(_, value)| value.as_mut()).for_each(|value| *value = secrets.mask(value));
     render(&Settings { frame, at, settings })
 }
 
 fn flatten(name: String, value: &Value, settings: &mut Vec<(String, Option<String>)>) {
-    let is_secret = |key: &str| SECRET_WORDS.iter().any(|word| key.to_lowercase().contains(word));
+    let is_secret = |key: &str| suggests_secret(key) || key.to_lowercase().contains("env.");
     if name.starts_with("env.") || name == "webhook" || name.strip_prefix("conf.").is_some_and(is_secret) {
         return settings.push((name, None));
     }

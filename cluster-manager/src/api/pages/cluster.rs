@@ -4,6 +4,7 @@ use askama::Template;
 use axum::extract::{Query, State};
 use axum::response::Response;
 use serde::Deserialize;
+use stokehold_protocol::quoting::brief;
 use stokehold_protocol::{AppId, AppState, Application, ManagerStatus, Node, NodeName, NodeState, Queue, Resources};
 
 use super::figures::{Figure, Moment};
@@ -36,13 +37,14 @@ struct Summary {
 async fn summarize(control: &Control) -> ApiResult<Summary> {
     let (queues, nodes) = tokio::try_join!(control.ask(control::Query::Queues), control.nodes(None, usize::MAX))?;
     let tops = || queues.iter().filter(|queue| queue.parent.is_none());
+    let present = || nodes.iter().filter(|node| node.state != NodeState::Lost);
     Ok(Summary {
         running: tops().map(|queue| queue.running).sum(),
         queued: tops().map(|queue| queue.queued).sum(),
         nodes: nodes.len(),
         ready: nodes.iter().filter(|node| node.state == NodeState::Ready).count(),
-        booked: nodes.iter().map(|node| &node.booked).sum(),
-        capacity: nodes.iter().filter(|node| node.state != NodeState::Lost).map(|node| &node.capacity).sum(),
+        booked: present().map(|node| &node.booked).sum(),
+        capacity: present().map(|node| &node.capacity).sum(),
         queues,
     })
 }
@@ -53,6 +55,7 @@ struct Applications {
     frame: Frame,
     cluster: Summary,
     filter: Filter,
+    sees_all: bool,
     states: Vec<Link>,
     apps: Vec<Application>,
     pages: Pager,
@@ -65,10 +68,11 @@ pub async fn applications(
     Query(filter): Query<Filter>,
     Query(After { after }): Query<After<AppId>>,
 ) -> ApiResult<Response> {
+    let sees_all = user.confined_to().is_none();
     let found = applications::find(&services, user, filter.clone(), after, APPLICATIONS_PER_PAGE).await?;
     let (states, pages) = (frame.choices("state", "all", AppState::ALL), frame.pager(found.next));
     let cluster = summarize(&services.control).await?;
-    render(&Applications { frame, cluster, filter, states, apps: found.items, pages })
+    render(&Applications { frame, cluster, filter, sees_all, states, apps: found.items, pages })
 }
 
 #[derive(Template)]
@@ -98,10 +102,15 @@ pub async fn nodes(
 struct Queues {
     frame: Frame,
     cluster: Summary,
+    /// Why the settings file is not the one in force.
+    refusal: Option<String>,
 }
 
-pub async fn queues(frame: Frame, State(services): State<Shared>) -> ApiResult<Response> {
+pub async fn queues(frame: Frame, user: User, State(services): State<Shared>) -> ApiResult<Response> {
     let mut cluster = summarize(&services.control).await?;
     cluster.queues.sort_by(|a, b| a.name.split('.').cmp(b.name.split('.')));
-    render(&Queues { frame, cluster })
+    // The reason may quote the file, which is not for users to read.
+    let refusal = services.settings.borrow().error.clone();
+    let refusal = refusal.map(|why| if user.confined_to().is_none() { why } else { "An admin can see why.".into() });
+    render(&Queues { frame, cluster, refusal })
 }

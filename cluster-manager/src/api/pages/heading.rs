@@ -6,7 +6,8 @@ use std::fmt::Display;
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use stokehold_protocol::history::{History, Job};
-use stokehold_protocol::{AppState, Application, Container, Role};
+use stokehold_protocol::quoting::{brief, plain};
+use stokehold_protocol::{AppState, Application, Container, ContainerId, Role};
 
 use super::figures::Figure;
 use super::frame::Frame;
@@ -75,8 +76,13 @@ impl At {
         self.to(format_args!("stages/{id}"))
     }
 
-    pub fn logs(&self, container: impl Display) -> String {
-        self.to(format_args!("logs?container={container}"))
+    /// In the container's own attempt.
+    pub fn logs(&self, id: &ContainerId) -> String {
+        format!("applications/{}/logs?container={id}&attempt={}", id.app, id.attempt)
+    }
+
+    pub fn attempt(&self) -> u32 {
+        self.driver.attempt
     }
 
     pub fn container(&self, index: impl Borrow<u32>) -> Option<&Container> {
@@ -107,7 +113,13 @@ impl At {
         let mut attempts = Vec::from_iter(self.drivers().map(|driver| driver.id.attempt));
         attempts.dedup();
         let link = |attempt: &u32| Link {
-            href: format!("applications/{}?attempt={attempt}", self.app.id),
+            // Another attempt has other jobs and stages, and perhaps none.
+            href: match self.tab.as_str() {
+                tab @ ("executors" | "events" | "logs" | "spec") => {
+                    format!("applications/{}/{tab}?attempt={attempt}", self.app.id)
+                }
+                _ => format!("applications/{}?attempt={attempt}", self.app.id),
+            },
             label: format!("attempt {attempt}"),
             is_current: *attempt == self.driver.attempt,
         };
@@ -154,6 +166,6 @@ impl At {
             }
         };
         links.extend(self.driver().filter(|_| tone == AppState::Failed).map(|_| link("Logs".into(), self.to("logs"))));
-        Some(Banner { tone, headline, detail, links })
+        Some(Banner { tone, headline, detail: brief(&plain(&detail)), links })
     }
 }

@@ -8,6 +8,7 @@ mod findings;
 mod frame;
 mod heading;
 mod links;
+mod logs;
 mod schedules;
 mod session;
 mod sign_in;
@@ -41,7 +42,7 @@ pub fn router() -> Router<Shared> {
         .route("/applications/{id}", get(application::overview))
         .route("/applications/{id}/executors", get(application::executors))
         .route("/applications/{id}/events", get(application::events))
-        .route("/applications/{id}/logs", get(application::logs))
+        .route("/applications/{id}/logs", get(logs::show))
         .route("/applications/{id}/spec", get(application::spec))
         .route("/applications/{id}/cancel", post(application::cancel))
         .route("/applications/{id}/jobs", get(work::jobs))

@@ -68,8 +68,12 @@ pub async fn sign_in(
     Ok(form(Frame::at(&uri), next, Some(problem)).into_response())
 }
 
-pub async fn sign_out(State(services): State<Shared>, _: Confirmed) -> impl IntoResponse {
-    ([(header::SET_COOKIE, services.sessions.end())], Redirect::to("./"))
+/// The form may be from before a later sign-in in another tab, so the browser's word on where it was is enough.
+pub async fn sign_out(State(services): State<Shared>, request: Request) -> ApiResult<impl IntoResponse> {
+    if request.headers().get("sec-fetch-site").is_none_or(|site| site != "same-origin") {
+        Confirmed::from_request(request, &services).await?;
+    }
+    Ok(([(header::SET_COOKIE, services.sessions.end())], Redirect::to("./")))
 }
 
 /// A form, with proof that the request does not rest on a cookie alone, which a browser would also send for another

@@ -8,6 +8,7 @@ mod user;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use stokehold_protocol::quoting::Secrets;
 use stokehold_protocol::{ContainerEnv, Exit, LaunchSpec, Role, Runtime};
 
 use super::output::Tails;
@@ -53,6 +54,9 @@ impl Setup<'_> {
 
     /// Adds a failed program's last words to its exit.
     pub fn explain(&self, exit: Exit, tails: &Tails) -> Exit {
+        let secrets = self.secrets();
+        let [stdout, stderr] = [&tails.stdout, &tails.stderr].map(|tail| secrets.mask(tail));
+        let tails = Tails { stdout, stderr };
         let Some(jvm) = &self.spec.jvm else { return Exit { last_lines: tails.last_lines(), ..exit } };
         // PySpark sends Python's standard error to the JVM's standard output.
         let exception = exception::java(&tails.stderr).or_else(|| exception::python(&tails.stdout));
@@ -60,6 +64,23 @@ impl Setup<'_> {
         let advice = jar::advice(&last_lines).filter(|_| jvm.runtime == Runtime::Jar);
         let message = advice.map_or(exit.message.clone(), |advice| format!("{}: {advice}", exit.message));
         Exit { message, last_lines, ..exit }
+    }
+
+    fn secrets(&self) -> Secrets {
+        let none = Default::default();
+        let mut secrets = Secrets::among(&self.spec.env, self.spec.jvm.as_ref().map_or(&none, |jvm| &jvm.conf));
+        // A native program's settings are in this variable.
+        let conf = self.spec.env.get("STOKE_CONF").and_then(|conf| serde_json::from_slice(conf.as_bytes()).ok());
+        conf.unwrap_or(none).iter().for_each(|(name, value)| secrets.look_at(name, value));
+        [&self.spec.token, &self.spec.secret].into_iter().for_each(|own| secrets.add(own));
+        for (name, value) in std::env::vars_os() {
+            let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
+            match self.spec.secret_variables.iter().any(|secret| *secret == name) {
+                true => secrets.add(&value),
+                false => secrets.look_at(&name, &value),
+            }
+        }
+        secrets
     }
 
     /// A variable as the program will see it.

@@ -1,0 +1,120 @@
+//! Quoting a program's words or settings: without secrets, without colour codes, and briefly.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::OsText;
+
+const MASK: &str = "***";
+const SECRET_WORDS: [&str; 6] = ["secret", "password", "passwd", "token", "key", "credential"];
+/// A shorter value, such as `true`, would be found in text that has nothing to do with it.
+const SHORTEST_SECRET: usize = 6;
+const LINE_START_BYTES: usize = 320;
+const LINE_END_BYTES: usize = 160;
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("it is a valid pattern")
+}
+
+/// What comes before a secret that its surroundings give away, and then that secret.
+static LABELLED: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+    let names = "password|passwd|pwd|secret|token|credential|signature|(?:access|account|api|private|secret)[-_.]?key";
+    [
+        r#"(://[^\s/:@]*:)([^\s/]+)(@)"#,
+        &format!(r#"(?i)((?:(?:{names})s?)=)('[^'\n]+'|"[^"\n]+"|[^\s&;'"]+)()"#),
+        r"(?i)(authorization: *(?:bearer|basic) +)([\w.~+/=-]+)()",
+    ]
+    .map(pattern)
+});
+static COLOUR_CODE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\x1b\[[0-9;]*[A-Za-z]"));
+
+pub fn suggests_secret(name: &str) -> bool {
+    let name = name.to_lowercase();
+    SECRET_WORDS.iter().any(|word| name.contains(word))
+}
+
+/// The values that must not be quoted.
+#[derive(Default)]
+pub struct Secrets(Vec<String>);
+
+impl Secrets {
+    /// Those among an application's variables and settings.
+    pub fn among(env: &BTreeMap<String, OsText>, conf: &BTreeMap<String, String>) -> Self {
+        let mut secrets = Self::default();
+        env.iter().for_each(|(name, value)| secrets.look_at(name, &String::from_utf8_lossy(value.as_bytes())));
+        conf.iter().for_each(|(name, value)| secrets.look_at(name, value));
+        secrets
+    }
+
+    /// Adds a value whose name suggests a secret, and any secret within it, such as the password in a URL.
+    pub fn look_at(&mut self, name: &str, value: &str) {
+        if suggests_secret(name) {
+            self.add(value);
+        }
+        LABELLED.iter().flat_map(|it| it.captures_iter(value)).for_each(|found| self.add(&found[2]));
+    }
+
+    /// Line by line, since a program may print a key's lines apart.
+    pub fn add(&mut self, value: &str) {
+        self.0.extend(value.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_SECRET).map(str::to_owned));
+    }
+
+    /// The text without colour codes, these secrets, or any that its own words give away.
+    pub fn mask(&self, text: &str) -> String {
+        let mut longest_first = Vec::from_iter(&self.0);
+        longest_first.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        let text = longest_first.into_iter().fold(plain(text).into_owned(), |text, secret| text.replace(secret, MASK));
+        LABELLED.iter().fold(text, |text, it| it.replace_all(&text, format!("${{1}}{MASK}${{3}}")).into_owned())
+    }
+}
+
+/// Without colour codes.
+pub fn plain(text: &str) -> Cow<'_, str> {
+    COLOUR_CODE.replace_all(text, "")
+}
+
+/// Leaves out the middle of each long line. Where it happened is at a message's start, and why often at its end.
+pub fn brief(text: &str) -> String {
+    let shorten = |line: &str| {
+        let start = line.floor_char_boundary(LINE_START_BYTES);
+        let end = line.ceil_char_boundary(line.len().saturating_sub(LINE_END_BYTES));
+        match end.checked_sub(start).filter(|between| *between > 40) {
+            Some(between) => format!("{} … ({between} more bytes) … {}", &line[..start], &line[end..]),
+            None => line.to_owned(),
+        }
+    };
+    Vec::from_iter(text.split('\n').map(shorten)).join("\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn secrets_are_masked_by_their_values_and_by_their_surroundings() {
+        let env =
+            [("DB_PASSWORD", "hunter2"), ("USE_KEY", "true"), ("PLAIN", "visible"), ("TLS_KEY", "line one\nline two")];
+        let conf = [("url".to_owned(), "jdbc:postgresql://db/x?user=ann&password=swordfish&ssl=1".to_owned())];
+        let secrets = Secrets::among(&env.map(|(name, value)| (name.into(), value.into())).into(), &conf.into());
+        for (said, quoted) in [
+            ("+ login hunter2 swordfish true visible", "+ login *** *** true visible"),
+            ("\x1b[31mhunt\x1b[0mer2\n  line two", "***\n  ***"),
+            ("postgres://ann:p@ss@db:5432/x and http://db:80/a@b", "postgres://ann:***@db:5432/x and http://db:80/a@b"),
+            ("jdbc:sqlserver://db;Password=a1;user=ann", "jdbc:sqlserver://db;Password=***;user=ann"),
+            ("export AWS_SECRET_ACCESS_KEY='a b' key=7", "export AWS_SECRET_ACCESS_KEY=*** key=7"),
+            ("curl -H 'Authorization: Bearer a.b-c' x", "curl -H 'Authorization: Bearer ***' x"),
+        ] {
+            assert_eq!(secrets.mask(said), quoted);
+        }
+    }
+
+    #[test]
+    fn a_long_line_keeps_both_its_ends() {
+        let short = brief(&format!("at job.rs:7: `{}` is no number\nnext", "é".repeat(2100)));
+        assert!(short.starts_with("at job.rs:7: `é") && short.ends_with("é` is no number\nnext") && short.len() < 520);
+        assert_eq!(brief(&short), short);
+    }
+}
