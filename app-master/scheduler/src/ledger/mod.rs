@@ -77,6 +77,8 @@ struct LiveStage {
     records: Sample,
     /// How many of its tasks need not run, because what the stage that it redoes wrote is still there.
     spared: u64,
+    /// The stages that had to be redone for it. They stay its parents, so that the graph holds together.
+    former_parents: Vec<StageId>,
 }
 
 impl LiveStage {
@@ -133,18 +135,22 @@ impl Ledger {
         match news {
             StageNews::Result { stage, job, site, tasks } => self.add_stage(stage, job.0, site, tasks, None),
             StageNews::Parent { stage, child, writes, site, tasks } => {
+                let is_new = self.stages.get(stage.0).is_none();
                 let Some(child) = self.stages.change(child.0) else { return };
                 add_parent(&mut child.row, stage);
-                let job = child.row.job;
-                if self.stages.get(stage.0).is_none() {
-                    let earlier = self.writers.insert(writes, stage);
+                if is_new {
+                    let (job, earlier) = (child.row.job, self.writers.insert(writes, stage));
+                    child.former_parents.extend(earlier);
                     self.add_stage(stage, job, site, tasks, earlier);
                 }
             }
             StageNews::Planned { stage, operators, reads } => {
-                let Some(LiveStage { row, .. }) = self.stages.change(stage.0) else { return };
+                let Some(LiveStage { row, former_parents, .. }) = self.stages.change(stage.0) else { return };
                 row.operators = operators.iter().map(CallSite::to_string).collect();
-                reads.iter().filter_map(|shuffle| self.writers.get(shuffle)).for_each(|&id| add_parent(row, id));
+                // An earlier plan may have needed a shuffle whose records are cached by now.
+                row.parents.clear();
+                let writers = reads.iter().filter_map(|shuffle| self.writers.get(shuffle));
+                writers.chain(&*former_parents).for_each(|&id| add_parent(row, id));
             }
             StageNews::Started { stage, tasks, missing } => {
                 self.stage_started(stage, tasks as u64, missing as u64, now)
@@ -177,7 +183,8 @@ impl Ledger {
             error: None,
         };
         let spared = if redoes.is_some() { u64::MAX } else { 0 };
-        self.stages.start(id, LiveStage { row, micros: Sample::default(), records: Sample::default(), spared });
+        let (micros, records, former_parents) = Default::default();
+        self.stages.start(id, LiveStage { row, micros, records, spared, former_parents });
         self.count(Some(job), |stages, tasks| (stages.total, tasks.total) = (stages.total + 1, tasks.total + total));
     }
 
