@@ -68,17 +68,21 @@ fn a_lease_is_free_once_its_session_has_ended_and_only_one_of_many_gets_it() {
 #[ignore = "needs PostgreSQL"]
 fn only_a_leader_migrates_and_a_failed_migration_leaves_nothing() {
     let (server, runtime) = (Postgres::start(), Runtime::new().unwrap());
-    let steps = [MIGRATIONS[0], "CREATE TABLE more (n INT)", "nonsense"];
+    let steps = [MIGRATIONS, &["CREATE TABLE more (n INT)", "nonsense"]].concat();
+    let (known, later) = (MIGRATIONS.len(), MIGRATIONS.len() + 1);
     let (mut old, old_pools) = runtime.block_on(lead(&server.url(), "old"));
-    migrations::apply(&old_pools.0, &steps[..1]).unwrap();
+    migrations::apply(&old_pools.0, &steps[..known]).unwrap();
     let (_new, new_pools) = runtime.block_on(lead(&server.url(), "new"));
     let state = || server.sql("SELECT format, to_regclass('more') IS NOT NULL FROM contents");
-    assert!(migrations::apply(&old_pools.0, &steps[..2]).is_err() && migrations::apply(&new_pools.0, &steps).is_err());
-    assert_eq!(state(), "1|f");
-    migrations::apply(&new_pools.0, &steps[..2]).unwrap();
-    assert_eq!(state(), "2|t");
+    assert!(
+        migrations::apply(&old_pools.0, &steps[..later]).is_err() && migrations::apply(&new_pools.0, &steps).is_err()
+    );
+    assert_eq!(state(), format!("{known}|f"));
+    migrations::apply(&new_pools.0, &steps[..later]).unwrap();
+    assert_eq!(state(), format!("{later}|t"));
     let view = runtime.block_on(old.look()).unwrap();
-    for error in [view.check_format(), migrations::apply(&new_pools.0, &steps[..1])] {
-        assert!(error.unwrap_err().to_string().contains("format 2, but this stoke knows formats up to 1"));
+    for error in [view.check_format(), migrations::apply(&new_pools.0, &steps[..known])] {
+        let refusal = format!("format {later}, but this stoke knows formats up to {known}");
+        assert!(error.unwrap_err().to_string().contains(&refusal));
     }
 }
