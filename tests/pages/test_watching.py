@@ -121,7 +121,7 @@ def test_applications_are_searched_filtered_and_paged(cluster: Cluster, page: Pa
     expect(rows).to_have_count(1)
     page.get_by_role("link", name="Nodes").click()
     cluster.start_agents()
-    expect(rows).to_have_count(2)
+    expect(page.locator("tr[id^=node-]")).to_have_count(2)
 
 
 def test_users_text_stays_text_and_secrets_stay_hidden(cluster: Cluster, page: Page) -> None:
