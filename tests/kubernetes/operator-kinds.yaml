@@ -2,7 +2,9 @@
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
-metadata: {name: sparkapplications.sparkoperator.k8s.io}
+metadata:
+  name: sparkapplications.sparkoperator.k8s.io
+  annotations: {api-approved.kubernetes.io: unapproved}
 spec:
   group: sparkoperator.k8s.io
   scope: Namespaced
@@ -16,7 +18,9 @@ spec:
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
-metadata: {name: scheduledsparkapplications.sparkoperator.k8s.io}
+metadata:
+  name: scheduledsparkapplications.sparkoperator.k8s.io
+  annotations: {api-approved.kubernetes.io: unapproved}
 spec:
   group: sparkoperator.k8s.io
   scope: Namespaced

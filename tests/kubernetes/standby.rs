@@ -74,8 +74,10 @@ fn a_release_moves_into_a_database_fails_no_command_in_a_rolling_upgrade_and_is_
     assert_mentions(&error_of(&mut release.upgrade_command(json!({}))), &["keep database.existingSecret"]);
     release.kubectl(&["delete", "pvc", NAME]);
 
+    // Shells in two pods can have the same process id.
     let commands = format!(
-        "stoke token create t$$ --role node; stoke list; stoke logs {running}; stoke token revoke t$$; stoke run {SMALL}"
+        "t=$HOSTNAME-$$; stoke token create $t --role node; stoke list; stoke logs {running}; stoke token revoke $t; \
+         stoke run {SMALL}"
     );
     let (is_over, mut values) = (AtomicBool::new(false), two_managers());
     std::thread::scope(|scope| {
