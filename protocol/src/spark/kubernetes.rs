@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use super::fault;
 use crate::{SecretEnv, Spec, SpecError, Volume};
 
-/// Takes the settings that it translates out of `conf`. The adapter warns of those that are left.
+/// Takes the settings that it translates out of `conf`. The adapter warns of those that are left,
+/// except for `memoryOverheadFactor`, by which it sizes executors.
 pub(super) fn adopt(spec: &mut Spec) -> Result<(), SpecError> {
     let mut shared = Shared::default();
     for (name, value) in std::mem::take(&mut spec.conf) {

@@ -4,6 +4,7 @@
 //! fields back as settings, so that Spark and the manager agree.
 
 mod kubernetes;
+mod release;
 #[cfg(test)]
 mod tests;
 
@@ -13,6 +14,7 @@ use std::str::FromStr;
 
 use crate::spec::require;
 use crate::{Cpu, ExecutorRange, Memory, Role, Spec, SpecError};
+pub use release::Release;
 
 /// What the adapter is called in a driver's folder.
 pub const ADAPTER: &str = "stokehold-spark.jar";
@@ -29,6 +31,9 @@ const INSTANCES: &str = "spark.executor.instances";
 const DYNAMIC: &str = "spark.dynamicAllocation.enabled";
 const DYNAMIC_MIN: &str = "spark.dynamicAllocation.minExecutors";
 const DYNAMIC_MAX: &str = "spark.dynamicAllocation.maxExecutors";
+
+/// The share of the heap that both roles get as overhead, unless a role has a factor of its own.
+const POD_FACTOR: &str = "spark.kubernetes.memoryOverheadFactor";
 
 const DEFAULT_HEAP: Memory = Memory::mebibytes(1024);
 /// Spark refuses to start with less.
@@ -63,6 +68,10 @@ pub fn adopt(spec: &mut Spec) -> Result<(), SpecError> {
 
 /// Makes the settings say what the spec does, and adds Spark's overhead to each container's `memory`. Call it once.
 pub fn settle(spec: &mut Spec) -> Result<(), SpecError> {
+    if is_python(spec) && spec.image.is_some() {
+        // Python's processes count against a pod's limit, so Spark's own Kubernetes backend leaves them this much.
+        spec.conf.entry(POD_FACTOR.into()).or_insert("0.4".into());
+    }
     for (role, container) in [(Role::Driver, &mut spec.driver), (Role::Executor, &mut spec.executor)] {
         let heap = container.memory.unwrap_or(DEFAULT_HEAP);
         let problem = format!("is Spark's heap, and {heap} is below the {MIN_HEAP} that Spark needs");
@@ -84,7 +93,8 @@ pub fn settle(spec: &mut Spec) -> Result<(), SpecError> {
 /// In MiB, by Spark's rules. The adapter sizes executors by the same.
 fn beside_the_heap(conf: &Conf, role: Role, heap: u64) -> Result<u64, SpecError> {
     let mebibytes = |name: &str, unit| Ok::<_, SpecError>(size(conf, name, unit)?.map(|size| size.0 >> 20));
-    let factor: f64 = get(conf, &format!("spark.{role}.memoryOverheadFactor"))?.unwrap_or(0.1);
+    let factor = share(conf, &format!("spark.{role}.memoryOverheadFactor"))?.or(share(conf, POD_FACTOR)?);
+    let factor = factor.unwrap_or(0.1);
     let least = mebibytes(&format!("spark.{role}.minMemoryOverhead"), "m")?.unwrap_or(384);
     let usual = least.max((heap as f64 * factor) as u64);
     let mut parts = vec![mebibytes(&format!("spark.{role}.memoryOverhead"), "m")?.unwrap_or(usual)];
@@ -111,9 +121,13 @@ fn settle_executors(range: ExecutorRange, conf: &mut Conf) -> Result<(), SpecErr
     Ok(())
 }
 
+fn is_python(spec: &Spec) -> bool {
+    spec.program_name().ends_with(".py")
+}
+
 /// Puts each file that no setting lists into the list that its name suggests.
 fn list_files(spec: &mut Spec) -> Result<(), SpecError> {
-    let is_python = spec.program_name().ends_with(".py");
+    let is_python = is_python(spec);
     for (at, file) in spec.files.iter().enumerate() {
         let name = file.name.as_str();
         let usable = !name.contains([',', '#']) && name == name.trim() && name != ADAPTER;
@@ -151,6 +165,13 @@ pub fn parse_size(text: &str, unit: &str) -> Result<Memory, crate::ParseError> {
 
 fn size(conf: &Conf, name: &str, unit: &str) -> Result<Option<Memory>, SpecError> {
     conf.get(name).map(|text| parse_size(text, unit).map_err(|error| fault(name, error))).transpose()
+}
+
+fn share(conf: &Conf, name: &str) -> Result<Option<f64>, SpecError> {
+    match get::<f64>(conf, name)? {
+        Some(share) if !share.is_finite() || share < 0.0 => Err(fault(name, "must be a number from 0 up, such as 0.4")),
+        share => Ok(share),
+    }
 }
 
 fn flag(conf: &Conf, name: &str) -> Result<Option<bool>, SpecError> {

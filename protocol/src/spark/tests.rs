@@ -35,6 +35,32 @@ fn memory_is_the_heap_and_sparks_overhead_comes_on_top() {
 }
 
 #[test]
+fn python_on_pods_gets_the_overhead_that_sparks_kubernetes_backend_gives_it() {
+    let own = "spark.executor.memoryOverheadFactor";
+    for (file, image, conf, booked, told) in [
+        ("job.py", Some("spark"), json!({}), [1433, 1433], Some("0.4")),
+        ("job.py", None, json!({"spark.kubernetes.container.image": "spark"}), [1433, 1433], Some("0.4")),
+        ("job.py", None, json!({}), [1408, 1408], None),
+        ("job.jar", Some("spark"), json!({}), [1408, 1408], None),
+        ("job.jar", Some("spark"), json!({POD_FACTOR: "1"}), [2048, 2048], Some("1")),
+        ("job.py", Some("spark"), json!({POD_FACTOR: "0"}), [1408, 1408], Some("0")),
+        ("job.py", Some("spark"), json!({POD_FACTOR: "1", own: "0.5"}), [2048, 1536], Some("1")),
+        ("job.py", Some("spark"), json!({"spark.driver.memoryOverhead": "100"}), [1124, 1433], Some("0.4")),
+    ] {
+        let spec = settled(json!({"fileName": file, "image": image, "conf": conf})).unwrap();
+        assert_eq!(Role::ALL.map(|role| spec.resources_of(role).memory), booked.map(Memory::mebibytes), "{conf}");
+        assert_eq!(spec.conf.get(POD_FACTOR).map(String::as_str), told);
+    }
+}
+
+#[test]
+fn spark_3_5_and_every_spark_4_are_supported() {
+    let supported = |version| Release::of(version).is_some_and(Release::is_supported);
+    assert!(["3.5", "3.5.10", "3.5.1-amzn-0", "4", "4.0.0-preview2", "4.3.0"].into_iter().all(supported));
+    assert!(!["2.4.8", "3", "3.4.4", "3.50.0", "5.0.0", "40.0", "latest", ""].into_iter().any(supported));
+}
+
+#[test]
 fn a_range_is_dynamic_allocation_and_a_number_is_not() {
     for (spec, range, settings) in [
         (json!({}), (None, None), "true 1 - -"),
@@ -97,6 +123,7 @@ fn every_fault_names_its_setting() {
         (json!({"conf": {"spark.driver.memory": "lots"}}), "conf.spark.driver.memory: \"lots\" is not"),
         (json!({"conf": {INSTANCES: "-1"}}), "conf.spark.executor.instances: "),
         (json!({"conf": {DYNAMIC: "yes"}}), "conf.spark.dynamicAllocation.enabled: must be true or false"),
+        (json!({"conf": {POD_FACTOR: "-1"}}), "conf.spark.kubernetes.memoryOverheadFactor: must be a number"),
         (json!({"conf": images}), "conf.spark.kubernetes.executor.container.image: differs"),
         (json!({"executor": {"memory": "256Mi"}}), "executor.memory: is Spark's heap, and 256Mi is below"),
         (json!({"files": [{"name": "a,b", "url": "s3://bucket/file"}]}), "files[0].name: Spark cannot take"),

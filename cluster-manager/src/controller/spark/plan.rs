@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::api::core::v1 as core;
 use serde_json::{Value, json};
 use stokehold_manager_core::{Padding, PodTemplates};
-use stokehold_protocol::spark::{self, Conf};
+use stokehold_protocol::spark::{self, Conf, Release};
 use stokehold_protocol::{ExecutorRange, FileUrl, POD_FOLDER, Role, Runtime, Spec, SpecError};
 
 use super::fields::{Fields, Read};
@@ -99,8 +99,9 @@ fn read_program(top: &mut Fields, spec: &mut Spec) -> Read<()> {
             "is not supported: only Java, Scala and Python 3 are",
         ));
     }
-    if top.take::<String>("sparkVersion")?.is_some_and(|version| !version.starts_with('4')) {
-        top.warn("sparkVersion", "the image's Spark is used, and must be Spark 4");
+    let version = top.take::<String>("sparkVersion")?;
+    if version.is_some_and(|version| !Release::of(&version).is_some_and(Release::is_supported)) {
+        top.warn("sparkVersion", &format!("the image's Spark is used, and Stokehold runs {}", Release::SUPPORTED));
     }
     if top.take::<String>("mode")?.is_some_and(|mode| mode != "cluster") {
         top.warn("mode", "the driver always has a pod of its own");

@@ -63,6 +63,13 @@ fn sizes_settings_and_dependencies_become_sparks_own() {
 }
 
 #[test]
+fn only_a_version_of_spark_that_does_not_run_is_warned_of() {
+    let warnings = |version| submit("team-a", json!({"sparkVersion": version})).unwrap().1;
+    assert_eq!([warnings("3.5.3"), warnings("4.3.0")], [[""; 0]; 2]);
+    assert!(warnings("3.4.1")[0].contains("Stokehold runs Spark 3.5 and 4.x"));
+}
+
+#[test]
 fn a_roles_fields_go_over_its_template_and_what_a_template_cannot_say_is_warned_of() {
     let main = json!({"name": "any", "command": ["x"], "env": [{"name": "A", "value": "1"}], "resources": {"limits": {"cpu": 1, "memory": "1Gi"}}});
     let sidecar = json!({"name": "proxy", "image": "p", "resources": {"requests": {"cpu": "100m"}}});

@@ -1,6 +1,7 @@
 //! From a launch spec to a command line. It is made here because only the container knows its folders and its Java.
 
 mod exception;
+mod installation;
 mod jar;
 mod spark;
 mod user;
@@ -36,8 +37,8 @@ impl Setup<'_> {
         let words = words.collect();
         let mut invocation = match &self.spec.jvm {
             Some(jvm) if jvm.runtime == Runtime::Jar => jar::invocation(self, jvm, words)?,
-            Some(jvm) if self.spec.role == Role::Driver => spark::invocation(self, jvm, words)?,
-            Some(_) => Invocation { words, env: user::name(self)? },
+            Some(jvm) if self.spec.role == Role::Driver => spark::driver(self, jvm, words)?,
+            Some(_) => spark::executor(self, words)?,
             None => return Ok(Invocation { words, env: Vec::new() }),
         };
         invocation.env.extend(self.utf8_locale());

@@ -3,14 +3,16 @@
 use std::ffi::OsString;
 use std::fmt::Write as _;
 use std::io::Write as _;
+use std::net::Ipv6Addr;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::Context;
 use reqwest::Url;
 use stokehold_protocol::spark::{self, Conf};
 use stokehold_protocol::{Jvm, Scheme};
 
+use super::installation::Installation;
 use super::{Invocation, Setup, user};
 
 /// Spark unpacks archives into the folders of executors only. This goes before the driver's command, to run as its
@@ -18,10 +20,31 @@ use super::{Invocation, Setup, user};
 const UNPACK: &str = r#"mkdir "$2" && case $1 in *.zip | *.jar) unzip -q "$1" -d "$2" ;; *) tar -xf "$1" -C "$2" ;; esac ||
   echo "stokehold: warning: cannot unpack $1 for the driver" >&2; shift 2; exec "$@""#;
 
+/// Does for Spark 3.5 what `--load-spark-defaults` and `--driver-default-class-path` do in Spark 4. It takes the
+/// properties file and the adapter. It runs as the program's user, because the application chooses the files it reads.
+const WITH_DEFAULTS: &str = r#"properties=$1 adapter=$2; shift 2; command=("$@")
+. "$SPARK_HOME/bin/load-spark-env.sh"
+defaults=${SPARK_CONF_DIR:-$SPARK_HOME/conf}/spark-defaults.conf
+if [[ -f $defaults ]]; then
+  own=$(<"$properties") && site=$(<"$defaults") && printf '%s\n\n%s\n' "$site" "$own" >"$properties" || exit
+fi
+export SPARK_DIST_CLASSPATH=$adapter${SPARK_DIST_CLASSPATH:+:$SPARK_DIST_CLASSPATH}
+exec "${command[@]}""#;
+
+/// An executor's command comes from the adapter, and needs only to find Spark.
+pub fn executor(setup: &Setup, words: Vec<OsString>) -> anyhow::Result<Invocation> {
+    let mut env = user::name(setup)?;
+    if let Some(installation) = Installation::find(setup) {
+        env.extend(installation.variables(setup)?);
+    }
+    Ok(Invocation { words, env })
+}
+
 /// `words` are the program's file and its arguments.
-pub fn invocation(setup: &Setup, jvm: &Jvm, mut words: Vec<OsString>) -> anyhow::Result<Invocation> {
-    let spark_submit = spark_submit(setup)?;
-    let mut conf = settings(setup, &jvm.conf)?;
+pub fn driver(setup: &Setup, jvm: &Jvm, mut words: Vec<OsString>) -> anyhow::Result<Invocation> {
+    let installation = Installation::require(setup)?;
+    let is_spark_3 = installation.release().is_some_and(|release| release.major == 3);
+    let mut conf = settings(setup, &jvm.conf, is_spark_3)?;
     let mut start = Vec::new();
     for (archive, folder) in archives(setup, &jvm.conf).map(|(_, archive, folder)| (archive, folder)) {
         start.extend(["sh".into(), "-c".into(), UNPACK.into(), "unpack".into(), archive.into(), folder.into()]);
@@ -38,18 +61,27 @@ pub fn invocation(setup: &Setup, jvm: &Jvm, mut words: Vec<OsString>) -> anyhow:
         Some(0) => format!("local[{}]", setup.spec.resources.cpu.slots()),
         _ => format!("spark-stoke://{}", setup.env.url.trim_start_matches("http://")),
     };
-    start.push(spark_submit.into());
-    start.extend(["--master", &master, "--deploy-mode", "client", "--load-spark-defaults"].map(OsString::from));
+    let adapter = setup.env.files.join(spark::ADAPTER);
+    if is_spark_3 {
+        start.extend(["bash", "-c", WITH_DEFAULTS, "spark-driver"].map(OsString::from));
+        start.extend([&properties, &adapter].map(OsString::from));
+    }
+    start.push(installation.spark_submit().into());
+    start.extend(["--master", &master, "--deploy-mode", "client"].map(OsString::from));
+    start.extend((!is_spark_3).then(|| "--load-spark-defaults".into()));
     start.extend(["--properties-file".into(), properties.into()]);
-    // Unlike `--driver-class-path`, this leaves `spark.driver.extraClassPath` to the user and the image.
-    start.extend(["--driver-default-class-path".into(), setup.env.files.join(spark::ADAPTER).into()]);
+    if !is_spark_3 {
+        // Unlike `--driver-class-path`, this leaves `spark.driver.extraClassPath` to the user and the image.
+        start.extend(["--driver-default-class-path".into(), adapter.into()]);
+    }
     start.extend(jvm.main_class.iter().flat_map(|class| ["--class".into(), class.into()]));
     let program = setup.spec.command.first().and_then(|name| str::from_utf8(name.as_bytes()).ok());
     start.push(program.and_then(|name| uri(setup, name)).context("the application has no program")?.into());
     words.splice(..1, start);
 
     let mut env = user::name(setup)?;
-    env.push(("SPARK_LOCAL_HOSTNAME", setup.env.host.clone().into()));
+    env.extend(installation.variables(setup)?);
+    env.push(("SPARK_LOCAL_HOSTNAME", host_name(&setup.env.host).into()));
     if setup.variable("SPARK_LOCAL_DIRS").is_none() {
         env.push(("SPARK_LOCAL_DIRS", setup.env.scratch.clone().into()));
     }
@@ -60,27 +92,18 @@ pub fn invocation(setup: &Setup, jvm: &Jvm, mut words: Vec<OsString>) -> anyhow:
     Ok(Invocation { words, env })
 }
 
-fn spark_submit(setup: &Setup) -> anyhow::Result<PathBuf> {
-    let home = setup.variable("SPARK_HOME").ok_or_else(|| match setup.in_pod {
-        true => anyhow!("its image sets no SPARK_HOME; give an --image that holds Spark"),
-        false => anyhow!("Spark is not installed on {}: set SPARK_HOME for its agent, or with --env", setup.spec.node),
-    })?;
-    let spark_submit = Path::new(&home).join("bin/spark-submit");
-    ensure!(
-        spark_submit.exists(),
-        "SPARK_HOME is {} on {}, which has no bin/spark-submit",
-        home.display(),
-        setup.spec.node
-    );
-    Ok(spark_submit)
+/// Spark refuses an IPv6 address without brackets.
+fn host_name(host: &str) -> String {
+    if host.parse::<Ipv6Addr>().is_ok() { format!("[{host}]") } else { host.to_owned() }
 }
 
-fn settings(setup: &Setup, given: &Conf) -> anyhow::Result<Conf> {
+fn settings(setup: &Setup, given: &Conf, is_spark_3: bool) -> anyhow::Result<Conf> {
     let mut conf = given.clone();
     let mut defaults = vec![("spark.authenticate", "true"), ("spark.authenticate.secret", &setup.env.secret)];
     let is = |name: &str, word: &str| given.get(name).is_some_and(|value| value.trim().eq_ignore_ascii_case(word));
-    let has_other_encryption =
-        is("spark.ssl.rpc.enabled", "true") || is("spark.authenticate.enableSaslEncryption", "true");
+    // Spark 3.5 has no SSL for its RPC, and ignores that setting.
+    let has_ssl = !is_spark_3 && is("spark.ssl.rpc.enabled", "true");
+    let has_other_encryption = has_ssl || is("spark.authenticate.enableSaslEncryption", "true");
     // Spark refuses to encrypt without authentication.
     if !has_other_encryption && !is("spark.authenticate", "false") {
         // The first version of the key exchange is Spark's default only for the sake of old shuffle services.
@@ -93,7 +116,7 @@ fn settings(setup: &Setup, given: &Conf) -> anyhow::Result<Conf> {
     for (name, value) in defaults {
         conf.entry(name.to_owned()).or_insert_with(|| value.to_owned());
     }
-    conf.insert("spark.driver.host".into(), setup.env.host.clone());
+    conf.insert("spark.driver.host".into(), host_name(&setup.env.host));
     conf.insert("spark.driver.bindAddress".into(), setup.env.bind_ip().to_string());
     for list in spark::FILE_LISTS {
         conf.remove(list);
@@ -176,6 +199,12 @@ fn as_properties(conf: &Conf) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_an_ipv6_address_gets_brackets() {
+        let hosts = ["fd00::2", "[::1]", "10.0.0.2", "node-1"].map(host_name);
+        assert_eq!(hosts, ["[fd00::2]", "[::1]", "10.0.0.2", "node-1"]);
+    }
 
     #[test]
     fn a_value_cannot_start_another_setting() {
