@@ -7,11 +7,13 @@
   <description>Lets Apache Spark's driver get its executors from a Stokehold manager</description>
 
   <properties>
-    <maven.compiler.release>17</maven.compiler.release>
+    <!-- Spark 3.5's official images have Java 11. -->
+    <maven.compiler.release>11</maven.compiler.release>
+    <maven.compiler.testRelease>17</maven.compiler.testRelease>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
     <project.build.outputTimestamp>2026-01-01T00:00:00Z</project.build.outputTimestamp>
-    <!-- The oldest Spark that the jar runs on. -->
-    <spark.version>4.0.1</spark.version>
+    <!-- The oldest Spark that the jar runs on. Compatibility.java bridges what differs in the later ones. -->
+    <spark.version>3.5.0</spark.version>
   </properties>
 
   <!-- Maven would pair Spark's Jackson with an older jackson-core. -->
@@ -20,7 +22,7 @@
       <dependency>
         <groupId>com.fasterxml.jackson</groupId>
         <artifactId>jackson-bom</artifactId>
-        <version>2.18.2</version>
+        <version>2.15.2</version>
         <type>pom</type>
         <scope>import</scope>
       </dependency>
@@ -31,7 +33,7 @@
   <dependencies>
     <dependency>
       <groupId>org.apache.spark</groupId>
-      <artifactId>spark-core_2.13</artifactId>
+      <artifactId>spark-core_2.12</artifactId>
       <version>${spark.version}</version>
       <scope>provided</scope>
       <exclusions>
@@ -62,8 +64,28 @@
         <configuration>
           <proc>none</proc>
           <failOnWarning>true</failOnWarning>
-          <compilerArgs><arg>-Xlint:all,-classfile,-path</arg></compilerArgs>
+          <compilerArgs><arg>-Xlint:all,-classfile,-path,-options</arg></compilerArgs>
         </configuration>
+        <executions>
+          <execution>
+            <id>default-compile</id>
+            <configuration>
+              <excludes><exclude>**/StokeholdClusterManager.java</exclude></excludes>
+            </configuration>
+          </execution>
+          <!-- The class that Spark loads first also runs on Java 8, where it says that it needs Java 11. -->
+          <execution>
+            <id>entry</id>
+            <goals><goal>compile</goal></goals>
+            <configuration>
+              <release>8</release>
+              <includes><include>**/StokeholdClusterManager.java</include></includes>
+              <compilerArgs combine.children="append">
+                <arg>-implicit:none</arg><arg>-Xprefer:newer</arg>
+              </compilerArgs>
+            </configuration>
+          </execution>
+        </executions>
       </plugin>
       <plugin>
         <artifactId>maven-surefire-plugin</artifactId>

@@ -2,7 +2,7 @@ import os
 import re
 import subprocess
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
@@ -21,10 +21,9 @@ defaults:
 """
 
 
-@pytest.fixture(scope="session")
-def daemons(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Cluster]:
+@contextmanager
+def running_cluster(folder: Path, host: str = "127.0.0.1") -> Iterator[Cluster]:
     """A manager and two agents on loopback. They offer 4 CPUs each, whatever the machine has."""
-    folder = tmp_path_factory.mktemp("cluster")
     (folder / "config.yaml").write_text(CONFIG)
     with ExitStack() as stack:
 
@@ -37,28 +36,34 @@ def daemons(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Cluster]:
             stack.callback(daemon.terminate)
 
         def addresses() -> list[str]:
-            return re.findall(r"listening on (http://[\d.:]+)", (folder / "manager.log").read_text())
+            return re.findall(r"listening on (http://[\[\]\d.:]+)", (folder / "manager.log").read_text())
 
         cluster = Cluster("", os.urandom(16).hex())
-        start("manager", cluster, "manager", "--listen", "127.0.0.1:0", "--config", "config.yaml")
+        start("manager", cluster, "manager", "--listen", f"{host}:0", "--config", "config.yaml")
         eventually("the manager", addresses)
         cluster.url = addresses()[0]
         for name in ("one", "two"):
             start(name, cluster, "agent", "--name", name, "--cpu", "4", "--memory", "16Gi")
         eventually("two nodes", lambda: len(cluster.get("nodes")["items"]) == 2)
+        stack.callback(cluster.clear)
+        yield cluster
+
+
+@pytest.fixture(scope="session")
+def daemons(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Cluster]:
+    with running_cluster(tmp_path_factory.mktemp("cluster")) as cluster:
         yield cluster
 
 
 @pytest.fixture
 def cluster(daemons: Cluster) -> Iterator[Cluster]:
     yield daemons
-    daemons.cancel_all()
-    eventually("room to be freed", lambda: all(node["containers"] == 0 for node in daemons.get("nodes")["items"]))
+    daemons.clear()
 
 
-def build_jar(source: Path, folder: Path, *options: str) -> Path:
+def build_jar(source: Path, folder: Path, *options: str, java: str = "11") -> Path:
     classes, jar = folder / "classes", folder / f"{source.stem.lower()}.jar"
-    output_of(run("javac", "-proc:none", "--release", "17", "-cp", SPARK_HOME / "jars/*", "-d", classes, source))
+    output_of(run("javac", "-proc:none", "--release", java, "-cp", SPARK_HOME / "jars/*", "-d", classes, source))
     output_of(run("jar", "--create", "--file", jar, *options, "-C", classes, "."))
     return jar
 

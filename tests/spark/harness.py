@@ -39,6 +39,10 @@ def output_of(done: subprocess.CompletedProcess[str]) -> str:
     return done.stdout
 
 
+def version_of(spark_home: Path) -> str:
+    return next(spark_home.glob("jars/spark-core_*.jar")).stem.split("-", 2)[2]
+
+
 def executors(app: Json, state: str | None = "running") -> list[Json]:
     return [c for c in app["containers"] if c["role"] == "executor" and state in (None, c["state"])]
 
@@ -96,3 +100,7 @@ class Cluster:
         for app in self.get("applications")["items"]:
             if app["state"] not in FINAL:
                 self.stoke("cancel", app["id"])
+
+    def clear(self) -> None:
+        self.cancel_all()
+        eventually("room to be freed", lambda: all(node["containers"] == 0 for node in self.get("nodes")["items"]))

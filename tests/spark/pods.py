@@ -1,7 +1,8 @@
 """Spark with its driver and executors as pods. It runs only when it is named: `tests/spark/run pods.py`.
 
 It needs helm, kubectl, and a cluster that is there to be tested, named by SUITE_KUBECONFIG. The cluster must have
-Stokehold's image (SUITE_IMAGE) and one with Spark and Python (SUITE_SPARK_IMAGE).
+Stokehold's image (SUITE_IMAGE) and one with Spark and Python (SUITE_SPARK_IMAGE). With an image of another release
+of Spark (SUITE_OTHER_SPARK_IMAGE), it also runs the two at once.
 """
 
 import json
@@ -13,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import FRAMES, JOBS, REMAINDERS, Cluster, eventually, executors, output_of, run
+from harness import FRAMES, JOBS, REMAINDERS, SPARK_HOME, Cluster, eventually, executors, output_of, run, version_of
 
 NAMESPACE = f"stokehold-spark-{os.getpid()}"
 PLACE = ("--kubeconfig", os.environ["SUITE_KUBECONFIG"], "--namespace", NAMESPACE)
@@ -80,9 +81,12 @@ def test_a_jar_runs_on_pods_that_sparks_settings_shape_and_survives_losing_one(
     assert release.log(app) == REMAINDERS
 
 
-def test_a_pyspark_job_runs_on_pods(release: Cluster) -> None:
-    options = ["--image", IMAGE, "--env=PYTHONWARNINGS=ignore", *SMALL]
-    assert output_of(release.stoke("run", *options, JOBS / "frames.py")) == FRAMES
+def test_pyspark_runs_on_pods_of_each_release_with_room_for_python(release: Cluster) -> None:
+    options = ["--env=PYTHONWARNINGS=ignore", "--executor-cpu=250m", "--executors=1", "--executor-memory=2000m"]
+    images = filter(None, [IMAGE, os.environ.get("SUITE_OTHER_SPARK_IMAGE")])
+    for app in [release.submit("--image", image, *options, JOBS / "frames.py") for image in images]:
+        assert [pod["resources"]["memory"] for pod in release.ended(app)["containers"]] == ["1433Mi", "2800Mi"]
+        assert release.log(app) == FRAMES
 
 
 def test_an_image_without_spark_is_told_so(release: Cluster) -> None:
@@ -114,7 +118,7 @@ def test_a_spark_application_gets_what_its_fields_say(release: Cluster) -> None:
 
     spec = {
         "type": "Python",
-        "sparkVersion": "4.0.0",
+        "sparkVersion": version_of(SPARK_HOME),
         "image": IMAGE,
         "mainApplicationFile": "local:///job/declared.py",
         "deps": {"pyFiles": ["local:///job/helper.py"]},

@@ -7,7 +7,7 @@ from harness import JOBS, SPARK_HOME, Cluster, executors, output_of
 
 
 def test_the_java_application_master_runs_its_own_executors(cluster: Cluster, tmp_path: Path) -> None:
-    jar = build_jar(JOBS.parents[2] / "examples/java/Primes.java", tmp_path, "--main-class", "Primes")
+    jar = build_jar(JOBS.parents[2] / "examples/java/Primes.java", tmp_path, "--main-class", "Primes", java="17")
     gson = next(SPARK_HOME.glob("jars/gson-*.jar"))
     app = cluster.submit(jar, "--file", gson, "--executors", "1..2", "--", "100000", "3")
     assert [executor["exitCode"] for executor in executors(cluster.ended(app), None)] == [0, 0, 0]

@@ -126,6 +126,7 @@ def test_files_settings_python_dependencies_and_the_event_log_on_a_throw_away_cl
         "eventLog.enabled": "true",
         "eventLog.dir": "events",
         "eventLog.compress": "false",
+        "eventLog.rolling.enabled": "true",
         "kubernetes.namespace": "spark",
     }
     options += [f"--conf=spark.{name}={value}" for name, value in settings.items()]

@@ -1,6 +1,7 @@
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.TreeMap;
+import java.util.stream.Collectors;
 import java.util.stream.IntStream;
 import org.apache.spark.api.java.JavaSparkContext;
 import scala.Tuple2;
@@ -15,7 +16,7 @@ public final class Remainders {
     public static void main(String[] args) {
         String argument = args.length > 0 ? args[0] : "";
         try (JavaSparkContext spark = new JavaSparkContext()) {
-            var sums = spark.parallelize(IntStream.range(0, 1000).boxed().toList(), 4)
+            var sums = spark.parallelize(IntStream.range(0, 1000).boxed().collect(Collectors.toList()), 4)
                 .mapToPair(n -> new Tuple2<>(n % 3, n))
                 .reduceByKey(Integer::sum, 3)
                 .filter(sum -> pass(argument, sum._1()));

@@ -44,7 +44,7 @@ final class ExecutorCommand {
         // The spec's own size may hold more than Spark knows of, such as a GPU.
         ExecutorGroup.Resources resources = cores == slots && spec.hasMebibytes(memory)
             ? null
-            : new ExecutorGroup.Resources(cores == slots ? spec.cpu() : Long.toString(cores), memory + "Mi");
+            : new ExecutorGroup.Resources(cores == slots ? spec.cpu : Long.toString(cores), memory + "Mi");
 
         List<String> command = List.of("bash", "-c", SCRIPT, "spark-executor", "--driver-url", driverUrl,
             "--cores", Long.toString(cores), "--app-id", applicationId, "--resourceProfileId", String.valueOf(profile));
@@ -58,9 +58,9 @@ final class ExecutorCommand {
 
     /** In MiB, by Spark's rules. The manager books the guaranteed executors by the same. */
     private long besideTheHeap(long heap, Map<String, ExecutorResourceRequest> requests) {
-        long usual = Math.max(
-            (long) (heap * conf.getDouble("spark.executor.memoryOverheadFactor", 0.1)),
-            conf.getSizeAsMb("spark.executor.minMemoryOverhead", "384m"));
+        double factor = conf.getDouble(
+            "spark.executor.memoryOverheadFactor", conf.getDouble("spark.kubernetes.memoryOverheadFactor", 0.1));
+        long usual = Math.max((long) (heap * factor), conf.getSizeAsMb("spark.executor.minMemoryOverhead", "384m"));
         long offHeap = conf.getBoolean("spark.memory.offHeap.enabled", false)
             ? conf.getSizeAsBytes("spark.memory.offHeap.size", "0") / MIB
             : 0;

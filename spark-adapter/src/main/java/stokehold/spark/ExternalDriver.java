@@ -16,6 +16,7 @@ import scala.Tuple2;
 
 /** A driver outside the cluster, as spark-submit or a shell starts one. It is its own supervisor. */
 final class ExternalDriver implements Driver {
+    static final String SCHEME = "spark-stoke://";
     private static final Logger LOG = LoggerFactory.getLogger(ExternalDriver.class);
     /** The settings that shape an application. The rest may hold passwords, and stay here. */
     private static final Pattern FOR_THE_MANAGER = Pattern.compile(
@@ -56,7 +57,7 @@ final class ExternalDriver implements Driver {
 
     /** As with {@code k8s://}, what follows the scheme may be a whole URL. */
     static String urlOf(String master) {
-        String address = master.substring(StokeholdClusterManager.SCHEME.length());
+        String address = master.substring(SCHEME.length());
         return address.contains("://") ? address : "http://" + address;
     }
 

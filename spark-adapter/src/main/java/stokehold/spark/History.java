@@ -31,13 +31,61 @@ final class History {
     private long sequence;
 
     /** How a job, a stage or a task ended. */
-    record End(String state, long at, String error) {}
+    static final class End {
+        final String state;
+        final long at;
+        final String error;
 
-    record StageStart(long id, String name, List<String> operators, List<Long> parents, int tasks, long at) {}
+        End(String state, long at, String error) {
+            this.state = state;
+            this.at = at;
+            this.error = error;
+        }
+    }
 
-    record Task(long id, long stage, int partition, String container, long startedAt) {}
+    static final class StageStart {
+        final long id;
+        final String name;
+        final List<String> operators;
+        final List<Long> parents;
+        final int tasks;
+        final long at;
 
-    private record Job(ObjectNode row, Set<Long> stages) {}
+        StageStart(long id, String name, List<String> operators, List<Long> parents, int tasks, long at) {
+            this.id = id;
+            this.name = name;
+            this.operators = operators;
+            this.parents = parents;
+            this.tasks = tasks;
+            this.at = at;
+        }
+    }
+
+    static final class Task {
+        final long id;
+        final long stage;
+        final int partition;
+        final String container;
+        final long startedAt;
+
+        Task(long id, long stage, int partition, String container, long startedAt) {
+            this.id = id;
+            this.stage = stage;
+            this.partition = partition;
+            this.container = container;
+            this.startedAt = startedAt;
+        }
+    }
+
+    private static final class Job {
+        final ObjectNode row;
+        final Set<Long> stages;
+
+        Job(ObjectNode row, Set<Long> stages) {
+            this.row = row;
+            this.stages = stages;
+        }
+    }
 
     private static final class Stage {
         private final ObjectNode row = Manager.JSON.createObjectNode();
@@ -63,27 +111,27 @@ final class History {
     void jobEnded(long id, End end) {
         Job job = jobs.remove(id);
         if (job != null) {
-            unsentJobs.put(id, end(job.row(), end));
-            countEnd(List.of(totals), "jobs", end.state());
+            unsentJobs.put(id, end(job.row, end));
+            countEnd(List.of(totals), "jobs", end.state);
             stages.values().removeIf(this::isOver);
         }
     }
 
     void stageStarted(StageStart start) {
-        Stage stage = stages.get(start.id());
+        Stage stage = stages.get(start.id);
         if (stage == null) {
             stage = new Stage();
-            jobs.values().stream().filter(job -> job.stages().contains(start.id())).forEach(stage.jobs::add);
+            jobs.values().stream().filter(job -> job.stages.contains(start.id)).forEach(stage.jobs::add);
             if (stage.jobs.isEmpty()) {
                 return;
             }
-            stages.put(start.id(), stage);
-            stage.row.put("id", start.id()).put("name", clip(start.name())).put("startedAt", time(start.at()));
-            stage.row.set("job", stage.jobs.get(0).row().get("id"));
-            stage.row.set("operators", Manager.JSON.valueToTree(start.operators()));
-            stage.row.set("parents", Manager.JSON.valueToTree(start.parents()));
+            stages.put(start.id, stage);
+            stage.row.put("id", start.id).put("name", clip(start.name)).put("startedAt", time(start.at));
+            stage.row.set("job", stage.jobs.get(0).row.get("id"));
+            stage.row.set("operators", Manager.JSON.valueToTree(start.operators));
+            stage.row.set("parents", Manager.JSON.valueToTree(start.parents));
             count(above(stage), "stages", "total", 1);
-            count(andAbove(stage), "tasks", "total", start.tasks());
+            count(andAbove(stage), "tasks", "total", start.tasks);
         } else {
             count(above(stage), "stages", stage.row.get("state").asText(), -1);
         }
@@ -97,13 +145,13 @@ final class History {
         Stage stage = stages.get(id);
         if (stage != null && stage.row.get("state").asText().equals("running")) {
             end(stage.row, end);
-            countEnd(above(stage), "stages", end.state());
+            countEnd(above(stage), "stages", end.state);
             changed(stage);
         }
     }
 
     void taskStarted(Task task) {
-        Stage stage = stages.get(task.stage());
+        Stage stage = stages.get(task.stage);
         if (stage != null) {
             count(andAbove(stage), "tasks", "running", 1);
             offer(task, row(task).put("state", "running"));
@@ -113,13 +161,13 @@ final class History {
 
     /** {@code metrics} are by the manager's names. */
     void taskEnded(Task task, End end, Map<String, Long> metrics) {
-        Stage stage = stages.get(task.stage());
+        Stage stage = stages.get(task.stage);
         if (stage == null) {
             return;
         }
-        boolean succeeded = end.state().equals("succeeded");
+        boolean succeeded = end.state.equals("succeeded");
         // Successes count partitions, so one that is computed again counts once.
-        countEnd(andAbove(stage), "tasks", succeeded && !stage.done.add(task.partition()) ? "stopped" : end.state());
+        countEnd(andAbove(stage), "tasks", succeeded && !stage.done.add(task.partition) ? "stopped" : end.state);
         metrics.forEach((name, amount) -> count(List.of(stage.row, totals), "metrics", name, amount));
         if (succeeded) {
             stage.micros.add(metrics.getOrDefault("timeMicros", 0L));
@@ -128,7 +176,7 @@ final class History {
         offer(task, end(row(task), end).set("metrics", Manager.JSON.valueToTree(metrics)));
         changed(stage);
         if (isOver(stage)) {
-            stages.remove(task.stage());
+            stages.remove(task.stage);
         }
     }
 
@@ -154,25 +202,25 @@ final class History {
     private boolean isOver(Stage stage) {
         return stage.row.path("tasks").path("running").asLong() == 0
             && !stage.row.get("state").asText().equals("running")
-            && stage.jobs.stream().allMatch(job -> job.row().has("endedAt"));
+            && stage.jobs.stream().allMatch(job -> job.row.has("endedAt"));
     }
 
     private void changed(Stage stage) {
         unsentStages.put(stage.row.get("id").asLong(), stage);
-        stage.jobs.forEach(job -> unsentJobs.put(job.row().get("id").asLong(), job.row()));
+        stage.jobs.forEach(job -> unsentJobs.put(job.row.get("id").asLong(), job.row));
     }
 
     /** Tasks that come faster than they can be sent are left out, those that end a sent row last. */
     private void offer(Task task, ObjectNode row) {
         int room = row.has("endedAt") ? 2 * MAX_ROWS : MAX_ROWS;
-        if (unsentTasks.size() < room || unsentTasks.containsKey(task.id())) {
-            unsentTasks.put(task.id(), row);
+        if (unsentTasks.size() < room || unsentTasks.containsKey(task.id)) {
+            unsentTasks.put(task.id, row);
         }
     }
 
     private List<ObjectNode> above(Stage stage) {
         List<ObjectNode> rows = new ArrayList<>(List.of(totals));
-        stage.jobs.forEach(job -> rows.add(job.row()));
+        stage.jobs.forEach(job -> rows.add(job.row));
         return rows;
     }
 
@@ -192,19 +240,19 @@ final class History {
     /** Spark drops events when its listeners lag, so a count must not go below zero. */
     private static void count(List<ObjectNode> rows, String kind, String name, long change) {
         for (ObjectNode row : rows) {
-            ObjectNode counts = row.withObjectProperty(kind);
+            ObjectNode counts = row.has(kind) ? (ObjectNode) row.get(kind) : row.putObject(kind);
             counts.put(name, Math.max(0, counts.path(name).asLong() + change));
         }
     }
 
     private static ObjectNode row(Task task) {
-        return Manager.JSON.createObjectNode().put("id", task.id()).put("stage", task.stage())
-            .put("partition", task.partition()).put("executor", task.container())
-            .put("startedAt", time(task.startedAt()));
+        return Manager.JSON.createObjectNode().put("id", task.id).put("stage", task.stage)
+            .put("partition", task.partition).put("executor", task.container)
+            .put("startedAt", time(task.startedAt));
     }
 
     private static ObjectNode end(ObjectNode row, End end) {
-        return row.put("state", end.state()).put("endedAt", time(end.at())).put("error", clip(end.error()));
+        return row.put("state", end.state).put("endedAt", time(end.at)).put("error", clip(end.error));
     }
 
     private static <T> List<T> take(Collection<T> unsent) {

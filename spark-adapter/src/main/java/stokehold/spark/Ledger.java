@@ -10,6 +10,7 @@ import java.util.Set;
 import java.util.TreeMap;
 import java.util.TreeSet;
 import java.util.concurrent.atomic.AtomicLong;
+import java.util.stream.Collectors;
 
 /** What Spark wants and what the manager has granted. It does no I/O, and takes no lock. */
 final class Ledger {
@@ -27,19 +28,47 @@ final class Ledger {
     private String seen;
     private int kills;
 
-    record Wish(long sequence, List<ExecutorGroup> groups, List<String> release, Set<String> acknowledge, String seen) {
+    static final class Wish {
+        final long sequence;
+        final List<ExecutorGroup> groups;
+        final List<String> release;
+        final Set<String> acknowledge;
+        final String seen;
+
+        Wish(long sequence, List<ExecutorGroup> groups, List<String> release, Set<String> acknowledge, String seen) {
+            this.sequence = sequence;
+            this.groups = groups;
+            this.release = release;
+            this.acknowledge = acknowledge;
+            this.seen = seen;
+        }
     }
 
-    record Loss(String executor, int code, boolean causedByApp, String message) {}
+    static final class Loss {
+        final String executor;
+        final int code;
+        final boolean causedByApp;
+        final String message;
+
+        Loss(String executor, int code, boolean causedByApp, String message) {
+            this.executor = executor;
+            this.code = code;
+            this.causedByApp = causedByApp;
+            this.message = message;
+        }
+    }
 
     /** The losses that no earlier grant told of, and the executors that have notice and are not yet released. */
-    record News(List<Loss> losses, List<String> leaving) {}
+    static final class News {
+        final List<Loss> losses = new ArrayList<>();
+        final List<String> leaving = new ArrayList<>();
+    }
 
     /** Sets the totals of these groups, and returns whether that changes anything. It stops no executor. */
     boolean want(Collection<ExecutorGroup> totals) {
         boolean changed = false;
         for (ExecutorGroup group : totals) {
-            changed |= !group.equals(groups.put(group.name(), group));
+            changed |= !group.equals(groups.put(group.name, group));
         }
         if (changed) {
             sequence = SEQUENCE.incrementAndGet();
@@ -53,7 +82,7 @@ final class Ledger {
     }
 
     void wantNoMore() {
-        want(groups.values().stream().map(group -> group.withCount(0)).toList());
+        want(groups.values().stream().map(group -> group.withCount(0)).collect(Collectors.toList()));
     }
 
     Set<String> executors() {
@@ -62,26 +91,27 @@ final class Ledger {
 
     /** With {@code hold}, the manager's reply waits for news. */
     Wish wish(boolean hold) {
-        List<String> release = unwanted.stream().filter(containers::containsKey).map(containers::get).toList();
+        List<String> release =
+            unwanted.stream().filter(containers::containsKey).map(containers::get).collect(Collectors.toList());
         return new Wish(sequence, List.copyOf(groups.values()), release, exits, hold ? seen : null);
     }
 
     News granted(JsonNode grant) {
-        News news = new News(new ArrayList<>(), new ArrayList<>());
+        News news = new News();
         seen = grant.get("version").asText();
         containers.clear();
         for (JsonNode executor : grant.get("executors")) {
             String id = sparkId(executor);
             containers.put(id, executor.get("id").asText());
             if (executor.hasNonNull("notice") && !unwanted.contains(id)) {
-                news.leaving().add(id);
+                news.leaving.add(id);
             }
         }
         Set<String> listed = new TreeSet<>();
         for (JsonNode ended : grant.get("exits")) {
             listed.add(ended.get("id").asText());
             if (!exits.contains(ended.get("id").asText())) {
-                news.losses().add(loss(ended));
+                news.losses.add(loss(ended));
                 unwanted.remove(sparkId(ended));
             }
         }
@@ -92,17 +122,20 @@ final class Ledger {
     private Loss loss(JsonNode ended) {
         JsonNode exit = ended.get("exit");
         int code = exit.hasNonNull("signal") ? 128 + exit.get("signal").asInt() : exit.path("code").asInt(-1);
-        boolean causedByApp = switch (exit.get("cause").asText()) {
-            case "outOfMemory", "outOfDisk", "startFailed" -> true;
-            // A JVM turns SIGTERM into the code 143.
-            case "exited" -> code == 128 + 9 || code == 128 + 15 ? ++kills > FORGIVEN_KILLS : code != 0;
-            default -> false;
-        };
-        String message = "container %s on %s %s".formatted(
+        boolean causedByApp = isCausedByApp(exit.get("cause").asText(), code);
+        String message = String.format("container %s on %s %s",
             ended.get("id").asText(), ended.get("node").asText(), exit.get("message").asText());
         String lastLines = exit.path("lastLines").asText("");
         return new Loss(
             sparkId(ended), code, causedByApp, causedByApp ? (message + "\n" + lastLines).strip() : message);
+    }
+
+    private boolean isCausedByApp(String cause, int code) {
+        if (cause.equals("exited")) {
+            // A JVM turns SIGTERM into the code 143.
+            return code == 128 + 9 || code == 128 + 15 ? ++kills > FORGIVEN_KILLS : code != 0;
+        }
+        return Set.of("outOfMemory", "outOfDisk", "startFailed").contains(cause);
     }
 
     /** A container's index, which is never reused within its application. executor.sh derives the same. */

@@ -1,5 +1,7 @@
 package stokehold.spark;
 
+import com.fasterxml.jackson.annotation.JsonAutoDetect.Visibility;
+import com.fasterxml.jackson.annotation.PropertyAccessor;
 import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.ObjectMapper;
 import java.io.IOException;
@@ -25,7 +27,8 @@ import org.slf4j.LoggerFactory;
 
 /** The manager's REST API, under one token. */
 final class Manager {
-    static final ObjectMapper JSON = new ObjectMapper();
+    /** It writes the adapter's own classes by their fields. */
+    static final ObjectMapper JSON = new ObjectMapper().setVisibility(PropertyAccessor.FIELD, Visibility.NON_PRIVATE);
     private static final Logger LOG = LoggerFactory.getLogger(Manager.class);
     /** Well above the 5 s for which the manager holds a long poll. */
     private static final Duration TIMEOUT = Duration.ofSeconds(15);

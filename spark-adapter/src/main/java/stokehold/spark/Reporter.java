@@ -1,7 +1,5 @@
 package stokehold.spark;
 
-import static scala.jdk.javaapi.CollectionConverters.asJava;
-
 import com.fasterxml.jackson.databind.node.ObjectNode;
 import java.io.IOException;
 import java.util.Comparator;
@@ -11,9 +9,11 @@ import java.util.Map;
 import java.util.Optional;
 import java.util.function.Consumer;
 import java.util.stream.Collectors;
+import org.apache.spark.TaskEndReason;
 import org.apache.spark.TaskFailedReason;
 import org.apache.spark.executor.TaskMetrics;
 import org.apache.spark.scheduler.JobFailed;
+import org.apache.spark.scheduler.JobResult;
 import org.apache.spark.scheduler.SparkListener;
 import org.apache.spark.scheduler.SparkListenerJobEnd;
 import org.apache.spark.scheduler.SparkListenerJobStart;
@@ -89,7 +89,7 @@ final class Reporter extends SparkListener {
 
     @Override
     public void onJobStart(SparkListenerJobStart event) {
-        List<StageInfo> stages = asJava(event.stageInfos());
+        List<StageInfo> stages = Compatibility.stages(event);
         shufflesByJob.put(event.jobId(), stages.stream().filter(stage -> stage.shuffleDepId().isDefined())
             .collect(Collectors.toMap(StageInfo::stageId, stage -> (Integer) stage.shuffleDepId().get(), (a, b) -> a)));
         String name = stages.stream().max(Comparator.comparing(StageInfo::stageId)).map(StageInfo::name).orElse("job");
@@ -100,7 +100,8 @@ final class Reporter extends SparkListener {
     @Override
     public void onJobEnd(SparkListenerJobEnd event) {
         shufflesByJob.remove(event.jobId());
-        String error = event.jobResult() instanceof JobFailed failed ? failed.exception().toString() : null;
+        JobResult result = event.jobResult();
+        String error = result instanceof JobFailed ? ((JobFailed) result).exception().toString() : null;
         change(rows -> rows.jobEnded(base + event.jobId(), end(event.time(), error)));
     }
 
@@ -111,12 +112,12 @@ final class Reporter extends SparkListener {
         if (stage.shuffleDepId().isDefined()) {
             writers.put((Integer) stage.shuffleDepId().get(), id);
         }
-        List<String> operators = asJava(stage.rddInfos()).stream().sorted(Comparator.comparing(RDDInfo::id))
+        List<String> operators = Compatibility.rdds(stage).stream().sorted(Comparator.comparing(RDDInfo::id))
             .map(rdd -> rdd.scope().isDefined() && !rdd.callSite().startsWith(rdd.scope().get().name())
                 ? rdd.scope().get().name()
                 : rdd.callSite())
-            .distinct().toList();
-        List<Long> parents = asJava(stage.parentIds()).stream().map(parent -> writerFor((Integer) parent)).toList();
+            .distinct().collect(Collectors.toList());
+        List<Long> parents = Compatibility.parents(stage).stream().map(this::writerFor).collect(Collectors.toList());
         long at = (Long) stage.submissionTime().getOrElse(() -> (Object) System.currentTimeMillis());
         change(rows ->
             rows.stageStarted(new History.StageStart(id, stage.name(), operators, parents, stage.numTasks(), at)));
@@ -142,12 +143,13 @@ final class Reporter extends SparkListener {
 
     @Override
     public void onTaskEnd(SparkListenerTaskEnd event) {
+        TaskEndReason reason = event.reason();
         // This is news of a task that succeeded earlier: its output has been lost.
-        if (event.reason() == org.apache.spark.Resubmitted$.MODULE$) {
+        if (reason == org.apache.spark.Resubmitted$.MODULE$) {
             return;
         }
         TaskInfo info = event.taskInfo();
-        String error = event.reason() instanceof TaskFailedReason failed ? failed.toErrorString() : null;
+        String error = reason instanceof TaskFailedReason ? ((TaskFailedReason) reason).toErrorString() : null;
         History.End end =
             info.killed() ? new History.End("stopped", info.finishTime(), error) : end(info.finishTime(), error);
         Map<String, Long> metrics = new HashMap<>();

@@ -3,6 +3,7 @@ package stokehold.spark;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Random;
+import java.util.stream.Collectors;
 
 /** The exact ends of many figures, and their quartiles from a reservoir. */
 final class Sample {
@@ -13,7 +14,21 @@ final class Sample {
     private long min = Long.MAX_VALUE;
     private long max;
 
-    record Spread(long min, long p25, long median, long p75, long max) {}
+    static final class Spread {
+        final long min;
+        final long p25;
+        final long median;
+        final long p75;
+        final long max;
+
+        Spread(long min, long p25, long median, long p75, long max) {
+            this.min = min;
+            this.p25 = p25;
+            this.median = median;
+            this.p75 = p75;
+            this.max = max;
+        }
+    }
 
     Sample(int size) {
         this.size = size;
@@ -22,7 +37,7 @@ final class Sample {
     void add(long figure) {
         min = Math.min(min, figure);
         max = Math.max(max, figure);
-        long slot = random.nextLong(++seen);
+        long slot = Math.floorMod(random.nextLong(), ++seen);
         if (kept.size() < size) {
             kept.add(figure);
         } else if (slot < size) {
@@ -32,7 +47,7 @@ final class Sample {
 
     /** Null while there are no figures. */
     Spread spread() {
-        List<Long> sorted = kept.stream().sorted().toList();
+        List<Long> sorted = kept.stream().sorted().collect(Collectors.toList());
         int count = sorted.size();
         return count == 0
             ? null

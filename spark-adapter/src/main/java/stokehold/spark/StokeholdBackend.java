@@ -1,9 +1,6 @@
 package stokehold.spark;
 
-import static scala.jdk.javaapi.CollectionConverters.asJava;
-
 import java.util.ArrayList;
-import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.ConcurrentHashMap;
@@ -14,11 +11,11 @@ import org.apache.spark.rpc.RpcAddress;
 import org.apache.spark.rpc.RpcEndpointAddress;
 import org.apache.spark.scheduler.ExecutorDecommissionInfo;
 import org.apache.spark.scheduler.ExecutorExited;
+import org.apache.spark.scheduler.SchedulerBackend;
 import org.apache.spark.scheduler.TaskSchedulerImpl;
 import org.apache.spark.scheduler.cluster.CoarseGrainedSchedulerBackend;
 import org.apache.spark.scheduler.cluster.SchedulerBackendUtils;
 import scala.Option;
-import scala.collection.immutable.Seq;
 import scala.concurrent.Future;
 
 /** Spark's side of the bargain: it passes on the totals that Spark wants, and tells Spark why executors went. */
@@ -35,7 +32,7 @@ final class StokeholdBackend extends CoarseGrainedSchedulerBackend {
     private final AtomicBoolean failed = new AtomicBoolean();
     private final AtomicBoolean stopping = new AtomicBoolean();
 
-    StokeholdBackend(TaskSchedulerImpl scheduler, SparkContext context, Driver driver) {
+    private StokeholdBackend(TaskSchedulerImpl scheduler, SparkContext context, Driver driver) {
         super(scheduler, context.env().rpcEnv());
         this.scheduler = scheduler;
         this.context = context;
@@ -45,6 +42,14 @@ final class StokeholdBackend extends CoarseGrainedSchedulerBackend {
         this.id = driver.application() + "_" + context.startTime();
         this.initialExecutors = SchedulerBackendUtils.getInitialTargetExecutorNumber(
             conf(), SchedulerBackendUtils.DEFAULT_NUMBER_EXECUTORS());
+    }
+
+    static SchedulerBackend create(TaskSchedulerImpl scheduler, SparkContext context, String master) {
+        // Nodes run none, and executors would die looking for it.
+        context.conf().set("spark.shuffle.service.enabled", "false");
+        Driver driver = ContainedDriver.of(System.getenv(), context.conf())
+            .orElseGet(() -> ExternalDriver.attach(master, System.getenv(), context.conf()));
+        return new StokeholdBackend(scheduler, context, driver);
     }
 
     @Override
@@ -70,7 +75,7 @@ final class StokeholdBackend extends CoarseGrainedSchedulerBackend {
 
     /** Not through the log, which many jobs turn down. */
     private void warn() {
-        String foreign = "spark\\.(kubernetes\\.|yarn\\.(?!queue$|appMasterEnv\\.)).*";
+        String foreign = "spark\\.(kubernetes\\.(?!memoryOverheadFactor$)|yarn\\.(?!queue$|appMasterEnv\\.)).*";
         driver.untranslated().stream().filter(name -> name.matches(foreign)).sorted().forEach(name ->
             System.err.println("stokehold: warning: " + name + " has no effect here"));
         if (!context.env().securityManager().isAuthenticationEnabled()) {
@@ -91,20 +96,26 @@ final class StokeholdBackend extends CoarseGrainedSchedulerBackend {
     @Override
     public Future<Object> doRequestTotalExecutors(scala.collection.immutable.Map<ResourceProfile, Object> totals) {
         List<ExecutorGroup> groups = new ArrayList<>();
-        asJava(totals).forEach((profile, total) -> groups.add(group(profile, (Integer) total)));
+        Compatibility.map(totals).forEach((profile, total) -> groups.add(group(profile, (Integer) total)));
         allocator.want(groups);
         return Future.successful(true);
     }
 
     @Override
-    public Future<Object> doKillExecutors(Seq<String> executors) {
-        allocator.release(asJava(executors));
+    public Future<Object> doKillExecutors(scala.collection.Seq<String> executors) {
+        allocator.release(Compatibility.list(executors));
         return Future.successful(true);
     }
 
+    /** This is the one that overrides Spark's method where Spark is built for Scala 2.13. */
+    public Future<Object> doKillExecutors(scala.collection.immutable.Seq<String> executors) {
+        return doKillExecutors((scala.collection.Seq<String>) executors);
+    }
+
     private ExecutorGroup group(ResourceProfile profile, int count) {
-        Map<String, String> env = new HashMap<>(asJava(context.executorEnvs()));
-        env.putAll(asJava(context.env().securityManager().getEnvironmentForSslRpcPasswords()));
+        Map<String, String> env = Compatibility.map(context.executorEnvs());
+        env.putAll(Compatibility.sslPasswords(context.env().securityManager(), context.version()));
+        env.put("SPARK_DRIVER_RELEASE", release());
         String secret = context.env().securityManager().getSecretKey();
         // Every container has the application's own secret already.
         if (secret != null && !secret.equals(System.getenv("STOKE_APP_SECRET"))) {
@@ -118,13 +129,19 @@ final class StokeholdBackend extends CoarseGrainedSchedulerBackend {
             .group(profile.id(), isDefault ? Map.of() : profile.executorResourcesJMap(), count);
     }
 
+    /** Executors must have the same, which executor.sh checks. */
+    private String release() {
+        String scalaVersion = scala.util.Properties.versionNumberString();
+        return ("Spark " + context.version() + " for Scala " + scalaVersion).replaceAll("(\\d+\\.\\d+)\\S*", "$1");
+    }
+
     private void hear(Ledger.News news) {
-        for (Ledger.Loss loss : news.losses()) {
-            ExecutorExited reason = new ExecutorExited(loss.code(), loss.causedByApp(), loss.message());
-            losses.put(loss.executor(), reason);
-            removeExecutor(loss.executor(), reason);
+        for (Ledger.Loss loss : news.losses) {
+            ExecutorExited reason = new ExecutorExited(loss.code, loss.causedByApp, loss.message);
+            losses.put(loss.executor, reason);
+            removeExecutor(loss.executor, reason);
         }
-        news.leaving().forEach(this::giveBack);
+        news.leaving.forEach(this::giveBack);
     }
 
     /** Lets an executor that has notice finish its tasks. If Spark is set to move its blocks, it leaves by itself. */

@@ -23,33 +23,43 @@ class LedgerTest {
     }
 
     @Test
+    void aWishIsWrittenByTheManagersNames() {
+        ledger.want(List.of(new ExecutorGroup("g", 2, new ExecutorGroup.Resources("1", "1Gi"), List.of(), Map.of())));
+        assertEquals("""
+            {"sequence":%d,"groups":[{"name":"g","count":2,"resources":{"cpu":"1","memory":"1Gi"},"command":[],\
+            "env":{}}],"release":[],"acknowledge":[],"seen":null}""".formatted(ledger.wish(false).sequence),
+            Manager.JSON.valueToTree(ledger.wish(false)).toString());
+    }
+
+    @Test
     void aLowerTotalReleasesNothingAndARepeatedOneIsNoNews() {
         ledger.want(List.of(GROUP));
         grant(List.of(Map.of("id", "app-1-1-1"), Map.of("id", "app-1-1-2")), List.of());
-        long before = ledger.wish(true).sequence();
+        long before = ledger.wish(true).sequence;
         assertFalse(ledger.want(List.of(GROUP)));
         assertTrue(ledger.want(List.of(GROUP.withCount(0))));
-        assertEquals(List.of(), ledger.wish(true).release());
-        assertTrue(ledger.wish(true).sequence() > before);
-        assertTrue(new Ledger().wish(true).sequence() > ledger.wish(true).sequence());
+        assertEquals(List.of(), ledger.wish(true).release);
+        assertTrue(ledger.wish(true).sequence > before);
+        assertTrue(new Ledger().wish(true).sequence > ledger.wish(true).sequence);
     }
 
     @Test
     void anExecutorThatRegisteredBeforeItsGrantCameIsStillReleased() {
         ledger.release(List.of("2"));
         grant(List.of(Map.of("id", "app-1-1-1"), Map.of("id", "app-1-1-2")), List.of());
-        assertEquals(List.of("app-1-1-2"), ledger.wish(true).release());
+        assertEquals(List.of("app-1-1-2"), ledger.wish(true).release);
     }
 
     @Test
     void anExitIsToldOnceAndAcknowledgedUntilTheManagerDropsIt() {
         List<?> exits = List.of(exit(3, "exited", "code", 52));
-        assertEquals(List.of(new Ledger.Loss("3", 52, true, "container app-1-1-3 on one ended\nlast words")),
-            grant(List.of(), exits).losses());
-        assertEquals(List.of(), grant(List.of(), exits).losses());
-        assertEquals(Set.of("app-1-1-3"), ledger.wish(true).acknowledge());
+        assertEquals(List.of(List.of("3", 52, true, "container app-1-1-3 on one ended\nlast words")),
+            grant(List.of(), exits).losses.stream()
+                .map(loss -> List.<Object>of(loss.executor, loss.code, loss.causedByApp, loss.message)).toList());
+        assertEquals(List.of(), grant(List.of(), exits).losses);
+        assertEquals(Set.of("app-1-1-3"), ledger.wish(true).acknowledge);
         grant(List.of(), List.of());
-        assertEquals(Set.of(), ledger.wish(true).acknowledge());
+        assertEquals(Set.of(), ledger.wish(true).acknowledge);
     }
 
     @Test
@@ -57,14 +67,14 @@ class LedgerTest {
         List<?> exits = List.of(exit(1, "outOfMemory", "signal", 9), exit(2, "preempted", "code", 143),
             exit(3, "lost", "code", 1), exit(4, "exited", "signal", 9), exit(5, "exited", "signal", 11));
         assertEquals(List.of(true, false, false, false, true),
-            grant(List.of(), exits).losses().stream().map(Ledger.Loss::causedByApp).toList());
+            grant(List.of(), exits).losses.stream().map(loss -> loss.causedByApp).toList());
     }
 
     @Test
     void aTaskThatKeepsGettingItsExecutorKilledIsNotRetriedForEver() {
         for (int kill = 1; kill <= 9; kill++) {
-            Ledger.Loss loss = grant(List.of(), List.of(exit(kill, "exited", "signal", 9))).losses().get(0);
-            assertEquals(kill == 9, loss.causedByApp());
+            Ledger.Loss loss = grant(List.of(), List.of(exit(kill, "exited", "signal", 9))).losses.get(0);
+            assertEquals(kill == 9, loss.causedByApp);
         }
     }
 }
