@@ -1,17 +1,53 @@
 //! Counts, times and logs what the control loop decides. Every label is a queue or one of a fixed set of words.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
-use stokehold_protocol::{AppId, ContainerId};
+use stokehold_protocol::{AppId, AppState, ContainerId, Role};
+use tokio::sync::watch;
 
 use stokehold_manager_core::{Cluster, Effects, Milestone, Time};
 
 type Labels<const N: usize> = [(&'static str, String); N];
 type Histograms = Family<Labels<1>, Histogram, fn() -> Histogram>;
+
+const SURVEY_EVERY: Duration = Duration::from_secs(1);
+/// The causes of a container's end that are counted from zero. Any other shows with its first container.
+const CAUSES: [&str; 8] =
+    ["exited", "outOfMemory", "outOfDisk", "startFailed", "nodeFailed", "stopped", "preempted", "lost"];
+
+/// Figures that follow from what is stored, so that a new leader gives the same.
+#[derive(Default)]
+pub struct Survey {
+    taken_at: Time,
+    /// For each queue with queued applications, when the one that has waited longest began to wait.
+    pub waiting_since: BTreeMap<String, Time>,
+    /// How many schedules that are not paused have each word for their latest run.
+    pub last_runs: BTreeMap<&'static str, u32>,
+}
+
+impl Survey {
+    fn of(cluster: &Cluster, now: Time) -> Self {
+        let mut survey = Self { taken_at: now, ..Self::default() };
+        for app in cluster.apps().filter(|app| app.is_queued()) {
+            // One that is queued for another attempt has waited only since the last one ended.
+            let since = app.containers().filter_map(|it| it.ended_at).max().unwrap_or(app.record.submitted_at);
+            match survey.waiting_since.get_mut(app.queue_name()) {
+                Some(earliest) => *earliest = since.min(*earliest),
+                None => drop(survey.waiting_since.insert(app.queue_name().to_owned(), since)),
+            }
+        }
+        for schedule in cluster.timetable().schedules().values().filter(|schedule| !schedule.progress.paused) {
+            *survey.last_runs.entry(schedule.progress.runs.front().map_or("none", |run| run.word())).or_default() += 1;
+        }
+        survey
+    }
+}
 
 /// Its clones share the same figures.
 #[derive(Clone)]
@@ -22,6 +58,7 @@ pub struct Telemetry {
     commit: Histogram,
     applications_ended: Family<Labels<2>, Counter>,
     containers_ended: Family<Labels<2>, Counter>,
+    survey: watch::Sender<Arc<Survey>>,
 }
 
 impl Default for Telemetry {
@@ -33,6 +70,7 @@ impl Default for Telemetry {
             commit: Histogram::new(exponential_buckets(1e-4, 4.0, 9)),
             applications_ended: Family::default(),
             containers_ended: Family::default(),
+            survey: watch::Sender::default(),
         }
     }
 }
@@ -47,11 +85,34 @@ impl Telemetry {
         registry.register("containers_ended", "Containers, by the cause of their end", self.containers_ended.clone());
     }
 
+    /// Prometheus sees no increase in a series' first sample, so each is served as zero before anything is counted.
+    pub fn start_at_zero<'a>(&self, queues: impl IntoIterator<Item = &'a str>) {
+        for queue in queues {
+            drop(self.queue_wait.get_or_create(&[("queue", queue.into())]));
+            for state in AppState::ALL.iter().filter(|state| state.is_final()) {
+                drop(self.applications_ended.get_or_create(&[("queue", queue.into()), ("state", state.to_string())]));
+            }
+        }
+        for role in Role::ALL {
+            drop(self.launch.get_or_create(&[("role", role.to_string())]));
+            for cause in CAUSES {
+                drop(self.containers_ended.get_or_create(&[("role", role.to_string()), ("cause", cause.into())]));
+            }
+        }
+    }
+
+    pub fn survey(&self) -> Arc<Survey> {
+        self.survey.borrow().clone()
+    }
+
     /// Takes one stored turn of the loop.
     pub fn observe(&self, cluster: &Cluster, effects: &Effects, deciding: Duration, storing: Duration, now: Time) {
         if !effects.changed.apps.is_empty() || !effects.changed.nodes.is_empty() {
             self.scheduling.observe(deciding.as_secs_f64());
             self.commit.observe(storing.as_secs_f64());
+        }
+        if now.since(self.survey().taken_at) >= SURVEY_EVERY {
+            self.survey.send_replace(Survey::of(cluster, now).into());
         }
         for milestone in &effects.milestones {
             match *milestone {

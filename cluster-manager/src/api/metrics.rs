@@ -9,12 +9,14 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
-use stokehold_protocol::{AppState, Bound, ManagerStatus, Node, NodeState, Queue, Resources};
+use stokehold_folders::DiskSpace;
+use stokehold_protocol::{AppState, Bound, ManagerStatus, Node, NodeState, Queue, Resources, RunOutcome};
 
-use super::Shared;
 use super::access::Observer;
 use super::error::ApiResult;
-use crate::control::Query;
+use super::{Services, Shared, headroom};
+use crate::control::{Query, now};
+use crate::telemetry::Survey;
 
 type Labels = Vec<(&'static str, String)>;
 
@@ -22,6 +24,7 @@ pub async fn metrics(_: Observer, State(services): State<Shared>) -> ApiResult<i
     let (control, mut registry) = (&services.control, Registry::with_prefix("stokehold"));
     let (apps, nodes, queues) =
         tokio::try_join!(control.ask(Query::Unfinished), control.nodes(None, usize::MAX), control.ask(Query::Queues))?;
+    services.telemetry.start_at_zero(queues.iter().filter(|queue| queue.open).map(|queue| queue.name.as_str()));
     services.telemetry.register(&mut registry);
     let apps_in = |wanted: AppState| apps.iter().filter(|(_, state, _)| *state == wanted).count() as f64;
     let unfinished = AppState::ALL.iter().filter(|state| !state.is_final());
@@ -29,10 +32,38 @@ pub async fn metrics(_: Observer, State(services): State<Shared>) -> ApiResult<i
     measure_managers(&mut registry, &services.roster.call(|roster| roster.managers()).await?);
     measure_nodes(&mut registry, &nodes);
     measure_queues(&mut registry, &queues);
+    measure_survey(&mut registry, &services.telemetry.survey(), &queues);
+    measure_health(&mut registry, &services);
     let mut text = String::new();
     prometheus_client::encoding::prometheus_text::encode(&mut text, &registry)
         .expect("writing to a string cannot fail");
     Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text))
+}
+
+fn measure_health(registry: &mut Registry, services: &Services) {
+    let flag = |is_so: bool| [(Labels::new(), f64::from(is_so))];
+    let is_writable = services.control.check_writable().is_ok() && headroom::check_store(services).is_ok();
+    gauge(registry, "store_writable", "Whether the store has room for new applications", flag(is_writable));
+    let is_refused = services.settings.borrow().error.is_some();
+    gauge(registry, "settings_refused", "Whether the latest change of the settings was refused", flag(is_refused));
+    // A database has a disk of its own, which the manager cannot see.
+    let disk = DiskSpace::at(&services.data).ok().filter(|_| !services.lease.is_shared());
+    let sizes = disk.into_iter().flat_map(|disk| [("free", disk.available), ("size", disk.total)]);
+    let sizes = sizes.map(|(kind, size)| (vec![("kind", kind.to_owned())], size.0 as f64));
+    gauge(registry, "store_disk_bytes", "The disk that holds the data folder", sizes);
+}
+
+fn measure_survey(registry: &mut Registry, survey: &Survey, queues: &[Queue]) {
+    let waits = queues.iter().filter_map(|queue| {
+        let wait = survey.waiting_since.get(&queue.name).map(|since| now().since(*since).as_secs_f64());
+        Some((vec![("queue", queue.name.clone())], wait.or(queue.open.then_some(0.0))?))
+    });
+    gauge(registry, "queue_longest_wait_seconds", "The longest wait of an application that is still queued", waits);
+    let ends = AppState::ALL.iter().filter(|state| state.is_final()).map(|state| state.as_str());
+    let words = RunOutcome::ALL.iter().map(|outcome| outcome.as_str()).chain(ends).chain(["none"]);
+    let counts = words
+        .map(|word| (vec![("last_run", word.to_owned())], survey.last_runs.get(word).copied().unwrap_or(0).into()));
+    gauge(registry, "schedules", "Schedules that are not paused, by what became of their latest run", counts);
 }
 
 fn measure_managers(registry: &mut Registry, managers: &[ManagerStatus]) {
