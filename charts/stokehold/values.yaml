@@ -185,3 +185,21 @@ serviceMonitor:
   enabled: false
   interval: 30s
   labels: {}
+
+# The alerts of files/alerts.yaml, for this release alone. They look for the labels that the ServiceMonitor gives.
+prometheusRule:
+  enabled: false
+  # What your Prometheus selects rules by, such as {release: kube-prometheus-stack}.
+  labels: {}
+  # Alerts to leave out, such as [StokeholdApplicationWaitingLong].
+  without: []
+
+# The dashboard of files/dashboard.json, in a ConfigMap for Grafana's sidecar. It shows every release, so one is enough.
+grafanaDashboard:
+  enabled: false
+  # Where the sidecar looks. The release's namespace if empty.
+  namespace: ""
+  # They add to, or replace, grafana_dashboard: "1".
+  labels: {}
+  # Such as {grafana_folder: Batch}.
+  annotations: {}

@@ -3,6 +3,7 @@
 {{- $settings := include "stokehold.settings" . }}
 {{- /* A Job cannot be changed, so its name follows from all that it is made of. */}}
 {{- $values := ternary (omit .Values "controller") .Values (empty (include "stokehold.controller" .)) }}
+{{- $values = omit $values "prometheusRule" "grafanaDashboard" }}
 {{- $name := printf "%s-check-%s" (trunc 47 .Release.Name) (list $values .Chart.Version | toJson | sha256sum | trunc 8) }}
 # Has the new image read the new settings, before an upgrade replaces anything.
 apiVersion: batch/v1
