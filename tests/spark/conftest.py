@@ -61,9 +61,9 @@ def cluster(daemons: Cluster) -> Iterator[Cluster]:
     daemons.clear()
 
 
-def build_jar(source: Path, folder: Path, *options: str, java: str = "11") -> Path:
+def build_jar(source: Path, folder: Path, *options: str, java: str = "11", uses: Path = SPARK_HOME / "jars/*") -> Path:
     classes, jar = folder / "classes", folder / f"{source.stem.lower()}.jar"
-    output_of(run("javac", "-proc:none", "--release", java, "-cp", SPARK_HOME / "jars/*", "-d", classes, source))
+    output_of(run("javac", "-proc:none", "--release", java, "-cp", uses, "-d", classes, source))
     output_of(run("jar", "--create", "--file", jar, *options, "-C", classes, "."))
     return jar
 

@@ -3,12 +3,18 @@
 from pathlib import Path
 
 from conftest import build_jar
-from harness import JOBS, SPARK_HOME, Cluster, executors, output_of
+from harness import JOBS, Cluster, executors, output_of, run
 
 
 def test_the_java_application_master_runs_its_own_executors(cluster: Cluster, tmp_path: Path) -> None:
-    jar = build_jar(JOBS.parents[2] / "examples/java/Primes.java", tmp_path, "--main-class", "Primes", java="17")
-    gson = next(SPARK_HOME.glob("jars/gson-*.jar"))
+    # Spark 3.5 has a Gson too, but one that is too old.
+    fetch = [
+        "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy",
+        "-Dartifact=com.google.code.gson:gson:2.10.1",
+    ]
+    output_of(run("mvn", "--quiet", "--batch-mode", *fetch, f"-DoutputDirectory={tmp_path}", cwd=tmp_path))
+    gson, source = next(tmp_path.glob("gson-*.jar")), JOBS.parents[2] / "examples/java/Primes.java"
+    jar = build_jar(source, tmp_path, "--main-class", "Primes", java="17", uses=gson)
     app = cluster.submit(jar, "--file", gson, "--executors", "1..2", "--", "100000", "3")
     assert [executor["exitCode"] for executor in executors(cluster.ended(app), None)] == [0, 0, 0]
     assert cluster.log(app) == "primes=9592\n"

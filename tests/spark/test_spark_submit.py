@@ -53,6 +53,8 @@ def test_spark_submit_runs_a_job(cluster: Cluster, remainders: Path) -> None:
 def test_the_pyspark_shell_works(cluster: Cluster) -> None:
     shell = client("pyspark", cluster, "--conf", "spark.executor.instances=1")
     interactive = {**environment(cluster), "PYSPARK_DRIVER_PYTHON_OPTS": "-i"}
+    # The shell of PyPI's Spark expects that pip has installed it into the Python on PATH.
+    interactive["PYTHONPATH"] = str(SPARK_HOME / "python/lib/pyspark.zip")
     assert "sum=4950" in output_of(run(*shell, env=interactive, input="print(f'sum={sc.range(100).sum()}')\n"))
     assert executors(cluster.ended(newest(cluster)), "ended")
 

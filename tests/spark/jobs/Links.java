@@ -1,3 +1,6 @@
+import java.io.IOException;
+import java.io.InputStream;
+import java.io.UncheckedIOException;
 import java.lang.reflect.Method;
 import java.lang.reflect.Modifier;
 import java.util.ArrayList;
@@ -12,13 +15,17 @@ import java.util.jar.JarFile;
 import java.util.stream.Collectors;
 import java.util.stream.Stream;
 import org.apache.xbean.asm9.ClassReader;
-import org.apache.xbean.asm9.Type;
+import org.apache.xbean.asm9.ClassVisitor;
+import org.apache.xbean.asm9.FieldVisitor;
+import org.apache.xbean.asm9.MethodVisitor;
+import org.apache.xbean.asm9.Opcodes;
 
 /**
  * Prints whatever in a jar does not fit the Spark on the class path. The JVM links a call only when it is first made,
  * and an override whose signature has changed is just never called, so running jobs could miss either.
  */
 public final class Links {
+    private static final int MAJOR_VERSION = 7;
     private static final int FIELD = 9;
     private static final int INTERFACE_METHOD = 11;
     private static final Set<String> FAULTS = new TreeSet<>();
@@ -75,12 +82,31 @@ public final class Links {
         return Stream.concat(Stream.of(type), parents.stream().filter(Objects::nonNull).flatMap(Links::lineage));
     }
 
+    /** From the class file. Reflection would load the types of all members, and Spark does not ship them all. */
     private static Stream<String> members(Class<?> type) {
-        return Stream.of(
-            Stream.of(type.getDeclaredFields()).map(it -> it.getName() + Type.getDescriptor(it.getType())),
-            Stream.of(type.getDeclaredMethods()).map(it -> it.getName() + Type.getMethodDescriptor(it)),
-            Stream.of(type.getDeclaredConstructors()).map(it -> "<init>" + Type.getConstructorDescriptor(it))
-        ).flatMap(members -> members);
+        List<String> members = new ArrayList<>();
+        ClassVisitor collector = new ClassVisitor(Opcodes.ASM9) {
+            @Override
+            public FieldVisitor visitField(int access, String name, String descriptor, String generic, Object value) {
+                members.add(name + descriptor);
+                return null;
+            }
+
+            @Override
+            public MethodVisitor visitMethod(int access, String name, String descriptor, String generic, String[] all) {
+                members.add(name + descriptor);
+                return null;
+            }
+        };
+        try (InputStream file = ClassLoader.getSystemResourceAsStream(type.getName().replace('.', '/') + ".class")) {
+            byte[] bytes = file.readAllBytes();
+            // ASM refuses the classes of a later JDK by their version alone.
+            bytes[MAJOR_VERSION] = (byte) Opcodes.V11;
+            new ClassReader(bytes).accept(collector, ClassReader.SKIP_CODE);
+        } catch (IOException error) {
+            throw new UncheckedIOException(error);
+        }
+        return members.stream();
     }
 
     private static Class<?> load(String name) throws ClassNotFoundException {
