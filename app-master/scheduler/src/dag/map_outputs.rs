@@ -81,7 +81,7 @@ impl MapOutputTracker {
     }
 
     pub fn is_complete(&self, id: ShuffleId) -> bool {
-        self.shuffles[&id].missing == 0
+        self.shuffles.get(&id).is_some_and(|shuffle| shuffle.missing == 0)
     }
 
     pub fn missing(&self, id: ShuffleId) -> Vec<usize> {

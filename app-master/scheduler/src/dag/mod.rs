@@ -3,6 +3,7 @@
 mod cached_blocks;
 mod job;
 mod map_outputs;
+mod numbering;
 mod portions;
 mod stage;
 
@@ -13,6 +14,7 @@ use cached_blocks::CacheTracker;
 use job::ActiveJob;
 pub use job::{JobSubmitted, Round};
 use map_outputs::{MapOutputTracker, Registration};
+use numbering::Numbering;
 pub use portions::Sizing;
 use stage::{ResultStage, ShuffleMapStage, Stage, StageKind};
 
@@ -22,7 +24,7 @@ use crate::ids::{CacheId, ExecutorId, JobId, RddId, ShuffleId, StageId, TaskSetI
 use crate::ledger::StageNews;
 use crate::lineage::{Node, computed_from};
 use crate::map_status::MapStatus;
-use crate::plan::ShuffleInput;
+use crate::plan::{Pipeline, ShuffleInput};
 use crate::task::{EncodedResult, TaskFailure, TaskSet};
 
 const MAX_STRIKES: u32 = 4;
@@ -99,7 +101,7 @@ pub struct DagScheduler {
     /// Executors whose loss costs no stage a strike.
     pub excused: HashSet<ExecutorId>,
     pub sizing: Sizing,
-    next_stage: StageId,
+    numbering: Numbering,
     /// Stages to look at again before the current event is done.
     unsettled: VecDeque<StageId>,
     actions: Vec<DagAction>,
@@ -147,6 +149,7 @@ impl DagScheduler {
         while let Some(stage) = self.unsettled.pop_front() {
             self.settle(stage);
         }
+        self.numbering.forget_unused();
         std::mem::take(&mut self.actions)
     }
 
@@ -160,19 +163,31 @@ impl DagScheduler {
     }
 
     fn round_submitted(&mut self, job: JobId, round: Round) {
-        let Some(active) = self.jobs.get_mut(&job) else { return };
-        active.result_stage = Some(self.next_stage);
-        let (site, rdd) = (active.submitted.site, Arc::clone(&active.submitted.rdd));
-        self.news.push(StageNews::Result { stage: self.next_stage, job, site, tasks: round.partitions.len() });
-        self.add_stage(StageKind::Result(ResultStage::new(job, site, round)), rdd);
+        let Some(JobSubmitted { site, rdd, .. }) = self.jobs.get(&job).map(|job| &job.submitted) else { return };
+        let (site, rdd) = (*site, Arc::clone(rdd));
+        if !round.partitions.is_empty() {
+            self.number_ancestors(Pipeline::ending_at(&rdd, |node| self.caches.persistence(node)).shuffles);
+        }
+        let stage = self.numbering.take_next();
+        self.jobs.entry(job).and_modify(|job| job.result_stage = Some(stage));
+        self.news.push(StageNews::Result { stage, job, site, tasks: round.partitions.len() });
+        self.add_stage(stage, StageKind::Result(ResultStage::new(job, site, round)), rdd);
     }
 
-    fn add_stage(&mut self, kind: StageKind, rdd: Arc<Node>) -> StageId {
-        let id = self.next_stage;
-        self.next_stage.0 += 1;
+    /// Sets numbers aside for the stages that must be added before these shuffles can be read.
+    fn number_ancestors(&mut self, inputs: Vec<ShuffleInput>) {
+        let unwritten = |mut inputs: Vec<ShuffleInput>| {
+            inputs
+                .retain(|it| !self.outputs.is_complete(it.shuffle.id) && !self.map_stages.contains_key(&it.shuffle.id));
+            inputs
+        };
+        let parents = |rdd: &_| unwritten(Pipeline::ending_at(rdd, |node| self.caches.persistence(node)).shuffles);
+        self.numbering.set_aside(unwritten(inputs), parents);
+    }
+
+    fn add_stage(&mut self, id: StageId, kind: StageKind, rdd: Arc<Node>) {
         self.stages.insert(id, Stage::new(id, kind, rdd));
         self.unsettled.push_back(id);
-        id
     }
 
     /// Takes a stage's next step: finish it, wait for its missing parents, or start an attempt.
@@ -200,6 +215,7 @@ impl DagScheduler {
                 Err(error) => self.fail(id, error),
             }
         }
+        self.number_ancestors(missing.clone());
         for input in missing {
             let (writes, site, tasks) = (input.shuffle.id, input.site, input.map_side.partition_count());
             let parent = self.map_stage_for(input);
@@ -214,7 +230,8 @@ impl DagScheduler {
         if let Some(&stage) = self.map_stages.get(&shuffle) {
             return stage;
         }
-        let stage = self.add_stage(StageKind::ShuffleMap(ShuffleMapStage { output }), last);
+        let stage = self.numbering.take_for(shuffle);
+        self.add_stage(stage, StageKind::ShuffleMap(ShuffleMapStage { output }), last);
         self.map_stages.insert(shuffle, stage);
         stage
     }

@@ -63,7 +63,7 @@ pub enum TaskEnd {
 
 #[derive(Default)]
 pub struct TaskScheduler {
-    /// Older stages are served first.
+    /// Stages with lower numbers are served first.
     sets: BTreeMap<TaskSetId, TaskSetManager>,
     running: BTreeMap<TaskId, RunningTask>,
     next_task: TaskId,

@@ -95,3 +95,49 @@ fn a_very_deep_lineage_is_scheduled_and_dropped_without_recursion() {
     }
     rig.assert_all_succeeded();
 }
+
+/// Runs one task at a time until none is left, and gives the stage of each.
+fn stages_as_run(rig: &mut Rig, executor: ExecutorId) -> Vec<u64> {
+    let next = || {
+        let launch = rig.offer(&[(executor, 1)]).pop()?;
+        rig.succeed(&launch);
+        Some(launch.task.set.stage.0)
+    };
+    std::iter::from_fn(next).collect()
+}
+
+#[test]
+fn rounds_that_all_read_one_input_are_numbered_as_they_run() {
+    let (mut rig, links) = (Rig::default(), shuffled(&source(1), 1));
+    rig.submit(&(0..10).fold(Arc::clone(&links), |ranks, _| shuffled(&zipped(&[&links, &ranks]), 1)));
+    assert_eq!(stages_as_run(&mut rig, A), Vec::from_iter(0..12));
+    rig.assert_all_succeeded();
+}
+
+#[test]
+fn branches_are_numbered_as_they_run_side_by_side_and_a_skipped_stage_takes_no_number() {
+    let chain = |length| (0..length).fold(source(1), |rdd, _| shuffled(&rdd, 1));
+    let (mut rig, long, short) = (Rig::default(), chain(3), chain(2));
+    rig.submit(&zipped(&[&long, &short]));
+    for expected in [&[0, 1][..], &[2, 3], &[4], &[5]] {
+        let launches = rig.offer(&[(A, 9)]);
+        assert_eq!(Vec::from_iter(launches.iter().map(|launch| launch.task.set.stage.0)), expected);
+        launches.iter().for_each(|launch| rig.succeed(launch));
+    }
+    rig.submit(&shuffled(&long, 1));
+    assert_eq!(stages_as_run(&mut rig, A), [6, 7]);
+    rig.assert_all_succeeded();
+}
+
+#[test]
+fn stages_that_redo_lost_output_take_new_numbers_with_parents_first() {
+    let mut rig = Rig::default();
+    rig.submit(&(0..3).fold(source(1), |rdd, _| shuffled(&rdd, 1)));
+    for _ in 0..3 {
+        rig.run::<1>(&[A]);
+    }
+    let [last] = rig.launch(&[B]);
+    rig.fail_to_fetch(&last, A);
+    assert_eq!(stages_as_run(&mut rig, B), [4, 5, 6, 3]);
+    rig.assert_all_succeeded();
+}
