@@ -24,6 +24,7 @@ const MIN: &str = "STOKE_MIN_EXECUTORS";
 const MAX: &str = "STOKE_MAX_EXECUTORS";
 const FILES: &str = "STOKE_FILES";
 const SCRATCH: &str = "STOKE_SCRATCH";
+const SECRET_VARIABLES: &str = "STOKE_SECRET_VARIABLES";
 
 /// What a supervisor tells its program. It holds secrets, so it has no `Debug`.
 #[derive(Clone)]
@@ -98,10 +99,20 @@ impl ContainerEnv {
         variables
     }
 
+    /// The variable that tells a program which of its other variables come from Secrets.
+    pub fn naming_secrets(names: &[String]) -> (&'static str, String) {
+        (SECRET_VARIABLES, names.join(","))
+    }
+
+    /// The names that this process was told by [`ContainerEnv::naming_secrets`].
+    pub fn secret_variables() -> Vec<String> {
+        std::env::var(SECRET_VARIABLES).unwrap_or_default().split_terminator(',').map(str::to_owned).collect()
+    }
+
     /// Whether `name` is one of these variables, which a spec may not set.
     pub fn sets(name: &str) -> bool {
         [URL, TOKEN, SECRET, APP, CONTAINER, ROLE, NODE, HOST, CPU, MEMORY].contains(&name)
-            || [EXECUTOR_CPU, EXECUTOR_MEMORY, MIN, MAX, FILES, SCRATCH].contains(&name)
+            || [EXECUTOR_CPU, EXECUTOR_MEMORY, MIN, MAX, FILES, SCRATCH, SECRET_VARIABLES].contains(&name)
     }
 
     /// The address to listen on: loopback if the whole cluster is on one machine, else every interface.

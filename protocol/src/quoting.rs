@@ -57,9 +57,24 @@ impl Secrets {
         LABELLED.iter().flat_map(|it| it.captures_iter(value)).for_each(|found| self.add(&found[2]));
     }
 
-    /// Line by line, since a program may print a key's lines apart.
+    /// Looks at each of this process's variables, and adds those that are `named` whatever their names suggest.
+    pub fn look_at_environment(&mut self, named: &[String]) {
+        for (name, value) in std::env::vars_os() {
+            let (name, value) = (name.to_string_lossy(), value.to_string_lossy());
+            if named.iter().any(|secret| *secret == name) {
+                self.add(&value);
+            }
+            self.look_at(&name, &value);
+        }
+    }
+
+    /// Line by line, since a program may print a key's lines apart. Also with escapes, as `unwrap` would print it.
     pub fn add(&mut self, value: &str) {
-        self.0.extend(value.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_SECRET).map(str::to_owned));
+        for line in value.lines().map(str::trim).filter(|line| line.len() >= SHORTEST_SECRET) {
+            let quoted = format!("{line:?}");
+            let escaped = &quoted[1..quoted.len() - 1];
+            self.0.extend([line].into_iter().chain((escaped != line).then_some(escaped)).map(str::to_owned));
+        }
     }
 
     /// The text without colour codes, these secrets, or any that its own words give away.
@@ -109,6 +124,13 @@ mod tests {
         ] {
             assert_eq!(secrets.mask(said), quoted);
         }
+    }
+
+    #[test]
+    fn a_secret_is_masked_where_a_panic_has_escaped_it() {
+        let (mut secrets, value) = (Secrets::default(), r#"back\slash"quote"#);
+        secrets.add(value);
+        assert_eq!(secrets.mask(&format!("{value} and {value:?}")), r#"*** and "***""#);
     }
 
     #[test]

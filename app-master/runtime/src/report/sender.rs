@@ -1,9 +1,10 @@
 //! The thread that takes reports to the manager, one at a time.
 
 use std::io;
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::{Arc, Condvar, LazyLock, Mutex, PoisonError};
 use std::time::Duration;
 
+use stokehold_protocol::quoting::Secrets;
 use stokehold_protocol::{AppId, Backoff, Client, ContainerEnv};
 use tokio::sync::Notify;
 
@@ -17,6 +18,12 @@ const LAST_REPORT: Duration = Duration::from_secs(15 * 60);
 
 static EXITING: Notify = Notify::const_new();
 static ALL_SENT: (Mutex<bool>, Condvar) = (Mutex::new(false), Condvar::new());
+/// The manager never sees the values that a container gets from Secrets, so only the driver can mask them in errors.
+static SECRETS: LazyLock<Secrets> = LazyLock::new(|| {
+    let mut secrets = Secrets::default();
+    secrets.look_at_environment(&ContainerEnv::secret_variables());
+    secrets
+});
 
 /// A process has one driver on a cluster, and so calls this once.
 pub(super) fn start(reporter: Arc<Reporter>, env: &ContainerEnv) -> io::Result<()> {
@@ -57,6 +64,8 @@ async fn send_until_exit(reporter: &Reporter, client: &Client, app: AppId) {
 /// Returns how many rows there were to send.
 async fn send(reporter: &Reporter, client: &Client, app: AppId) -> u32 {
     let Some(mut report) = reporter.ledger().take_report() else { return 0 };
+    // Before the cut, which could leave half of a secret.
+    report.errors().for_each(|error| *error = SECRETS.mask(error));
     report.clip();
     if let Err(error) = Backoff::until_answered(|| client.report_history(app, &report)).await {
         tracing::warn!(%error, "the manager refused a report of jobs");
