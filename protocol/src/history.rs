@@ -97,6 +97,22 @@ pub struct Totals {
     pub stages: Counts,
     pub tasks: Counts,
     pub metrics: Metrics,
+    /// Given from the start of the first task that is `redone`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub redone: Option<Redone>,
+}
+
+/// The successful tasks that computed lost or unfinished output again.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
+#[serde(default, rename_all = "camelCase")]
+pub struct Redone {
+    /// How many stages they belong to.
+    pub stages: u64,
+    pub tasks: u64,
+    pub time_micros: u64,
+    /// The stage of the latest one.
+    pub last_stage: u64,
 }
 
 /// How far some work has come. Of tasks, `total` and `succeeded` count partitions, and the others count attempts.
@@ -202,6 +218,9 @@ pub struct Stage {
     pub task_micros: Option<Spread>,
     /// Of the records that its tasks read.
     pub task_records: Option<Spread>,
+    /// Of the records that its tasks wrote.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task_records_written: Option<Spread>,
     pub error: Option<String>,
 }
 
@@ -222,9 +241,88 @@ pub struct Task {
     /// How many more tasks this row stands for: brief ones of its stage that followed it in its slot, and succeeded.
     #[serde(default)]
     pub followers: u64,
+    /// Whether it computes lost or unfinished output again. A second try after a failure does not count.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub redone: bool,
     #[serde(default)]
     pub metrics: Metrics,
     pub error: Option<String>,
+}
+
+/// How uneven the tasks of many stages were.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
+#[serde(default, rename_all = "camelCase")]
+pub struct Skew {
+    /// The time of each stage's longest task, added up.
+    pub longest_micros: u64,
+    /// In how many stages a task had over twice the median's records, and one took over twice the median's time.
+    pub uneven_stages: u64,
+    /// How much longer than the median the longest tasks of those stages took, added up.
+    pub lost_micros: u64,
+    /// The one of those stages that lost most.
+    pub most_uneven: Option<Outlier>,
+    /// The stage with the longest of all tasks that took three times their median, whatever their records.
+    pub slowest: Option<Outlier>,
+}
+
+/// A stage whose longest task stands out.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "utoipa", derive(utoipa::ToSchema))]
+#[serde(rename_all = "camelCase")]
+pub struct Outlier {
+    pub stage: u64,
+    pub task_micros: Spread,
+    pub task_records: Option<Spread>,
+    pub task_records_written: Option<Spread>,
+}
+
+impl Spread {
+    pub fn is_uneven(&self) -> bool {
+        self.max / 2 > self.median
+    }
+
+    /// How far the largest is above the median.
+    pub fn excess(&self) -> u64 {
+        self.max.saturating_sub(self.median)
+    }
+}
+
+impl Outlier {
+    fn of(&Stage { id: stage, task_micros, task_records, task_records_written, .. }: &Stage) -> Option<Self> {
+        Some(Self { stage, task_micros: task_micros?, task_records, task_records_written })
+    }
+
+    fn is_uneven(&self) -> bool {
+        let mut records = self.task_records.iter().chain(&self.task_records_written);
+        self.task_micros.is_uneven() && records.any(Spread::is_uneven)
+    }
+}
+
+impl Skew {
+    pub fn add(&mut self, stage: &Stage) {
+        let Some(stage @ Outlier { task_micros: time, .. }) = Outlier::of(stage) else { return };
+        self.sum(stage, u64::saturating_add);
+        if stage.is_uneven() && self.most_uneven.is_none_or(|most| most.task_micros.excess() < time.excess()) {
+            self.most_uneven = Some(stage);
+        }
+        if time.max / 3 >= time.median && self.slowest.is_none_or(|slowest| slowest.task_micros.max < time.max) {
+            self.slowest = Some(stage);
+        }
+    }
+
+    /// Takes a stage out of the sums, before a later row of it is added. It may remain as an example.
+    pub fn remove(&mut self, stage: &Stage) {
+        Outlier::of(stage).into_iter().for_each(|stage| self.sum(stage, u64::saturating_sub));
+    }
+
+    fn sum(&mut self, stage: Outlier, with: fn(u64, u64) -> u64) {
+        self.longest_micros = with(self.longest_micros, stage.task_micros.max);
+        if stage.is_uneven() {
+            self.uneven_stages = with(self.uneven_stages, 1);
+            self.lost_micros = with(self.lost_micros, stage.task_micros.excess());
+        }
+    }
 }
 
 /// The state of one driver's work.
@@ -239,6 +337,9 @@ pub struct History {
     /// The driver's own pages, while it runs.
     pub ui_url: Option<String>,
     pub totals: Totals,
+    /// Of all stages that were reported as ended, kept or not. Histories from earlier managers lack it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub skew: Option<Skew>,
     /// The job that failed first.
     pub first_failure: Option<Job>,
     /// The 20 oldest running stages.

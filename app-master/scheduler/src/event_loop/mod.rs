@@ -99,9 +99,8 @@ impl<E: Environment> EventLoop<E> {
         if self.tasks.has_pending_tasks() {
             for launch in self.tasks.resource_offers(self.executors.offers(), now) {
                 let (task, on) = (&launch.task, launch.executor);
-                self.environment.record(|ledger, now| {
-                    ledger.task_started(task.id, task.set.stage, task.portion.partitions.start, on, now)
-                });
+                self.environment
+                    .record(|ledger, now| ledger.task_started(task.id, task.set.stage, &task.portion, on, now));
                 self.executors.launch(launch, now);
             }
         }

@@ -8,18 +8,19 @@ mod tests;
 
 use std::time::Duration;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
 use stokehold_protocol::ContainerId;
 use stokehold_protocol::history::{Counts, Job, Metrics, Report, Stage, Task, Totals, WorkState};
 
 use outbox::{Outbox, Work};
 use sample::Sample;
-use task_rows::TaskRows;
+use task_rows::{PortionId, TaskRows};
 
 use crate::error::{Error, Result};
 use crate::ids::{ExecutorId, JobId, ShuffleId, StageId, TaskId};
 use crate::lineage::CallSite;
+use crate::portion::Portion;
 use crate::task::{ExecutorLoss, TaskFailure};
 
 const JOBS_PER_REPORT: usize = 200;
@@ -74,7 +75,11 @@ impl Work for Job {
 struct LiveStage {
     row: Stage,
     micros: Sample,
-    records: Sample,
+    read: Sample,
+    written: Sample,
+    /// The portions that some task has computed. A later attempt runs one again only if its output was lost.
+    computed: HashSet<PortionId>,
+    has_redone: bool,
     /// How many of its tasks need not run, because what the stage that it redoes wrote is still there.
     spared: u64,
     /// The stages that had to be redone for it. They stay its parents, so that the graph holds together.
@@ -83,7 +88,8 @@ struct LiveStage {
 
 impl LiveStage {
     fn measured(&mut self) -> &mut Stage {
-        (self.row.task_micros, self.row.task_records) = (self.micros.spread(), self.records.spread());
+        (self.row.task_micros, self.row.task_records) = (self.micros.spread(), self.read.spread());
+        self.row.task_records_written = self.written.spread();
         &mut self.row
     }
 }
@@ -180,11 +186,12 @@ impl Ledger {
             metrics: Metrics::default(),
             task_micros: None,
             task_records: None,
+            task_records_written: None,
             error: None,
         };
         let spared = if redoes.is_some() { u64::MAX } else { 0 };
-        let (micros, records, former_parents) = Default::default();
-        self.stages.start(id, LiveStage { row, micros, records, spared, former_parents });
+        let (micros, read, written, computed, has_redone, former_parents) = Default::default();
+        self.stages.start(id, LiveStage { row, micros, read, written, computed, has_redone, spared, former_parents });
         self.count(Some(job), |stages, tasks| (stages.total, tasks.total) = (stages.total + 1, tasks.total + total));
     }
 
@@ -218,23 +225,29 @@ impl Ledger {
         self.stages.push_ended(stage.row, state, announced);
     }
 
-    pub fn task_started(&mut self, task: TaskId, stage: StageId, partition: usize, on: ExecutorId, now: Timestamp) {
-        self.tasks.start(Task {
+    pub fn task_started(&mut self, task: TaskId, stage: StageId, portion: &Portion, on: ExecutorId, now: Timestamp) {
+        let (portion, mut job, mut redone) = (PortionId::of(portion), None, false);
+        if let Some(LiveStage { row, computed, .. }) = self.stages.change(stage.0) {
+            row.tasks.running += 1;
+            (job, redone) = (Some(row.job), row.redoes.is_some() || computed.contains(&portion));
+        }
+        if redone {
+            self.totals.redone.get_or_insert_default();
+        }
+        let row = Task {
             id: task.0,
             stage: stage.0,
-            partition: partition as u64,
+            partition: portion.partition as u64,
             executor: ContainerId { index: on.0 as u32, ..self.driver },
             state: WorkState::Running,
             started_at: now,
             ended_at: None,
             followers: 0,
+            redone,
             metrics: Metrics::default(),
             error: None,
-        });
-        let job = self.stages.change(stage.0).map(|stage| {
-            stage.row.tasks.running += 1;
-            stage.row.job
-        });
+        };
+        self.tasks.start(row, portion);
         self.count(job, |_, tasks| tasks.running += 1);
     }
 
@@ -260,11 +273,20 @@ impl Ledger {
         // A success counts only while its stage lacks a portion.
         let mut counted = if state == WorkState::Succeeded { WorkState::Stopped } else { state };
         let (mut job, mut may_share) = (None, false);
-        if let Some(LiveStage { row: stage, micros, records, .. }) = self.stages.change(row.stage) {
+        if let Some(live) = self.stages.change(row.stage) {
+            let stage = &mut live.row;
             if state == WorkState::Succeeded && stage.tasks.succeeded < stage.tasks.total {
                 counted = state;
-                micros.add(metrics.time_micros);
-                records.add(metrics.records_read);
+                live.micros.add(metrics.time_micros);
+                live.read.add(metrics.records_read);
+                live.written.add(metrics.records_written);
+                live.computed.insert(task.portion);
+                if row.redone {
+                    let redone = self.totals.redone.get_or_insert_default();
+                    redone.stages += u64::from(!std::mem::replace(&mut live.has_redone, true));
+                    (redone.tasks, redone.last_stage) = (redone.tasks + 1, stage.id);
+                    redone.time_micros += metrics.time_micros;
+                }
             }
             count_end(&mut stage.tasks, true, counted);
             stage.metrics += metrics;

@@ -7,16 +7,35 @@ use jiff::{SignedDuration, Timestamp};
 use stokehold_protocol::history::{Task, WorkState};
 
 use super::outbox::{Outbox, Work};
+use crate::portion::Portion;
 
 /// A task is brief if it took less than this. A shared row has no longer pause between its tasks.
 const BRIEF: SignedDuration = SignedDuration::from_millis(20);
 const ROWS_PER_REPORT: usize = 1000;
 
-impl Work for Task {
-    type Row = Self;
+/// Tells a portion from the others of its stage.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct PortionId {
+    pub partition: usize,
+    share: usize,
+}
 
-    fn row(&mut self) -> Self {
-        self.clone()
+impl PortionId {
+    pub fn of(portion: &Portion) -> Self {
+        Self { partition: portion.partitions.start, share: portion.share.as_ref().map_or(0, |share| share.number) }
+    }
+}
+
+struct Running {
+    row: Task,
+    portion: PortionId,
+}
+
+impl Work for Running {
+    type Row = Task;
+
+    fn row(&mut self) -> Task {
+        self.row.clone()
     }
 }
 
@@ -27,7 +46,7 @@ struct Slot {
 }
 
 pub(super) struct TaskRows {
-    outbox: Outbox<Task>,
+    outbox: Outbox<Running>,
     /// By the index of the executor's container.
     slots: HashMap<u32, Vec<Slot>>,
 }
@@ -35,6 +54,7 @@ pub(super) struct TaskRows {
 /// A task that has ended, and is yet to be filed.
 pub(super) struct Ended {
     pub row: Task,
+    pub portion: PortionId,
     slot: usize,
     pub announced: bool,
 }
@@ -44,18 +64,19 @@ impl TaskRows {
         Self { outbox: Outbox::new(ROWS_PER_REPORT), slots: HashMap::default() }
     }
 
-    pub fn start(&mut self, row: Task) {
-        self.outbox.start(row.id, row);
+    pub fn start(&mut self, row: Task, portion: PortionId) {
+        self.outbox.start(row.id, Running { row, portion });
     }
 
     pub fn running_on(&mut self, executor: u32) -> Vec<u64> {
-        self.outbox.live().filter(|task| task.executor.index == executor).map(|task| task.id).collect()
+        let rows = self.outbox.live().map(|task| &task.row);
+        rows.filter(|task| task.executor.index == executor).map(|task| task.id).collect()
     }
 
     /// Works out when a task ran, on the driver's clock. It may have waited in its executor's queue, and its news in a
     /// batch, so it goes in the first slot that has room for it between its launch and now.
     pub fn end(&mut self, id: u64, run_time: Duration, now: Timestamp) -> Option<Ended> {
-        let (mut row, announced) = self.outbox.remove(id)?;
+        let (Running { mut row, portion }, announced) = self.outbox.remove(id)?;
         let (launch, now) = (row.started_at, now.max(row.started_at));
         let run_time = run_time.min(now.duration_since(launch).unsigned_abs());
         let slots = self.slots.entry(row.executor.index).or_default();
@@ -67,10 +88,10 @@ impl TaskRows {
         row.started_at = slots[slot].free_at.max(launch);
         slots[slot].free_at = row.started_at + run_time;
         (row.ended_at, row.metrics.time_micros) = (Some(slots[slot].free_at), run_time.as_micros() as u64);
-        Some(Ended { row, slot, announced })
+        Some(Ended { row, portion, slot, announced })
     }
 
-    pub fn file(&mut self, Ended { row, slot, announced }: Ended, may_share: bool) {
+    pub fn file(&mut self, Ended { row, slot, announced, .. }: Ended, may_share: bool) {
         let Some(slot) = self.slots.get_mut(&row.executor.index).map(|slots| &mut slots[slot]) else { return };
         let is_brief = row.metrics.time_micros < BRIEF.as_micros() as u64;
         if !(may_share && is_brief && row.state == WorkState::Succeeded) || announced {
@@ -81,7 +102,8 @@ impl TaskRows {
             return self.outbox.push_ended(row, state, announced);
         }
         let follows = |open: &Task| open.ended_at.is_some_and(|end| row.started_at.duration_since(end) < BRIEF);
-        if let Some(open) = slot.open.as_mut().filter(|open| open.stage == row.stage && follows(open)) {
+        let is_alike = |open: &Task| (open.stage, open.redone) == (row.stage, row.redone);
+        if let Some(open) = slot.open.as_mut().filter(|open| is_alike(open) && follows(open)) {
             (open.ended_at, open.followers) = (row.ended_at, open.followers + 1);
             open.metrics += row.metrics;
         } else if let Some(open) = slot.open.replace(row) {

@@ -1,12 +1,13 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use stokehold_protocol::history::{Counts, Metrics, Report, WorkState};
+use stokehold_protocol::history::{Counts, Metrics, Redone, Report, WorkState};
 
 use super::{Ledger, StageNews};
 use crate::error::Error;
 use crate::ids::{ExecutorId, JobId, ShuffleId, StageId, TaskId};
 use crate::lineage::CallSite;
+use crate::portion::Portion;
 use crate::task::{ExecutorLoss, TaskFailure};
 
 const EXECUTOR: ExecutorId = ExecutorId(3);
@@ -43,14 +44,24 @@ impl Driver {
         self.hear(StageNews::Started { stage: StageId(id), tasks, missing: tasks });
     }
 
+    /// For a partition that no other task has had.
     fn launch(&mut self, stage: u64) -> TaskId {
+        self.launch_for(stage, self.next_task as usize)
+    }
+
+    fn launch_for(&mut self, stage: u64, partition: usize) -> TaskId {
         self.next_task += 1;
-        self.ledger.task_started(TaskId(self.next_task), StageId(stage), 0, EXECUTOR, self.now());
+        let portion = Portion::whole(partition..partition + 1);
+        self.ledger.task_started(TaskId(self.next_task), StageId(stage), &portion, EXECUTOR, self.now());
         TaskId(self.next_task)
     }
 
     fn task(&mut self, stage: u64, micros: i64, failure: Option<TaskFailure>) {
-        let task = self.launch(stage);
+        self.task_for(stage, self.next_task as usize, micros, failure);
+    }
+
+    fn task_for(&mut self, stage: u64, partition: usize, micros: i64, failure: Option<TaskFailure>) {
+        let task = self.launch_for(stage, partition);
         self.clock += micros;
         self.ledger.task_ended(
             task,
@@ -152,4 +163,30 @@ fn tasks_that_were_queued_together_are_shown_one_after_another_in_as_few_slots_a
     }
     let starts = Vec::from_iter(driver.report().tasks.iter().map(|task| task.started_at.as_microsecond()));
     assert_eq!(starts, [0, 100, 0, 100]);
+}
+
+#[test]
+fn output_that_is_computed_again_is_redone_in_its_own_stage_or_a_later_one_but_a_retry_is_not() {
+    let mut driver = Driver::new();
+    let (writes, site) = (ShuffleId(7), CallSite::caller("join"));
+    let attempt = |driver: &mut Driver, stage, missing| {
+        driver.hear(StageNews::Parent { stage: StageId(stage), child: StageId(1), writes, site, tasks: 2 });
+        driver.hear(StageNews::Started { stage: StageId(stage), tasks: 2, missing });
+    };
+    driver.submit(1, 1);
+    attempt(&mut driver, 0, 2);
+    driver.task_for(0, 0, 1, None);
+    driver.task_for(0, 1, 2, Some(TaskFailure::Error("no".into())));
+    driver.task_for(0, 1, 4, None);
+    assert_eq!(driver.report().totals.redone, None);
+
+    attempt(&mut driver, 0, 1);
+    driver.task_for(0, 0, 8, None);
+    driver.hear(StageNews::Ended { stage: StageId(0), outcome: Some(Ok(())) });
+    attempt(&mut driver, 2, 2);
+    driver.task_for(2, 0, 16, None);
+    driver.task_for(2, 1, 32, None);
+    let Report { totals, tasks, .. } = driver.report();
+    assert_eq!(totals.redone, Some(Redone { stages: 2, tasks: 3, time_micros: 56, last_stage: 2 }));
+    assert_eq!(Vec::from_iter(tasks.iter().map(|task| task.redone)), [true; 3]);
 }

@@ -1,6 +1,6 @@
-//! Why an application is slow or at risk, as far as its figures tell.
+//! Why an application is slow or at risk, as far as its figures tell, and what to change.
 
-use stokehold_protocol::history::{History, Job, Stage, Task, Totals, WorkState};
+use stokehold_protocol::history::{History, Job, Outlier, Redone, Skew, Spread, Stage, Task, Totals, WorkState};
 use stokehold_protocol::{Application, Container, ExitCause, Role};
 
 use super::figures::{Advance, Figure, Moment, StageFigures};
@@ -10,21 +10,29 @@ const LONG_WAIT_MICROS: u64 = 3_000_000;
 const NEAR_THE_LIMIT: f64 = 90.0;
 /// Resident memory counts the program's own code, which the kernel can drop. Below this, that may be most of it.
 const TELLING_PEAK: u64 = 256 << 20;
-/// Findings about stages judge this many of the longest.
+/// Overview lists this many of the longest stages.
+const STAGES_LISTED: u32 = 10;
+/// If the manager has not added up a history's skew, this many of its longest stages stand for all.
 const STAGES_JUDGED: u32 = 500;
+/// A task that takes this long is worth a finding by itself, if it stands out.
+const NOTABLE_TASK_MICROS: u64 = 1_000_000;
 /// Skew that is spread over short stages counts once it has cost this long, and a fifth of their time.
 const NOTABLE_LOSS_MICROS: u64 = 500_000;
 /// Tasks are too small if there are at least so many, and they take less than so long on average.
 const MANY_TASKS: u64 = 10_000;
 const TINY_MICROS: u64 = 2000;
 
-const SPREAD_KEYS: &str = "Spread its hottest keys, or combine values before the shuffle.";
-
 pub struct Finding {
     pub title: &'static str,
     pub detail: String,
     /// Below the application's page.
     pub link: String,
+}
+
+impl Finding {
+    fn new(title: &'static str, seen: &str, advice: &str, link: impl Into<String>) -> Self {
+        Self { title, detail: format!("{seen} {advice}"), link: link.into() }
+    }
 }
 
 /// The rows of a history that findings rest on.
@@ -41,8 +49,9 @@ impl Evidence {
         let running = Selection { state: Some(WorkState::Running), ..first(Order::Longest, 1) };
         let task = reader.list::<Task>(running)?.items.pop();
         let stage = task.as_ref().map(|task| reader.get(task.stage)).transpose()?.flatten();
+        let stages = if reader.knows_skew() { STAGES_LISTED } else { STAGES_JUDGED };
         Ok(Self {
-            longest_stages: reader.list(first(Order::Longest, STAGES_JUDGED))?.items,
+            longest_stages: reader.list(first(Order::Longest, stages))?.items,
             first_job: reader.list(first(Order::Oldest, 1))?.items.pop(),
             oldest_running: task.zip(stage),
         })
@@ -51,9 +60,8 @@ impl Evidence {
 
 pub fn findings(app: &Application, history: &History, evidence: &Evidence) -> Vec<Finding> {
     let (totals, waiting) = (&history.totals, waiting(app, history.attempt, evidence));
-    let stages = &evidence.longest_stages;
-    let of_time = [waiting, straggler(evidence), skew(stages).or_else(|| steady_skew(stages)), spill(totals)];
-    let of_trouble = [memory(app), losses(app), preemptions(app), redone(stages), retries(totals), tiny_tasks(totals)];
+    let of_time = [waiting, straggler(evidence), skew(history, evidence), spill(totals)];
+    let of_trouble = [memory(app), losses(app), preemptions(app), redone(totals), retries(totals), tiny_tasks(totals)];
     of_time.into_iter().chain(of_trouble).flatten().collect()
 }
 
@@ -61,133 +69,131 @@ fn waiting(app: &Application, attempt: u32, evidence: &Evidence) -> Option<Findi
     let executors = app.containers.iter().filter(|c| c.role != Role::Driver && c.id.attempt == attempt);
     let ready = executors.filter_map(|executor| executor.started_at).min()?;
     let waited = Some(evidence.first_job.as_ref()?.started_at.micros_to(ready)).filter(|t| *t >= LONG_WAIT_MICROS)?;
-    let detail = format!(
-        "The first job waited {} for an executor. A minimum of executors starts them with the driver.",
-        waited.time()
-    );
-    Some(Finding { title: "Waiting", detail, link: "events".into() })
+    let seen = format!("The first job waited {} for an executor.", waited.time());
+    Some(Finding::new(
+        "Waiting",
+        &seen,
+        "Give --executors a minimum above 0, so that they start with the driver.",
+        "events",
+    ))
 }
 
 fn straggler(evidence: &Evidence) -> Option<Finding> {
     let (Task { stage: id, partition, executor, started_at, .. }, stage) = evidence.oldest_running.as_ref()?;
     let age = Some(started_at.until_end(None)).filter(|age| stage.tasks.done() >= 50.0 && stage.stands_out(*age))?;
     let (age, median) = (age.time(), stage.task_micros?.median.time());
-    let detail = format!(
-        "Partition {partition} of stage {id} has run for {age} on {executor}. The median took {median}. Look at its data, or at that node."
-    );
-    Some(Finding { title: "Straggler", detail, link: format!("stages/{id}") })
+    let seen =
+        format!("Partition {partition} of stage {id} has run for {age} on {executor}. The median took {median}.");
+    let advice =
+        "If it holds more data than the others, use more partitions. If its node is slow, set stokehold.speculation.";
+    Some(Finding::new("Straggler", &seen, advice, format!("stages/{id}")))
 }
 
-fn skew(stages: &[Stage]) -> Option<Finding> {
-    let stage = stages.iter().find(|stage| stage.is_skewed())?;
-    let time = stage.task_micros?;
-    let cause = match stage.task_records {
-        Some(records) if records.max / 2 > records.median => {
-            format!(
-                " The largest read {} records, and the median {}. {SPREAD_KEYS}",
-                records.max.brief(),
-                records.median.brief()
-            )
-        }
-        Some(_) => " They read similar numbers of records, so look at the code or the node.".to_owned(),
-        None => String::new(),
+/// One large task in each of many stages, or else one task that stands out by itself.
+fn skew(history: &History, evidence: &Evidence) -> Option<Finding> {
+    let (mut skew, uncounted) = match history.skew {
+        Some(of_ended) => (of_ended, &history.running),
+        None => (Skew::default(), &evidence.longest_stages),
     };
-    let (id, max, median) = (stage.id, time.max.time(), time.median.time());
-    let detail = format!("In stage {id} the longest task took {max}, and the median {median}.{cause}");
-    Some(Finding { title: "Skew", detail, link: format!("stages/{id}") })
-}
+    uncounted.iter().for_each(|stage| skew.add(stage));
+    let is_steady = skew.uneven_stages > 1 && skew.lost_micros >= NOTABLE_LOSS_MICROS.max(skew.longest_micros / 5);
+    let alone = skew.slowest.filter(|slowest| slowest.task_micros.max >= NOTABLE_TASK_MICROS);
+    let Outlier { stage, task_micros, task_records, task_records_written } =
+        if is_steady { skew.most_uneven } else { alone }?;
 
-/// One large task in each of many stages, none of which stands out by itself.
-fn steady_skew(stages: &[Stage]) -> Option<Finding> {
-    let lost_in = |stage: &Stage| {
-        let (time, records) = stage.task_micros.zip(stage.task_records)?;
-        (time.max / 2 > time.median && records.max / 2 > records.median).then(|| time.max - time.median)
+    let mut seen = String::new();
+    if is_steady {
+        let (count, lost) = (skew.uneven_stages.exact(), skew.lost_micros.time());
+        seen += &format!("In {count} stages one task had far more records than the others, which cost {lost} in all. ");
+    }
+    let (max, median) = (task_micros.max.time(), task_micros.median.time());
+    seen += &format!("In stage {stage} the longest task took {max}, and the median {median}.");
+    let mut cause = |verb, records: Spread| {
+        seen +=
+            &format!(" The largest {verb} {} records, and the median {}.", records.max.brief(), records.median.brief());
     };
-    let skewed = Vec::from_iter(stages.iter().filter_map(|stage| Some((lost_in(stage)?, stage.id))));
-    let lost = skewed.iter().map(|(lost, _)| *lost).fold(0, u64::saturating_add);
-    let whole = stages.iter().filter_map(|stage| Some(stage.task_micros?.max)).fold(0, u64::saturating_add);
-    let (_, worst) = skewed.iter().max().filter(|_| skewed.len() > 1 && lost >= NOTABLE_LOSS_MICROS.max(whole / 5))?;
-    let (count, lost) = (skewed.len(), lost.time());
-    let detail = format!(
-        "In {count} stages one task read far more than the others, which cost {lost} in all, most in stage {worst}. \
-         {SPREAD_KEYS}"
-    );
-    Some(Finding { title: "Skew", detail, link: format!("stages/{worst}") })
+    let advice = if let Some(read) = task_records.filter(Spread::is_uneven) {
+        cause("read", read);
+        "Spread its hottest keys, or combine values before the shuffle."
+    } else if let Some(written) = task_records_written.filter(Spread::is_uneven) {
+        cause("wrote", written);
+        "Split the few records that yield so many, and spread the pieces over several keys."
+    } else {
+        "Look for records that are slow to process. If a node is slow, set stokehold.speculation."
+    };
+    Some(Finding::new("Skew", &seen, advice, format!("stages/{stage}")))
 }
 
 fn spill(totals: &Totals) -> Option<Finding> {
     let spilled = Some(totals.metrics.spilled_bytes).filter(|bytes| *bytes > 0)?.size();
-    let detail = format!("Tasks wrote {spilled} to disk for want of memory. More partitions or executor memory help.");
-    Some(Finding { title: "Spill", detail, link: "stages?order=longest".into() })
+    let seen = format!("Tasks wrote {spilled} to disk for want of memory.");
+    Some(Finding::new("Spill", &seen, "Use more partitions, or raise --executor-memory.", "stages?order=longest"))
 }
 
 fn memory(app: &Application) -> Option<Finding> {
     let killed = app.containers.iter().find(|container| container.cause == Some(ExitCause::OutOfMemory));
-    let detail = killed.map(|killed| format!("{} {}.", killed.id, killed.reason.as_deref().unwrap_or_default()));
-    let detail = detail.or_else(|| {
-        app.containers.iter().find_map(|container| {
-            let limit = container.resources.memory;
-            let peak = container
-                .peak_memory
-                .filter(|peak| peak.0 >= TELLING_PEAK && peak.percent_of(limit) >= NEAR_THE_LIMIT)?;
-            Some(format!(
-                "The {} {} has used {}, and was given {}.",
-                container.role,
-                container.id,
-                peak.size(),
-                limit.size()
-            ))
+    let seen = killed.map(|killed| format!("{} {}.", killed.id, killed.reason.as_deref().unwrap_or_default()));
+    let seen = seen.or_else(|| {
+        app.containers.iter().find_map(|Container { id, role, resources, peak_memory, .. }| {
+            let limit = resources.memory;
+            let peak = peak_memory.filter(|peak| peak.0 >= TELLING_PEAK && peak.percent_of(limit) >= NEAR_THE_LIMIT)?;
+            Some(format!("The {role} {id} has used {}, and was given {}.", peak.size(), limit.size()))
         })
     })?;
-    Some(Finding { title: "Memory", detail: format!("{detail} Give it more memory."), link: "executors".into() })
+    Some(Finding::new("Memory", &seen, "Give it more memory.", "executors"))
 }
 
 /// Memory and preemption have findings of their own, and the last driver's end is the application's reason.
 fn losses(app: &Application) -> Option<Finding> {
-    ended_early(app, "Losses", |container| match container.cause {
-        Some(ExitCause::Lost | ExitCause::NodeFailed) => true,
+    let went_with_its_node = |it: &Container| matches!(it.cause, Some(ExitCause::Lost | ExitCause::NodeFailed));
+    let (first, seen) = ended_early(app, |container| match container.cause {
         Some(ExitCause::OutOfMemory | ExitCause::Preempted) => false,
-        _ => container.role != Role::Driver && container.ended_badly(),
-    })
+        _ => went_with_its_node(container) || container.role != Role::Driver && container.ended_badly(),
+    })?;
+    let advice = match went_with_its_node(first) {
+        true => format!("Have {} checked, and drained if it keeps losing containers.", first.node),
+        false => format!("Read the end of its log, and mend what crashed it or what killed it on {}.", first.node),
+    };
+    Some(Finding::new("Losses", &seen, &advice, "executors"))
 }
 
 fn preemptions(app: &Application) -> Option<Finding> {
-    ended_early(app, "Preemption", |container| container.cause == Some(ExitCause::Preempted))
+    let (_, seen) = ended_early(app, |container| container.cause == Some(ExitCause::Preempted))?;
+    let advice = "Unless its node was drained, keep within the queue's guarantee by lowering --executors, or ask for a \
+                  larger guarantee.";
+    Some(Finding::new("Preemption", &seen, advice, "executors"))
 }
 
-fn redone(stages: &[Stage]) -> Option<Finding> {
-    let again = Vec::from_iter(stages.iter().filter(|stage| stage.redoes.is_some()));
-    let longest = again.first()?;
-    let micros = again.iter().map(|stage| stage.metrics.time_micros).fold(0, u64::saturating_add);
-    let tasks = again.iter().map(|stage| stage.tasks.total).fold(0, u64::saturating_add);
-    let detail = format!(
-        "Output that was lost or unfinished was computed again. Stages: {}; tasks: {}; task time: {}.",
-        again.len(),
-        tasks.exact(),
-        micros.time()
-    );
-    Some(Finding { title: "Redone", detail, link: format!("stages/{}", longest.id) })
-}
-
-fn ended_early(app: &Application, title: &'static str, counts: fn(&Container) -> bool) -> Option<Finding> {
+/// The first of the containers that count, and a sentence about them all.
+fn ended_early(app: &Application, counts: impl Fn(&Container) -> bool) -> Option<(&Container, String)> {
     let mut lost = app.containers.iter().filter(|container| counts(container));
     let first = lost.next()?;
     let more = Some(lost.count()).filter(|more| *more > 0).map(|more| format!(", and {more} more ended early"));
     let reason = first.reason.as_deref().and_then(|reason| reason.lines().next()).unwrap_or_default();
-    let detail = format!("{} {reason}{}.", first.id, more.unwrap_or_default());
-    Some(Finding { title, detail, link: "executors".into() })
+    Some((first, format!("{} {reason}{}.", first.id, more.unwrap_or_default())))
+}
+
+fn redone(totals: &Totals) -> Option<Finding> {
+    let Redone { stages, tasks, time_micros, last_stage } = totals.redone.filter(|redone| redone.tasks > 0)?;
+    let (stages, tasks, time) = (stages.exact(), tasks.exact(), time_micros.time());
+    let seen = format!(
+        "Output that was lost or unfinished was computed again. Stages: {stages}; tasks: {tasks}; task time: {time}."
+    );
+    let advice = "Checkpoint what is costly to compute, so that a loss reaches back no further.";
+    Some(Finding::new("Redone", &seen, advice, format!("stages/{last_stage}")))
 }
 
 fn retries(totals: &Totals) -> Option<Finding> {
     let failed = Some(totals.tasks.failed).filter(|failed| *failed > 0 && totals.jobs.failed == 0)?;
-    let detail = format!("Tasks have failed and been run again, {} in all.", failed.exact());
-    Some(Finding { title: "Retries", detail, link: "tasks?state=failed".into() })
+    let seen = format!("Tasks have failed and been run again, {} in all.", failed.exact());
+    let advice = "Read their errors, and mend any that no loss explains: a task that keeps failing fails its job.";
+    Some(Finding::new("Retries", &seen, advice, "tasks?state=failed"))
 }
 
 fn tiny_tasks(totals: &Totals) -> Option<Finding> {
     let tasks = Some(totals.tasks.succeeded).filter(|tasks| *tasks >= MANY_TASKS)?;
     let mean = Some(totals.metrics.time_micros / tasks).filter(|mean| *mean < TINY_MICROS)?.time();
-    let detail =
-        format!("{} tasks took {mean} on average. Fewer, larger ones spend less on scheduling.", tasks.exact());
-    Some(Finding { title: "Tiny tasks", detail, link: "stages?order=longest".into() })
+    let seen = format!("{} tasks took {mean} on average.", tasks.exact());
+    let advice = "Use fewer partitions, so that less time goes to scheduling.";
+    Some(Finding::new("Tiny tasks", &seen, advice, "stages?order=longest"))
 }

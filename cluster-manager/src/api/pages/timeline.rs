@@ -23,6 +23,8 @@ pub struct Timeline {
     pub lane_height: usize,
     /// How many tasks it shows.
     pub tasks: u64,
+    /// How many of those compute lost output again.
+    pub redone: u64,
 }
 
 pub struct Band {
@@ -43,6 +45,12 @@ pub struct Bar {
 pub struct Tick {
     pub x: f64,
     pub label: String,
+}
+
+impl Band {
+    pub fn has_redone(&self) -> bool {
+        self.bars.iter().any(|bar| bar.span.redone > 0)
+    }
 }
 
 impl Bar {
@@ -82,10 +90,18 @@ impl Timeline {
             Band { executor, lanes: lanes.len(), bars: bars.collect() }
         };
         let bands: Vec<Band> = executors.into_iter().take(MAX_BANDS).map(band).collect();
-        let tasks = bands.iter().flat_map(|band| &band.bars).map(|bar| bar.span.tasks).fold(0, u64::saturating_add);
+        let spans = || bands.iter().flat_map(|band| &band.bars).map(|bar| bar.span);
+        let tasks = spans().map(|span| span.tasks).fold(0, u64::saturating_add);
+        let redone = spans().map(|span| span.redone).fold(0, u64::saturating_add);
         let tick = |micros: u64| Tick { x: percent(micros), label: micros.time() };
         let ticks = (0..length - length / 20).step_by(tick_step(length) as usize).map(tick).collect();
-        Some(Self { bands, hidden_bands, ticks, lane_height: (320 / lanes).clamp(4, 26), tasks })
+        Some(Self { bands, hidden_bands, ticks, lane_height: (320 / lanes).clamp(4, 26), tasks, redone })
+    }
+
+    /// The states, other than success, that its legend must explain.
+    pub fn odd_states(&self) -> Vec<WorkState> {
+        let is_drawn = |state: &_| self.bands.iter().flat_map(|band| &band.bars).any(|bar| bar.span.state == *state);
+        [WorkState::Running, WorkState::Failed, WorkState::Stopped].into_iter().filter(is_drawn).collect()
     }
 }
 
@@ -98,13 +114,14 @@ fn add_to_a_lane(lanes: &mut Vec<Vec<TaskSpan>>, span: TaskSpan) {
     }
 }
 
-/// Joins neighbours that together take no more than `grain`. A failure among them stays in sight.
+/// Joins neighbours that together take no more than `grain`. A failure or redone work among them stays in sight.
 fn merged(lane: &[TaskSpan], grain: u64) -> Vec<TaskSpan> {
     let mut bars: Vec<TaskSpan> = Vec::new();
     for &span in lane {
         match bars.last_mut().filter(|bar| span.end.abs_diff(bar.start) <= grain || span.start < bar.end) {
             Some(bar) => {
                 (bar.end, bar.tasks) = (bar.end.max(span.end), bar.tasks.saturating_add(span.tasks));
+                bar.redone = bar.redone.saturating_add(span.redone);
                 if span.state == WorkState::Failed {
                     (bar.state, bar.stage) = (span.state, span.stage);
                 }
@@ -129,7 +146,7 @@ mod tests {
     use super::*;
 
     fn span(executor: u32, start: i64, end: i64) -> TaskSpan {
-        TaskSpan { executor, stage: 0, state: WorkState::Succeeded, start, end, tasks: 1 }
+        TaskSpan { executor, stage: 0, state: WorkState::Succeeded, start, end, tasks: 1, redone: 0 }
     }
 
     #[test]
@@ -147,13 +164,14 @@ mod tests {
     }
 
     #[test]
-    fn a_crowd_of_tasks_becomes_few_bars_that_lose_neither_the_count_nor_a_failure() {
+    fn a_crowd_of_tasks_becomes_few_bars_that_lose_neither_the_count_nor_a_failure_nor_redone_work() {
         let mut spans = Vec::from_iter((0..25_000).map(|n| span(n as u32 % 20, n, n + 20)));
         spans[12_345].state = WorkState::Failed;
+        spans[20_001].redone = 1;
         let timeline = Timeline::of(spans).unwrap();
         let bars = Vec::from_iter(timeline.bands.iter().flat_map(|band| &band.bars));
         assert!(bars.len() < 2 * BARS, "{}", bars.len());
-        assert_eq!(timeline.tasks, 25_000);
+        assert_eq!((timeline.tasks, timeline.redone, timeline.odd_states()), (25_000, 1, vec![WorkState::Failed]));
         assert_eq!(bars.iter().filter(|bar| bar.span.state == WorkState::Failed).count(), 1);
     }
 }

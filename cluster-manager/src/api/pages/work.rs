@@ -16,10 +16,10 @@ use super::links::{Link, Pager};
 use super::timeline::Timeline;
 use crate::api::error::ApiResult;
 use crate::api::history::{WorkQuery, not_kept};
-use crate::store::{Order, Reader, Row, Scope, Selection, StoreResult};
+use crate::store::{Order, Reader, Row, Scope, StoreResult};
 
 /// The most stages of its own, and of other jobs, in a job's graph.
-const MAX_DRAWN: u32 = 200;
+const MAX_DRAWN: usize = 200;
 
 /// The controls of a list.
 struct List {
@@ -45,11 +45,11 @@ async fn list<R: Row>(
 
 /// A job's stages in the order in which they ran, and their graph with the stages of earlier jobs that they read.
 pub fn stages_of(reader: &Reader, job: u64) -> StoreResult<(Vec<Stage>, Dag)> {
-    let mut own = reader.list::<Stage>(Selection { owner: Some(job), limit: MAX_DRAWN, ..Selection::default() })?.items;
+    let mut own = reader.stages_in_hand(job, MAX_DRAWN)?;
     own.sort_by_key(|stage| (stage.started_at.is_none(), stage.started_at));
     let parents = BTreeSet::from_iter(own.iter().flat_map(|stage| &stage.parents).copied());
     let mut drawn = own.clone();
-    for id in parents.into_iter().filter(|id| own.iter().all(|stage| stage.id != *id)).take(MAX_DRAWN as usize) {
+    for id in parents.into_iter().filter(|id| own.iter().all(|stage| stage.id != *id)).take(MAX_DRAWN) {
         drawn.extend(reader.get(id)?);
     }
     Ok((own, Dag::of(drawn)))
@@ -157,5 +157,7 @@ pub async fn stage(
     let stage: Stage = stage.ok_or_else(|| not_kept::<Stage>(app, id))?;
     let time = stage.task_micros.map(|spread| Plot::of("Time", spread, u64::time));
     let records = stage.task_records.map(|spread| Plot::of("Records read", spread, u64::brief));
-    render(&StagePage { frame, at, stage, spreads: time.into_iter().chain(records).collect(), timeline, tasks, list })
+    let written = stage.task_records_written.map(|spread| Plot::of("Records written", spread, u64::brief));
+    let spreads = [time, records, written].into_iter().flatten().collect();
+    render(&StagePage { frame, at, stage, spreads, timeline, tasks, list })
 }

@@ -9,8 +9,8 @@ mod write;
 use std::str::FromStr;
 
 use jiff::Timestamp;
-use serde::Deserialize;
-use stokehold_protocol::history::{Report, WorkState};
+use serde::{Deserialize, Serialize};
+use stokehold_protocol::history::{Report, Skew, Totals, WorkState};
 use stokehold_protocol::{AppId, ContainerId};
 
 pub use read::Reader;
@@ -65,6 +65,14 @@ impl dyn Histories {
     }
 }
 
+/// What the column `totals` holds: the driver's own totals, and what the manager adds up from its rows.
+#[derive(Default, Serialize, Deserialize)]
+struct Sums {
+    #[serde(flatten)]
+    totals: Totals,
+    skew: Option<Skew>,
+}
+
 /// One attempt's driver.
 #[derive(Debug, Clone, Copy)]
 pub struct Driver {
@@ -111,6 +119,8 @@ pub struct TaskSpan {
     pub start: i64,
     pub end: i64,
     pub tasks: u64,
+    /// How many of those compute lost output again.
+    pub redone: u64,
 }
 
 /// The last row of a page: its place in the order, and its id.

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use stokehold_protocol::Page;
 use stokehold_protocol::history::{History, Job, Stage, Task, WorkState};
 
-use super::{Cursor, Dialect, Driver, Order, Row, Scope, Selection, TaskSpan};
+use super::{Cursor, Dialect, Driver, Order, Row, Scope, Selection, Sums, TaskSpan};
 use crate::store::StoreResult;
 use crate::store::sql::{Parameters, Session, values};
 
@@ -27,7 +27,7 @@ impl<'a> Reader<'a> {
         session.each(&sql, values![driver.app, driver.attempt], &mut |mut row| {
             summary.reported_at = Timestamp::from_microsecond(row.take()?).ok();
             summary.ui_url = row.take::<Option<String>>()?.filter(|_| !driver.has_ended);
-            summary.totals = row.json()?;
+            Sums { totals: summary.totals, skew: summary.skew } = row.json()?;
             Ok(())
         })?;
         if driver.has_ended {
@@ -60,7 +60,7 @@ impl<'a> Reader<'a> {
                 "coalesce(coalesce(ended, {}) - started, 0) / CASE WHEN tasks > 1 THEN tasks ELSE 1 END",
                 with.bind(self.horizon.as_microsecond())
             ),
-            // A job's last stage gets its id first.
+            // A stage may wait for others that redo lost output, and got their ids later.
             _ if R::KIND == Stage::KIND => format!("coalesce(started, ended, {})", 1_i64 << 62),
             _ => "id".to_owned(),
         };
@@ -83,6 +83,26 @@ impl<'a> Reader<'a> {
         })
     }
 
+    /// Whether the summary has `skew`.
+    pub fn knows_skew(&self) -> bool {
+        self.summary.skew.is_some()
+    }
+
+    /// A job's stages in order of id. If it has more than `limit`, those around the one that began last.
+    pub fn stages_in_hand(&self, job: u64, limit: usize) -> StoreResult<Vec<Stage>> {
+        let (rows, mut with) = self.rows_of::<Stage>();
+        let rows = format!("{rows} AND owner = {}", with.bind(job));
+        let sql = format!("SELECT id, started {rows} ORDER BY id");
+        let all: Vec<(i64, Option<i64>)> =
+            self.session.rows(&sql, with.0.clone(), |row| Ok((row.take()?, row.take()?)))?;
+        let latest = (0..all.len()).filter(|&at| all[at].1.is_some()).max_by_key(|&at| all[at].1).unwrap_or(0);
+        let first = latest.saturating_sub(limit / 2).min(all.len().saturating_sub(limit));
+        let Some(&(first, _)) = all.get(first) else { return Ok(Vec::new()) };
+        let (first, limit) = (with.bind(first), with.bind(limit as u64));
+        let sql = format!("SELECT record {rows} AND id >= {first} ORDER BY id LIMIT {limit}");
+        self.session.rows(&sql, with.0, |row| Ok(self.as_shown(row.json()?)))
+    }
+
     /// How many rows are kept.
     pub fn count<R: Row>(&self) -> StoreResult<u64> {
         let (rows, with) = self.rows_of::<R>();
@@ -98,12 +118,18 @@ impl<'a> Reader<'a> {
             }
             Scope::Stage(stage) => format!("AND owner = {}", with.bind(stage)),
         };
-        let sql = format!("SELECT executor, owner, state, started, ended, tasks {rows} {within}");
+        // A text within a record has its quotes escaped, so only the field itself can match.
+        let redone = match self.summary.totals.redone {
+            Some(_) => r#"CASE WHEN record LIKE '%"redone":true%' THEN tasks END"#,
+            None => "CAST(NULL AS BIGINT)",
+        };
+        let sql = format!("SELECT executor, owner, state, started, ended, tasks, {redone} {rows} {within}");
         self.session.rows(&sql, with.0, |row| {
             let (executor, stage, state, start) = (row.take()?, row.take()?, row.take::<String>()?, row.take()?);
             let state = state.parse().ok().filter(|state: &WorkState| state.is_final() || !self.driver.has_ended);
             let end = row.take::<Option<i64>>()?.unwrap_or(self.horizon.as_microsecond()).max(start);
-            Ok(TaskSpan { executor, stage, state: state.unwrap_or(WorkState::Stopped), start, end, tasks: row.take()? })
+            let (tasks, redone) = (row.take()?, row.take::<Option<u64>>()?.unwrap_or(0));
+            Ok(TaskSpan { executor, stage, state: state.unwrap_or(WorkState::Stopped), start, end, tasks, redone })
         })
     }
 

@@ -1,15 +1,15 @@
 //! Storing a report, and making room for the next.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use jiff::Timestamp;
 use stokehold_protocol::ContainerId;
-use stokehold_protocol::history::{Job, Report, Stage, Task};
+use stokehold_protocol::history::{Job, Report, Skew, Stage, Task};
 
-use super::Dialect;
 use super::row::{Columns, Row};
+use super::{Dialect, Sums};
 use crate::store::StoreResult;
-use crate::store::sql::{Session, values};
+use crate::store::sql::{Cells, Session, values};
 
 /// Rows go early if their texts are so long that they take more than this.
 pub const MAX_BYTES: i64 = 24 << 20;
@@ -23,7 +23,8 @@ pub(super) struct Writer<'a> {
 impl Writer<'_> {
     pub fn record(&self, mut report: Report, now: Timestamp) -> StoreResult<()> {
         report.clip();
-        let (ContainerId { app, attempt, .. }, totals) = (self.driver, serde_json::to_string(&report.totals)?);
+        let sums = Sums { totals: report.totals, skew: Some(self.skew_with(&report.stages)?) };
+        let (ContainerId { app, attempt, .. }, totals) = (self.driver, serde_json::to_string(&sums)?);
         let driver = values![app, attempt, report.sequence, now.as_microsecond(), report.ui_url, totals];
         if self.session.cell::<u32>(self.dialect.put_driver, driver)?.is_none() {
             return Ok(());
@@ -37,6 +38,34 @@ impl Writer<'_> {
             }
         }
         Ok(())
+    }
+
+    /// The skew of all ended stages, once these rows have replaced the stored ones with their ids.
+    fn skew_with(&self, stages: &[Stage]) -> StoreResult<Skew> {
+        let ContainerId { app, attempt, .. } = self.driver;
+        let own = format!("{} AND attempt = ?2", self.dialect.of_app);
+        let sums = format!("SELECT totals FROM drivers WHERE {own}");
+        let stored = self.session.rows(&sums, values![app, attempt], |row| row.json::<Sums>())?.pop();
+        let ended = format!("FROM work WHERE {own} AND kind = 'stage' AND state NOT IN ('waiting', 'running')");
+        let mut skew = Skew::default();
+        match stored.unwrap_or_default().skew {
+            Some(stored) => skew = stored,
+            None => self.session.each(&format!("SELECT record {ended}"), values![app, attempt], &mut |mut row| {
+                row.json().map(|stage| skew.add(&stage))
+            })?,
+        }
+
+        let stages = BTreeMap::from_iter(stages.iter().map(|stage| (stage.id.cast_signed(), stage)));
+        let (Some(&first), Some(&last)) = (stages.keys().next(), stages.keys().next_back()) else { return Ok(skew) };
+        let ids = format!("SELECT id {ended} AND id BETWEEN ?3 AND ?4");
+        let record = format!("SELECT record {ended} AND id = ?3");
+        let ids = self.session.column::<i64>(&ids, values![app, attempt, first, last])?;
+        for id in ids.into_iter().filter(|id| stages.contains_key(id)) {
+            let replaced = &mut |mut row: Cells| row.json().map(|stage| skew.remove(&stage));
+            self.session.each(&record, values![app, attempt, id], replaced)?;
+        }
+        stages.values().filter(|stage| stage.state.is_final()).for_each(|stage| skew.add(stage));
+        Ok(skew)
     }
 
     fn put<R: Row>(&self, rows: &[R]) -> StoreResult<()> {
