@@ -15,15 +15,16 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - id: check
-        name: The tag, the crates and the chart name one version
+        name: The tag, the crates, the chart and the Python package name one version
         run: |
           version=${GITHUB_REF_NAME#v}
           grep -Fx "version = \"$version\"" Cargo.toml
           grep -Fx "version: $version" charts/stokehold/Chart.yaml
           grep -Fx "appVersion: $version" charts/stokehold/Chart.yaml
+          grep -Fx "__version__ = \"$version\"" python/src/stokehold/_version.py
           echo "version=$version" >>"$GITHUB_OUTPUT"
 
-  # The binary and the adapter are taken out of the image, so that all three are one build.
+  # The binary and the adapter are taken out of the image, so that it, the archive and the wheel are one build.
   linux:
     needs: version
     strategy:
@@ -45,6 +46,16 @@ jobs:
           tar -czf "dist/stoke-$VERSION-$ARCH-linux.tar.gz" stoke stokehold-spark.jar LICENSE
           docker save --output "dist/image-$ARCH.tar" "stokehold:$ARCH"
       - run: sudo tests/install/static stoke
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: python/build-wheel stoke stokehold-spark.jar dist
+      - name: The wheel installs and counts words
+        run: |
+          python3 -m venv "$RUNNER_TEMP/venv"
+          "$RUNNER_TEMP/venv/bin/pip" install dist/*.whl
+          "$RUNNER_TEMP/venv/bin/python" -c 'import stokehold'
+          "$RUNNER_TEMP/venv/bin/stoke" run --example wordcount -- README.md
       - uses: actions/upload-artifact@v4
         with:
           name: linux-${{ matrix.arch }}
@@ -60,6 +71,21 @@ jobs:
       - run: rustup toolchain install 1.95 --profile minimal && rustup default 1.95
       - run: cargo run --locked --release -- run --example wordcount -- README.md
       - run: mkdir dist && tar -czf "dist/stoke-$VERSION-aarch64-macos.tar.gz" LICENSE -C target/release stoke
+      - uses: actions/setup-java@v4
+        with:
+          distribution: temurin
+          java-version: "17"
+      - run: mvn --quiet --batch-mode --file spark-adapter package -DskipTests
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: python/build-wheel target/release/stoke spark-adapter/target/stokehold-spark.jar dist
+      - name: The wheel installs and counts words
+        run: |
+          python3 -m venv "$RUNNER_TEMP/venv"
+          "$RUNNER_TEMP/venv/bin/pip" install dist/*.whl
+          "$RUNNER_TEMP/venv/bin/python" -c 'import stokehold'
+          "$RUNNER_TEMP/venv/bin/stoke" run --example wordcount -- README.md
       - uses: actions/upload-artifact@v4
         with:
           name: macos

@@ -22,7 +22,7 @@ class StokeholdTrigger(BaseTrigger):
     """
 
     def __init__(self, conn_id: str, application: str, submitted_at: str, stream_logs: bool = True) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.conn_id = conn_id
         self.application = application
         self.submitted_at = submitted_at
