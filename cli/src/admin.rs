@@ -64,8 +64,9 @@ pub async fn backup(path: &Path, connection: Connection) -> anyhow::Result<()> {
 
 pub async fn token(command: TokenCommand) -> anyhow::Result<()> {
     match command {
-        TokenCommand::Create { name, role, queue, connection } => {
-            let (client, request) = (connection.client()?, TokenRequest { name, role, queues: queue });
+        TokenCommand::Create { name, role, queue, group, expires_in, connection } => {
+            let (client, request) =
+                (connection.client()?, TokenRequest { name, role, queues: queue, groups: group, expires_in });
             let key = random_token();
             let token = patiently(|| client.create_token(&request, &key)).await?;
             Ok(writeln!(std::io::stdout(), "{}", token.secret.unwrap_or_default())?)
@@ -73,8 +74,13 @@ pub async fn token(command: TokenCommand) -> anyhow::Result<()> {
         TokenCommand::List { connection, format } => {
             let client = connection.client()?;
             show(&format, &patiently(|| client.tokens()).await?, |tokens| {
-                let row = |t: &Token| cells(&[&t.name, &t.role, &t.queues.join(", "), &moment(t.created_at)]);
-                table(&["NAME", "ROLE", "QUEUES", "CREATED"], tokens.items.iter().map(row))
+                let row = |t: &Token| {
+                    let role = if t.subject.is_some() { "person" } else { t.role.as_str() };
+                    let (queues, groups) = (t.queues.join(", "), t.groups.join(", "));
+                    let expires = t.expires_at.map(moment).unwrap_or_default();
+                    cells(&[&t.name, &role, &queues, &moment(t.created_at), &expires, &groups])
+                };
+                table(&["NAME", "ROLE", "QUEUES", "CREATED", "EXPIRES", "GROUPS"], tokens.items.iter().map(row))
             })
         }
         TokenCommand::Revoke { name, connection } => {

@@ -7,6 +7,8 @@ use anyhow::Context;
 use stokehold_folders::read_token;
 use stokehold_protocol::{Backoff, Client, ClientError, Span};
 
+use crate::saved_tokens;
+
 /// Long enough for Kubernetes to start the manager on another node.
 const PATIENCE: Duration = Duration::from_secs(90);
 
@@ -15,7 +17,7 @@ pub struct Connection {
     /// The manager, such as http://127.0.0.1:7337, or several with commas between
     #[arg(long, env = "STOKE_URL", help_heading = "Manager")]
     url: Option<String>,
-    /// A file that holds the token [default: the variable STOKE_TOKEN]
+    /// A file that holds the token [default: the variable STOKE_TOKEN, or what `stoke login` saved]
     #[arg(long, value_name = "FILE", help_heading = "Manager")]
     token_file: Option<PathBuf>,
 }
@@ -29,11 +31,17 @@ impl Connection {
         self.token_file.is_some()
     }
 
+    pub fn required_url(&self) -> anyhow::Result<&str> {
+        self.url().context("no manager is named: set STOKE_URL or give --url (`stoke local` starts one)")
+    }
+
     pub fn client(&self) -> anyhow::Result<Client> {
-        let url = self.url().context("no manager is named: set STOKE_URL or give --url (`stoke local` starts one)")?;
-        let token = match &self.token_file {
-            Some(path) => read_token(path).context("cannot read the token")?,
-            None => token_from_environment().context("no token is given: set STOKE_TOKEN or give --token-file")?,
+        let url = self.required_url()?;
+        let token = match (&self.token_file, token_from_environment()) {
+            (Some(path), _) => read_token(path).context("cannot read the token")?,
+            (None, Some(token)) => token,
+            (None, None) => saved_tokens::find(url)?
+                .context("no token is given: set STOKE_TOKEN or give --token-file, or run `stoke login`")?,
         };
         Ok(Client::new(url, &token)?)
     }

@@ -26,7 +26,7 @@ pub async fn manager(args: ManagerArgs) -> anyhow::Result<()> {
     #[cfg(target_os = "linux")]
     let _ = nix::sys::prctl::set_thp_disable(true);
     let watched = WatchedFiles::new(&args.config);
-    let config: Config = args.config.as_deref().map(document::read).transpose()?.unwrap_or_default();
+    let config = args.config.as_deref().map(read_settings).transpose()?.unwrap_or_default();
     let (data, token) = (args.data.map_or_else(|| default_data("manager"), Ok)?, token_from_environment());
     let token_source = if token.is_some() { "STOKE_TOKEN".into() } else { data.join("token") };
     let tls = args.tls_cert.zip(args.tls_key).map(|(certificate, key)| Tls { certificate, key });
@@ -46,11 +46,15 @@ pub async fn manager(args: ManagerArgs) -> anyhow::Result<()> {
     }
 }
 
+fn read_settings(path: &Path) -> anyhow::Result<Config> {
+    Ok(document::read::<Config>(path)?.read_from(&document::read(path)?))
+}
+
 /// Offers the settings file whenever it has changed.
 async fn reload(path: &Path, mut watched: WatchedFiles, reloader: Reloader) -> Infallible {
     loop {
         watched.changed().await;
-        reloader.offer(document::read(path));
+        reloader.offer(read_settings(path));
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use comfy_table::Table;
 use jiff::Timestamp;
 use serde::Serialize;
-use stokehold_protocol::{Application, Client, Node, Page, Span, Usage};
+use stokehold_protocol::{Application, Client, ClientError, Node, Page, Span, Usage};
 
 use crate::args::{AppArgs, Format, ListArgs};
 use crate::connection::{Connection, patiently};
@@ -18,23 +18,27 @@ pub async fn status(args: AppArgs, format: Format) -> anyhow::Result<()> {
     let client = args.connection.client()?;
     let app = patiently(|| client.application(args.id, None)).await?;
     show(&format, &app, |app| {
+        let labels = Vec::from_iter(app.labels.iter().map(|(name, value)| format!("{name}={value}")));
         let facts = [
             ("Id", Some(app.id.to_string())),
             ("Name", Some(app.name.clone())),
             ("Queue", Some(app.queue.clone())),
             ("Owner", Some(app.owner.clone())),
+            ("Labels", Some(labels.join(", ")).filter(|labels| !labels.is_empty())),
             ("Namespace", app.namespace.clone()),
             ("Schedule", app.schedule.clone()),
             ("Due", app.scheduled_at.map(moment)),
             ("Rerun of", app.rerun_of.map(|id| id.to_string())),
             ("State", Some(app.state.to_string())),
             ("Reason", app.reason.clone()),
+            ("Cancelled by", app.cancelled_by.clone()),
             ("Exit code", app.exit_code.map(|code| code.to_string())),
             ("Attempt", (app.attempt > 1).then(|| app.attempt.to_string())),
             ("Submitted", Some(moment(app.submitted_at))),
             ("Run time", run_time(app)),
             ("Booked", (app.booked != Default::default()).then(|| app.booked.to_string())),
             ("Usage", app.started_at.map(|_| usage(app.usage))),
+            ("Used", (app.used != Usage::default()).then(|| usage(app.used))),
             (
                 "Not listed",
                 (app.unlisted_containers > 0).then(|| format!("{} ended executors", app.unlisted_containers)),
@@ -53,19 +57,15 @@ pub async fn status(args: AppArgs, format: Format) -> anyhow::Result<()> {
 }
 
 pub async fn list(args: ListArgs) -> anyhow::Result<()> {
-    let (client, limit) = (args.connection.client()?, args.limit as usize);
-    let state = args.state.map(|state| state.to_string());
-    let filters = [("state", state), ("queue", args.queue), ("owner", args.owner), ("search", args.search)];
-    let mut apps = patiently(|| client.applications(&filters, None, limit.min(1000))).await?;
-    while apps.next.is_some() && apps.items.len() < limit {
-        let more =
-            patiently(|| client.applications(&filters, apps.next.as_deref(), (limit - apps.items.len()).min(1000)))
-                .await?;
-        append(&mut apps, more);
-    }
-    if apps.next.is_some() {
-        notice!("these are the newest {limit}; raise --limit for more");
-    }
+    let (client, state) = (args.connection.client()?, args.state.map(|state| state.to_string()));
+    let filters = [
+        ("state", state),
+        ("queue", args.queue),
+        ("owner", args.owner),
+        ("label", args.label),
+        ("search", args.search),
+    ];
+    let apps = newest(args.limit, async |after, limit| client.applications(&filters, after, limit).await).await?;
     show(&args.format, &apps, |apps| {
         let rows = apps.items.iter().map(|app| {
             let (name, reason) = (abridged(&app.name), abridged(app.reason.as_deref().unwrap_or_default()));
@@ -76,13 +76,35 @@ pub async fn list(args: ListArgs) -> anyhow::Result<()> {
     })
 }
 
-pub async fn all_nodes(client: &Client) -> anyhow::Result<Page<Node>> {
-    let mut nodes = patiently(|| client.nodes(None)).await?;
-    while nodes.next.is_some() {
-        let more = patiently(|| client.nodes(nodes.next.as_deref())).await?;
-        append(&mut nodes, more);
+/// The start of a list, by a call that takes a cursor and a page's size.
+pub async fn newest<T>(
+    limit: u32,
+    call: impl AsyncFn(Option<&str>, usize) -> Result<Page<T>, ClientError>,
+) -> anyhow::Result<Page<T>> {
+    let limit = limit as usize;
+    let mut all = patiently(|| call(None, limit.min(1000))).await?;
+    while all.next.is_some() && all.items.len() < limit {
+        let more = patiently(|| call(all.next.as_deref(), (limit - all.items.len()).min(1000))).await?;
+        append(&mut all, more);
     }
-    Ok(nodes)
+    if all.next.is_some() {
+        notice!("these are the newest {limit}; raise --limit for more");
+    }
+    Ok(all)
+}
+
+/// All of a list, by a call that takes a cursor.
+pub async fn whole<T>(call: impl AsyncFn(Option<&str>) -> Result<Page<T>, ClientError>) -> anyhow::Result<Page<T>> {
+    let mut all = patiently(|| call(None)).await?;
+    while all.next.is_some() {
+        let more = patiently(|| call(all.next.as_deref())).await?;
+        append(&mut all, more);
+    }
+    Ok(all)
+}
+
+pub async fn all_nodes(client: &Client) -> anyhow::Result<Page<Node>> {
+    whole(async |after| client.nodes(after).await).await
 }
 
 pub async fn nodes(connection: Connection, format: Format) -> anyhow::Result<()> {

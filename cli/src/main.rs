@@ -27,8 +27,11 @@ mod help;
 mod inspect;
 mod interrupts;
 mod local;
+mod login;
 mod progress;
+mod reports;
 mod run;
+mod saved_tokens;
 mod schedule;
 #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
 mod self_contained;
@@ -76,6 +79,10 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Drain(args) => block_on(admin::drain(args)).map(done),
         Command::Backup { file, connection } => block_on(admin::backup(&file, connection)).map(done),
         Command::Token(command) => block_on(admin::token(command)).map(done),
+        Command::Login(args) => block_on(login::login(args)).map(done),
+        Command::Logout(connection) => block_on(login::logout(connection)).map(done),
+        Command::Audit(args) => block_on(reports::audit(args)).map(done),
+        Command::Usage(args) => block_on(reports::usage(args)).map(done),
         Command::Example { example, args } => Ok((example.main)(args)),
         Command::Local(args) => block_on(local::local(args)).map(done),
         Command::Manager(args) => block_on(daemons::manager(args)).map(done),

@@ -142,6 +142,7 @@ fn override_spec(spec: &mut Spec, args: &SubmitArgs) -> anyhow::Result<()> {
     set(&mut spec.webhook, &args.webhook);
     set(&mut spec.timeout, &args.timeout);
     spec.executors = args.executors.unwrap_or(spec.executors);
+    spec.labels.extend(args.label.iter().cloned());
     spec.conf.extend(args.conf.iter().cloned());
     for setting in &args.env {
         let (name, value) = variable(setting)?;

@@ -180,6 +180,11 @@ for (const type of ["wheel", "pointerdown", "keydown"]) {
   });
 }
 
+// After Back, a browser shows what was typed before leaving, which is not what the rows were found by.
+addEventListener("pageshow", ({ persisted }) => {
+  for (const form of document.forms) if (persisted && form.method === "get") form.reset();
+});
+
 redeemTicket();
 localize(document);
 trackGraph();

@@ -7,10 +7,13 @@ use std::time::Duration;
 use anyhow::{anyhow, bail, ensure};
 use reqwest::Url;
 use serde::Deserialize;
+use serde_json::Value;
 use stokehold_manager_core::{DEFAULT_QUEUE, Placement, QueueConfig, Rules};
-use stokehold_protocol::{Memory, Span, Spec, SpecError};
+use stokehold_protocol::{Memory, Span, Spec, SpecError, TokenRole};
 
 use crate::kubernetes;
+use crate::sign_on::SignOn;
+use crate::tokens::{self, Identity};
 
 /// The settings that are in force.
 pub struct Settings {
@@ -40,6 +43,9 @@ pub struct Config {
     pub max_queued: u32,
     /// The hosts that a spec's webhook may name: `NAME`, `NAME:PORT` or `*.DOMAIN`.
     pub webhook_hosts: Vec<String>,
+    /// How long a browser or a terminal stays signed in.
+    pub session_lifetime: Span,
+    pub(crate) sign_on: Option<SignOn>,
     pub(crate) retention: Retention,
     pub(crate) placement: Placement,
     pub(crate) preemption: Preemption,
@@ -48,6 +54,9 @@ pub struct Config {
     pub(crate) queues: BTreeMap<String, QueueConfig>,
     /// Makes containers pods. It is read only at the start.
     pub(crate) kubernetes: Option<kubernetes::Settings>,
+    /// A hash of each part of the file, by which the audit trail tells what has changed.
+    #[serde(skip)]
+    pub(crate) sections: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -69,12 +78,16 @@ pub struct Retention {
     pub logs: Memory,
     /// How much all artifacts may take.
     pub artifacts: Memory,
+    /// How long an entry of the audit trail is kept.
+    pub audit: Span,
+    /// How long a day's usage is kept.
+    pub usage: Span,
 }
 
 impl Default for Retention {
     fn default() -> Self {
-        let (age, logs, artifacts) = (Duration::from_secs(30 * 86_400), Memory(8 << 30), Memory(8 << 30));
-        Self { age: Span(age), applications: 10_000, logs, artifacts }
+        let (days, logs, artifacts) = (|count: u64| seconds(count * 86_400), Memory(8 << 30), Memory(8 << 30));
+        Self { age: days(30), applications: 10_000, logs, artifacts, audit: days(400), usage: days(800) }
     }
 }
 
@@ -101,21 +114,39 @@ impl Default for Config {
             max_log_size: Memory::mebibytes(256),
             max_queued: 10_000,
             webhook_hosts: Vec::new(),
+            session_lifetime: seconds(12 * 3600),
+            sign_on: None,
             retention: Retention::default(),
             placement: Placement::default(),
             preemption: Preemption::default(),
             defaults: Spec::default(),
             queues: BTreeMap::new(),
             kubernetes: None,
+            sections: BTreeMap::new(),
         }
     }
 }
 
 impl Config {
+    /// Takes note of the `document` that these settings were read from.
+    pub fn read_from(mut self, document: &Value) -> Self {
+        let fields = |value: &Value| value.as_object().cloned().unwrap_or_default().into_iter();
+        let queues = fields(&document["queues"]).map(|(name, queue)| (format!("queues.{name}"), queue));
+        let sections = fields(document).filter(|(name, _)| name != "queues").chain(queues);
+        self.sections = sections.map(|(name, value)| (name, tokens::hash(&value.to_string()))).collect();
+        self
+    }
+
     /// Checks the settings, and returns the state machine's part of them.
     #[doc(hidden)]
     pub fn rules(&self) -> anyhow::Result<Rules> {
-        for (field, span) in [("heartbeatTimeout", self.heartbeat_timeout), ("startTimeout", self.start_timeout)] {
+        for (field, span) in [
+            ("heartbeatTimeout", self.heartbeat_timeout),
+            ("startTimeout", self.start_timeout),
+            ("sessionLifetime", self.session_lifetime),
+            ("retention.audit", self.retention.audit),
+            ("retention.usage", self.retention.usage),
+        ] {
             ensure!(span >= seconds(1), "{field}: must be at least 1s");
         }
         ensure!(self.stall_timeout >= seconds(4), "stallTimeout: must be at least 4s");
@@ -130,6 +161,7 @@ impl Config {
         if let Some(wrong) = self.webhook_hosts.iter().find(|host| !is_host(host)) {
             bail!("webhookHosts: {wrong:?} is not NAME, NAME:PORT or *.DOMAIN");
         }
+        self.sign_on.iter().try_for_each(SignOn::check)?;
         self.defaults.validate().map_err(|error| anyhow!("defaults.{error}"))?;
         let root = self.root();
         let queues = root.policies().map_err(anyhow::Error::msg)?;
@@ -171,6 +203,18 @@ impl Config {
             queues.insert(DEFAULT_QUEUE.to_owned(), QueueConfig::default());
         }
         QueueConfig { defaults: self.defaults.clone(), queues, ..QueueConfig::default() }
+    }
+
+    /// Gives a user the roles that their groups have.
+    pub(crate) fn entitle(&self, user: &mut Identity) {
+        let groups = &user.token.groups;
+        if groups.is_empty() {
+            return;
+        }
+        self.queues.iter().for_each(|(name, queue)| queue.grant(name, groups, &mut user.rights));
+        if self.sign_on.iter().flat_map(|it| &it.admins).any(|group| groups.contains(group)) {
+            user.role = TokenRole::Admin;
+        }
     }
 
     /// The URL of a webhook, if these settings let the manager call it.

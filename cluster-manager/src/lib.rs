@@ -8,6 +8,7 @@
 
 mod address;
 mod api;
+mod audit;
 mod config;
 mod control;
 mod controller;
@@ -15,6 +16,7 @@ mod kubernetes;
 mod launcher;
 mod retention;
 mod scheduled_runs;
+mod sign_on;
 mod signals;
 mod spark_adapter;
 mod standby;
@@ -24,6 +26,7 @@ mod telemetry;
 mod term;
 mod tls;
 mod tokens;
+mod usage;
 mod watched_files;
 mod webhooks;
 

@@ -1,14 +1,17 @@
-//! Keeps the store within bounds, by removing finished applications, oldest first, and unused artifacts.
+//! Keeps the store within bounds, by removing finished applications, oldest first, unused artifacts, and old
+//! audit entries and usage.
 
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
-use stokehold_protocol::{AppId, Spec};
+use stokehold_manager_core::Time;
+use stokehold_protocol::{AppId, Span, Spec};
 use tokio::sync::watch;
 
 use crate::config::{Retention, Settings};
 use crate::control::{Control, Query, now};
 use crate::store::Store;
+use crate::usage::day_of;
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 /// How many applications go in one transaction, for which the control loop may have to wait.
@@ -73,6 +76,10 @@ async fn sweep(
         store.logs.call(move |logs| logs.remove(id)).await?;
     }
     *sizes = kept;
+
+    let ago = |span: Span| Time(now().0.saturating_sub(span.0.as_millis().try_into().unwrap_or(u64::MAX)));
+    let (audit, usage) = (ago(limits.audit), day_of(ago(limits.usage)));
+    store.records.call(move |records| records.trim_audit(audit).and(records.trim_usage(usage))).await?;
 
     let (age, size) = (limits.age.0, limits.artifacts);
     Ok(store.artifacts.call(move |artifacts| artifacts.trim(age, size, &in_use)).await?)

@@ -9,6 +9,7 @@ use anyhow::Context;
 use tokio::sync::{oneshot, watch};
 
 use crate::api::{Services, Sessions};
+use crate::audit::Trail;
 use crate::config::Settings;
 use crate::control::{self, Command, Control};
 use crate::kubernetes::{self, Kubernetes};
@@ -16,6 +17,7 @@ use crate::launcher::AgentLauncher;
 use crate::store::{Lease, Part, Records, Roster, Store};
 use crate::telemetry::Telemetry;
 use crate::tokens::{self, NamedTokens, Tokens};
+use crate::usage::{self, Reports};
 use crate::{controller, retention, scheduled_runs, webhooks};
 
 /// What a manager brings to each of its terms.
@@ -61,6 +63,8 @@ impl Term {
             named_tokens: NamedTokens::load(tokens.clone(), store.records.clone()).await?,
             tokens,
             sessions: Sessions::new(&signing_key),
+            trail: Trail::new(store.records.clone()),
+            usage: Reports(store.records.clone()),
             telemetry,
             artifacts: store.artifacts.clone(),
             logs: store.logs.clone(),
@@ -85,6 +89,8 @@ impl Term {
             never = scheduled_runs::run(&self.services) => never,
             never = webhooks::run(&self.services, self.store.records.clone()) => never,
             never = retention::run(control.clone(), self.store.clone(), self.settings.clone()) => never,
+            never = usage::keep_entering(control) => never,
+            never = self.services.trail.follow(self.settings.clone()) => never,
             Err(error) = controller::run(&self.services, &declared) => error,
             Some(Ok(())) = pods => anyhow::anyhow!("the watches on Kubernetes ended"),
             Err(error) = reconfigure(control, self.settings) => error,

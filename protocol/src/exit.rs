@@ -47,6 +47,9 @@ pub struct Exit {
     pub last_lines: String,
     /// The most resident memory that the program used.
     pub peak_memory: Option<Memory>,
+    /// The CPU time that the program used.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cpu_milliseconds: Option<u64>,
     /// Whether the program is known to have ended before anybody asked it to.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unprompted: bool,
@@ -62,6 +65,7 @@ impl Exit {
             message: message.into(),
             last_lines: String::new(),
             peak_memory: None,
+            cpu_milliseconds: None,
             unprompted: false,
         }
     }

@@ -34,6 +34,7 @@ macro_rules! text_on_the_wire {
     };
 }
 
+mod audit;
 #[cfg(feature = "client")]
 mod backoff;
 #[cfg(feature = "client")]
@@ -67,9 +68,11 @@ mod status;
 mod supervision;
 mod text;
 mod token;
+mod usage;
 mod wish;
 mod words;
 
+pub use audit::{AuditAction, AuditEntry};
 #[cfg(feature = "client")]
 pub use backoff::Backoff;
 #[cfg(feature = "client")]
@@ -92,6 +95,7 @@ pub use quantity::{Cpu, Memory, Span};
 pub use reason::{Holder, Needs, OverCap, OverQuota, PlaceInQueue, Reason, ReasonCode};
 pub use resources::{Bound, Extended, Resources, Usage};
 pub use schedule::{Backfill, Overlap, Run, RunOutcome, SCHEDULED_AT, Schedule, ScheduleRequest, Trigger};
+pub use spec::labels::Labels;
 pub use spec::pod::{POD_FOLDER, SecretEnv, TaintEffect, Toleration, TolerationOperator, Volume};
 pub use spec::{ContainerSpec, ExecutorRange, FileSpec, Runtime, Spec, SpecError, read_json};
 pub use status::{Application, Artifact, Container, ErrorBody, Event, ManagerStatus, Node, Page, Queue};
@@ -100,7 +104,8 @@ pub use supervision::{
     Stream,
 };
 pub use text::OsText;
-pub use token::{Session, Token, TokenRequest, TokenRole};
+pub use token::{Rights, Session, Token, TokenRequest, TokenRole, login_code};
+pub use usage::UsageRow;
 pub use wish::{ExecutorExit, ExecutorGroup, Grant, GrantedExecutor, KeeperAddress, Notice, NoticeCause, Wish};
 pub use words::{AppState, ContainerState, NodeState, QueueOrder, Role};
 

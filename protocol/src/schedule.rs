@@ -49,6 +49,9 @@ pub struct Schedule {
     pub name: String,
     /// The name of the token as which it runs.
     pub owner: String,
+    /// The queue that its runs went to when it was last put.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub queue: Option<String>,
     pub cron: String,
     pub time_zone: String,
     pub overlap: Overlap,

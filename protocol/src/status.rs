@@ -1,5 +1,7 @@
 //! What the manager shows of applications, nodes and queues.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -15,8 +17,10 @@ pub struct Application {
     pub id: AppId,
     pub name: String,
     pub queue: String,
-    /// The name of the token that submitted it.
+    /// The name of the token or the person that submitted it.
     pub owner: String,
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
     pub state: AppState,
     /// Why it waits, or how it ended.
     pub reason: Option<String>,
@@ -45,6 +49,12 @@ pub struct Application {
     pub version: String,
     /// What it has held so far.
     pub usage: Usage,
+    /// What its programs have made use of: their CPU time, and over time the most memory that each had used by then.
+    #[serde(default)]
+    pub used: Usage,
+    /// A token's or a person's name, or words such as `the schedule nightly`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cancelled_by: Option<String>,
     /// The schedule that it is a run of.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub schedule: Option<String>,
@@ -84,6 +94,9 @@ pub struct Container {
     pub cause: Option<ExitCause>,
     /// The most resident memory that its program was seen to use.
     pub peak_memory: Option<Memory>,
+    /// The CPU time that its program has used.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cpu_seconds: Option<f64>,
     #[cfg_attr(feature = "utoipa", schema(value_type = String, format = DateTime))]
     pub placed_at: Timestamp,
     #[cfg_attr(feature = "utoipa", schema(value_type = Option<String>, format = DateTime))]

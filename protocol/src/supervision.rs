@@ -102,6 +102,8 @@ pub struct Heartbeat {
     pub wait: bool,
     /// The most resident memory that the program has used so far.
     pub peak_memory: Option<Memory>,
+    /// The CPU time that the program has used so far.
+    pub cpu_milliseconds: Option<u64>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

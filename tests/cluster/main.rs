@@ -28,4 +28,5 @@ mod standby;
 #[path = "../support/mod.rs"]
 mod support;
 mod upkeep;
+mod usage;
 mod webhooks;

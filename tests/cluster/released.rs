@@ -7,13 +7,13 @@ use std::process::Command;
 use serde_json::Value;
 
 use crate::harness::{Cluster, Process};
-use crate::support::{Api, eventually, script, stdout_of};
+use crate::support::{Api, assert_mentions, eventually, script, stdout_of};
 
 /// Settings under which what the fixture holds is not too old.
-pub const KEEP_ALL: &str = "retention: {age: 36500d}";
+pub const KEEP_ALL: &str = "retention: {age: 36500d, audit: 36500d, usage: 36500d}";
 
 /// The format that this version writes.
-pub const LATEST: u32 = 2;
+pub const LATEST: u32 = 3;
 
 #[test]
 fn a_data_folder_of_each_format_opens_whole() {
@@ -48,6 +48,15 @@ pub fn assert_whole(format: u32, manager: &Api, agent_data: &Path) {
     assert_eq!(manager.output("app-1").lines().next(), Some("distinct=4 total=6"));
     let token = fs::read_to_string(fixture(format, "user-token")).unwrap();
     stdout_of(manager.stoke(&["status", "app-1"]).env("STOKE_TOKEN", token.trim()));
+    let booked =
+        |items: Vec<Value>, field| items.iter().map(|it| it[field]["coreSeconds"].as_f64().unwrap()).sum::<f64>();
+    let (own, entered) =
+        (booked(manager.items("applications"), "usage"), manager.items("usage?from=1970-01-01&to=9999-01-01"));
+    assert!(own > 0.0 && (own - booked(entered, "booked")).abs() < 1e-6);
+    if format >= 3 {
+        let token = fs::read_to_string(fixture(format, "session-token")).unwrap();
+        assert_mentions(&Api { token: token.trim().into(), ..manager.clone() }.text("session"), &[r#""name":"cy""#]);
+    }
 
     // The application that was waiting for a larger node runs from its stored artifact.
     let mut agent = manager.stoke(&["agent", "--name", "large", "--cpu", "4", "--memory", "4Gi", "--data"]);

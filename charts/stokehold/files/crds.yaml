@@ -266,6 +266,13 @@
                     "description": "The image of the application's pods.",
                     "type": "string"
                   },
+                  "labels": {
+                    "additionalProperties": {
+                      "type": "string"
+                    },
+                    "description": "For finding it, and for reports on usage. Its pods' labels are under `driver` and `executor`.",
+                    "type": "object"
+                  },
                   "mainClass": {
                     "type": "string"
                   },
@@ -737,6 +744,13 @@
                       "image": {
                         "description": "The image of the application's pods.",
                         "type": "string"
+                      },
+                      "labels": {
+                        "additionalProperties": {
+                          "type": "string"
+                        },
+                        "description": "For finding it, and for reports on usage. Its pods' labels are under `driver` and `executor`.",
+                        "type": "object"
                       },
                       "mainClass": {
                         "type": "string"

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod schedule;
+mod teams;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -8,11 +9,10 @@ use std::path::PathBuf;
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
 use stokehold_examples::Example;
-use stokehold_protocol::{
-    AppId, AppState, ContainerId, Cpu, ExecutorRange, Memory, NodeName, Runtime, Span, Stream, TokenRole,
-};
+use stokehold_protocol::{AppId, AppState, ContainerId, Cpu, ExecutorRange, Memory, NodeName, Runtime, Span, Stream};
 
 pub use schedule::{CreateArgs, Named, ScheduleCommand};
+pub use teams::{AuditArgs, LoginArgs, TokenCommand, UsageArgs};
 
 use crate::connection::Connection;
 
@@ -90,6 +90,16 @@ pub enum Command {
     /// Make, list and revoke named tokens
     #[command(subcommand)]
     Token(TokenCommand),
+    /// Sign this terminal in, through a browser on any machine
+    ///
+    /// The token is saved for the manager's URL, and used whenever STOKE_TOKEN is not set.
+    Login(LoginArgs),
+    /// End this terminal's session, on the manager too
+    Logout(Connection),
+    /// List who did what, and what was refused, newest first
+    Audit(AuditArgs),
+    /// Sum what applications have booked and used
+    Usage(UsageArgs),
     /// Run a bundled example as a plain program, on local threads
     Example {
         #[arg(value_name = "NAME", value_parser = example_parser())]
@@ -147,37 +157,6 @@ pub struct DrainArgs {
     pub connection: Connection,
 }
 
-#[derive(Subcommand)]
-pub enum TokenCommand {
-    /// Make a token and print it; it is shown only this once
-    Create {
-        /// Applications belong to this name
-        name: String,
-        /// user, admin or node
-        #[arg(long, default_value_t = TokenRole::User)]
-        role: TokenRole,
-        /// A queue that a user may submit to, with those below it
-        #[arg(long)]
-        queue: Vec<String>,
-        #[command(flatten)]
-        connection: Connection,
-    },
-    /// List tokens
-    List {
-        #[command(flatten)]
-        connection: Connection,
-        #[command(flatten)]
-        format: Format,
-    },
-    /// Revoke a token at once; its applications go on
-    Revoke {
-        /// As `stoke token list` shows it
-        name: String,
-        #[command(flatten)]
-        connection: Connection,
-    },
-}
-
 #[derive(Args)]
 pub struct SubmitArgs {
     /// A binary, a script, a jar or a PySpark file, or its s3://, hdfs://, http(s):// or local:// URL
@@ -201,6 +180,9 @@ pub struct SubmitArgs {
     /// The queue to wait in
     #[arg(long)]
     pub queue: Option<String>,
+    /// A label, for finding it and for reports on usage
+    #[arg(long, value_name = "K=V", value_parser = key_value)]
+    pub label: Vec<(String, String)>,
     /// Higher goes first within the queue [default: 0]
     #[arg(long, allow_negative_numbers = true)]
     pub priority: Option<i32>,
@@ -294,9 +276,12 @@ pub struct ListArgs {
     /// Only those in this queue, or below it
     #[arg(long)]
     pub queue: Option<String>,
-    /// Only those of the token with this name
+    /// Only those of this token or person
     #[arg(long, value_name = "NAME")]
     pub owner: Option<String>,
+    /// Only those with this label
+    #[arg(long, value_name = "K[=V]")]
+    pub label: Option<String>,
     /// Only those with this id, or with this in their name
     #[arg(long, value_name = "TEXT")]
     pub search: Option<String>,

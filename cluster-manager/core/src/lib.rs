@@ -24,12 +24,12 @@ mod time;
 mod timetable;
 
 pub use books::{
-    App, Changed, Container, Declaration, Hindrance, Leeway, Load, Measure, Meter, Node, NodeRecord, Origin, Outlook,
-    Padding, PodTemplates, Quota, Refusal, Submission, Taint, Tenancy,
+    Amount, App, Changed, Container, Declaration, Hindrance, Leeway, Load, Measure, Meter, Node, NodeRecord, Origin,
+    Outlook, Padding, PodTemplates, Quota, Refusal, Submission, Taint, Tenancy, UsageEntry,
 };
 pub use cluster::{Cluster, Effects, Snapshot};
 pub use lifecycle::{Action, Ceiling, Death, Events, Milestone, MissingRights, Namespace};
-pub use queue_config::{QueueConfig, check_bound};
+pub use queue_config::{QueueConfig, check_bound, is_within};
 pub use rules::{DEFAULT_QUEUE, Placement, Rules};
 pub use scheduling::Placeholder;
 pub use time::Time;

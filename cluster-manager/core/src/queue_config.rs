@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use stokehold_protocol::{Bound, QueueOrder, Resources, Spec};
+use stokehold_protocol::{Bound, QueueOrder, Resources, Rights, Spec};
 
 use crate::rules::Policy;
 
@@ -28,7 +28,18 @@ pub struct QueueConfig {
     pub service_accounts: Vec<String>,
     /// Whether pods that an object describes may reach into their nodes, as by a hostPath or a privileged container.
     pub host_access: bool,
+    /// The groups that may read its applications and schedules.
+    pub readers: Vec<String>,
+    /// The groups that may also submit to it.
+    pub submitters: Vec<String>,
+    /// The groups that may also cancel and rerun others' applications, and steer their schedules.
+    pub managers: Vec<String>,
     pub queues: BTreeMap<String, QueueConfig>,
+}
+
+/// Whether a queue is `above` itself, or one of those below it.
+pub fn is_within(queue: &str, above: &str) -> bool {
+    queue.strip_prefix(above).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
 impl QueueConfig {
@@ -46,6 +57,22 @@ impl QueueConfig {
             level = &queue.queues;
         }
         Some(found)
+    }
+
+    /// Adds the roles that some groups have in this queue, whose full name is `name`, and in those below it.
+    pub fn grant(&self, name: &str, groups: &[String], rights: &mut Rights) {
+        let lists = |listed: &[String]| listed.iter().any(|group| groups.contains(group));
+        let manages = lists(&self.managers);
+        let submits = manages || lists(&self.submitters);
+        let reads = submits || lists(&self.readers);
+        for (has_role, queues) in
+            [(reads, &mut rights.read), (submits, &mut rights.submit), (manages, &mut rights.manage)]
+        {
+            if has_role && !queues.iter().any(|above| is_within(name, above)) {
+                queues.push(name.to_owned());
+            }
+        }
+        self.queues.iter().for_each(|(child, queue)| queue.grant(&format!("{name}.{child}"), groups, rights));
     }
 
     /// Checks the queues below this one, and returns them by their full names.

@@ -1,25 +1,46 @@
 //! Who may do what.
 
-use std::sync::Arc;
-
 use axum::extract::{FromRequestParts, Path};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, header};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use stokehold_protocol::{AppId, ContainerId, NodeName, Pass, Role, Token, TokenRole};
+use stokehold_manager_core::DEFAULT_QUEUE;
+use stokehold_protocol::{AppId, ContainerId, NodeName, Pass, Role, TokenRole};
 
 use super::error::{ApiError, ApiResult};
+use super::refusals::Witness;
 use super::{Services, Shared};
-use crate::tokens::Caller;
+use crate::control::now;
+use crate::tokens::{Caller, Identity};
 
 impl FromRequestParts<Shared> for Caller {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, services: &Shared) -> ApiResult<Self> {
-        let refusal = || ApiError::new(StatusCode::UNAUTHORIZED, "the token is not one that this manager accepts");
-        services.tokens.identify(bearer_token(&parts.headers)?).ok_or_else(refusal).inspect(|_| grant_pass(parts))
+        let caller = identify(services, bearer_token(&parts.headers)?, parts.extensions.get())?;
+        grant_pass(parts);
+        Ok(caller)
     }
+}
+
+/// Whose token it is, with the roles that the settings give them now.
+pub fn identify(services: &Services, token: &str, witness: Option<&Witness>) -> ApiResult<Caller> {
+    let unknown = || ApiError::new(StatusCode::UNAUTHORIZED, "the token is not one that this manager accepts");
+    let mut caller = services.tokens.identify(token).ok_or_else(unknown)?;
+    witness.into_iter().for_each(|witness| witness.saw(&caller));
+    if let Caller::Named(user) = &mut caller {
+        if let Some(end) = user.expired(now()) {
+            let (name, end) = (user.name(), end.timestamp());
+            let message = match user.session {
+                Some(_) => format!("the session of {name} expired at {end:.0}; sign in again, as with `stoke login`"),
+                None => format!("the token {name} expired at {end:.0}"),
+            };
+            return Err(ApiError::new(StatusCode::UNAUTHORIZED, message));
+        }
+        services.config().entitle(user);
+    }
+    Ok(caller)
 }
 
 /// A connection that has carried a good token is not shed.
@@ -63,28 +84,43 @@ impl FromRequestParts<Shared> for AgentOf {
 }
 
 /// Proof that the request carried an admin's token.
-pub struct Admin;
+pub struct Admin(pub Identity);
 
 impl FromRequestParts<Shared> for Admin {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, services: &Shared) -> ApiResult<Self> {
-        let caller = Caller::from_request_parts(parts, services).await?;
-        if caller.is(TokenRole::Admin) { Ok(Self) } else { Err(caller.forbidden()) }
+        match Caller::from_request_parts(parts, services).await? {
+            Caller::Named(user) if user.is_admin() => Ok(Self(*user)),
+            caller => Err(caller.forbidden()),
+        }
     }
 }
 
 /// Proof that the request carried a user's token or an admin's.
-pub struct User(pub Arc<Token>);
+pub struct User(pub Identity);
 
 impl FromRequestParts<Shared> for User {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, services: &Shared) -> ApiResult<Self> {
         match Caller::from_request_parts(parts, services).await? {
-            Caller::Named(token) if token.role != TokenRole::Node => Ok(Self(token)),
+            Caller::Named(user) if user.role != TokenRole::Node => Ok(Self(*user)),
             caller => Err(caller.forbidden()),
         }
+    }
+}
+
+/// Proof that the caller may submit to some queue. Which one is checked with the spec.
+pub struct Contributor(pub Identity);
+
+impl FromRequestParts<Shared> for Contributor {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, services: &Shared) -> ApiResult<Self> {
+        let User(user) = User::from_request_parts(parts, services).await?;
+        let refusal = ApiError::new(StatusCode::FORBIDDEN, format!("{} may not submit to any queue", user.name()));
+        if user.may_submit_somewhere() { Ok(Self(user)) } else { Err(refusal) }
     }
 }
 
@@ -102,13 +138,6 @@ impl FromRequestParts<Shared> for Observer {
     }
 }
 
-impl User {
-    /// Whose applications it sees, if not everybody's.
-    pub fn confined_to(&self) -> Option<String> {
-        (self.0.role != TokenRole::Admin).then(|| self.0.name.clone())
-    }
-}
-
 impl Caller {
     pub fn must_be(&self, expected: Self) -> ApiResult<()> {
         if *self == expected { Ok(()) } else { Err(self.forbidden()) }
@@ -117,8 +146,9 @@ impl Caller {
     pub fn forbidden(&self) -> ApiError {
         let message = match self {
             _ if self.is(TokenRole::Admin) => "this call needs the token of the container that it is about".to_owned(),
-            Self::Named(token) => {
-                format!("the token {} has the role {}, which may not do this", token.name, token.role)
+            Self::Named(user) => {
+                let kind = if user.token.subject.is_some() { "" } else { "the token " };
+                format!("{kind}{} has the role {}, which may not do this", user.name(), user.role)
             }
             Self::Metrics => "this token is good only for reading /metrics".to_owned(),
             Self::Bootstrap(id) => format!("this token is good only for claiming container {id}"),
@@ -128,11 +158,11 @@ impl Caller {
     }
 }
 
-/// Proof that the caller may see the application in the path: an admin, the user who submitted it, or one of its own
-/// containers that lives.
-pub struct Owned(pub AppId);
+/// Proof that the caller may see the application in the path: an admin, its owner, a reader of its queue, or one of its
+/// own containers that lives.
+pub struct Readable(pub AppId);
 
-impl FromRequestParts<Shared> for Owned {
+impl FromRequestParts<Shared> for Readable {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, services: &Shared) -> ApiResult<Self> {
@@ -141,22 +171,54 @@ impl FromRequestParts<Shared> for Owned {
     }
 }
 
-impl Owned {
+impl Readable {
     pub async fn check(caller: &Caller, app: AppId, services: &Services) -> ApiResult<Self> {
-        match caller {
-            _ if caller.is(TokenRole::Admin) => {}
-            Caller::Named(token) if token.role == TokenRole::User => {
-                if services.control.submission(app).await?.owner != token.name {
-                    return Err(ApiError::new(
-                        StatusCode::FORBIDDEN,
-                        format!("{app} does not belong to {}", token.name),
-                    ));
-                }
-            }
-            Caller::Container(id) if id.app == app => services.control.instruction(*id).await.map(drop)?,
-            _ => return Err(caller.forbidden()),
+        check_role(caller, app, services, READER).await.map(|()| Self(app))
+    }
+}
+
+/// The same for ending or repeating it, which takes a manager of its queue in place of a reader.
+pub struct Manageable {
+    pub id: AppId,
+    pub actor: String,
+}
+
+impl FromRequestParts<Shared> for Manageable {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, services: &Shared) -> ApiResult<Self> {
+        let caller = Caller::from_request_parts(parts, services).await?;
+        Self::check(&caller, path::<Id<_>>(parts).await?.id, services).await
+    }
+}
+
+impl Manageable {
+    pub async fn check(caller: &Caller, id: AppId, services: &Services) -> ApiResult<Self> {
+        check_role(caller, id, services, MANAGER).await.map(|()| Self { id, actor: caller.actor() })
+    }
+}
+
+/// A role's name, and whether somebody has it over what belongs to an owner in a queue.
+pub type QueueRole = (&'static str, fn(&Identity, &str, &str) -> bool);
+pub const READER: QueueRole = ("reader", Identity::may_read);
+pub const MANAGER: QueueRole = ("manager", Identity::may_manage);
+
+/// `thing` is an application or a schedule.
+pub fn require_role(user: &Identity, (role, holds): QueueRole, thing: &str, owner: &str, queue: &str) -> ApiResult<()> {
+    let refusal = || format!("{thing} does not belong to {}, who is not a {role} of its queue", user.name());
+    holds(user, owner, queue).then_some(()).ok_or_else(|| ApiError::new(StatusCode::FORBIDDEN, refusal()))
+}
+
+async fn check_role(caller: &Caller, app: AppId, services: &Services, role: QueueRole) -> ApiResult<()> {
+    match caller {
+        _ if caller.is(TokenRole::Admin) => Ok(()),
+        Caller::Named(user) if user.role == TokenRole::User => {
+            let submission = services.control.submission(app).await?;
+            let queue = submission.spec.queue.as_deref().unwrap_or(DEFAULT_QUEUE);
+            require_role(user, role, &app.to_string(), &submission.owner, queue)
         }
-        Ok(Self(app))
+        Caller::Container(id) if id.app == app => Ok(services.control.instruction(*id).await.map(drop)?),
+        _ => Err(caller.forbidden()),
     }
 }
 

@@ -6,11 +6,11 @@ use serde::Deserialize;
 use stokehold_protocol::{AppId, Application, ErrorBody, Grant, Page, Wish};
 use utoipa::IntoParams;
 
-use super::access::{DriverOf, Owned, User};
+use super::access::{DriverOf, Manageable, Readable, User};
 use super::error::ApiResult;
 use super::{Shared, launch_spec, page, page_size};
 use crate::control::{self, Command, Topic};
-use crate::store::Filter;
+use crate::store::{Filter, Reach};
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -21,26 +21,26 @@ pub struct ListQuery {
     limit: Option<u32>,
 }
 
-/// Lists applications, newest first. A user sees only their own.
+/// Lists applications, newest first. A user sees their own, and those of the queues that they may read.
 #[utoipa::path(get, path = "/api/v1/applications", operation_id = "list_applications", params(Filter, ListQuery),
     responses((status = 200, body = Page<Application>), (status = "4XX", body = ErrorBody)))]
 pub async fn list(
-    user: User,
+    User(user): User,
     State(services): State<Shared>,
     Query(filter): Query<Filter>,
     Query(query): Query<ListQuery>,
 ) -> ApiResult<Json<Page<Application>>> {
-    find(&services, user, filter, query.after, page_size(query.limit, 100)?).await.map(Json)
+    find(&services, user.readable(), filter, query.after, page_size(query.limit, 100)?).await.map(Json)
 }
 
 pub async fn find(
     services: &Shared,
-    user: User,
+    reach: Reach,
     filter: Filter,
     after: Option<AppId>,
     limit: u32,
 ) -> ApiResult<Page<Application>> {
-    let ids = services.control.search(user.confined_to(), filter, after, limit + 1).await?;
+    let ids = services.control.search(reach, filter, after, limit + 1).await?;
     let Page { items: ids, next } = page(ids, limit, AppId::to_string);
     Ok(Page { items: control::each(ids, |id| services.control.application(id)).await?, next })
 }
@@ -56,7 +56,7 @@ pub struct ShowQuery {
 #[utoipa::path(get, path = "/api/v1/applications/{id}", operation_id = "show_application", params(("id" = AppId, Path), ShowQuery),
     responses((status = 200, body = Application), (status = "4XX", body = ErrorBody)))]
 pub async fn show(
-    Owned(id): Owned,
+    Readable(id): Readable,
     State(services): State<Shared>,
     Query(query): Query<ShowQuery>,
 ) -> ApiResult<Json<Application>> {
@@ -67,8 +67,11 @@ pub async fn show(
 /// Cancels an application. Repeating it, or cancelling one that has ended, changes nothing.
 #[utoipa::path(post, path = "/api/v1/applications/{id}/cancel", operation_id = "cancel_application", params(("id" = AppId, Path)),
     responses((status = 200, body = Application), (status = "4XX", body = ErrorBody)))]
-pub async fn cancel(Owned(id): Owned, State(services): State<Shared>) -> ApiResult<Json<Application>> {
-    services.control.change(Command::Cancel(id)).await?;
+pub async fn cancel(
+    Manageable { id, actor }: Manageable,
+    State(services): State<Shared>,
+) -> ApiResult<Json<Application>> {
+    services.control.change(Command::Cancel(id, actor)).await?;
     Ok(Json(services.control.application(id).await?))
 }
 

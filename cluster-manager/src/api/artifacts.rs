@@ -13,7 +13,7 @@ use stokehold_folders::Received;
 use stokehold_protocol::{Artifact, Digest, ErrorBody, Memory, TokenRole};
 use tokio_util::io::ReaderStream;
 
-use super::access::User;
+use super::access::Contributor;
 use super::error::{ApiError, ApiResult};
 use super::{Services, Shared, headroom};
 use crate::tokens::Caller;
@@ -25,7 +25,7 @@ const STALL: Duration = Duration::from_secs(60);
 #[utoipa::path(post, path = "/api/v1/artifacts", operation_id = "upload_artifact", request_body(content_type = "application/octet-stream"),
     responses((status = 201, body = Artifact), (status = "4XX", body = ErrorBody)))]
 pub async fn upload(
-    _: User,
+    _: Contributor,
     State(services): State<Shared>,
     headers: HeaderMap,
     body: Body,

@@ -6,7 +6,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use stokehold_protocol::{Attachment, Cpu, ErrorBody, Memory, ProgramFormat, Spec};
 
-use super::access::User;
+use super::access::Contributor;
 use super::error::ApiResult;
 use super::{Shared, submit};
 use crate::submission;
@@ -15,7 +15,7 @@ use crate::submission;
 #[utoipa::path(post, path = "/api/v1/drivers", operation_id = "attach_driver", request_body = Spec,
     responses((status = 201, body = Attachment), (status = "4XX", body = ErrorBody)))]
 pub async fn attach(
-    User(owner): User,
+    Contributor(owner): Contributor,
     State(services): State<Shared>,
     body: Body,
 ) -> ApiResult<(StatusCode, Json<Attachment>)> {

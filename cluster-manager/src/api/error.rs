@@ -1,8 +1,9 @@
 //! Errors as the API shows them: JSON with a message.
 
-use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
+use stokehold_protocol::quoting::Secrets;
 use stokehold_protocol::{ErrorBody, SpecError, server};
 
 use crate::control::ControlError;
@@ -18,9 +19,23 @@ pub struct ApiError {
     body: ErrorBody,
 }
 
+/// In a response that blames its request, with the reason as it may be recorded.
+#[derive(Clone)]
+pub struct Refused(pub String);
+
 impl ApiError {
     pub fn new(status: StatusCode, message: impl ToString) -> Self {
         Self { status, body: ErrorBody { message: message.to_string(), field: None } }
+    }
+
+    /// The response with this error's status, and with a page in place of its JSON.
+    pub fn shown_as(self, page: Response) -> Response {
+        let (head, _) = self.into_response().into_parts();
+        let mut response = (head.status, head.extensions, page).into_response();
+        response
+            .headers_mut()
+            .extend(head.headers.get(header::WWW_AUTHENTICATE).map(|it| (header::WWW_AUTHENTICATE, it.clone())));
+        response
     }
 
     /// Whether the same request may succeed later, with nothing changed.
@@ -47,7 +62,8 @@ impl IntoResponse for ApiError {
         if self.status == StatusCode::SERVICE_UNAVAILABLE {
             return server::unavailable(self);
         }
-        let mut response = (self.status, Json(self.body)).into_response();
+        let refused = self.status.is_client_error().then(|| Refused(Secrets::default().mask(&self.body.message)));
+        let mut response = (self.status, refused.map(Extension), Json(self.body)).into_response();
         if self.status == StatusCode::UNAUTHORIZED {
             response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }

@@ -5,7 +5,7 @@ use axum::extract::{Query, State};
 use serde::Deserialize;
 use stokehold_protocol::{AppId, AppState, Application, ErrorBody, Event, Page};
 
-use super::access::Owned;
+use super::access::Readable;
 use super::error::ApiResult;
 use super::{Services, Shared, page_at, page_size};
 use crate::store::Delivery;
@@ -24,7 +24,7 @@ pub struct EventQuery {
 #[utoipa::path(get, path = "/api/v1/applications/{id}/events", params(("id" = AppId, Path), EventQuery),
     responses((status = 200, body = Page<Event>), (status = "4XX", body = ErrorBody)))]
 pub async fn list_events(
-    Owned(id): Owned,
+    Readable(id): Readable,
     State(services): State<Shared>,
     Query(query): Query<EventQuery>,
 ) -> ApiResult<Json<Page<Event>>> {
@@ -71,7 +71,9 @@ fn events_of(app: &Application) -> Vec<Event> {
     }
     let end = match (app.state, app.reason.as_deref().and_then(|reason| reason.lines().next())) {
         (AppState::Failed, Some(reason)) => format!("it failed: {reason}"),
-        (AppState::Cancelled, _) => "it was cancelled".to_owned(),
+        (AppState::Cancelled, _) => {
+            app.cancelled_by.iter().fold("it was cancelled".to_owned(), |end, who| format!("{end} by {who}"))
+        }
         (state, _) => format!("it {state}"),
     };
     add(app.ended_at.filter(|_| app.state.is_final()), None, end, app.state == AppState::Failed);

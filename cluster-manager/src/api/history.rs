@@ -10,7 +10,7 @@ use stokehold_protocol::quoting::Secrets;
 use stokehold_protocol::{AppId, Application, ContainerState, ErrorBody, Page, Role, SpecError};
 use utoipa::IntoParams;
 
-use super::access::{DriverOf, Owned};
+use super::access::{DriverOf, Readable};
 use super::error::{ApiError, ApiResult};
 use super::{Services, Shared, page_size};
 use crate::control::Command;
@@ -102,7 +102,7 @@ impl FromRequestParts<Shared> for Attempt {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, services: &Shared) -> ApiResult<Self> {
-        let Owned(id) = Owned::from_request_parts(parts, services).await?;
+        let Readable(id) = Readable::from_request_parts(parts, services).await?;
         let query = Query::try_from_uri(&parts.uri).map_err(|why| ApiError::new(why.status(), why.body_text()));
         let (Query(AttemptQuery { attempt }), app) = (query?, services.control.application(id).await?);
         Ok(Self { services: services.clone(), driver: driver_of(&app, attempt)?, app, chosen: attempt })

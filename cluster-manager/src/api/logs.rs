@@ -9,7 +9,7 @@ use futures_util::future::OptionFuture;
 use serde::Deserialize;
 use stokehold_protocol::{AppId, ContainerId, ErrorBody, LogLength, LogQuery, Stream};
 
-use super::access::{Itself, Owned};
+use super::access::{Itself, Readable};
 use super::error::{ApiError, ApiResult};
 use super::{Shared, headroom, streams};
 use crate::control::{LogSource, Topic};
@@ -46,7 +46,7 @@ pub async fn append(
 #[utoipa::path(get, path = "/api/v1/applications/{id}/logs", operation_id = "read_log", params(("id" = AppId, Path), LogQuery),
     responses((status = 200, body = String, content_type = "text/plain"), (status = "4XX", body = ErrorBody)))]
 pub async fn read(
-    Owned(app): Owned,
+    Readable(app): Readable,
     State(services): State<Shared>,
     Query(query): Query<LogQuery>,
     request: HeaderMap,

@@ -4,6 +4,7 @@
 mod access;
 mod applications;
 mod artifacts;
+mod audit;
 mod backup;
 mod containers;
 mod drivers;
@@ -15,13 +16,17 @@ mod launch_spec;
 mod livy;
 mod logs;
 mod managers;
+mod masking;
 mod metrics;
 mod nodes;
 mod pages;
+mod paging;
+mod refusals;
 pub mod schedules;
 mod streams;
 pub mod submit;
 mod tokens;
+mod usage;
 mod versions;
 
 use std::net::SocketAddr;
@@ -33,7 +38,7 @@ use axum::http::{Method, StatusCode, Uri};
 use axum::response::IntoResponse;
 use axum::routing::get;
 use axum::{Json, Router, middleware};
-use stokehold_protocol::{ContainerId, Page, SpecError, Stream};
+use stokehold_protocol::{ContainerId, Stream};
 use tokio::sync::watch;
 use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
@@ -43,7 +48,9 @@ use utoipa_axum::routes;
 pub use access::bearer_token;
 pub use error::{ApiError, ApiResult};
 pub use pages::Sessions;
+use paging::{page, page_after, page_at, page_size, place_at};
 
+use crate::audit::Trail;
 use crate::config::{Config, Settings};
 use crate::control::{Control, Query};
 use crate::kubernetes::AgentAccounts;
@@ -52,6 +59,7 @@ use crate::signals::Signals;
 use crate::store::{Artifacts, Backups, Histories, Lease, Logs, Part, Roster};
 use crate::telemetry::Telemetry;
 use crate::tokens::{NamedTokens, Tokens};
+use crate::usage::Reports;
 
 /// What the handlers share. They reach the state and its records only through `control`.
 pub struct Services {
@@ -60,6 +68,8 @@ pub struct Services {
     pub tokens: Tokens,
     pub named_tokens: NamedTokens,
     pub sessions: Sessions,
+    pub trail: Trail,
+    pub usage: Reports,
     pub telemetry: Telemetry,
     pub artifacts: Part<dyn Artifacts>,
     pub logs: Part<dyn Logs>,
@@ -83,7 +93,7 @@ impl Services {
 type Shared = Arc<Services>;
 
 #[derive(OpenApi)]
-#[openapi(info(title = "Stokehold"), security(("token" = [])), components(schemas(Stream)))]
+#[openapi(info(title = "Stokehold"), security(("token" = [])), components(schemas(Stream, usage::Format)))]
 struct Document;
 
 pub fn router(services: Shared) -> Router {
@@ -120,7 +130,9 @@ pub fn router(services: Shared) -> Router {
         .routes(routes!(nodes::drain, nodes::undrain))
         .routes(routes!(tokens::create_token, tokens::list_tokens))
         .routes(routes!(tokens::revoke_token))
-        .routes(routes!(tokens::session))
+        .routes(routes!(tokens::session, tokens::sign_out))
+        .routes(routes!(audit::list_audit))
+        .routes(routes!(usage::list_usage))
         .routes(routes!(backup::backup))
         .routes(routes!(containers::claim))
         .routes(routes!(containers::heartbeat))
@@ -140,6 +152,7 @@ pub fn router(services: Shared) -> Router {
         .fallback(async |method: Method, uri: Uri| {
             (StatusCode::NOT_FOUND, format!("there is no route {method} {}", uri.path()))
         })
+        .layer(middleware::from_fn_with_state(services.clone(), refusals::note))
         .layer(middleware::from_fn(versions::check_and_shape_errors))
         .layer(middleware::from_fn_with_state(services.clone(), pages::for_browsers))
         .with_state(services)
@@ -148,23 +161,4 @@ pub fn router(services: Shared) -> Router {
 /// Ready means that the control loop answers.
 async fn ready(State(services): State<Shared>) -> error::ApiResult<&'static str> {
     Ok(services.control.ask(Query::Ping).await.map(|()| "ok\n")?)
-}
-
-/// How many items a page may hold.
-fn page_size(limit: Option<u32>, default: u32) -> Result<u32, SpecError> {
-    let limit = limit.unwrap_or(default);
-    if (1..=1000).contains(&limit) { Ok(limit) } else { Err(SpecError::new("limit", "must be from 1 to 1000")) }
-}
-
-/// Makes a page of up to `limit` items. One more than that shows that a next page exists.
-fn page<T>(mut items: Vec<T>, limit: u32, cursor: impl Fn(&T) -> String) -> Page<T> {
-    let more = items.len() > limit as usize;
-    items.truncate(limit as usize);
-    Page { next: items.last().filter(|_| more).map(cursor), items }
-}
-
-/// Makes a page of a whole list. Its cursor is how many items come before the next.
-fn page_at<T>(items: Vec<T>, after: Option<u32>, limit: u32) -> Page<T> {
-    let skipped = after.unwrap_or(0);
-    page(items.into_iter().skip(skipped as usize).collect(), limit, |_| (skipped + limit).to_string())
 }

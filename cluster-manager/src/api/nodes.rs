@@ -12,6 +12,7 @@ use super::access::{Admin, AgentOf, User};
 use super::error::{ApiError, ApiResult};
 use super::{Shared, page, page_size};
 use crate::control::{self, Command};
+use crate::tokens::Identity;
 
 #[derive(Deserialize, utoipa::IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -62,19 +63,27 @@ pub async fn report(
 /// Closes a node to new containers and gives its executors notice. Its drivers run to their end.
 #[utoipa::path(put, path = "/api/v1/nodes/{name}/drain", operation_id = "drain_node", params(("name" = NodeName, Path)),
     responses((status = 200, body = Node), (status = "4XX", body = ErrorBody)))]
-pub async fn drain(_: Admin, State(services): State<Shared>, Path(name): Path<NodeName>) -> ApiResult<Json<Node>> {
-    set_draining(&services, name, true).await
+pub async fn drain(
+    Admin(admin): Admin,
+    State(services): State<Shared>,
+    Path(name): Path<NodeName>,
+) -> ApiResult<Json<Node>> {
+    set_draining(&services, name, true, admin).await
 }
 
 /// Lets a drained node take containers again.
 #[utoipa::path(delete, path = "/api/v1/nodes/{name}/drain", operation_id = "undrain_node", params(("name" = NodeName, Path)),
     responses((status = 200, body = Node), (status = "4XX", body = ErrorBody)))]
-pub async fn undrain(_: Admin, State(services): State<Shared>, Path(name): Path<NodeName>) -> ApiResult<Json<Node>> {
-    set_draining(&services, name, false).await
+pub async fn undrain(
+    Admin(admin): Admin,
+    State(services): State<Shared>,
+    Path(name): Path<NodeName>,
+) -> ApiResult<Json<Node>> {
+    set_draining(&services, name, false, admin).await
 }
 
-async fn set_draining(services: &Shared, name: NodeName, draining: bool) -> ApiResult<Json<Node>> {
-    services.control.change(Command::Drain(name.clone(), draining)).await?;
+async fn set_draining(services: &Shared, name: NodeName, draining: bool, admin: Identity) -> ApiResult<Json<Node>> {
+    services.control.change(Command::Drain(name.clone(), draining, admin.name().to_owned())).await?;
     let node = services.control.ask(|reply| control::Query::Node(name.clone(), reply)).await?;
     node.map(Json).ok_or_else(|| ApiError::new(StatusCode::NOT_FOUND, format!("there is no node {name}")))
 }

@@ -1,7 +1,6 @@
 //! Submitting an application, as a form with its program or as a spec that names an artifact.
 
 use std::error::Error;
-use std::sync::Arc;
 
 use axum::Json;
 use axum::body::Bytes;
@@ -11,15 +10,15 @@ use axum::response::IntoResponse;
 use futures_util::{Stream, StreamExt};
 use stokehold_folders::Received;
 use stokehold_manager_core::{PodTemplates, Submission};
-use stokehold_protocol::{AppId, Application, ErrorBody, ProgramFormat, Runtime, Spec, SpecError, Token};
+use stokehold_protocol::{AppId, Application, ErrorBody, ProgramFormat, Runtime, Spec, SpecError};
 
-use super::access::{Owned, User};
+use super::access::{Contributor, Manageable};
 use super::artifacts::{check_stated_length, cut_off, receive};
 use super::error::{ApiError, ApiResult};
 use super::{Services, Shared, headroom};
-use crate::control::Query;
 use crate::spark_adapter;
 use crate::submission::{self, Submitter};
+use crate::tokens::Identity;
 
 /// The parts of a multipart submission.
 #[derive(utoipa::ToSchema)]
@@ -37,7 +36,7 @@ struct Form {
     request_body(content((Spec = "application/json"), (Form = "multipart/form-data"))),
     responses((status = 201, body = Application), (status = "4XX", body = ErrorBody)))]
 pub async fn submit(
-    User(owner): User,
+    Contributor(owner): Contributor,
     State(services): State<Shared>,
     request: Request,
 ) -> ApiResult<impl IntoResponse> {
@@ -55,7 +54,7 @@ pub async fn submit(
 /// Checks a spec against its files, and queues it.
 pub async fn accept(
     services: &Services,
-    owner: Arc<Token>,
+    owner: Identity,
     spec: Spec,
     upload: Option<Received>,
     key: Option<String>,
@@ -65,7 +64,7 @@ pub async fn accept(
     let submission = Submission { idempotency_key: key, ..submission };
     if let Some(upload) = upload {
         // A program is not kept for a submission that would be refused.
-        services.control.ask(|reply| Query::Check(submission.clone().into(), reply)).await??;
+        services.control.check(&submission).await?;
         services.artifacts.call(|artifacts| artifacts.keep(upload)).await?;
     }
     Ok(services.control.submit(submission).await?)
@@ -94,8 +93,8 @@ pub async fn prepare(
     params(("id" = AppId, Path), ("Idempotency-Key" = Option<String>, Header, description = "A repeat returns the first rerun")),
     responses((status = 201, body = Application), (status = "4XX", body = ErrorBody)))]
 pub async fn rerun(
-    User(caller): User,
-    Owned(id): Owned,
+    Contributor(caller): Contributor,
+    Manageable { id, .. }: Manageable,
     State(services): State<Shared>,
     headers: HeaderMap,
 ) -> ApiResult<(StatusCode, Json<Application>)> {

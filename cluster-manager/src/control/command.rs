@@ -5,18 +5,24 @@ use std::collections::HashSet;
 use stokehold_manager_core::{
     Cluster, Death, Edit, Hindrance, MissingRights, Namespace, ReadyRun, Refusal, Rules, Submission, Tenancy, Time,
 };
-use stokehold_protocol::{AppId, ContainerId, Exit, Heartbeat, NodeName, NodeReport, NoticeCause, Resources, Wish};
+use stokehold_protocol::{
+    AppId, AuditAction, AuditEntry, ContainerId, Exit, Heartbeat, NodeName, NodeReport, NoticeCause, Resources, Wish,
+};
 
 use super::{ControlResult, Reply};
 use crate::store::Records;
 
-/// All but the first three are events of the state machine's lifecycle, which describes them under the same names.
+/// A name, or words, for the audit trail.
+type Actor = String;
+
+/// All but the first four are events of the state machine's lifecycle, which describes them under the same names.
 pub enum Command {
     Reconfigure(Rules),
-    EditSchedule(String, Edit),
+    EnterUsage,
+    EditSchedule(String, Edit, Actor),
     /// With its submission, or why it has none.
     StartRun(ReadyRun, Box<Result<Submission, String>>),
-    Cancel(AppId),
+    Cancel(AppId, Actor),
     NoteProgress(AppId),
     Wish(ContainerId, Wish),
     /// With the supervisor's nonce, and the node of its pod if it has one.
@@ -24,7 +30,7 @@ pub enum Command {
     Heartbeat(ContainerId, Heartbeat),
     EndContainer(ContainerId, Exit, Death),
     ReportNode(NodeName, Box<NodeReport>),
-    Drain(NodeName, bool),
+    Drain(NodeName, bool, Actor),
 
     Hinder(ContainerId, Option<Hindrance>),
     VolumeIsElsewhere(ContainerId, String),
@@ -39,25 +45,51 @@ pub enum Command {
 }
 
 impl Command {
+    /// What the audit trail says of it if it succeeds. The store itself notes submissions and cancellations.
+    fn deed(&self, cluster: &Cluster, now: Time) -> Option<AuditEntry> {
+        let (name, edit, actor) = match self {
+            Self::EditSchedule(name, edit, actor) => (name, edit, actor),
+            Self::Drain(name, draining, actor) => {
+                let action = if *draining { AuditAction::Drain } else { AuditAction::Undrain };
+                return cluster.node(name).map(|_| AuditEntry::new(now.timestamp(), actor, action, name));
+            }
+            _ => return None,
+        };
+        let definition = match edit {
+            Edit::Put(definition) => definition,
+            _ => &*cluster.timetable().schedules().get(name)?.definition,
+        };
+        let (action, detail) = match edit {
+            Edit::Put(it) => (AuditAction::PutSchedule, Some(format!("{} in {}", it.request.cron, it.time_zone()))),
+            Edit::Pause(true) => (AuditAction::PauseSchedule, None),
+            Edit::Pause(false) => (AuditAction::ResumeSchedule, None),
+            Edit::Run(range, _) => (AuditAction::RunSchedule, range.map(|it| format!("from {} to {}", it.from, it.to))),
+            Edit::Remove(_) => (AuditAction::DeleteSchedule, None),
+        };
+        let queue = definition.queue().map(str::to_owned);
+        Some(AuditEntry { queue, detail, ..AuditEntry::new(now.timestamp(), actor, action, name) })
+    }
+
     fn apply(self, cluster: &mut Cluster, now: Time) -> Result<(), Refusal> {
         let mut events = cluster.at(now);
         match self {
             Self::Reconfigure(rules) => cluster.reconfigure(rules),
-            Self::EditSchedule(name, edit) => cluster.edit_schedule(&name, edit, now)?,
+            Self::EnterUsage => cluster.enter_usage(now),
+            Self::EditSchedule(name, edit, _) => cluster.edit_schedule(&name, edit, now)?,
             Self::StartRun(run, submission) => cluster.start_run(&run, *submission, now)?,
-            Self::Cancel(id) => events.cancel(id),
+            Self::Cancel(id, actor) => events.cancel(id, &actor),
             Self::NoteProgress(id) => events.note_progress(id),
             Self::Wish(driver, wish) => events.wish(driver, wish)?,
             Self::Claim(id, nonce, node) => {
                 events.claim(id, nonce).map(|()| node.iter().for_each(|node| events.bind(id, node)))?
             }
-            Self::Heartbeat(id, Heartbeat { pid, peak_memory, .. }) => {
-                events.note_memory(id, peak_memory);
+            Self::Heartbeat(id, Heartbeat { pid, peak_memory, cpu_milliseconds, .. }) => {
+                events.note_use(id, peak_memory, cpu_milliseconds);
                 events.heartbeat(id, pid)?;
             }
             Self::EndContainer(id, exit, death) => events.end_container(id, exit, death),
             Self::ReportNode(name, report) => events.report_node(&name, *report)?,
-            Self::Drain(name, draining) => events.drain(&name, draining),
+            Self::Drain(name, draining, _) => events.drain(&name, draining),
             Self::Hinder(id, hindrance) => events.hinder(id, hindrance),
             Self::VolumeIsElsewhere(id, message) => events.volume_is_elsewhere(id, message),
             Self::Evict(id, cause, why) => events.evict(id, cause, &why),
@@ -84,13 +116,22 @@ pub enum Change {
 }
 
 impl Change {
-    /// Returns what sends the reply, which must wait for the commit.
-    pub fn apply(self, cluster: &mut Cluster, records: &Records, now: Time) -> Box<dyn FnOnce()> {
+    /// Returns what sends the reply, which must wait until the effects and the `deeds` are committed.
+    pub fn apply(
+        self,
+        cluster: &mut Cluster,
+        records: &Records,
+        deeds: &mut Vec<AuditEntry>,
+        now: Time,
+    ) -> Box<dyn FnOnce()> {
         fn later<T: 'static>(reply: Reply<T>, result: T) -> Box<dyn FnOnce()> {
             Box::new(|| drop(reply.send(result)))
         }
         match self {
-            Self::Command(command, reply) => later(reply, command.apply(cluster, now)),
+            Self::Command(command, reply) => {
+                let deed = command.deed(cluster, now);
+                later(reply, command.apply(cluster, now).map(|()| deeds.extend(deed)))
+            }
             Self::Submit(submission, reply) => {
                 let earlier = check(&submission, cluster, records).transpose();
                 later(reply, earlier.unwrap_or_else(|| Ok(cluster.at(now).submit(*submission)?)))

@@ -21,7 +21,7 @@ pub use query::{LogSource, Query, is_loopback};
 pub use turns::start;
 
 use crate::signals::{Listener, Signals};
-use crate::store::{Delivery, Filter, Part, Records, StoreError};
+use crate::store::{Delivery, Filter, Part, Place, Reach, Records, StoreError};
 
 /// How many applications of a list are asked for at a time, so that other queries get their turn between them.
 const LISTED_AT_ONCE: usize = 32;
@@ -107,6 +107,11 @@ impl Control {
         self.application(self.request(|reply| Request::Change(Change::Submit(submission.into(), reply))).await??).await
     }
 
+    /// Fails if a submission would be refused.
+    pub async fn check(&self, submission: &Submission) -> ControlResult<()> {
+        self.ask(|reply| Query::Check(submission.clone().into(), reply)).await?.map(drop)
+    }
+
     pub fn check_writable(&self) -> ControlResult<()> {
         self.trouble.borrow().clone().map_or(Ok(()), |cause| Err(ControlError::Unwritable(cause)))
     }
@@ -150,15 +155,27 @@ impl Control {
         self.ask(|reply| Query::Schedule(name.to_owned(), reply)).await
     }
 
-    /// The newest applications that are older than `after`, of all owners or only of `owner`.
+    /// The newest applications that are older than `after`.
     pub async fn search(
         &self,
-        owner: Option<String>,
+        reach: Reach,
         filter: Filter,
         after: Option<AppId>,
         limit: u32,
     ) -> ControlResult<Vec<AppId>> {
-        Ok(self.records.call(move |records| records.list(owner.as_deref(), &filter, after, limit)).await?)
+        Ok(self.records.call(move |records| records.list(&reach, &filter, after, limit)).await?)
+    }
+
+    /// Where that page of a search lies.
+    pub async fn place(&self, reach: Reach, filter: Filter, after: Option<AppId>, limit: u32) -> ControlResult<Place> {
+        Ok(self.records.call(move |records| records.place(&reach, &filter, after, limit)).await?)
+    }
+
+    /// The latest applications before this one that have its name and have ended.
+    pub async fn earlier_runs(&self, reach: Reach, app: &Application, limit: u32) -> ControlResult<Vec<Application>> {
+        let (id, name) = (app.id, app.name.clone());
+        let ids = self.records.call(move |records| records.earlier_runs(&reach, id, &name, limit)).await?;
+        each(ids, |id| self.application(id)).await
     }
 
     /// Looks again after each change of `topic`, until the value is `news` or `hold` has passed.

@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Context;
 use stokehold_manager_core::{Action, Cluster, Effects, Rules, Time};
+use stokehold_protocol::AuditEntry;
 use tokio::sync::{oneshot, watch};
 
 use super::command::Change;
@@ -124,12 +125,13 @@ impl Loop {
     }
 
     fn turn(&mut self) -> anyhow::Result<()> {
-        let changes = self.changes.drain(..self.changes.len().min(BATCH));
-        let replies: Vec<_> = changes.map(|change| change.apply(&mut self.cluster, &self.records, self.now)).collect();
+        let (changes, mut deeds) = (self.changes.drain(..self.changes.len().min(BATCH)), Vec::new());
+        let replies: Vec<_> =
+            changes.map(|change| change.apply(&mut self.cluster, &self.records, &mut deeds, self.now)).collect();
         let started = Instant::now();
         let effects = self.cluster.advance(self.now);
         let deciding = started.elapsed();
-        self.save(&effects)?;
+        self.save(&effects, &deeds)?;
         self.telemetry.observe(&self.cluster, &effects, deciding, started.elapsed() - deciding, self.now);
         self.carry_out(effects);
         replies.into_iter().for_each(|send| send());
@@ -137,13 +139,13 @@ impl Loop {
     }
 
     /// Memory is ahead of the disk until this returns. If that cannot be mended, the only safe course is a restart.
-    fn save(&mut self, effects: &Effects) -> anyhow::Result<()> {
-        let Some(trouble) = self.try_saving(None, effects)? else { return Ok(()) };
+    fn save(&mut self, effects: &Effects, deeds: &[AuditEntry]) -> anyhow::Result<()> {
+        let Some(trouble) = self.try_saving(None, effects, deeds)? else { return Ok(()) };
         tracing::error!("{}", ControlError::Unwritable(trouble));
         let snapshot = self.records.snapshot().context("cannot read the store")?;
         let stored = self.cluster.rolled_back(snapshot, self.now);
         let ahead = std::mem::replace(&mut self.cluster, stored);
-        while self.try_saving(Some(&ahead), effects)?.is_some() {
+        while self.try_saving(Some(&ahead), effects, deeds)?.is_some() {
             let since = Instant::now();
             while let Some(wait) = self.tick.checked_sub(since.elapsed()) {
                 self.receive(wait)?;
@@ -156,8 +158,13 @@ impl Loop {
     }
 
     /// Returns and publishes the trouble, if it is one that may pass. `ahead` stands in for the loop's own cluster.
-    fn try_saving(&mut self, ahead: Option<&Cluster>, effects: &Effects) -> anyhow::Result<Option<String>> {
-        let trouble = match self.records.save(ahead.unwrap_or(&self.cluster), &effects.changed) {
+    fn try_saving(
+        &mut self,
+        ahead: Option<&Cluster>,
+        effects: &Effects,
+        deeds: &[AuditEntry],
+    ) -> anyhow::Result<Option<String>> {
+        let trouble = match self.records.save(ahead.unwrap_or(&self.cluster), &effects.changed, deeds) {
             Ok(()) => None,
             Err(error) if error.trouble == Trouble::Full => Some(error.to_string()),
             Err(error) => return Err(error).context("cannot write to the store"),

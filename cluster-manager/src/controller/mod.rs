@@ -28,6 +28,7 @@ pub use definitions::definitions;
 use object::{Kind, Object, Outcome, Watched};
 
 use crate::api::Services;
+use crate::audit::SETTINGS_FILE;
 use crate::control::{Command, ControlResult, Query, Topic};
 use crate::kubernetes::{self, BATCH, Change, Declared, changes, key};
 use crate::signals::Listener;
@@ -63,7 +64,7 @@ pub async fn run(services: &Arc<Services>, declared: &watch::Sender<Declared>) -
 async fn remove_unwatched(services: &Services, is_watched: impl Fn(&str) -> bool) -> ControlResult<()> {
     for (name, definition) in services.control.ask(Query::Definitions).await? {
         if definition.object.as_ref().is_some_and(|object| !is_watched(&object.namespace)) {
-            services.control.change(Command::EditSchedule(name, Edit::Remove(false))).await?;
+            services.control.change(Command::EditSchedule(name, Edit::Remove(false), SETTINGS_FILE.to_owned())).await?;
         }
     }
     Ok(())
@@ -135,9 +136,13 @@ async fn sweep(watched: &Watched, living: &HashSet<String>) -> ControlResult<()>
         })
     };
     let (apps, schedules) = tokio::try_join!(control.ask(Query::Unfinished), control.ask(Query::Definitions))?;
-    let cancels = apps.iter().filter(|(.., it)| is_orphan(&it.origin.object)).map(|(id, ..)| Command::Cancel(*id));
+    let cancels = apps
+        .iter()
+        .filter(|(.., it)| is_orphan(&it.origin.object))
+        .map(|(id, ..)| Command::Cancel(*id, watched.owner()));
     let removals = schedules.iter().filter(|(_, it)| is_orphan(&it.object));
-    let commands = cancels.chain(removals.map(|(name, _)| Command::EditSchedule(name.clone(), Edit::Remove(true))));
+    let commands = cancels
+        .chain(removals.map(|(name, _)| Command::EditSchedule(name.clone(), Edit::Remove(true), watched.owner())));
     join_all(commands.map(|command| control.change(command)).collect::<Vec<_>>()).await.into_iter().collect()
 }
 

@@ -16,6 +16,7 @@ use crate::api::Services;
 use crate::control::Topic;
 use crate::kubernetes::{call, key};
 use crate::signals::Listener;
+use crate::submission::owner_in;
 
 /// How much of a reason goes into a status or an event.
 const MESSAGE_BYTES: usize = 4000;
@@ -56,6 +57,11 @@ pub struct Watched {
 impl Watched {
     pub fn namespace(&self) -> &str {
         self.client.default_namespace()
+    }
+
+    /// Whose its applications and schedules are.
+    pub fn owner(&self) -> String {
+        owner_in(self.namespace())
     }
 
     pub fn api(&self, kind: Kind) -> Api<DynamicObject> {

@@ -9,7 +9,7 @@ use stokehold_protocol::{AppId, AppState, Application, Spec, SpecError};
 
 use super::object::{News, Object};
 use crate::api::{ApiError, ApiResult, submit};
-use crate::control::{Command, Query, Topic};
+use crate::control::{Command, Topic};
 use crate::kubernetes::key;
 use crate::signals::Listener;
 use crate::submission::Submitter;
@@ -158,8 +158,7 @@ impl Runs<'_> {
     }
 
     async fn find(&self, number: u32) -> ApiResult<Option<(AppId, Declaration)>> {
-        let found =
-            self.object.watched.services.control.find(self.submitter()?.token.name.clone(), self.key(number)).await?;
+        let found = self.object.watched.services.control.find(self.object.watched.owner(), self.key(number)).await?;
         Ok(found.and_then(|(id, submission)| Some((id, submission.origin.object.clone()?))))
     }
 
@@ -176,7 +175,8 @@ impl Runs<'_> {
     }
 
     async fn cancel(&self, id: AppId, phase: Phase) -> ApiResult<Phase> {
-        Ok(self.object.watched.services.control.change(Command::Cancel(id)).await.map(|()| phase)?)
+        let watched = &self.object.watched;
+        Ok(watched.services.control.change(Command::Cancel(id, watched.owner())).await.map(|()| phase)?)
     }
 
     async fn prepare(&self, number: u32, attempt: u32) -> ApiResult<(Submission, Vec<String>)> {
@@ -185,7 +185,7 @@ impl Runs<'_> {
         let mut submission = submit::prepare(services, &self.submitter()?, spec, pods, None).await?;
         submission.origin.object = Some(self.object.declaration(&self.wanted.revision, attempt));
         submission.idempotency_key = Some(self.key(number));
-        services.control.ask(|reply| Query::Check(submission.clone().into(), reply)).await??;
+        services.control.check(&submission).await?;
         let unused = submission.spec.conf.keys().filter(|name| name.starts_with("spark.kubernetes."));
         warnings.extend(unused.map(|name| format!("the setting {name} has no effect here")));
         Ok((submission, warnings))

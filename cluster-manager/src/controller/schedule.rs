@@ -3,15 +3,14 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use stokehold_manager_core::{Definition, Edit};
+use stokehold_manager_core::Definition;
 use stokehold_protocol::{RunOutcome, ScheduleRequest, read_json};
 use utoipa::ToSchema;
 
 use super::conditions::{Condition, capitalized};
 use super::object::{News, Object, Outcome, clip, revision, second};
 use crate::api::{ApiResult, schedules};
-use crate::control::{Command, Query, Topic};
-use crate::submission::Submitter;
+use crate::control::{Query, Topic};
 
 #[derive(Default, Serialize, Deserialize, ToSchema)]
 #[serde(default, rename_all = "camelCase")]
@@ -88,8 +87,12 @@ async fn put(object: &Object<'_>, name: &str) -> ApiResult<()> {
     }
     let mut request: ScheduleRequest = read_json(object.spec().to_string().as_bytes())?;
     request.paused.get_or_insert(false);
-    let owner = Submitter::objects_in(object.watched.namespace(), &services.config())?.token.name.clone();
-    let definition = Definition { request, owner, object: declaration };
-    schedules::check(services, name, &definition).await?;
-    Ok(services.control.change(Command::EditSchedule(name.to_owned(), Edit::Put(definition.into()))).await?)
+    let owner = object.watched.owner();
+    schedules::define(
+        services,
+        name,
+        Definition { request, owner: owner.clone(), queue: None, object: declaration },
+        owner,
+    )
+    .await
 }

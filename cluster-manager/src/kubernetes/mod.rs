@@ -44,7 +44,7 @@ use pod::PodBuilder;
 use reconciler::{PodAction, Reconciler};
 pub use remains::Declared;
 pub use requests::{sidecar_room, starting_room};
-pub use settings::{Settings, is_within};
+pub use settings::Settings;
 pub use watch::{BATCH, Change, changes, key};
 
 use crate::control::{Control, Stopped};

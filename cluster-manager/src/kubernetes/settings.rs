@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::PodSpec;
 use serde::Deserialize;
 use stokehold_protocol::{Bound, ContainerId, Span};
 
-use stokehold_manager_core::QueueConfig;
+use stokehold_manager_core::{QueueConfig, is_within};
 
 #[derive(Debug, Clone, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
@@ -79,11 +79,6 @@ impl Controller {
     pub fn watched(&self) -> impl Iterator<Item = &String> {
         self.namespaces.keys().chain(self.namespaces.is_empty().then_some(&self.own_namespace))
     }
-}
-
-/// Whether a queue is the one `above`, or below that.
-pub fn is_within(queue: &str, above: &str) -> bool {
-    queue.strip_prefix(above).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
 impl Settings {

@@ -3,6 +3,7 @@
 //!
 //! Every method may block. The control loop calls [`Records`] itself, and everybody else goes through a [`Part`].
 
+mod audit;
 mod deliveries;
 mod error;
 pub mod folder;
@@ -10,9 +11,12 @@ mod history;
 mod logs;
 pub mod postgres;
 mod records;
+mod search;
 mod sql;
 #[cfg(test)]
 mod tests;
+mod tokens;
+mod usage;
 
 use std::collections::HashSet;
 use std::fs::File;
@@ -23,12 +27,16 @@ use std::time::Duration;
 use stokehold_folders::{Incoming, Received};
 use stokehold_protocol::{Artifact, Digest, ManagerStatus, Memory, ProgramFormat};
 
+pub use audit::AuditFilter;
 pub use deliveries::Delivery;
 pub use error::{StoreError, StoreResult, Trouble};
 pub use history::{Driver, Histories, Order, Reader, Row, Scope, Selection, TaskSpan};
 pub use logs::Logs;
 pub use postgres::Lease;
-pub use records::{Filter, Records};
+pub use records::Records;
+pub use search::{Filter, Place, Reach, given};
+pub use tokens::SignIn;
+pub use usage::{DayUsage, UsageFilter};
 
 #[derive(Clone)]
 pub struct Store {

@@ -1,17 +1,15 @@
-//! The durable copy of the state machine's records, and the named tokens. Records are JSON; columns exist to be
-//! searched.
+//! The durable copy of the state machine's records. Records are JSON; columns exist to be searched.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use serde::Deserialize;
 use serde_json::{from_str, to_string as json};
 use stokehold_manager_core::{App, Changed, Cluster, Schedule, Snapshot, Time};
-use stokehold_protocol::{AppId, AppState, Token, random_token};
+use stokehold_protocol::{AppId, AuditEntry, random_token};
 
-use super::sql::{Database, Lane, Parameters, Session, Statement, Value, values};
-use super::{Delivery, StoreResult};
+use super::sql::{Database, Lane, Session, Statement, Value, values};
+use super::{Delivery, StoreResult, audit, tokens, usage};
 
 const ADD_APP: &str = "INSERT INTO applications (id, owner, idempotency_key, state, queue, lower_name, record) \
                        VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)";
@@ -20,21 +18,25 @@ const PUT_CONTAINER: &str =
     "INSERT INTO containers VALUES (?1, ?2, ?3) ON CONFLICT (app, position) DO UPDATE SET record = excluded.record";
 const PUT_NODE: &str = "INSERT INTO nodes VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET record = excluded.record";
 const PUT_QUEUE: &str = "INSERT INTO queues VALUES (?1, ?2) ON CONFLICT (name) DO UPDATE SET record = excluded.record";
-const ADD_TOKEN: &str = "INSERT INTO tokens VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING RETURNING name";
+const ADD_LABEL: &str = "INSERT INTO labels VALUES (?1, ?2, ?3)";
 const PUT_SCHEDULE: &str = "INSERT INTO schedules VALUES (?1, ?2, ?3) \
                             ON CONFLICT (name) DO UPDATE SET definition = excluded.definition, progress = excluded.progress";
 const ADD_DELIVERY: &str = "INSERT INTO deliveries VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING";
 const ADD_SETTING: &str = "INSERT INTO settings VALUES (?1, ?2) ON CONFLICT DO NOTHING";
 
 /// Each table with its columns, and the statement that takes a row of those.
-const TABLES: [(&str, &str, &str); 9] = [
+const TABLES: [(&str, &str, &str); 13] = [
     ("settings", "name, value", ADD_SETTING),
     ("applications", "id, owner, idempotency_key, state, queue, lower_name, record", ADD_APP),
     ("submissions", "app, record", ADD_SUBMISSION),
     ("containers", "app, position, record", PUT_CONTAINER),
     ("nodes", "name, record", PUT_NODE),
     ("queues", "name, record", PUT_QUEUE),
-    ("tokens", "name, hash, record", ADD_TOKEN),
+    ("tokens", "name, hash, record", tokens::ADD_TOKEN),
+    ("sessions", "hash, token, signed_in_at, expires_at", tokens::ADD_SESSION),
+    ("labels", "app, name, value", ADD_LABEL),
+    ("audit", audit::COLUMNS, audit::ADD_ENTRY),
+    ("usage", usage::COLUMNS, usage::ADD_USAGE),
     ("schedules", "name, definition, progress", PUT_SCHEDULE),
     ("deliveries", "app, due, record", ADD_DELIVERY),
 ];
@@ -48,11 +50,12 @@ pub struct Records {
     pub(super) database: Arc<dyn Database>,
     /// An application with a higher id is not stored yet.
     last_app: AtomicU64,
+    pub(super) last_entry: AtomicU64,
 }
 
 impl Records {
     pub(super) fn new(database: Arc<dyn Database>) -> Self {
-        Self { database, last_app: AtomicU64::new(0) }
+        Self { database, last_app: AtomicU64::new(0), last_entry: AtomicU64::new(0) }
     }
 
     /// Call it before [`save`](Self::save).
@@ -60,6 +63,8 @@ impl Records {
         let session = self.database.read(Lane::Control)?;
         let last_app = last_app(&*session, self.database.sequences())?;
         self.last_app.store(last_app, Ordering::Relaxed);
+        let last_entry = session.cell("SELECT id FROM audit ORDER BY id DESC LIMIT 1", values![])?;
+        self.last_entry.fetch_max(last_entry.unwrap_or(0), Ordering::Relaxed);
         let schedules = session.rows("SELECT name, definition, progress FROM schedules", values![], |row| {
             Ok((row.take()?, Schedule::new(row.json()?, row.json()?)))
         })?;
@@ -74,12 +79,14 @@ impl Records {
         })
     }
 
-    /// Writes every changed record, durably and in one transaction.
-    pub fn save(&self, cluster: &Cluster, changed: &Changed) -> StoreResult<()> {
-        if changed.apps.is_empty() && changed.nodes.is_empty() && changed.schedules.is_empty() {
+    /// Writes every changed record, durably and in one transaction. The audit trail gets the `deeds` that led to that,
+    /// and an entry for each submission and cancellation.
+    pub fn save(&self, cluster: &Cluster, changed: &Changed, deeds: &[AuditEntry]) -> StoreResult<()> {
+        if changed.apps.is_empty() && changed.nodes.is_empty() && changed.schedules.is_empty() && deeds.is_empty() {
             return Ok(());
         }
-        let (mut statements, last_app) = (Vec::new(), self.last_app.load(Ordering::Relaxed));
+        let last_app = self.last_app.load(Ordering::Relaxed);
+        let mut statements = Vec::from_iter(deeds.iter().map(|deed| self.entry(deed)));
         for app in changed.apps.iter().filter_map(|id| cluster.app(*id)) {
             let (id, state, record) = (app.id, app.state().as_str(), json(&app.record)?);
             if id.0 <= last_app {
@@ -91,6 +98,14 @@ impl Records {
             let (queue, name) = (app.queue_name(), app.name().to_lowercase());
             statements.push((ADD_APP, values![id, owner, key, state, queue, name, record]));
             statements.push((ADD_SUBMISSION, values![id, json(&*app.submission)?]));
+            let labels = app.spec().labels.iter();
+            statements.extend(labels.map(|(name, value)| (ADD_LABEL, values![id, name.as_str(), value.as_str()])));
+            statements.push(self.entry(&audit::submission_of(app)));
+        }
+        let cancelled = changed.cancelled.iter().filter_map(|(id, at)| audit::cancellation_of(cluster.app(*id)?, *at));
+        statements.extend(cancelled.map(|entry| self.entry(&entry)));
+        for (entry, app) in changed.usage.iter().filter_map(|entry| Some((entry, cluster.app(entry.app)?))) {
+            statements.push(usage::addition(app, entry)?);
         }
         let ended = changed.apps.iter().filter_map(|id| cluster.app(*id)).filter(|app| app.state().is_final());
         for app in ended.filter(|app| app.spec().webhook.is_some()) {
@@ -142,30 +157,6 @@ impl Records {
         Ok(apps(&*self.database.read(Lane::Requests)?, "id = ?1", values![id])?.pop())
     }
 
-    /// The newest applications that are older than `after`, of all owners or only of `owner`.
-    pub fn list(
-        &self,
-        owner: Option<&str>,
-        filter: &Filter,
-        after: Option<AppId>,
-        limit: u32,
-    ) -> StoreResult<Vec<AppId>> {
-        let mut with = Parameters(values![after.map_or(Value::Int(i64::MAX), Value::from), limit]);
-        // A condition that may not apply would keep the database from using its index.
-        let mut sql = "SELECT id FROM applications WHERE id < ?1".to_owned();
-        for owner in owner.into_iter().chain(given(&filter.owner)) {
-            sql += &format!(" AND owner = {}", with.bind(owner));
-        }
-        sql.extend(filter.state.map(|state| format!(" AND state = {}", with.bind(state.as_str()))));
-        let queue = given(&filter.queue).map(|queue| with.bind(format!("{queue}.")));
-        sql.extend(queue.map(|queue| format!(" AND instr(queue || '.', {queue}) = 1")));
-        if let Some(search) = given(&filter.search).map(str::to_lowercase) {
-            let id = with.bind(search.parse::<AppId>().ok());
-            sql += &format!(" AND (instr(lower_name, {}) > 0 OR id = {id})", with.bind(search));
-        }
-        self.database.read(Lane::Requests)?.column(&format!("{sql} ORDER BY id DESC LIMIT ?2"), with.0)
-    }
-
     /// The applications that have ended, with when, latest first.
     pub fn finished(&self) -> StoreResult<Vec<(AppId, Time)>> {
         let sql = "SELECT id, ended_at FROM applications WHERE ended_at IS NOT NULL ORDER BY ended_at DESC";
@@ -181,26 +172,6 @@ impl Records {
         let session = self.database.write(Lane::Control)?;
         let key = setting_or(&*session, SIGNING_KEY, random_token())?;
         session.commit().map(|()| key)
-    }
-
-    /// The named tokens, each with its hash.
-    pub fn tokens(&self) -> StoreResult<Vec<(String, Token)>> {
-        let sql = "SELECT hash, record FROM tokens ORDER BY name";
-        self.database.read(Lane::Requests)?.rows(sql, values![], |row| Ok((row.take()?, row.json()?)))
-    }
-
-    /// `false` means that the name is taken.
-    pub fn add_token(&self, hash: &str, token: &Token) -> StoreResult<bool> {
-        let session = self.database.write(Lane::Control)?;
-        let added = session.cell::<String>(ADD_TOKEN, values![token.name.as_str(), hash, json(token)?])?;
-        session.commit().map(|()| added.is_some())
-    }
-
-    /// Returns its hash, if there was such a token.
-    pub fn remove_token(&self, name: &str) -> StoreResult<Option<String>> {
-        let session = self.database.write(Lane::Control)?;
-        let hash = session.cell("DELETE FROM tokens WHERE name = ?1 RETURNING hash", values![name])?;
-        session.commit().map(|()| hash)
     }
 
     pub(super) fn commit(&self, lane: Lane, statements: Vec<Statement>) -> StoreResult<()> {
@@ -251,8 +222,9 @@ pub(super) fn remove_setting(name: &str) -> Statement<'static> {
 }
 
 /// Turns a copy into a backup. Containers of the original mean nothing to it, so it will get another key.
+/// It has no sessions, since those may have been ended by the time that it is restored.
 pub(super) fn mark_as_backup(copy: &dyn Session) -> StoreResult<()> {
-    copy.run(vec![remove_setting(SIGNING_KEY), (ADD_SETTING, values![BACKUP, ""])])
+    copy.run(vec![remove_setting(SIGNING_KEY), (ADD_SETTING, values![BACKUP, ""]), ("DELETE FROM sessions", values![])])
 }
 
 /// Copies all records into a store that has none. Each session comes with its [`Database::sequences`].
@@ -264,28 +236,4 @@ pub(super) fn copy(from: (&dyn Session, &str), to: (&dyn Session, &str)) -> Stor
         (&format!("DELETE FROM {} WHERE name = 'applications'", to.1), values![]),
         (&format!("INSERT INTO {} VALUES ('applications', ?1)", to.1), values![last_app(from.0, from.1)?]),
     ])
-}
-
-/// What an application must match. Empty text matches all, as from a form's empty field.
-#[derive(Clone, Default, Deserialize, utoipa::IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct Filter {
-    pub state: Option<AppState>,
-    /// Its queue, or one above that.
-    pub queue: Option<String>,
-    /// The name of the token that submitted it.
-    pub owner: Option<String>,
-    /// Its id, or a part of its name in any letter case.
-    pub search: Option<String>,
-}
-
-impl Filter {
-    pub fn is_empty(&self) -> bool {
-        self.state.is_none() && [&self.queue, &self.owner, &self.search].into_iter().all(|text| given(text).is_none())
-    }
-}
-
-/// The text of a filter's field, if it has any.
-fn given(text: &Option<String>) -> Option<&str> {
-    text.as_deref().map(str::trim).filter(|text| !text.is_empty())
 }

@@ -89,6 +89,7 @@ pub trait Database: Send + Sync {
 }
 
 /// The values of a statement that is put together from parts.
+#[derive(Clone)]
 pub struct Parameters(pub Vec<Value>);
 
 impl Parameters {

@@ -2,26 +2,25 @@
 
 mod leave;
 
-use std::sync::Arc;
-
 use stokehold_manager_core::{DEFAULT_QUEUE, Origin, PodTemplates, QueueConfig, Submission};
 use stokehold_protocol::{AppId, ProgramFormat, Role, Runtime, Spec, SpecError, Token, TokenRole, spark};
 
 use crate::config::Config;
-use crate::kubernetes::{is_within, starting_room};
+use crate::kubernetes::starting_room;
+use crate::tokens::Identity;
 use leave::Leave;
 
 /// On whose behalf an application is submitted.
 #[derive(Clone)]
 pub struct Submitter {
-    pub token: Arc<Token>,
+    pub user: Identity,
     /// Whether that is an object in Kubernetes, whose author has a say in its namespace.
     is_object: bool,
 }
 
-impl From<Arc<Token>> for Submitter {
-    fn from(token: Arc<Token>) -> Self {
-        Self { token, is_object: false }
+impl From<Identity> for Submitter {
+    fn from(user: Identity) -> Self {
+        Self { user, is_object: false }
     }
 }
 
@@ -32,24 +31,26 @@ impl Submitter {
         let queue = config.kubernetes.as_ref().and_then(|settings| settings.queue_of(namespace, usual));
         let queue =
             queue.ok_or_else(|| SpecError::new("queue", format!("the namespace {namespace} has none any more")))?;
-        let (name, queues, created_at) = (owner_in(namespace), vec![queue.to_owned()], Default::default());
-        Ok(Self {
-            token: Token { name, role: TokenRole::User, queues, created_at, secret: None }.into(),
-            is_object: true,
-        })
+        let token = Token::new(owner_in(namespace), TokenRole::User, Default::default());
+        Ok(Self { user: Token { queues: vec![queue.to_owned()], ..token }.into(), is_object: true })
     }
 
     /// The queue of this name, if it may be used at that priority. The state machine refuses one that does not exist.
     fn queue(&self, name: &str, priority: Option<i32>, config: &Config) -> Result<QueueConfig, SpecError> {
-        if !may_use(&self.token, name) {
-            let who =
-                if self.is_object { "this namespace".to_owned() } else { format!("the token {}", self.token.name) };
-            return Err(SpecError::new("queue", format!("{who} may submit only to: {}", self.token.queues.join(", "))));
+        if !self.user.may_submit(name) {
+            let who = match &self.user.token.subject {
+                _ if self.is_object => "this namespace".to_owned(),
+                Some(_) => self.user.name().to_owned(),
+                None => format!("the token {}", self.user.name()),
+            };
+            let problem = match &self.user.rights.submit[..] {
+                [] => format!("{who} may not submit to any queue"),
+                queues => format!("{who} may submit only to: {}", queues.join(", ")),
+            };
+            return Err(SpecError::new("queue", problem));
         }
         let queue = config.root().find(name).unwrap_or_default();
-        if let Some(most) =
-            queue.max_priority.filter(|most| priority > Some(*most) && self.token.role != TokenRole::Admin)
-        {
+        if let Some(most) = queue.max_priority.filter(|most| priority > Some(*most) && !self.user.is_admin()) {
             return Err(SpecError::new(
                 "priority",
                 format!("is above {most}, which is the maxPriority of queue {name}"),
@@ -60,7 +61,7 @@ impl Submitter {
 }
 
 /// Whose a namespace's objects are.
-fn owner_in(namespace: &str) -> String {
+pub fn owner_in(namespace: &str) -> String {
     format!("{namespace}@kubernetes")
 }
 
@@ -84,7 +85,12 @@ pub fn again(config: &Config, id: AppId, earlier: &Submission, by: &Submitter) -
     own.service_account.take_if(|account| Some(&*account) == queue.defaults.service_account.as_ref());
     leave.check(&own, earlier.pods.as_deref())?;
     own.webhook.iter().try_for_each(|url| config.webhook(url).map(drop))?;
-    let origin = Origin { rerun_of: Some(id), object: None, ..earlier.origin.clone() };
+    let origin = Origin {
+        rerun_of: Some(id),
+        rerun_by: Some(by.user.name().to_owned()),
+        object: None,
+        ..earlier.origin.clone()
+    };
     let pods = earlier.pods.clone().map(|pods| PodTemplates { driver_name: None, ..*pods }.into());
     Ok(Submission { origin, pods, idempotency_key: None, ..earlier.clone() })
 }
@@ -96,7 +102,7 @@ pub fn prepare(
     format: ProgramFormat,
     submitter: &Submitter,
 ) -> Result<Submission, SpecError> {
-    let owner = &submitter.token;
+    let owner = &submitter.user;
     if spec.runtime_for(&format) == Runtime::Spark {
         // Its settings may name the queue.
         spark::adopt(&mut spec)?;
@@ -141,7 +147,7 @@ pub fn prepare(
     Ok(Submission {
         spec,
         platform,
-        owner: owner.name.clone(),
+        owner: owner.name().to_owned(),
         namespace,
         pods: pods.map(Box::new),
         ..Submission::default()
@@ -166,15 +172,13 @@ fn book_the_most(pods: &mut PodTemplates, spec: &Spec) -> Result<(), SpecError> 
 }
 
 /// The cluster's default, or for a user who may not use that, the first of their own.
-fn default_queue(config: &Config, owner: &Token) -> String {
+fn default_queue(config: &Config, owner: &Identity) -> String {
     let name = config.defaults.queue.as_deref().unwrap_or(DEFAULT_QUEUE);
-    if may_use(owner, name) {
+    if owner.may_submit(name) {
         return name.to_owned();
     }
     let mut queues = config.root().policies().unwrap_or_default().into_iter();
-    queues.find(|(name, policy)| policy.open && may_use(owner, name)).map_or_else(|| name.to_owned(), |(name, _)| name)
-}
-
-fn may_use(token: &Token, queue: &str) -> bool {
-    token.role == TokenRole::Admin || token.queues.iter().any(|own| is_within(queue, own))
+    queues
+        .find(|(name, policy)| policy.open && owner.may_submit(name))
+        .map_or_else(|| name.to_owned(), |(name, _)| name)
 }

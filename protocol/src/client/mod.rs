@@ -4,6 +4,7 @@ mod download;
 #[cfg(feature = "server")]
 mod relay;
 mod schedules;
+mod teams;
 mod urls;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -21,8 +22,8 @@ use urls::{Callee, Urls};
 use crate::history::{History, Report};
 use crate::{
     AppId, Application, Artifact, Claim, ContainerId, Digest, ErrorBody, Exit, Grant, Heartbeat, Instruction,
-    LaunchSpec, LogLength, ManagerStatus, Node, NodeName, NodeOrders, NodeReport, Page, Queue, Session, Spec, Stream,
-    Token, TokenRequest, Wish, random_token,
+    LaunchSpec, LogLength, ManagerStatus, Node, NodeName, NodeOrders, NodeReport, Page, Queue, Spec, Stream, Wish,
+    random_token,
 };
 
 /// Longer than the manager holds any long poll, and shorter than its default expiry.
@@ -211,23 +212,6 @@ impl Client {
     pub async fn drain(&self, name: &NodeName, draining: bool) -> Result<Node, ClientError> {
         let method = if draining { Method::PUT } else { Method::DELETE };
         self.call(self.request(method, &format!("nodes/{name}/drain"))).await
-    }
-
-    pub async fn session(&self) -> Result<Session, ClientError> {
-        self.call(self.request(Method::GET, "session")).await
-    }
-
-    /// A repeat with the same `key` returns the first token.
-    pub async fn create_token(&self, request: &TokenRequest, key: &str) -> Result<Token, ClientError> {
-        self.call(self.request(Method::POST, "tokens").header("Idempotency-Key", key).json(request)).await
-    }
-
-    pub async fn tokens(&self) -> Result<Page<Token>, ClientError> {
-        self.call(self.request(Method::GET, "tokens")).await
-    }
-
-    pub async fn revoke_token(&self, name: &str) -> Result<(), ClientError> {
-        self.send(self.about(Method::DELETE, "tokens", [name]).timeout(CALL_TIMEOUT)).await.map(drop)
     }
 
     /// Starts reading a copy of the manager's data, as a tar archive.

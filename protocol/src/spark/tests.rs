@@ -48,7 +48,11 @@ fn python_on_pods_gets_the_overhead_that_sparks_kubernetes_backend_gives_it() {
         ("job.py", Some("spark"), json!({"spark.driver.memoryOverhead": "100"}), [1124, 1433], Some("0.4")),
     ] {
         let spec = settled(json!({"fileName": file, "image": image, "conf": conf})).unwrap();
-        assert_eq!(Role::ALL.map(|role| spec.resources_of(role).memory), booked.map(Memory::mebibytes), "{conf}");
+        assert_eq!(
+            [Role::Driver, Role::Executor].map(|role| spec.resources_of(role).memory),
+            booked.map(Memory::mebibytes),
+            "{conf}"
+        );
         assert_eq!(spec.conf.get(POD_FACTOR).map(String::as_str), told);
     }
 }

@@ -1,5 +1,6 @@
 //! What a user asks for.
 
+pub mod labels;
 pub mod pod;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -20,6 +21,9 @@ pub struct Spec {
     /// Any text of up to 1,000 characters; the program's file name by default.
     pub name: Option<String>,
     pub queue: Option<String>,
+    /// For finding it, and for reports on usage. Its pods' labels are under `driver` and `executor`.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
     /// Higher goes first within the queue.
     pub priority: Option<i32>,
     /// The program, as `POST /api/v1/artifacts` named it.
@@ -264,6 +268,7 @@ impl Spec {
     pub fn validate(&self) -> Result<(), SpecError> {
         let name_length = self.name.as_ref().map_or(0, |name| name.chars().count());
         require(name_length <= Self::MAX_NAME_CHARS, "name", "is longer than 1,000 characters")?;
+        labels::validate(&self.labels)?;
         Self::validate_resources("driver", &self.driver_resources())?;
         Self::validate_resources("executor", &self.executor_resources())?;
         let min = self.executors.min.unwrap_or(0);

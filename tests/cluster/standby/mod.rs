@@ -8,6 +8,7 @@ mod moving;
 mod postgres;
 mod rounds;
 mod schedules;
+mod usage;
 
 use std::fs::{self, File};
 use std::ops::Deref;

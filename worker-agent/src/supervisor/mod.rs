@@ -2,11 +2,11 @@
 //!
 //! It needs only the manager, and waits for one that is away. Its agent matters only until the files are fetched.
 
+mod consumption;
 mod disk;
 pub mod download;
 mod eviction;
 mod fetch;
-mod memory;
 mod output;
 mod program;
 mod relay;
@@ -28,7 +28,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use memory::PeakMemory;
+use consumption::Consumption;
 use program::Program;
 pub(crate) use program::describe;
 use runtime::Setup;
@@ -153,7 +153,7 @@ async fn supervise(options: &Options) -> anyhow::Result<()> {
         manager: claimant.bootstrap.with_token(&spec.token),
         spec,
         pid: OnceLock::new(),
-        peak_memory: PeakMemory::default(),
+        consumption: Consumption::default(),
         stop: CancellationToken::new(),
         has_finished: Cell::new(false),
         evicted: watch::Sender::new(false),
@@ -200,7 +200,7 @@ struct Supervisor<'a> {
     manager: Client,
     spec: LaunchSpec,
     pid: OnceLock<u32>,
-    peak_memory: PeakMemory,
+    consumption: Consumption,
     stop: CancellationToken,
     /// Whether the program has ended by itself.
     has_finished: Cell<bool>,
@@ -235,11 +235,13 @@ impl Supervisor<'_> {
     }
 
     async fn beat(&self, wait: bool) -> Result<(), ClientError> {
+        let (peak_memory, cpu_milliseconds) = self.consumption.measure();
         let heartbeat = Heartbeat {
             pid: self.pid.get().copied(),
             stopping: self.stop.is_cancelled(),
             wait,
-            peak_memory: self.peak_memory.measure(),
+            peak_memory,
+            cpu_milliseconds,
         };
         let told = Backoff::until_answered(|| self.manager.heartbeat(self.options.id, &heartbeat)).await?;
         self.evicted.send_replace(told.evicted);
@@ -272,7 +274,8 @@ impl Supervisor<'_> {
         };
         let shipped = output::ship(&self.manager, self.options, pipes, &gone, &self.stop);
         let (exit, tails, ()) = tokio::try_join!(end, shipped, self.beat(false))?;
-        let exit = Exit { peak_memory: self.peak_memory.measure(), unprompted: self.has_finished.get(), ..exit };
+        let (peak_memory, cpu_milliseconds) = self.consumption.measure();
+        let exit = Exit { peak_memory, cpu_milliseconds, unprompted: self.has_finished.get(), ..exit };
         Ok(if exit.is_success() { exit } else { setup.explain(exit, &tails) })
     }
 

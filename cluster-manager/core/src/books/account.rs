@@ -1,10 +1,8 @@
-//! What applications and queues hold now, and what they have held over time.
+//! What applications and queues hold now.
 
-use serde::{Deserialize, Serialize};
-use stokehold_protocol::{Resources, Role, Usage};
+use stokehold_protocol::Role;
 
 use super::{App, Load};
-use crate::time::Time;
 
 /// What an application, or a whole queue, holds and has coming.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -51,31 +49,5 @@ impl Account {
         swap(&mut self.promised, &old.promised, &new.promised);
         self.queued = self.queued - old.queued + new.queued;
         self.running = self.running - old.running + new.running;
-    }
-}
-
-/// Usage up to the last change in what is held.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Meter {
-    core_milliseconds: u64,
-    mebibyte_milliseconds: u64,
-    until: Time,
-}
-
-impl Meter {
-    pub(super) fn tick(&mut self, held: &Resources, now: Time) {
-        let over = |amount: u64, unit: u128| (u128::from(amount) * now.since(self.until).as_millis() / unit) as u64;
-        *self = Self {
-            core_milliseconds: self.core_milliseconds.saturating_add(over(held.cpu.0, 1000)),
-            mebibyte_milliseconds: self.mebibyte_milliseconds.saturating_add(over(held.memory.0, 1 << 20)),
-            until: now.max(self.until),
-        };
-    }
-
-    pub fn read(mut self, held: &Resources, now: Time) -> Usage {
-        self.tick(held, now);
-        let memory_gib_seconds = (self.mebibyte_milliseconds / 1024) as f64 / 1000.0;
-        Usage { core_seconds: self.core_milliseconds as f64 / 1000.0, memory_gib_seconds }
     }
 }

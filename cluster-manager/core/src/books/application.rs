@@ -6,11 +6,11 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use stokehold_protocol::{
-    AppId, AppState, ContainerId, ExecutorGroup, ExitCause, Memory, NodeName, Resources, Role, Spec, Usage,
+    AppId, AppState, ContainerId, ExecutorGroup, ExitCause, Memory, NodeName, Resources, Role, Spec,
 };
 
 use super::Submission;
-use super::{Account, Container, Load, Meter, Need, Padding, PoolId, Promise, QueueId};
+use super::{Account, Amount, Container, Ledger, Load, Meter, Need, Padding, PoolId, Promise, QueueId};
 use crate::rules::DEFAULT_QUEUE;
 use crate::time::Time;
 
@@ -67,7 +67,14 @@ pub struct AppRecord {
     pub streak: Streak,
     /// The latest failure that is being retried.
     pub setback: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cancelled_by: Option<String>,
     pub(super) meter: Meter,
+    /// What the executors used that are no longer listed.
+    #[serde(default, skip_serializing_if = "Amount::is_zero")]
+    pub(super) used_by_unlisted: Amount,
+    #[serde(default)]
+    pub(super) ledger: Ledger,
 }
 
 impl AppRecord {
@@ -171,10 +178,6 @@ impl App {
 
     pub fn groups(&self) -> &[ExecutorGroup] {
         &self.record.groups
-    }
-
-    pub fn usage(&self, now: Time) -> Usage {
-        self.record.meter.read(&self.booked().size, now)
     }
 
     pub fn name(&self) -> &str {
@@ -342,7 +345,9 @@ impl App {
             !changed.contains(id) && !self.record.unacknowledged.contains(&id.index) && id.index + 1 < self.placed()
         });
         ended.sort_by_key(|(has_failed, _)| *has_failed);
-        ended.iter().take(surplus).filter_map(|(_, id)| Some(self.containers.remove(&id.index)?.id)).collect()
+        let gone = Vec::from_iter(ended.iter().take(surplus).filter_map(|(_, id)| self.containers.remove(&id.index)));
+        self.record.used_by_unlisted = gone.iter().fold(self.record.used_by_unlisted, |sum, it| sum + it.amount_used());
+        gone.iter().map(|container| container.id).collect()
     }
 
     pub(super) fn add(&mut self, container: Container) {
@@ -361,7 +366,9 @@ impl App {
         container
     }
 
-    pub(super) fn note_memory(&mut self, id: ContainerId, peak: Option<Memory>) {
-        self.containers.entry(id.index).and_modify(|container| container.peak_memory = container.peak_memory.max(peak));
+    pub(super) fn note_use(&mut self, id: ContainerId, peak: Option<Memory>, cpu_milliseconds: Option<u64>, now: Time) {
+        let Some(container) = self.containers.get_mut(&id.index) else { return };
+        container.peak_memory = container.peak_memory.max(peak);
+        cpu_milliseconds.into_iter().for_each(|time| container.meter_use(time, now));
     }
 }

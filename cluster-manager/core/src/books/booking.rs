@@ -37,9 +37,9 @@ impl Books {
         self.rebook_container(id, |container| container.notice = notice);
     }
 
-    /// Raises a live container's peak, which is not worth a write.
-    pub fn note_memory(&mut self, id: ContainerId, peak: Option<Memory>) {
-        self.app_mut(id.app).note_memory(id, peak);
+    /// Raises what a live container has used, which is not worth a write.
+    pub fn note_use(&mut self, id: ContainerId, peak: Option<Memory>, cpu_milliseconds: Option<u64>, now: Time) {
+        self.app_mut(id.app).note_use(id, peak, cpu_milliseconds, now);
     }
 
     pub fn reserve(&mut self, id: AppId, name: NodeName) {

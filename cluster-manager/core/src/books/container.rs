@@ -7,6 +7,7 @@ use stokehold_protocol::{
     ContainerId, ContainerState, ExecutorGroup, Exit, ExitCause, Memory, NodeName, NoticeCause, Resources, Role, Span,
 };
 
+use super::Meter;
 use crate::time::Time;
 
 /// A container, as it is stored.
@@ -37,6 +38,9 @@ pub struct Container {
     pub ended_at: Option<Time>,
     /// Heartbeats raise it without a write.
     pub peak_memory: Option<Memory>,
+    /// What its program has used, if its supervisor tells. Heartbeats raise this too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub used: Option<Meter>,
     #[serde(skip)]
     pub hindrance: Option<Hindrance>,
     pub notice: Option<NoticeRecord>,
@@ -95,7 +99,7 @@ impl Container {
     pub fn new(id: ContainerId, node: NodeName, resources: Resources, group: Option<ExecutorGroup>, now: Time) -> Self {
         let (external, claim, pid, started_at, ended_at, peak_memory, hindrance, notice, stop, exit) =
             Default::default();
-        let (bound_to, leeway, padding, evicted) = Default::default();
+        let (bound_to, leeway, padding, evicted, used) = Default::default();
         Self {
             id,
             node,
@@ -112,6 +116,7 @@ impl Container {
             started_at,
             ended_at,
             peak_memory,
+            used,
             hindrance,
             notice,
             stop,

@@ -20,13 +20,14 @@ mod pool;
 mod queue;
 mod quota;
 mod submission;
+mod usage;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Index;
 
 use stokehold_protocol::{AppId, ContainerId, ExecutorGroup, NodeName, Role};
 
-pub use account::{Account, Meter};
+pub use account::Account;
 #[cfg(test)]
 pub use application::ENDED_LISTED;
 pub use application::{App, AppRecord, Outcome, Phase, Rank, Streak};
@@ -42,6 +43,7 @@ pub use pool::{PoolId, Pools, Room};
 pub use queue::{Fraction, Queue, QueueId, Queues, Standing};
 pub use quota::{Measure, Quota};
 pub use submission::{Declaration, Origin, PodTemplates, Submission};
+pub use usage::{Amount, Ledger, Meter, UsageEntry};
 
 use crate::rules::Rules;
 use crate::time::Time;
@@ -68,6 +70,9 @@ pub struct Changed {
     pub queues: BTreeSet<QueueId>,
     /// Each with whether its definition has changed too.
     pub schedules: BTreeMap<String, bool>,
+    /// The applications that have just been cancelled, with when.
+    pub cancelled: BTreeMap<AppId, Time>,
+    pub usage: Vec<UsageEntry>,
 }
 
 /// Who and what the scheduler has to look at. Each queue also has its own `line` and its `hungry`.
@@ -175,6 +180,20 @@ impl Books {
         self.changed.apps.insert(id);
         self.stale.insert(id);
         &mut self.app_mut(id).record
+    }
+
+    pub fn note_cancellation(&mut self, id: AppId, by: &str, now: Time) {
+        self.record_mut(id).cancelled_by = Some(by.to_owned());
+        self.changed.cancelled.insert(id, now);
+    }
+
+    /// Enters what every application has booked and used so far. That is done anyway when one ends.
+    pub fn enter_usage(&mut self, now: Time) {
+        self.post_all(now);
+        for entry in self.apps.values_mut().flat_map(|app| app.enter_usage(now)) {
+            self.changed.apps.insert(entry.app);
+            self.changed.usage.push(entry);
+        }
     }
 
     pub fn set_groups(&mut self, id: AppId, groups: Vec<ExecutorGroup>) {
@@ -301,6 +320,8 @@ impl Books {
         for id in &self.changed.apps {
             let unlisted = self.apps.get_mut(id).map(|app| app.prune(&self.changed.containers));
             self.changed.containers.extend(unlisted.into_iter().flatten());
+            let ended = self.apps.get_mut(id).filter(|app| app.state().is_final());
+            self.changed.usage.extend(ended.into_iter().flat_map(|app| app.enter_usage(now)));
         }
         std::mem::take(&mut self.changed)
     }

@@ -33,6 +33,9 @@ pub struct Origin {
     pub schedule: Option<String>,
     pub scheduled_at: Option<Time>,
     pub rerun_of: Option<AppId>,
+    /// Who asked for the rerun, which keeps its owner.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rerun_by: Option<String>,
     pub object: Option<Declaration>,
 }
 

@@ -104,6 +104,11 @@ impl Cluster {
         self.timetable.start(run, submission, &mut self.lifecycle.at(&mut self.books, &self.rules, now))
     }
 
+    /// Has the next [`Effects`] enter what the unfinished applications have booked and used so far.
+    pub fn enter_usage(&mut self, now: Time) {
+        self.books.enter_usage(now);
+    }
+
     /// For a store from a backup: what was unfinished or due then may have run since, and must not run again.
     pub fn abandon_all(&mut self, now: Time) {
         self.at(now).abandon_all();

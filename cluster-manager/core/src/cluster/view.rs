@@ -33,6 +33,7 @@ impl Cluster {
             name: app.name().to_owned(),
             queue: app.queue_name().to_owned(),
             owner: app.submission.owner.clone(),
+            labels: app.spec().labels.clone(),
             state,
             reason,
             reason_detail,
@@ -47,12 +48,19 @@ impl Cluster {
             unlisted_containers: app.unlisted(),
             version: String::new(),
             usage: wire::Usage::default(),
+            used: wire::Usage::default(),
+            cancelled_by: record.cancelled_by.clone(),
             schedule: app.submission.origin.schedule.clone(),
             scheduled_at: app.submission.origin.scheduled_at.map(Time::timestamp),
             rerun_of: app.submission.origin.rerun_of,
             namespace: app.submission.namespace.clone(),
         };
-        wire::Application { version: version_of(&shown), usage: app.usage(now), ..shown }
+        wire::Application {
+            version: version_of(&shown),
+            usage: app.usage(now).into(),
+            used: app.used().into(),
+            ..shown
+        }
     }
 
     fn show_container(&self, app: &App, container: &Container) -> wire::Container {
@@ -72,6 +80,7 @@ impl Cluster {
             signal: container.exit.as_ref().and_then(|exit| exit.signal),
             cause: container.exit.as_ref().map(|exit| exit.cause),
             peak_memory: container.peak_memory,
+            cpu_seconds: container.used.map(|used| wire::Usage::from(used.amount).core_seconds),
             placed_at: container.placed_at.timestamp(),
             started_at: container.started_at.map(Time::timestamp),
             ended_at: container.ended_at.map(Time::timestamp),
@@ -87,15 +96,9 @@ impl Cluster {
         Some(wire::Schedule {
             name: name.to_owned(),
             owner: definition.owner.clone(),
+            queue: definition.queue().map(str::to_owned),
             cron: definition.request.cron.clone(),
-            time_zone: definition
-                .request
-                .time_zone
-                .as_deref()
-                .map(str::trim)
-                .filter(|it| !it.is_empty())
-                .unwrap_or("UTC")
-                .to_owned(),
+            time_zone: definition.time_zone().to_owned(),
             overlap: definition.overlap(),
             catch_up: wire::Span(definition.catch_up()),
             paused: progress.paused,
@@ -154,7 +157,7 @@ impl Cluster {
             running: account.running,
             booked: account.used.size.clone(),
             share: account.used.size.dominant_share(&self.books.pools().capacity).min(1.0),
-            usage: meter.read(&account.used.size, now),
+            usage: meter.read(&account.used.size, now).into(),
         };
         self.books.queues().named().filter(exists).map(show).collect()
     }

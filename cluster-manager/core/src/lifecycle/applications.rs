@@ -83,8 +83,15 @@ impl Events<'_> {
     }
 
     /// Does nothing to an application whose outcome is already decided.
-    pub fn cancel(&mut self, id: AppId) {
-        self.conclude(id, AppState::Cancelled, Some("it was cancelled".to_owned()));
+    pub fn cancel(&mut self, id: AppId, by: &str) {
+        if self.is_undecided(id) {
+            self.books.note_cancellation(id, by, self.now);
+            self.conclude(id, AppState::Cancelled, Some("it was cancelled".to_owned()));
+        }
+    }
+
+    fn is_undecided(&self, id: AppId) -> bool {
+        self.books.apps().get(&id).is_some_and(|app| !matches!(app.record.phase, Phase::Ending(_) | Phase::Ended(_)))
     }
 
     /// For a store from a backup: what was unfinished then may have run since, and must not run again.
@@ -193,7 +200,7 @@ impl Events<'_> {
 
     /// Decides the outcome, which shows once every container has ended.
     pub(super) fn conclude(&mut self, id: AppId, state: AppState, reason: Option<String>) {
-        if self.books.apps().get(&id).is_none_or(|app| matches!(app.record.phase, Phase::Ending(_) | Phase::Ended(_))) {
+        if !self.is_undecided(id) {
             return;
         }
         self.books.record_mut(id).phase = Phase::Ending(Outcome { state, reason });

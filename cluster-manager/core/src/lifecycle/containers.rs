@@ -60,9 +60,9 @@ impl Events<'_> {
         Ok(())
     }
 
-    pub fn note_memory(&mut self, id: ContainerId, peak: Option<Memory>) {
+    pub fn note_use(&mut self, id: ContainerId, peak: Option<Memory>, cpu_milliseconds: Option<u64>) {
         if self.books.live_container(id).is_ok() {
-            self.books.note_memory(id, peak);
+            self.books.note_use(id, peak, cpu_milliseconds, self.now);
         }
     }
 
@@ -105,7 +105,7 @@ impl Events<'_> {
             _ => {}
         }
         let (node, role, external) = (container.node.clone(), container.role(), container.external);
-        self.books.note_memory(id, exit.peak_memory);
+        self.books.note_use(id, exit.peak_memory, exit.cpu_milliseconds, self.now);
         self.books.edit_container(id, |container| {
             (container.exit, container.ended_at) = (Some(exit.clone()), Some(self.now))
         });

@@ -90,7 +90,8 @@ impl Timetable {
                 schedule.remember(key);
             }
             (Edit::Remove(cancels), Some(schedule)) => {
-                schedule.progress.active.iter().filter(|_| cancels).for_each(|id| events.cancel(*id));
+                let active = schedule.progress.active.iter().filter(|_| cancels);
+                active.for_each(|id| events.cancel(*id, &schedule.definition.owner));
                 self.schedules.remove(name);
             }
         }
@@ -110,7 +111,7 @@ impl Timetable {
             }
             _ => {}
         }
-        let times = |of: &Definition| (of.request.cron.clone(), of.request.time_zone.clone());
+        let times = |of: &Definition| (of.request.cron.clone(), of.time_zone().to_owned());
         let has_new_times = earlier.as_ref().is_none_or(|(earlier, _)| times(earlier) != times(&definition));
         let mut schedule = Schedule::new(definition, earlier.map(|(_, progress)| progress).unwrap_or_default());
         if has_new_times {
@@ -160,7 +161,8 @@ impl Timetable {
 
     pub(crate) fn fire(&mut self, events: &mut Events, now: Time) {
         for name in Vec::from_iter(std::iter::from_fn(|| self.timers.pop_due(now))) {
-            self.schedules.get_mut(&name).into_iter().flat_map(|it| it.fire(now)).for_each(|id| events.cancel(id));
+            let replaced = self.schedules.get_mut(&name).into_iter().flat_map(|it| it.fire(now));
+            replaced.for_each(|id| events.cancel(id, &format!("the schedule {name}")));
             self.touch(&name, false);
         }
     }

@@ -25,12 +25,25 @@ const KEYS_KEPT: usize = 20;
 pub struct Definition {
     pub request: ScheduleRequest,
     pub owner: String,
+    /// Where a run would have gone when this was said.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub queue: Option<String>,
     pub object: Option<Declaration>,
 }
 
 impl Definition {
     pub fn calendar(&self) -> Result<Calendar, SpecError> {
         Calendar::new(&self.request.cron, self.request.time_zone.as_deref())
+    }
+
+    /// A blank one is UTC.
+    pub fn time_zone(&self) -> &str {
+        self.request.time_zone.as_deref().map(str::trim).filter(|zone| !zone.is_empty()).unwrap_or("UTC")
+    }
+
+    /// The queue whose roles apply to it.
+    pub fn queue(&self) -> Option<&str> {
+        self.queue.as_deref().or(self.request.spec.queue.as_deref())
     }
 
     pub fn overlap(&self) -> Overlap {

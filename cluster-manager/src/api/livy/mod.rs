@@ -15,7 +15,7 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::access::{Owned, User};
+use super::access::{Contributor, Manageable, Readable, User};
 use super::error::ApiResult;
 use super::{Shared, applications, submit};
 use crate::control;
@@ -79,7 +79,7 @@ impl From<Application> for Batch {
 }
 
 async fn application(caller: Caller, services: &Shared, id: u64) -> ApiResult<Application> {
-    let Owned(id) = Owned::check(&caller, AppId(id), services).await?;
+    let Readable(id) = Readable::check(&caller, AppId(id), services).await?;
     Ok(services.control.application(id).await?)
 }
 
@@ -87,7 +87,7 @@ async fn application(caller: Caller, services: &Shared, id: u64) -> ApiResult<Ap
 #[utoipa::path(post, path = "/batches", tag = "livy", request_body = BatchRequest,
     responses((status = 201, body = Batch), (status = "4XX", body = ErrorBody)))]
 async fn create_batch(
-    User(owner): User,
+    Contributor(owner): Contributor,
     State(services): State<Shared>,
     request: Request,
 ) -> ApiResult<impl IntoResponse> {
@@ -113,11 +113,11 @@ struct Batches {
     sessions: Vec<Batch>,
 }
 
-/// Lists the Spark applications among the caller's newest thousand applications, newest first.
+/// Lists the Spark applications among the newest thousand that the caller may read, newest first.
 #[utoipa::path(get, path = "/batches", tag = "livy", params(BatchesQuery),
     responses((status = 200, body = Batches), (status = "4XX", body = ErrorBody)))]
 async fn list_batches(
-    user: User,
+    User(user): User,
     State(services): State<Shared>,
     Query(query): Query<BatchesQuery>,
 ) -> ApiResult<Json<Batches>> {
@@ -125,7 +125,7 @@ async fn list_batches(
     let control = &services.control;
     let if_spark =
         |id| async move { Ok((control.submission(id).await?.spec.runtime == Some(Runtime::Spark)).then_some(id)) };
-    let newest = control.search(user.confined_to(), Default::default(), None, LISTED).await?;
+    let newest = control.search(user.readable(), Default::default(), None, LISTED).await?;
     let ids = Vec::from_iter(control::each(newest, if_spark).await?.into_iter().flatten());
     let apps = control::each(ids.iter().copied().skip(from).take(size).collect(), |id| control.application(id)).await?;
     Ok(Json(Batches { from, total: ids.len(), sessions: apps.into_iter().map(Batch::from).collect() }))
@@ -150,6 +150,6 @@ async fn batch_state(caller: Caller, State(services): State<Shared>, Path(id): P
 #[utoipa::path(delete, path = "/batches/{id}", tag = "livy", params(("id" = u64, Path)),
     responses((status = 200, body = Object), (status = "4XX", body = ErrorBody)))]
 async fn kill_batch(caller: Caller, services: State<Shared>, Path(id): Path<u64>) -> ApiResult<Json<Value>> {
-    let owned = Owned::check(&caller, AppId(id), &services).await?;
-    applications::cancel(owned, services).await.map(|_| Json(json!({"msg": "deleted"})))
+    let allowed = Manageable::check(&caller, AppId(id), &services).await?;
+    applications::cancel(allowed, services).await.map(|_| Json(json!({"msg": "deleted"})))
 }

@@ -5,7 +5,6 @@ use axum::extract::{Query, State};
 use axum::response::{Redirect, Response};
 use serde_json::Value;
 use stokehold_protocol::history::{Job, Stage, WorkState};
-use stokehold_protocol::quoting::{Secrets, suggests_secret};
 use stokehold_protocol::{Container, ContainerState, Event, Role};
 
 use super::cluster::After;
@@ -18,10 +17,11 @@ use super::links::Pager;
 use super::sign_in::Confirmed;
 use super::timeline::Timeline;
 use super::work::stages_of;
-use crate::api::access::Owned;
+use crate::api::access::Manageable;
 use crate::api::error::ApiResult;
 use crate::api::events::all_events;
-use crate::api::{Shared, applications, page_at};
+use crate::api::masking::without_secrets;
+use crate::api::{Shared, applications, page_at, place_at};
 use crate::store::{Order, Reader, Scope, Selection};
 
 const ROWS_PER_PAGE: u32 = 200;
@@ -75,8 +75,8 @@ struct Executors {
 pub async fn executors(Opened(frame, at): Opened, Query(After { after }): Query<After<u32>>) -> ApiResult<Response> {
     let mut containers = at.app.containers.clone();
     containers.sort_by_key(|c| (c.state == ContainerState::Ended, c.role != Role::Driver, !c.ended_badly()));
-    let page = page_at(containers, after, ROWS_PER_PAGE);
-    render(&Executors { pages: frame.pager(page.next), frame, at, containers: page.items })
+    let (place, page) = (place_at(containers.len(), after, ROWS_PER_PAGE), page_at(containers, after, ROWS_PER_PAGE));
+    render(&Executors { pages: frame.pager_at(&page, place), frame, at, containers: page.items })
 }
 
 #[derive(Template)]
@@ -89,8 +89,9 @@ struct Events {
 }
 
 pub async fn events(Opened(frame, at): Opened, Query(After { after }): Query<After<u32>>) -> ApiResult<Response> {
-    let page = page_at(all_events(&at.services, &at.app).await?, after, ROWS_PER_PAGE);
-    render(&Events { pages: frame.pager(page.next), frame, at, events: page.items })
+    let events = all_events(&at.services, &at.app).await?;
+    let (place, page) = (place_at(events.len(), after, ROWS_PER_PAGE), page_at(events, after, ROWS_PER_PAGE));
+    render(&Events { pages: frame.pager_at(&page, place), frame, at, events: page.items })
 }
 
 #[derive(Template)]
@@ -103,28 +104,22 @@ struct Settings {
 }
 
 pub async fn spec(Opened(frame, at): Opened) -> ApiResult<Response> {
-    let spec = &at.services.control.submission(at.app.id).await?.spec;
-    let (secrets, mut settings) = (Secrets::among(&spec.env, &spec.conf), Vec::new());
-    flatten(String::new(), &spec.stated(), &mut settings);
-    settings.iter_mut().filter_map(|(_, value)| value.as_mut()).for_each(|value| *value = secrets.mask(value));
+    let mut settings = Vec::new();
+    flatten(String::new(), &without_secrets(&at.services.control.submission(at.app.id).await?.spec), &mut settings);
     render(&Settings { frame, at, settings })
 }
 
 fn flatten(name: String, value: &Value, settings: &mut Vec<(String, Option<String>)>) {
-    let is_secret = |key: &str| suggests_secret(key) || key.to_lowercase().contains("env.");
-    if name.starts_with("env.") || name == "webhook" || name.strip_prefix("conf.").is_some_and(is_secret) {
-        return settings.push((name, None));
-    }
     let joint = if name.is_empty() { "" } else { "." };
     match value {
         Value::Object(fields) => fields.iter().for_each(|(key, v)| flatten(format!("{name}{joint}{key}"), v, settings)),
         Value::Array(items) => (0..).zip(items).for_each(|(at, item)| flatten(format!("{name}[{at}]"), item, settings)),
         Value::String(text) => settings.push((name, Some(text.clone()))),
-        Value::Null => {}
+        Value::Null => settings.push((name, None)),
         other => settings.push((name, Some(other.to_string()))),
     }
 }
 
-pub async fn cancel(Owned(id): Owned, services: State<Shared>, _: Confirmed) -> ApiResult<Redirect> {
-    applications::cancel(Owned(id), services).await.map(|_| Redirect::to(&format!("../{id}")))
+pub async fn cancel(allowed: Manageable, services: State<Shared>, _: Confirmed) -> ApiResult<Redirect> {
+    applications::cancel(allowed, services).await.map(|app| Redirect::to(&format!("../{}", app.id)))
 }

@@ -5,16 +5,16 @@ use axum::extract::{Query, State};
 use axum::response::Response;
 use serde::Deserialize;
 use stokehold_protocol::quoting::brief;
-use stokehold_protocol::{AppId, AppState, Application, ManagerStatus, Node, NodeName, NodeState, Queue, Resources};
+use stokehold_protocol::{AppId, AppState, Application, ManagerStatus, Node, NodeState, Queue, Resources};
 
 use super::figures::{Figure, Moment};
 use super::frame::{Frame, render};
 use super::links::{Link, Pager};
 use crate::api::access::User;
 use crate::api::error::ApiResult;
-use crate::api::{Shared, applications, page};
+use crate::api::{Shared, applications, page_after};
 use crate::control::{self, Control};
-use crate::store::Filter;
+use crate::store::{Filter, Reach, given};
 
 const APPLICATIONS_PER_PAGE: u32 = 50;
 const NODES_PER_PAGE: u32 = 200;
@@ -34,11 +34,18 @@ struct Summary {
     queues: Vec<Queue>,
 }
 
-async fn summarize(control: &Control) -> ApiResult<Summary> {
+impl Summary {
+    fn has_queue(&self, name: &str) -> bool {
+        self.queues.iter().any(|queue| queue.name == name)
+    }
+}
+
+/// With the nodes that it counts.
+async fn summarize(control: &Control) -> ApiResult<(Summary, Vec<Node>)> {
     let (queues, nodes) = tokio::try_join!(control.ask(control::Query::Queues), control.nodes(None, usize::MAX))?;
     let tops = || queues.iter().filter(|queue| queue.parent.is_none());
     let present = || nodes.iter().filter(|node| node.state != NodeState::Lost);
-    Ok(Summary {
+    let summary = Summary {
         running: tops().map(|queue| queue.running).sum(),
         queued: tops().map(|queue| queue.queued).sum(),
         nodes: nodes.len(),
@@ -46,7 +53,8 @@ async fn summarize(control: &Control) -> ApiResult<Summary> {
         booked: present().map(|node| &node.booked).sum(),
         capacity: present().map(|node| &node.capacity).sum(),
         queues,
-    })
+    };
+    Ok((summary, nodes))
 }
 
 #[derive(Template)]
@@ -55,7 +63,7 @@ struct Applications {
     frame: Frame,
     cluster: Summary,
     filter: Filter,
-    sees_all: bool,
+    reach: Reach,
     states: Vec<Link>,
     apps: Vec<Application>,
     pages: Pager,
@@ -63,16 +71,17 @@ struct Applications {
 
 pub async fn applications(
     frame: Frame,
-    user: User,
+    User(user): User,
     State(services): State<Shared>,
     Query(filter): Query<Filter>,
     Query(After { after }): Query<After<AppId>>,
 ) -> ApiResult<Response> {
-    let sees_all = user.confined_to().is_none();
-    let found = applications::find(&services, user, filter.clone(), after, APPLICATIONS_PER_PAGE).await?;
-    let (states, pages) = (frame.choices("state", "all", AppState::ALL), frame.pager(found.next));
-    let cluster = summarize(&services.control).await?;
-    render(&Applications { frame, cluster, filter, sees_all, states, apps: found.items, pages })
+    let reach = user.readable();
+    let found = applications::find(&services, reach.clone(), filter.clone(), after, APPLICATIONS_PER_PAGE).await?;
+    let place = services.control.place(reach.clone(), filter.clone(), after, APPLICATIONS_PER_PAGE).await?;
+    let (states, pages) = (frame.choices("state", "all", AppState::ALL), frame.pager_at(&found, place));
+    let (cluster, _) = summarize(&services.control).await?;
+    render(&Applications { frame, cluster, filter, reach, states, apps: found.items, pages })
 }
 
 #[derive(Template)]
@@ -88,13 +97,12 @@ struct Nodes {
 pub async fn nodes(
     frame: Frame,
     State(services): State<Shared>,
-    Query(After { after }): Query<After<NodeName>>,
+    Query(After { after }): Query<After<String>>,
 ) -> ApiResult<Response> {
-    let (cluster, nodes) =
-        (summarize(&services.control).await?, services.control.nodes(after, NODES_PER_PAGE as usize + 1).await?);
-    let nodes = page(nodes, NODES_PER_PAGE, |node: &Node| node.name.to_string());
+    let (cluster, nodes) = summarize(&services.control).await?;
+    let (nodes, place) = page_after(nodes, after, NODES_PER_PAGE, |node| node.name.to_string());
     let managers = services.roster.call(|roster| roster.managers()).await?;
-    render(&Nodes { pages: frame.pager(nodes.next), frame, cluster, managers, nodes: nodes.items })
+    render(&Nodes { pages: frame.pager_at(&nodes, place), frame, cluster, managers, nodes: nodes.items })
 }
 
 #[derive(Template)]
@@ -106,11 +114,11 @@ struct Queues {
     refusal: Option<String>,
 }
 
-pub async fn queues(frame: Frame, user: User, State(services): State<Shared>) -> ApiResult<Response> {
-    let mut cluster = summarize(&services.control).await?;
+pub async fn queues(frame: Frame, User(user): User, State(services): State<Shared>) -> ApiResult<Response> {
+    let (mut cluster, _) = summarize(&services.control).await?;
     cluster.queues.sort_by(|a, b| a.name.split('.').cmp(b.name.split('.')));
     // The reason may quote the file, which is not for users to read.
     let refusal = services.settings.borrow().error.clone();
-    let refusal = refusal.map(|why| if user.confined_to().is_none() { why } else { "An admin can see why.".into() });
+    let refusal = refusal.map(|why| if user.is_admin() { why } else { "An admin can see why.".into() });
     render(&Queues { frame, cluster, refusal })
 }

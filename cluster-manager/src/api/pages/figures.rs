@@ -92,6 +92,31 @@ fn scaled(value: u64, step: f64, units: &[&str]) -> String {
     format!("{digits}{}", units[unit])
 }
 
+/// For core-seconds and GiB-seconds.
+pub trait Hours {
+    /// As hours, with three digits or more.
+    fn hours(&self) -> String;
+    /// From 0 upwards.
+    fn share_of(&self, whole: impl Borrow<f64>) -> f64;
+}
+
+impl Hours for f64 {
+    fn hours(&self) -> String {
+        match self / 3600.0 {
+            0.0 => "0".to_owned(),
+            ..0.000_05 => "< 0.0001".to_owned(),
+            hours @ ..100.0 => {
+                format!("{hours:.*}", [0.1, 1.0, 10.0, 100.0].iter().filter(|limit| hours < **limit).count())
+            }
+            hours => (hours.round() as u64).exact(),
+        }
+    }
+
+    fn share_of(&self, whole: impl Borrow<f64>) -> f64 {
+        if *whole.borrow() > 0.0 { (100.0 * self / whole.borrow()).round() } else { 0.0 }
+    }
+}
+
 pub trait Moment {
     fn micros_to(&self, end: impl Borrow<Timestamp>) -> u64;
 

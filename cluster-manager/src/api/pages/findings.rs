@@ -7,6 +7,8 @@ use super::figures::{Advance, Figure, Moment, StageFigures};
 use crate::store::{Order, Reader, Selection, StoreResult};
 
 const LONG_WAIT_MICROS: u64 = 3_000_000;
+/// From its placement. A healthy container may take seconds to fetch its files and start.
+const SLOW_START_MICROS: u64 = 30_000_000;
 const NEAR_THE_LIMIT: f64 = 90.0;
 /// Resident memory counts the program's own code, which the kernel can drop. Below this, that may be most of it.
 const TELLING_PEAK: u64 = 256 << 20;
@@ -67,15 +69,17 @@ pub fn findings(app: &Application, history: &History, evidence: &Evidence) -> Ve
 
 fn waiting(app: &Application, attempt: u32, evidence: &Evidence) -> Option<Finding> {
     let executors = app.containers.iter().filter(|c| c.role != Role::Driver && c.id.attempt == attempt);
-    let ready = executors.filter_map(|executor| executor.started_at).min()?;
-    let waited = Some(evidence.first_job.as_ref()?.started_at.micros_to(ready)).filter(|t| *t >= LONG_WAIT_MICROS)?;
-    let seen = format!("The first job waited {} for an executor.", waited.time());
-    Some(Finding::new(
-        "Waiting",
-        &seen,
-        "Give --executors a minimum above 0, so that they start with the driver.",
-        "events",
-    ))
+    let (ready, placed) = executors.filter_map(|executor| Some((executor.started_at?, executor.placed_at))).min()?;
+    let asked = evidence.first_job.as_ref()?.started_at;
+    let advice = if asked.micros_to(placed) >= LONG_WAIT_MICROS {
+        "Give --executors a minimum above 0, so that their room is booked with the driver's."
+    } else if asked.max(placed).micros_to(ready) >= SLOW_START_MICROS {
+        "It had room, but was slow to start. Make its image and its files smaller."
+    } else {
+        return None;
+    };
+    let seen = format!("The first job waited {} for an executor.", asked.micros_to(ready).time());
+    Some(Finding::new("Waiting", &seen, advice, "events"))
 }
 
 fn straggler(evidence: &Evidence) -> Option<Finding> {

@@ -16,6 +16,8 @@ use super::{ASSETS, sign_in};
 use crate::api::Shared;
 use crate::api::access::{User, bearer_token};
 use crate::api::error::{ApiError, ApiResult};
+use crate::api::refusals::ByCookie;
+use crate::tokens::Identity;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
                       form-action 'self'; base-uri 'self'; frame-ancestors 'none'";
@@ -32,7 +34,7 @@ pub struct Frame {
     pub root: String,
     /// The way from the first page to this one.
     pub here: String,
-    pub user: Option<String>,
+    pub user: Option<Identity>,
     pub csrf: Option<String>,
     /// Whether the page should keep itself current.
     pub live: bool,
@@ -46,8 +48,23 @@ impl Frame {
         Self { root, here, user: None, csrf: None, live: false }
     }
 
-    pub fn sections(&self) -> [(&'static str, &'static str); 4] {
-        [("", "Applications"), ("schedules", "Schedules"), ("queues", "Queues"), ("nodes", "Nodes")]
+    pub fn sections(&self) -> [(&'static str, &'static str); 6] {
+        [
+            ("", "Applications"),
+            ("schedules", "Schedules"),
+            ("queues", "Queues"),
+            ("nodes", "Nodes"),
+            ("usage", "Usage"),
+            ("audit", "Audit"),
+        ]
+    }
+
+    pub fn may_manage(&self, owner: &str, queue: &str) -> bool {
+        self.user.as_ref().is_some_and(|user| user.may_manage(owner, queue))
+    }
+
+    pub fn may_submit(&self) -> bool {
+        self.user.as_ref().is_some_and(Identity::may_submit_somewhere)
     }
 
     pub fn is_in(&self, section: &str) -> bool {
@@ -70,9 +87,9 @@ impl FromRequestParts<Shared> for Frame {
     type Rejection = ApiError;
 
     async fn from_request_parts(parts: &mut Parts, services: &Shared) -> ApiResult<Self> {
-        let User(token) = User::from_request_parts(parts, services).await?;
+        let User(user) = User::from_request_parts(parts, services).await?;
         let csrf = parts.extensions.get::<Session>().map(|session| session.csrf.clone());
-        Ok(Self { user: Some(token.name.clone()), csrf, live: true, ..Self::at(&parts.uri) })
+        Ok(Self { user: Some(user), csrf, live: true, ..Self::at(&parts.uri) })
     }
 }
 
@@ -101,6 +118,7 @@ pub async fn for_browsers(State(services): State<Shared>, mut request: Request, 
     {
         request.headers_mut().insert(header::AUTHORIZATION, bearer);
         request.extensions_mut().insert(session);
+        request.extensions_mut().insert(ByCookie);
     }
     let accepted = request.headers().get(header::ACCEPT).and_then(|accepted| accepted.to_str().ok());
     if !(is_page && accepted.is_some_and(|accepted| accepted.contains("text/html"))) {
@@ -112,7 +130,7 @@ pub async fn for_browsers(State(services): State<Shared>, mut request: Request, 
     match response.status() {
         StatusCode::UNAUTHORIZED if is_json => {
             let next = if can_return { frame.here.clone() } else { String::new() };
-            sign_in::form(frame, next, None).into_response()
+            sign_in::form(&services, frame, next, None)
         }
         status if is_json && !status.is_success() => {
             let body = axum::body::to_bytes(response.into_body(), usize::MAX).await.unwrap_or_default();

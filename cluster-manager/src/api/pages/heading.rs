@@ -105,7 +105,7 @@ impl At {
             let label = if tab.is_empty() { "overview" } else { tab };
             Link { href: self.to(tab), label: label.to_owned(), is_current: tab == self.tab }
         };
-        [""].into_iter().chain(work).chain(["executors", "events", "logs", "spec"]).map(tab).collect()
+        [""].into_iter().chain(work).chain(["executors", "events", "logs", "usage", "spec"]).map(tab).collect()
     }
 
     /// The latest few, if there has been more than one.
@@ -115,7 +115,7 @@ impl At {
         let link = |attempt: &u32| Link {
             // Another attempt has other jobs and stages, and perhaps none.
             href: match self.tab.as_str() {
-                tab @ ("executors" | "events" | "logs" | "spec") => {
+                tab @ ("executors" | "events" | "logs" | "usage" | "spec") => {
                     format!("applications/{}/{tab}?attempt={attempt}", self.app.id)
                 }
                 _ => format!("applications/{}?attempt={attempt}", self.app.id),
@@ -133,7 +133,10 @@ impl At {
             Some(Container { id, reason, .. }) => {
                 (AppState::Failed, format!("the driver {id} {}", reason.as_deref().unwrap_or("ended")))
             }
-            None => (self.app.state, self.app.reason.clone().unwrap_or_default()),
+            None => match (self.app.state, &self.app.cancelled_by) {
+                (state @ AppState::Cancelled, Some(who)) => (state, format!("it was cancelled by {who}")),
+                (state, _) => (state, self.app.reason.clone().unwrap_or_default()),
+            },
         }
     }
 

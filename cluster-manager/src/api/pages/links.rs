@@ -2,7 +2,11 @@
 
 use std::fmt::Display;
 
+use stokehold_protocol::Page;
+
+use super::figures::Figure;
 use super::frame::Frame;
+use crate::store::Place;
 
 pub struct Link {
     pub href: String,
@@ -11,7 +15,10 @@ pub struct Link {
 }
 
 pub struct Pager {
+    /// Which rows these are, of how many.
+    pub count: String,
     pub first: Option<String>,
+    pub previous: Option<String>,
     pub next: Option<String>,
 }
 
@@ -21,7 +28,7 @@ impl Frame {
     }
 
     /// The first page of this list, with another value for `name`, or with none.
-    fn with(&self, name: &str, value: Option<&str>) -> String {
+    pub fn with(&self, name: &str, value: Option<&str>) -> String {
         let mut query = self.query();
         query.retain(|(other, _)| other != name && other != "after");
         query.extend(value.map(|value| (name.to_owned(), value.to_owned())));
@@ -41,10 +48,26 @@ impl Frame {
     }
 
     pub fn pager(&self, next: Option<String>) -> Pager {
-        let is_later = self.query().iter().any(|(name, _)| name == "after");
+        self.pager_at(&Page::<()> { items: Vec::new(), next }, Place::default())
+    }
+
+    pub fn pager_at<T>(&self, page: &Page<T>, Place { before, total, previous }: Place) -> Pager {
+        let (to, last) = (|cursor: Option<&str>| self.with("after", cursor), before + page.items.len() as u64);
         Pager {
-            first: is_later.then(|| self.with("after", None)),
-            next: next.map(|next| self.with("after", Some(&next))),
+            count: match page.items.len() {
+                0 => String::new(),
+                _ => format!("{}–{} of {}", (before + 1).exact(), last.exact(), total.max(last).exact()),
+            },
+            first: previous.is_some().then(|| to(None)),
+            previous: (before > 0).then(|| to(previous.as_deref())),
+            next: page.next.as_deref().map(|next| to(Some(next))),
         }
+    }
+
+    /// The parts of the query that a form must carry on, since it has no field for them.
+    pub fn carried(&self, fields: &[&str]) -> Vec<(String, String)> {
+        let is_carried =
+            |(name, value): &(String, String)| !value.is_empty() && name != "after" && !fields.contains(&&**name);
+        self.query().into_iter().filter(is_carried).collect()
     }
 }

@@ -1,6 +1,7 @@
 //! Pages for people, drawn on the server from what the REST API shows, with nothing fetched from elsewhere.
 
 mod application;
+mod audit;
 mod cluster;
 mod dag;
 mod figures;
@@ -12,7 +13,11 @@ mod logs;
 mod schedules;
 mod session;
 mod sign_in;
+mod sign_on;
+mod sizing;
+mod terminal;
 mod timeline;
+mod usage;
 mod work;
 
 use axum::Router;
@@ -37,12 +42,18 @@ pub fn router() -> Router<Shared> {
         .route("/queues", get(cluster::queues))
         .route("/schedules", get(schedules::list).post(schedules::create))
         .route("/schedules/{name}", get(schedules::show).post(schedules::act))
+        .route("/usage", get(usage::show))
+        .route("/audit", get(audit::show))
+        .route("/sign-on", get(sign_on::begin))
+        .route("/signed-on", get(sign_on::finish))
+        .route("/terminal", get(terminal::ask).post(terminal::allow))
         .route("/sign-in", get(sign_in::show).post(sign_in::sign_in))
         .route("/sign-out", post(sign_in::sign_out))
         .route("/applications/{id}", get(application::overview))
         .route("/applications/{id}/executors", get(application::executors))
         .route("/applications/{id}/events", get(application::events))
         .route("/applications/{id}/logs", get(logs::show))
+        .route("/applications/{id}/usage", get(sizing::show))
         .route("/applications/{id}/spec", get(application::spec))
         .route("/applications/{id}/cancel", post(application::cancel))
         .route("/applications/{id}/jobs", get(work::jobs))

@@ -11,10 +11,11 @@ use super::cluster::After;
 use super::frame::{Frame, render};
 use super::links::Pager;
 use super::sign_in::ConfirmedForm;
-use crate::api::access::User;
+use crate::api::access::{Contributor, User};
 use crate::api::error::ApiResult;
-use crate::api::schedules::{self, OwnSchedule};
+use crate::api::schedules::{self, Seen, Steered};
 use crate::api::{Services, Shared};
+use crate::tokens::Identity;
 
 const SCHEDULES_PER_PAGE: u32 = 100;
 
@@ -29,12 +30,17 @@ struct Schedules {
 
 pub async fn list(
     frame: Frame,
-    user: User,
+    User(user): User,
     State(services): State<Shared>,
     Query(After { after }): Query<After<String>>,
 ) -> ApiResult<Response> {
-    let found = schedules::find(&services, &user, after, SCHEDULES_PER_PAGE).await?;
-    render(&Schedules { pages: frame.pager(found.next), frame, schedules: found.items, typed: NewSchedule::default() })
+    let (found, place) = schedules::find(&services, &user, after, SCHEDULES_PER_PAGE).await?;
+    render(&Schedules {
+        pages: frame.pager_at(&found, place),
+        frame,
+        schedules: found.items,
+        typed: NewSchedule::default(),
+    })
 }
 
 #[derive(Template)]
@@ -44,7 +50,7 @@ struct One {
     schedule: Schedule,
 }
 
-pub async fn show(frame: Frame, OwnSchedule(schedule): OwnSchedule) -> ApiResult<Response> {
+pub async fn show(frame: Frame, Seen(schedule, _): Seen) -> ApiResult<Response> {
     render(&One { frame, schedule })
 }
 
@@ -69,7 +75,7 @@ struct Refused {
 
 pub async fn create(
     frame: Frame,
-    user: User,
+    Contributor(user): Contributor,
     State(services): State<Shared>,
     ConfirmedForm(typed): ConfirmedForm<NewSchedule>,
 ) -> ApiResult<Response> {
@@ -77,12 +83,12 @@ pub async fn create(
         Ok(schedule) => Ok(Redirect::to(&format!("./schedules/{}", schedule.name)).into_response()),
         Err(error) => {
             let page = Refused { frame: Frame { live: false, ..frame }, typed, problem: error.to_string() };
-            Ok((error.into_response().status(), render(&page)?).into_response())
+            Ok(error.shown_as(render(&page)?))
         }
     }
 }
 
-async fn add(services: &Services, user: &User, typed: &NewSchedule) -> ApiResult<Schedule> {
+async fn add(services: &Services, user: &Identity, typed: &NewSchedule) -> ApiResult<Schedule> {
     let (name, spec) = (typed.name.trim(), Spec::from_json(typed.spec.as_bytes())?);
     if services.control.schedule(name).await?.is_some() {
         return Err(SpecError::new("name", format!("there is a schedule {name:?}")).into());
@@ -102,11 +108,11 @@ pub enum Action {
 }
 
 pub async fn act(
-    own: OwnSchedule,
+    own: Steered,
     State(services): State<Shared>,
     ConfirmedForm(action): ConfirmedForm<Action>,
 ) -> ApiResult<Redirect> {
-    let back = format!("./{}", own.0.name);
+    let back = format!("./{}", own.0.0.name);
     let (edit, target) = match action {
         Action::Pause => (Edit::Pause(true), &*back),
         Action::Resume => (Edit::Pause(false), &*back),

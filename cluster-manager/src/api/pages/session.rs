@@ -1,5 +1,5 @@
-//! Browsers' sessions. The cookie is the user's token, encrypted with an expiry, so a revoked token ends its sessions
-//! and a restart ends none.
+//! What browsers hold: the cookie with a session's token, tickets in links, and the state of a sign-on. Each is
+//! encrypted with an expiry.
 
 use std::time::{Duration, SystemTime};
 
@@ -9,13 +9,14 @@ use axum::http::{HeaderMap, header};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use cookie::{Cookie, SameSite};
 
-const SESSION: Duration = Duration::from_secs(12 * 3600);
 const TICKET: Duration = Duration::from_secs(10 * 60);
+const SIGN_ON: Duration = Duration::from_secs(30 * 60);
 
 #[derive(Clone, Copy)]
 enum Purpose {
     Cookie,
     Ticket,
+    SignOn,
 }
 
 pub struct Sessions {
@@ -41,23 +42,47 @@ impl Sessions {
         Self { name, sealing: sealing.expect("a SHA-256 tag is as long as an AES-256 key"), signing }
     }
 
-    /// A `Set-Cookie` value. It names no path, so that it gets the prefix under which the browser sees the manager.
+    /// A `Set-Cookie` value. The session itself has the expiry.
     pub fn begin(&self, token: &str, secure: bool) -> String {
-        let cookie = Cookie::build((&self.name, self.seal(Purpose::Cookie, token, now() + SESSION.as_secs())));
-        cookie.http_only(true).same_site(SameSite::Lax).secure(secure).to_string()
+        self.set(Purpose::Cookie, token, u64::MAX, secure)
     }
 
     pub fn end(&self) -> String {
-        Cookie::build(self.name.as_str()).removal().to_string()
+        Cookie::build(self.name_for(Purpose::Cookie)).removal().to_string()
     }
 
     pub fn find(&self, headers: &HeaderMap) -> Option<Session> {
+        let token = self.get(Purpose::Cookie, headers)?;
+        Some(Session { csrf: hex::encode(hmac::sign(&self.signing, format!("csrf {token}").as_bytes())), token })
+    }
+
+    /// A `Set-Cookie` value, for while the browser is at the provider.
+    pub fn begin_sign_on(&self, state: &str, secure: bool) -> String {
+        self.set(Purpose::SignOn, state, now() + SIGN_ON.as_secs(), secure)
+    }
+
+    pub fn end_sign_on(&self) -> String {
+        Cookie::build(self.name_for(Purpose::SignOn)).removal().to_string()
+    }
+
+    pub fn find_sign_on(&self, headers: &HeaderMap) -> Option<String> {
+        self.get(Purpose::SignOn, headers)
+    }
+
+    fn name_for(&self, purpose: Purpose) -> String {
+        format!("{}{}", self.name, if let Purpose::SignOn = purpose { "-sign-on" } else { "" })
+    }
+
+    /// It names no path, so that it gets the prefix under which the browser sees the manager.
+    fn set(&self, purpose: Purpose, text: &str, expiry: u64, secure: bool) -> String {
+        let cookie = Cookie::build((self.name_for(purpose), self.seal(purpose, text, expiry)));
+        cookie.http_only(true).same_site(SameSite::Lax).secure(secure).to_string()
+    }
+
+    fn get(&self, purpose: Purpose, headers: &HeaderMap) -> Option<String> {
         let lines = headers.get_all(header::COOKIE).iter().map(|line| String::from_utf8_lossy(line.as_bytes()));
-        let mut cookies = lines.flat_map(Cookie::split_parse).flatten().filter(|cookie| cookie.name() == self.name);
-        cookies.find_map(|cookie| {
-            let csrf = hex::encode(hmac::sign(&self.signing, format!("csrf {}", cookie.value()).as_bytes()));
-            Some(Session { token: self.open(Purpose::Cookie, cookie.value())?, csrf })
-        })
+        let (name, cookies) = (self.name_for(purpose), lines.flat_map(Cookie::split_parse).flatten());
+        cookies.filter(|cookie| cookie.name() == name).find_map(|cookie| self.open(purpose, cookie.value()))
     }
 
     /// Signs a browser in as `token` for the next few minutes, so that a link need not hold the token itself.

@@ -1,36 +1,65 @@
 //! Signing in and out, and proof that a form was sent from our own pages.
 
 use askama::Template;
-use axum::Form;
 use axum::body::Bytes;
 use axum::extract::{FromRequest, Request, State};
 use axum::http::{HeaderMap, HeaderValue, StatusCode, Uri, header};
 use axum::response::{IntoResponse, Redirect, Response};
+use axum::{Extension, Form};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
-use stokehold_protocol::TokenRole;
+use stokehold_protocol::{AuditAction, AuditEntry, TokenRole};
 use subtle::ConstantTimeEq;
 
 use super::frame::{Frame, render};
 use super::session::Session;
-use crate::api::Shared;
+use crate::api::access::{User, identify};
 use crate::api::error::{ApiError, ApiResult};
+use crate::api::refusals::Witness;
+use crate::api::tokens::end_session;
+use crate::api::{Services, Shared};
+use crate::control::now;
+use crate::tokens::{self, Caller, Identity};
 
 #[derive(Template)]
 #[template(path = "sign_in.html")]
 struct SignIn {
     frame: Frame,
     next: String,
-    problem: Option<&'static str>,
+    /// Where single sign-on starts, if there is any.
+    sign_on: Option<String>,
+    problem: Option<String>,
+}
+
+fn page(services: &Services, frame: Frame, next: String, problem: Option<String>) -> Response {
+    let sign_on = services.config().sign_on.as_ref().map(|settings| settings.page("sign-on"));
+    render(&SignIn { frame, next, sign_on, problem }).into_response()
 }
 
 /// `next` is where to go afterwards, from the first page.
-pub fn form(frame: Frame, next: String, problem: Option<&'static str>) -> impl IntoResponse {
-    (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], render(&SignIn { frame, next, problem }))
+pub fn form(services: &Services, frame: Frame, next: String, problem: Option<ApiError>) -> Response {
+    let page = page(services, frame, next, problem.as_ref().map(|problem| sentence(&problem.to_string())));
+    problem.unwrap_or_else(|| ApiError::new(StatusCode::UNAUTHORIZED, "sign in")).shown_as(page)
 }
 
-pub async fn show(uri: Uri) -> ApiResult<Response> {
-    render(&SignIn { frame: Frame::at(&uri), next: String::new(), problem: None })
+fn sentence(text: &str) -> String {
+    let mut letters = text.chars();
+    // A name at the start keeps its case.
+    let is_plain = ["the ", "that ", "this ", "cannot ", "none "].iter().any(|word| text.starts_with(word));
+    let first = letters.next().map(|first| if is_plain { first.to_ascii_uppercase() } else { first });
+    first.into_iter().chain(letters).chain(['.']).collect()
+}
+
+pub async fn show(State(services): State<Shared>, uri: Uri) -> Response {
+    page(&services, Frame::at(&uri), String::new(), None)
+}
+
+/// Gives the browser its session, and sends it on to `next`.
+pub fn welcome(services: &Services, secret: &str, is_secure: bool, next: &str) -> Response {
+    // Whatever follows "./" stays on this host.
+    let target = format!("./{}", next.strip_prefix("./").unwrap_or(next));
+    let target = if HeaderValue::try_from(&target).is_ok() { &target } else { "./" };
+    ([(header::SET_COOKIE, services.sessions.begin(secret, is_secure))], Redirect::to(target)).into_response()
 }
 
 #[derive(Default, Deserialize)]
@@ -43,6 +72,7 @@ pub struct Credentials {
 
 pub async fn sign_in(
     State(services): State<Shared>,
+    Extension(witness): Extension<Witness>,
     uri: Uri,
     headers: HeaderMap,
     Form(Credentials { token, ticket, next }): Form<Credentials>,
@@ -51,27 +81,40 @@ pub async fn sign_in(
     if headers.get("sec-fetch-site").is_some_and(|site| site != "same-origin" && site != "none") {
         return Err(foreign_form());
     }
+    let refusal = |why| ApiError::new(StatusCode::UNAUTHORIZED, why);
     let token = ticket.map_or_else(|| Some(token.trim().to_owned()), |ticket| services.sessions.redeem(&ticket));
-    let problem = match token.map(|token| (services.tokens.identify(&token), token)) {
-        Some((Some(caller), token)) if caller.is(TokenRole::Admin) || caller.is(TokenRole::User) => {
-            let is_secure = headers.get(header::ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https:"));
-            let cookie = [(header::SET_COOKIE, services.sessions.begin(&token, is_secure))];
-            // Whatever follows "./" stays on this host.
-            let target = format!("./{}", next.strip_prefix("./").unwrap_or(&next));
-            let target = if HeaderValue::try_from(&target).is_ok() { &target } else { "./" };
-            return Ok((cookie, Redirect::to(target)).into_response());
-        }
-        Some((Some(_), _)) => "That token is for a node, a container or metrics. Use a user's or an admin's.",
-        Some((None, _)) => "That token is not one that this manager accepts.",
-        None => "That link has expired. Sign in with the token.",
+    let token = token.ok_or_else(|| refusal("that link has expired. Sign in with the token"));
+    let user = token.and_then(|token| match identify(&services, &token, Some(&witness))? {
+        Caller::Named(user) if user.role != TokenRole::Node => Ok(user),
+        _ => Err(refusal("that token is for a node, a container or metrics. Use a user's or an admin's")),
+    });
+    let user = match user {
+        Ok(user) => user,
+        Err(problem) => return Ok(form(&services, Frame::at(&uri), next, Some(problem))),
     };
-    Ok(form(Frame::at(&uri), next, Some(problem)).into_response())
+    let secret = tokens::new_secret();
+    begin_session(&services, &user, tokens::hash(&secret), "in a browser, with a token").await?;
+    let is_secure = headers.get(header::ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https:"));
+    Ok(welcome(&services, &secret, is_secure, &next))
+}
+
+/// `hash` is that of the session's secret, and `how` is for the audit trail.
+pub async fn begin_session(services: &Services, user: &Identity, hash: String, how: &str) -> ApiResult<()> {
+    let entry = AuditEntry::new(now().timestamp(), user.name(), AuditAction::SignIn, user.name()).with_detail(how);
+    Ok(services.named_tokens.sign_in(user, hash, services.config().session_lifetime.0, entry).await?)
 }
 
 /// The form may be from before a later sign-in in another tab, so the browser's word on where it was is enough.
-pub async fn sign_out(State(services): State<Shared>, request: Request) -> ApiResult<impl IntoResponse> {
+pub async fn sign_out(
+    State(services): State<Shared>,
+    user: ApiResult<User>,
+    request: Request,
+) -> ApiResult<impl IntoResponse> {
     if request.headers().get("sec-fetch-site").is_none_or(|site| site != "same-origin") {
         Confirmed::from_request(request, &services).await?;
+    }
+    if let Ok(User(user)) = user {
+        end_session(&services, &user).await?;
     }
     Ok(([(header::SET_COOKIE, services.sessions.end())], Redirect::to("./")))
 }

@@ -8,7 +8,8 @@ use super::sqlite;
 use crate::store::{StoreError, StoreResult};
 
 /// Released migrations never change; a new one goes at the end.
-pub const MIGRATIONS: &[&str] = &[include_str!("0001_initial.sql"), include_str!("0002_schedules.sql")];
+pub const MIGRATIONS: &[&str] =
+    &[include_str!("0001_initial.sql"), include_str!("0002_schedules.sql"), include_str!("0003_teams.sql")];
 
 /// Opens a store and brings it up to date, having copied it first. One from a later version is refused untouched.
 pub fn open(path: &Path, migrations: &[&str]) -> StoreResult<Connection> {

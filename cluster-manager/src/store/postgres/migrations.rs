@@ -5,7 +5,8 @@ use crate::store::sql::{Lane, Session, values};
 use crate::store::{StoreError, StoreResult};
 
 /// Released migrations never change; a new one goes at the end.
-pub const MIGRATIONS: &[&str] = &[include_str!("0001_initial.sql"), include_str!("0002_schedules.sql")];
+pub const MIGRATIONS: &[&str] =
+    &[include_str!("0001_initial.sql"), include_str!("0002_schedules.sql"), include_str!("0003_teams.sql")];
 
 /// Brings a database up to date, in one transaction. One from a later version is refused untouched.
 pub fn apply(pools: &Pools, migrations: &[&str]) -> StoreResult<()> {

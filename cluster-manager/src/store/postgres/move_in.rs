@@ -18,7 +18,8 @@ use crate::store::sql::{Database, Lane, Session, values};
 use crate::store::{Histories, Logs, StoreError, StoreResult, Trouble, records};
 
 const EMPTY_ALL: &str = "TRUNCATE settings, applications, sequences, submissions, containers, nodes, queues, tokens, \
-                         schedules, deliveries, logs, log_pieces, artifacts, artifact_pieces, drivers, work";
+                         schedules, deliveries, sessions, labels, audit, usage, logs, log_pieces, artifacts, \
+                         artifact_pieces, drivers, work";
 
 /// Why a database that a move has marked cannot be used.
 pub fn unfinished(folder: &str) -> String {

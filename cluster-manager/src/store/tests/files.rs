@@ -8,9 +8,9 @@ use stokehold_protocol::{AppId, ContainerId, Digest, LOG_CUT, Memory, Stream};
 use tempfile::TempDir;
 
 use super::Fixture;
-use super::records::token;
+use super::records::{entry, token};
 use super::server::Postgres;
-use crate::store::Driver;
+use crate::store::{Driver, Reach};
 
 on_both_stores!(
     repeated_overlapping_and_early_pieces_leave_the_exact_log,
@@ -52,7 +52,7 @@ impl Fixture {
     fn fill(&self) -> impl Fn(&Self) + use<> {
         let ids = ["kept", "removed"].map(|name| self.submit("ann", "ab", name));
         self.cancel_and_remove(ids[1]);
-        self.records.0.add_token("hash", &token("ann")).unwrap();
+        self.records.0.add_token("hash", &token("ann"), &entry("ann")).unwrap();
         self.logs.0.append(DRIVER, Stream::Stdout, 0, &noise(700_000), Memory(1 << 30)).unwrap();
         let job = json!({"id": 7, "name": "count", "state": "running", "startedAt": "2026-01-01T00:00:00Z"});
         self.histories
@@ -70,6 +70,7 @@ impl Fixture {
             );
             assert!(records.is_backup().unwrap() && records.signing_key().unwrap() != key);
             assert_eq!((records.tokens().unwrap().len(), copy.admin.0.settle(None).unwrap()), (1, admin.clone()));
+            assert_eq!((copy.trail().len(), copy.usage(&Reach::All).len()), (4, 1));
             assert!(copy.log_from(0) == noise(700_000) && copy.artifact(artifact) == Some(noise(2_500_000)));
             assert_eq!(copy.artifact(empty), Some(Vec::new()));
             let history = copy.histories.0.open(Driver { app: DRIVER.app, attempt: 1, has_ended: false }).unwrap();

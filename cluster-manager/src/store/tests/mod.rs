@@ -25,6 +25,7 @@ mod history;
 mod records;
 #[path = "../../../../tests/support/postgres.rs"]
 pub mod server;
+mod teams;
 
 use std::ops::Deref;
 

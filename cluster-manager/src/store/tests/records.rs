@@ -1,10 +1,10 @@
 use serde_json::json;
 use stokehold_manager_core::{Cluster, Submission, Time};
-use stokehold_protocol::{AppId, AppState, Spec, Token};
+use stokehold_protocol::{AppId, AppState, AuditAction, AuditEntry, Spec, Token};
 
 use super::Fixture;
 use crate::config::Config;
-use crate::store::Filter;
+use crate::store::{Filter, Reach};
 
 on_both_stores!(
     what_was_saved_comes_back_and_an_id_is_never_given_twice,
@@ -14,16 +14,16 @@ on_both_stores!(
 );
 
 impl Fixture {
-    fn cluster(&self) -> Cluster {
+    pub fn cluster(&self) -> Cluster {
         let config: Config = serde_json::from_value(json!({"queues": {"a": {"queues": {"x": {}}}, "ab": {}}})).unwrap();
         Cluster::restore(config.rules().unwrap(), self.records.0.snapshot().unwrap(), Time(1))
     }
 
-    fn step<T>(&self, event: impl FnOnce(&mut Cluster) -> T) -> T {
+    pub fn step<T>(&self, event: impl FnOnce(&mut Cluster) -> T) -> T {
         let mut cluster = self.cluster();
         let outcome = event(&mut cluster);
         let changed = cluster.advance(Time(5)).changed;
-        self.records.0.save(&cluster, &changed).unwrap();
+        self.records.0.save(&cluster, &changed, &[]).unwrap();
         outcome
     }
 
@@ -36,7 +36,7 @@ impl Fixture {
     }
 
     pub fn cancel_and_remove(&self, id: AppId) {
-        self.step(|cluster| cluster.at(Time(3)).cancel(id));
+        self.step(|cluster| cluster.at(Time(3)).cancel(id, "bob"));
         assert_eq!(self.records.0.finished().unwrap(), [(id, Time(3))]);
         self.records.0.remove(&[id]).unwrap();
     }
@@ -69,7 +69,8 @@ fn a_search_takes_its_text_as_text(store: &Fixture) {
     for (owner, queue, name) in [("ann", "a.x", "WÖRTER"), ("bob", "ab", "100% 'sure'?1"), ("ann", "ab", "nul\0")] {
         store.submit(owner, queue, name);
     }
-    let list = |owner, filter, after: Option<u64>| {
+    let list = |owner: Option<&str>, filter, after: Option<u64>| {
+        let owner = &owner.map_or(Reach::All, |name| Reach::Own(name.into(), Vec::new()));
         let found =
             store.records.0.list(owner, &serde_json::from_value::<Filter>(filter).unwrap(), after.map(AppId), 2);
         Vec::from_iter(found.unwrap().iter().map(|id| id.0))
@@ -88,13 +89,17 @@ pub fn token(name: &str) -> Token {
         .unwrap()
 }
 
+pub fn entry(target: &str) -> AuditEntry {
+    AuditEntry::new(Time(7).timestamp(), "admin", AuditAction::CreateToken, target)
+}
+
 fn a_token_has_its_name_until_it_is_removed(store: &Fixture) {
     let records = &store.records.0;
-    let added =
-        [("1", "ann"), ("2", "Bob"), ("3", "ann")].map(|(hash, name)| records.add_token(hash, &token(name)).unwrap());
+    let added = [("1", "ann"), ("2", "Bob"), ("3", "ann")]
+        .map(|(hash, name)| records.add_token(hash, &token(name), &entry(name)).unwrap());
     assert_eq!(added, [true, true, false]);
     assert_eq!(records.tokens().unwrap(), [("2".into(), token("Bob")), ("1".into(), token("ann"))]);
-    assert_eq!([(); 2].map(|()| records.remove_token("ann").unwrap()), [Some("1".into()), None]);
+    assert_eq!([(); 2].map(|()| records.remove_token("ann", &entry("ann")).unwrap()), [Some("1".into()), None]);
 }
 
 fn a_given_admin_token_replaces_the_generated_one_for_good(store: &Fixture) {

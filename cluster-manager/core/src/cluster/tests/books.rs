@@ -13,7 +13,10 @@ impl World {
         }
         for app in self.apps() {
             let (_, record, containers) = &self.store.apps[&app.id];
-            assert!(*record == app.record && app.containers().eq(containers.values()), "{} is not stored", app.id);
+            // What heartbeats raise is not worth a write.
+            let lasting = |it: &Container| Container { peak_memory: None, used: None, ..it.clone() };
+            let are_stored = app.containers().map(lasting).eq(containers.values().map(lasting));
+            assert!(*record == app.record && are_stored, "{} is not stored", app.id);
         }
         self.nodes().for_each(|(name, node)| assert_eq!(self.store.nodes[name], node.record));
     }

@@ -50,6 +50,6 @@ fn its_silence_ends_it_whether_it_runs_or_waits() {
 fn cancelling_it_does_not_wait_for_the_driver_and_lets_the_next_one_in() {
     let mut world = World::of(&[1]);
     let (first, second) = (world.attach(), world.attach());
-    world.step(|cluster, now| cluster.at(now).cancel(first));
+    world.step(|cluster, now| cluster.at(now).cancel(first, "ann"));
     assert_eq!((world.state(first), world.state(second)), (AppState::Cancelled, AppState::Running));
 }

@@ -18,7 +18,7 @@ fn a_claim_that_comes_after_a_cancel_is_refused() {
     let mut world = World::of(&[2]);
     let id = world.submit("");
     let driver = world.driver(id);
-    world.step(|cluster, now| cluster.at(now).cancel(id));
+    world.step(|cluster, now| cluster.at(now).cancel(id, "ann"));
     assert_eq!(world.step(|cluster, now| cluster.at(now).claim(driver, "late".into())), Err(Refusal::Ended(driver)));
     assert_eq!(world.state(id), Cancelled);
 }

@@ -12,6 +12,7 @@ mod scheduling;
 mod simulation;
 mod store;
 mod timetable;
+mod usage;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Deref;

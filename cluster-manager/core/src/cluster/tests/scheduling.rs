@@ -88,7 +88,7 @@ fn the_end_shows_only_when_the_last_container_is_gone() {
     let mut world = World::of(&[2]);
     let id = world.run("", 1);
     world.end(world.driver(id), 0);
-    world.step(|cluster, now| cluster.at(now).cancel(id));
+    world.step(|cluster, now| cluster.at(now).cancel(id, "ann"));
     assert_eq!(world.state(id), Running);
     world.end(world.executors(id)[0], 143);
     assert_eq!(world.state(id), Succeeded);

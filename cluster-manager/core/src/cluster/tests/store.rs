@@ -7,6 +7,7 @@ pub struct Store {
     pub apps: BTreeMap<AppId, (Submission, AppRecord, BTreeMap<ContainerId, Container>)>,
     pub nodes: BTreeMap<NodeName, NodeRecord>,
     meters: BTreeMap<String, Meter>,
+    pub usage: Vec<UsageEntry>,
     pub epoch: u64,
     pub commits: u64,
     /// Only for showing what the check of the epoch prevents.
@@ -18,7 +19,7 @@ pub struct Store {
 pub struct Fenced;
 
 pub fn is_nothing(changed: &Changed) -> bool {
-    let Changed { apps, containers, nodes, queues, schedules } = changed;
+    let Changed { apps, containers, nodes, queues, schedules, cancelled: _, usage: _ } = changed;
     apps.is_empty() && containers.is_empty() && nodes.is_empty() && queues.is_empty() && schedules.is_empty()
 }
 
@@ -32,7 +33,15 @@ impl Store {
             return Err(Fenced);
         }
         self.commits += 1;
+        self.usage.extend(changed.usage);
         for app in changed.apps.iter().map(|id| &cluster.books[*id]) {
+            if let Some(end) = app.record.ended_at {
+                let add = |(ends, booked, used): (u32, Amount, Amount), it: &UsageEntry| {
+                    (ends + u32::from(it.has_ended), booked + it.booked, used + it.used)
+                };
+                let entered = self.usage.iter().filter(|entry| entry.app == app.id).fold(Default::default(), add);
+                assert_eq!(entered, (1, app.usage(end), app.used()), "the usage of {}", app.id);
+            }
             let new = || ((*app.submission).clone(), AppRecord::default(), BTreeMap::new());
             self.apps.entry(app.id).or_insert_with(new).1 = app.record.clone();
         }

@@ -22,7 +22,7 @@ impl Clockwork {
 
     fn put(&mut self, fields: &str) {
         let request = serde_json::from_str(&format!(r#"{{{fields} "spec": {{}}}}"#)).unwrap();
-        self.edit(Edit::Put(Definition { request, owner: "ann".into(), object: None }.into())).unwrap();
+        self.edit(Edit::Put(Definition { request, owner: "ann".into(), queue: None, object: None }.into())).unwrap();
     }
 
     fn edit(&mut self, edit: Edit) -> Result<(), Refusal> {
@@ -61,7 +61,7 @@ impl Clockwork {
     }
 
     fn end(&mut self, id: u64) -> &mut Self {
-        self.step(|cluster, now| cluster.at(now).cancel(AppId(id)));
+        self.step(|cluster, now| cluster.at(now).cancel(AppId(id), "ann"));
         self.at(self.now.0 / 1000)
     }
 

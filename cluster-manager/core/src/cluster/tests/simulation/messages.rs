@@ -64,7 +64,7 @@ fn hear(cluster: &mut Cluster, from: usize, cores: u64, message: &Message, now: 
             Some(Reply::Accepted { id, key: submission.idempotency_key.clone(), outside_driver, node: from })
         }
         Message::Cancel(id) => {
-            cluster.at(now).cancel(id);
+            cluster.at(now).cancel(id, "ann");
             None
         }
         Message::Drain(draining) => {

@@ -1,34 +1,23 @@
-//! Bearer tokens. Named ones are stored as hashes. Those of containers are signed rather than stored, so they survive a
-//! restart at no cost.
+//! Bearer tokens. Named ones and sessions are stored as hashes. Those of containers are signed rather than stored, so
+//! they survive a restart at no cost.
+
+mod caller;
+mod named;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use aws_lc_rs::{digest, hmac};
 use stokehold_protocol::{ContainerId, SpecError, Token, TokenRole, random_token};
 use subtle::ConstantTimeEq;
 
-use crate::store::{Part, Records, StoreResult};
+pub use caller::{Caller, Identity};
+pub use named::NamedTokens;
+
+use crate::store::SignIn;
 
 /// The name of the token that the manager starts with.
 pub const ADMIN: &str = "admin";
-
-/// Who made a request.
-#[derive(Debug, Clone, PartialEq)]
-pub enum Caller {
-    Named(Arc<Token>),
-    /// Whoever has the token that can only read metrics.
-    Metrics,
-    /// A supervisor that has yet to claim its container.
-    Bootstrap(ContainerId),
-    Container(ContainerId),
-}
-
-impl Caller {
-    pub fn is(&self, role: TokenRole) -> bool {
-        matches!(self, Self::Named(token) if token.role == role)
-    }
-}
 
 pub fn new_secret() -> String {
     format!("stoke_{}", random_token())
@@ -53,7 +42,7 @@ pub fn check_name(name: &str) -> Result<(), SpecError> {
 }
 
 /// A secret is 192 random bits, so it needs no salt and no slow hash.
-fn hash(secret: &str) -> String {
+pub fn hash(secret: &str) -> String {
     hex::encode(digest::digest(&digest::SHA256, secret.as_bytes()))
 }
 
@@ -62,24 +51,45 @@ pub struct Tokens {
     admin: String,
     metrics: Option<String>,
     key: hmac::Key,
-    by_hash: Arc<RwLock<HashMap<String, Arc<Token>>>>,
+    known: Arc<RwLock<Known>>,
+}
+
+/// Both by the hash of their secret.
+#[derive(Default)]
+struct Known {
+    tokens: HashMap<String, Arc<Token>>,
+    sessions: HashMap<String, SignIn>,
+}
+
+impl Known {
+    fn named(&self, name: &str) -> Option<Identity> {
+        let (hash, token) = self.tokens.iter().find(|(_, token)| token.name == name)?;
+        Some(Identity::new(token.clone(), hash.clone(), None))
+    }
+
+    fn identify(&self, hash: String) -> Option<Identity> {
+        let session = self.sessions.get(&hash).cloned();
+        let hash = session.as_ref().map_or(hash, |session| session.token.clone());
+        Some(Identity::new(self.tokens.get(&hash)?.clone(), hash, session))
+    }
 }
 
 impl Tokens {
     pub fn new(admin: String, metrics: Option<String>, signing_key: &str) -> anyhow::Result<Self> {
         check(Some(&admin), metrics.as_deref())?;
         let key = hmac::Key::new(hmac::HMAC_SHA256, signing_key.as_bytes());
-        let tokens = Self { admin, metrics, key, by_hash: Arc::default() };
-        let (name, created_at) = (ADMIN.to_owned(), jiff::Timestamp::now());
-        tokens.admit(
-            hash(&tokens.admin),
-            Token { name, role: TokenRole::Admin, queues: Vec::new(), created_at, secret: None },
-        );
+        let tokens = Self { admin, metrics, key, known: Arc::default() };
+        let first = Token::new(ADMIN.to_owned(), TokenRole::Admin, jiff::Timestamp::now());
+        tokens.write().tokens.insert(hash(&tokens.admin), first.into());
         Ok(tokens)
     }
 
-    fn admit(&self, hash: String, token: Token) {
-        self.by_hash.write().unwrap_or_else(PoisonError::into_inner).insert(hash, token.into());
+    fn read(&self) -> RwLockReadGuard<'_, Known> {
+        self.known.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn write(&self) -> RwLockWriteGuard<'_, Known> {
+        self.known.write().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn admin(&self) -> &str {
@@ -108,14 +118,15 @@ impl Tokens {
         )
     }
 
-    pub fn named(&self, name: &str) -> Option<Arc<Token>> {
-        self.by_hash.read().unwrap_or_else(PoisonError::into_inner).values().find(|token| token.name == name).cloned()
+    pub fn named(&self, name: &str) -> Option<Identity> {
+        self.read().named(name)
     }
 
+    /// Whose token it is, although it may have expired.
     pub fn identify(&self, token: &str) -> Option<Caller> {
         let is = |expected: &str| bool::from(expected.as_bytes().ct_eq(token.as_bytes()));
-        if let Some(named) = self.by_hash.read().unwrap_or_else(PoisonError::into_inner).get(&hash(token)) {
-            return Some(Caller::Named(named.clone()));
+        if let Some(identity) = self.read().identify(hash(token)) {
+            return Some(Caller::Named(identity.into()));
         }
         if self.metrics.as_deref().is_some_and(is) {
             return Some(Caller::Metrics);
@@ -130,48 +141,6 @@ impl Tokens {
 
     fn signed(&self, claim: &str) -> String {
         format!("{claim}.{}", hex::encode(hmac::sign(&self.key, claim.as_bytes())))
-    }
-}
-
-/// Keeps the named tokens the same in the store and in memory.
-#[derive(Clone)]
-pub struct NamedTokens {
-    tokens: Tokens,
-    records: Part<Records>,
-    /// Held from a change in the store until memory has it too, so that no revoked token stays behind there.
-    changing: Arc<Mutex<()>>,
-}
-
-impl NamedTokens {
-    pub async fn load(tokens: Tokens, records: Part<Records>) -> StoreResult<Self> {
-        records.call(Records::tokens).await?.into_iter().for_each(|(hash, token)| tokens.admit(hash, token));
-        Ok(Self { tokens, records, changing: Arc::default() })
-    }
-
-    pub async fn list(&self) -> StoreResult<Vec<Token>> {
-        Ok(self.records.call(|records| records.tokens()).await?.into_iter().map(|(_, token)| token).collect())
-    }
-
-    /// `false` means that the name is taken.
-    pub async fn add(&self, secret: &str, token: Token) -> StoreResult<bool> {
-        let (Self { tokens, changing, .. }, hash) = (self.clone(), hash(secret));
-        let add = move |records: &Records| {
-            let _changing = changing.lock().unwrap_or_else(PoisonError::into_inner);
-            let is_new = token.name != ADMIN && records.add_token(&hash, &token)?;
-            Ok(is_new.then(|| tokens.admit(hash, token)).is_some())
-        };
-        self.records.call(add).await
-    }
-
-    /// `false` means that there is no such token.
-    pub async fn revoke(&self, name: String) -> StoreResult<bool> {
-        let Self { tokens, changing, .. } = self.clone();
-        let revoke = move |records: &Records| {
-            let _changing = changing.lock().unwrap_or_else(PoisonError::into_inner);
-            let Some(hash) = records.remove_token(&name)? else { return Ok(false) };
-            Ok(tokens.by_hash.write().unwrap_or_else(PoisonError::into_inner).remove(&hash).is_some())
-        };
-        self.records.call(revoke).await
     }
 }
 

@@ -1,0 +1,18 @@
+//! Usage, through a failover.
+
+use nix::sys::signal::Signal::SIGKILL;
+
+use super::Standbys;
+use crate::usage::assert_usage_adds_up;
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn usage_is_the_sum_over_applications_through_a_failover() {
+    let mut cluster = Standbys::start("{}");
+    let (api, folder, leader) = (cluster.all.clone(), cluster.path(""), cluster.leader());
+    assert_usage_adds_up(&api, &folder, || {
+        cluster.signal(leader, SIGKILL);
+        cluster.start_manager(leader);
+        cluster.leader();
+    });
+}
