@@ -2,8 +2,10 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
+import sys
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
@@ -45,11 +47,11 @@ def session(token: str | None = None) -> requests.Session:
 
 
 class Cluster:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, settings: Json | None = None, env: dict[str, str] | None = None) -> None:
         self.folder = folder
         self.address = f"127.0.0.1:{free_port()}"
         self.url = f"http://{self.address}"
-        self.env = plain_environment() | {"STOKE_URL": self.url, "STOKE_TOKEN": TOKEN}
+        self.env = plain_environment() | {"STOKE_URL": self.url, "STOKE_TOKEN": TOKEN} | (env or {})
         self.http = session(TOKEN)
         self.log = folder / "manager.log"
         self.agents: list[subprocess.Popen[bytes]] = []
@@ -60,8 +62,15 @@ class Cluster:
                 "queues": {"nlp": {"guarantee": {"cpu": 2}}, "graphs": {}},
             },
         }
-        (folder / "settings.json").write_text(json.dumps({"queues": queues}))
+        self.settings: Json = {"queues": queues}
+        self.change_settings(**(settings or {}))
         self.start_manager()
+
+    def change_settings(self, **sections: Any) -> None:
+        """Replaces the file in one step. A manager that runs takes a moment to notice."""
+        self.settings = self.settings | sections
+        (self.folder / "settings.new").write_text(json.dumps(self.settings))
+        (self.folder / "settings.new").replace(self.folder / "settings.json")
 
     def start_manager(self) -> None:
         command = [STOKE, "manager", "--listen", self.address, "--data", "manager", "--config", "settings.json"]
@@ -142,3 +151,139 @@ class ScriptedDriver:
     def report(self, **fields: Any) -> requests.Response:
         self.sequence += 1
         return self.http.post(f"{self.api}/history", json={"sequence": self.sequence} | fields)
+
+
+# The queues of a team whose groups are named for their roles, and of another team. No pretended container is given up.
+TEAMS: Json = {
+    "heartbeatTimeout": "1h",
+    "startTimeout": "1h",
+    "queues": {
+        "default": {},
+        "team": {
+            "readers": ["readers"],
+            "submitters": ["submitters"],
+            "managers": ["managers"],
+            "queues": {"etl": {}, "web": {"managers": ["web-managers"]}},
+        },
+        "team-b": {"managers": ["b-managers"]},
+    },
+}
+
+
+class Member:
+    """Somebody who calls the REST API with a token."""
+
+    def __init__(self, cluster: Cluster, token: str) -> None:
+        self.url, self.token, self.http = cluster.url, token, session(token)
+
+    @classmethod
+    def named(cls, cluster: Cluster, name: str, **fields: Any) -> "Member":
+        return cls(cluster, cluster.call("POST", "tokens", json={"name": name, "role": "user"} | fields)["secret"])
+
+    def ask(self, method: str, path: str, **options: Any) -> requests.Response:
+        return self.http.request(method, f"{self.url}/api/v1/{path}", timeout=PATIENCE, **options)
+
+    def call(self, method: str, path: str, **options: Any) -> Any:
+        response = self.ask(method, path, **options)
+        assert response.ok, response.text
+        return response.json() if response.content else None
+
+    def spec(self, script: str = "true", **fields: Any) -> Json:
+        artifact = self.call("POST", "artifacts", data=f"#!/bin/sh\n{script}\n")["id"]
+        return {"artifact": artifact, "queue": "team.etl", "executors": {"max": 0}} | fields
+
+    def submit(self, script: str = "true", **fields: Any) -> str:
+        return str(self.call("POST", "applications", json=self.spec(script, **fields))["id"])
+
+    def signed_in(self) -> "Cookies":
+        browser = Cookies(self.url)
+        answer = browser.http.post(f"{self.url}/sign-in", {"token": self.token}, allow_redirects=False)
+        assert answer.status_code == 303, answer.text
+        return browser
+
+
+class Cookies:
+    """A browser's session without the browser."""
+
+    def __init__(self, url: str) -> None:
+        self.url, self.http = url, session()
+
+    def get(self, path: str) -> requests.Response:
+        return self.http.get(f"{self.url}/{path}", timeout=PATIENCE)
+
+    def csrf(self) -> str:
+        return str(re.findall(r'name="csrf" value="(\w+)"', self.get("queues").text)[0])
+
+    def post(self, path: str, **form: str) -> None:
+        """Sends a form, and keeps the cookies that it had."""
+        form, url = form | {"csrf": self.csrf()}, f"{self.url}/{path}"
+        answer = session().post(url, form, cookies=self.http.cookies, allow_redirects=False)
+        assert answer.ok, answer.text
+
+
+class PretendedContainer(Member):
+    """The test speaks for it, and no process runs."""
+
+    def __init__(self, cluster: Cluster, order: Json) -> None:
+        self.id, self.bootstrap = order["id"], order["bootstrapToken"]
+        claimed = Member(cluster, self.bootstrap).call("POST", f"containers/{self.id}/claim", json={"nonce": "once"})
+        super().__init__(cluster, claimed["token"])
+        self.call("POST", f"containers/{self.id}/heartbeat", json={"pid": 1})
+
+    def exit(self, **fields: Any) -> None:
+        self.call("POST", f"containers/{self.id}/exit", json={"cause": "exited", "code": 0, "message": ""} | fields)
+
+
+class PretendedNode:
+    """A large node whose agent is the test."""
+
+    def __init__(self, cluster: Cluster, name: str = "pretended") -> None:
+        self.cluster, self.name = cluster, name
+        self.containers: list[str] = []
+        self.orders()
+
+    def report(self) -> Json:
+        return {
+            "identity": self.name,
+            "host": "127.0.0.1",
+            "agentUrl": self.cluster.url,
+            "platform": {"os": "linux", "arch": "x86_64"},
+            "capacity": {"cpu": 4000, "memory": "16Ti"},
+            "limitsEnforced": True,
+            "containers": self.containers,
+            "ended": [],
+            "wait": False,
+        }
+
+    def orders(self) -> list[Json]:
+        return list(self.cluster.call("PUT", f"nodes/{self.name}", json=self.report())["containers"])
+
+    def start(self, app: str) -> PretendedContainer:
+        """Starts the application's next container."""
+
+        def is_next(order: Json) -> bool:
+            return order["id"].startswith(f"{app}-") and order["id"] not in self.containers
+
+        orders = until(lambda: found if any(map(is_next, found := self.orders())) else None)
+        order = next(filter(is_next, orders))
+        self.containers = [it["id"] for it in orders if it["id"] in [*self.containers, order["id"]]]
+        return PretendedContainer(self.cluster, order)
+
+
+class Provider:
+    """An OpenID Connect provider on loopback."""
+
+    SECRET = "the-client-secret"
+
+    def __init__(self) -> None:
+        command = ["node", str(Path(__file__).with_name("provider.mjs")), sys.prefix, self.SECRET]
+        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        assert self.process.stdout
+        self.issuer = self.process.stdout.readline().strip()
+        assert self.issuer, "the provider did not start"
+
+    def settings(self, url: str, **fields: Any) -> Json:
+        return {"issuer": self.issuer, "clientId": "stokehold", "url": url, "admins": ["admins"]} | fields
+
+    def stop(self) -> None:
+        self.process.communicate(timeout=PATIENCE)

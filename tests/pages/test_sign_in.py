@@ -1,11 +1,7 @@
 """Sessions, and what they do not allow."""
 
 import re
-import threading
-from collections.abc import Iterator
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-import pytest
 from playwright.sync_api import Page, expect
 
 from harness import TOKEN, Cluster, session
@@ -14,32 +10,6 @@ from harness import TOKEN, Cluster, session
 def sign_in(page: Page, token: str) -> None:
     page.get_by_label("Token").fill(token)
     page.get_by_role("button", name="Sign in").click()
-
-
-@pytest.fixture
-def prefixed(cluster: Cluster) -> Iterator[str]:
-    """A proxy that serves the manager below a path, and nothing elsewhere."""
-
-    class Proxy(BaseHTTPRequestHandler):
-        def do_GET(self) -> None:
-            if not self.path.startswith("/tools/stoke/"):
-                return self.send_error(404)
-            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            url = cluster.url + self.path.removeprefix("/tools/stoke")
-            answer = session().request(self.command, url, headers=dict(self.headers), data=body, allow_redirects=False)
-            self.send_response_only(answer.status_code)
-            for name, value in answer.headers.items():
-                if name.lower() != "transfer-encoding":
-                    self.send_header(name, value)
-            self.end_headers()
-            self.wfile.write(answer.content)
-
-        do_POST = do_GET
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as server:
-        threading.Thread(target=server.serve_forever).start()
-        yield f"http://127.0.0.1:{server.server_port}/tools/stoke"
-        server.shutdown()
 
 
 def test_everything_works_below_a_prefix_in_the_dark(cluster: Cluster, visitor: Page, prefixed: str) -> None:
