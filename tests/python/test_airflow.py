@@ -35,6 +35,8 @@ class Airflow:
             "core.dagbag_import_timeout": PATIENCE,
             "core.simple_auth_manager_all_admins": True,
             "core.execution_api_server_url": f"http://127.0.0.1:{self.port}/execution/",
+            # On a busy machine a writer holds SQLite's lock for longer than the default five seconds.
+            "database.sql_alchemy_conn": f"sqlite:///{home}/airflow.db?timeout={PATIENCE}",
             "api.base_url": f"http://127.0.0.1:{self.port}",
             "api_auth.jwt_secret": secrets.token_hex(32),
             "metrics.statsd_on": False,
@@ -43,6 +45,7 @@ class Airflow:
             "scheduler.task_instance_heartbeat_timeout": 20,
             "scheduler.task_instance_heartbeat_timeout_detection_interval": 2,
             "scheduler.trigger_timeout_check_interval": 2,
+            "triggerer.runner_health_check_threshold": PATIENCE,
             "triggerer.triggerer_health_check_threshold": 15,
             "workers.min_heartbeat_interval": 2,
             "workers.execution_api_timeout": 30,
@@ -65,6 +68,8 @@ class Airflow:
         self.start_service("triggerer", "--skip-serve-logs")
         subprocess.run(["airflow", "dags", "reserialize"], env=self.env, check=True, stdout=subprocess.DEVNULL)
         until(lambda: self.is_up() and listens(self.port))
+        # The first request to the workers' API builds all its versions, and heartbeats must not wait behind that.
+        self.call("GET", f"http://127.0.0.1:{self.port}/execution/health")
         self.http.headers["Authorization"] = (
             "Bearer " + self.call("GET", f"http://127.0.0.1:{self.port}/auth/token")["access_token"]
         )
@@ -120,7 +125,8 @@ class Task:
 
     def reaches(self, state: str, try_number: int = 1) -> Any:
         def look() -> Any:
-            task = self.airflow.is_up() and self.airflow.call("GET", self.path)
+            assert self.airflow.is_up()
+            task = self.airflow.call("GET", self.path)
             is_there = (task["state"], task["try_number"]) == (state, try_number)
             assert is_there or task["state"] not in ("success", "failed"), self.log(task["try_number"])
             return is_there and task

@@ -23,10 +23,10 @@ class TaskLog:
                 yield cursor
                 for line in cursor.flush() if driver in ended else ():
                     self.write(cursor, line)
-        status = ": ".join(filter(None, [application["state"], application.get("reason")]))
+        status = "; ".join(filter(None, [application["state"], application.get("reason")]))
         if status != self._status:
             self._status = status
-            self._log.info("%s is %s", application["id"], status)
+            self._log.info("%s: %s", application["id"], status)
 
     def write(self, cursor: LogCursor, line: str) -> None:
         self._log.info("[%s] %s", cursor.stream, line)

@@ -1,5 +1,6 @@
 """Waiting for an application in the triggerer, so that the task holds no worker."""
 
+import asyncio
 import math
 from collections.abc import AsyncIterator
 from contextlib import aclosing
@@ -9,10 +10,14 @@ from airflow.sdk.execution_time.task_runner import RuntimeTaskInstance
 from airflow.triggers.base import BaseTrigger, TriggerEvent
 from asgiref.sync import sync_to_async
 
+from .._errors import StokeholdError
 from .._managers import PATIENCE, check_same
 from .._status import Json, State
 from ._hook import StokeholdHook
 from ._task_log import TaskLog
+
+_cancellations: set[asyncio.Task[None]] = set()
+"""The event loop holds its tasks only weakly."""
 
 
 class StokeholdTrigger(BaseTrigger):
@@ -45,17 +50,28 @@ class StokeholdTrigger(BaseTrigger):
                 if State(app["state"]).is_final:
                     break
                 query = {"seen": app["version"]}
-        yield TriggerEvent({"application": self.application, "state": app["state"]})
+        yield TriggerEvent({"application": self.application, "state": app["state"]})  # type: ignore[no-untyped-call]
 
     async def on_kill(self) -> None:
         """Airflow calls this when the task is cleared or marked, and not when the triggerer stops."""
+        # Airflow interrupts this method within about a second, so the work is a task that outlives it.
+        cancellation = asyncio.create_task(self._cancel())
+        _cancellations.add(cancellation)
+        cancellation.add_done_callback(_cancellations.discard)
+        await asyncio.shield(cancellation)
+
+    async def _cancel(self) -> None:
         if await self._is_still_deferred():
             return
         path = f"applications/{self.application}"
-        async with aclosing(await StokeholdHook(self.conn_id)._async_transport()) as transport:
-            check_same(self.application, self.submitted_at, await transport.call("GET", path, PATIENCE))
-            await transport.call("POST", f"{path}/cancel", PATIENCE)
-        self.log.info("Cancelled %s", self.application)
+        try:
+            async with aclosing(await StokeholdHook(self.conn_id)._async_transport()) as transport:
+                check_same(self.application, self.submitted_at, await transport.call("GET", path, PATIENCE))
+                await transport.call("POST", f"{path}/cancel", PATIENCE)
+        except StokeholdError as error:
+            self.log.error("Cannot cancel %s, which may still run: %s", self.application, error)
+        else:
+            self.log.info("Cancelled %s", self.application)
 
     async def _is_still_deferred(self) -> bool:
         """A triggerer that stalled, and whose trigger went to another meanwhile, is also told to kill it."""
