@@ -218,6 +218,8 @@ RULES = {
 class App:
     """A running application of the owner's, with a job and a stage."""
 
+    wish: Json
+
     def __init__(self, world: "World") -> None:
         self.node = world.node
         self.id = world.members["owner"].call("POST", "applications", json=world.spec)["id"]
@@ -394,6 +396,7 @@ def expected(route: str, rule: Rule, role: str, way: str, is_rest: bool) -> set[
 
 
 def test_every_route_with_every_role(world: World) -> None:
+    check_complete(world.cluster)
     world.prepare_for_the_table()
     rest, faults = rest_routes(world.cluster), []
     for route, rule in RULES.items():
@@ -411,7 +414,6 @@ def test_every_route_with_every_role(world: World) -> None:
             if answer.ok:
                 rule.restore(world)
     assert not faults, "\n".join(faults)
-    check_complete(world.cluster)
 
 
 def test_a_route_without_a_rule_is_found(cluster: Cluster, monkeypatch: pytest.MonkeyPatch) -> None:
