@@ -14,7 +14,7 @@ from playwright.sync_api import Locator, Page, expect
 
 from harness import Cluster, Json, until
 
-ROUNDS = 8
+ROUNDS = 16
 
 
 def pids(cluster: Cluster, app: str, role: str) -> dict[str, int]:
@@ -30,9 +30,9 @@ def finding(page: Page, title: str) -> Locator:
     return page.locator("#findings li", has=page.get_by_role("link", name=title))
 
 
-def freeze(cluster: Cluster, app: str, executor: Json) -> int:
-    """Waits until the job can go no further without the executor, and gives the stage at which it stands."""
-    os.kill(executor["pid"], signal.SIGSTOP)
+def freeze(cluster: Cluster, app: str, pid: int) -> list[Json]:
+    """Waits until the job can go no further without that executor, and gives the tasks that still run."""
+    os.kill(pid, signal.SIGSTOP)
     frozen_at = datetime.now(UTC)
 
     def stands_still() -> list[Json]:
@@ -40,11 +40,9 @@ def freeze(cluster: Cluster, app: str, executor: Json) -> int:
         history = cluster.get(f"applications/{app}/history")
         assert history["totals"]["jobs"]["running"], "the job has ended too soon"
         silence = datetime.now(UTC) - max(frozen_at, datetime.fromisoformat(history["reportedAt"]))
-        running = rows(cluster, app, "tasks", "state=running")
-        is_alone = {task["executor"] for task in running} == {executor["id"]}
-        return running if is_alone and silence > timedelta(seconds=2) else []
+        return rows(cluster, app, "tasks", "state=running") if silence > timedelta(seconds=2) else []
 
-    return int(until(stands_still)[0]["stage"])
+    return until(stands_still)
 
 
 def run_briefly(pid: int) -> None:
@@ -65,13 +63,18 @@ def held_in_mid_job(cluster: Cluster, app: str) -> Iterator[tuple[Json, Json]]:
     def workers(stage: int) -> set[str]:
         return {task["executor"] for task in rows(cluster, app, "tasks", f"state=succeeded&stage={stage}")}
 
-    until(lambda: workers(2) and len(pids(cluster, app, "executor")) == 2)
+    until(lambda: workers(1) and len(pids(cluster, app, "executor")) == 2)
     latest = rows(cluster, app, "tasks", "state=succeeded")[0]["executor"]
     _, *executors = cluster.get(f"applications/{app}")["containers"]
     busy, idle = sorted(executors, key=lambda executor: executor["id"] != latest)
+
+    def other_is_done(running: list[Json]) -> bool:
+        """It may be stuck in a fetch from the frozen executor, or may have had no work so far."""
+        stage, executors = running[0]["stage"], {task["executor"] for task in running}
+        return executors == {busy["id"]} and idle["id"] in workers(stage) | workers(stage - 1)
+
     try:
-        # The other may have had no work so far, if the frozen task is the last of its stage.
-        while idle["id"] not in workers(stage := freeze(cluster, app, busy)) | workers(stage - 1):
+        while not other_is_done(freeze(cluster, app, busy["pid"])):
             run_briefly(busy["pid"])
         yield busy, idle
     finally:
