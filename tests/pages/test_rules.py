@@ -79,6 +79,8 @@ class Rule:
     refusal: int | None = None
     # A form that may be sent with a cookie and without the secret of its session.
     is_open_form: bool = False
+    # It is no page, although the OpenAPI document does not have it.
+    is_rest: bool = False
 
 
 def as_json(body: Callable[["World"], Any]) -> Callable[["World", str], Json]:
@@ -401,10 +403,10 @@ def test_every_route_with_every_role(world: World) -> None:
     rest, faults = rest_routes(world.cluster), []
     for route, rule in RULES.items():
         assert rule.allowed <= EVERYBODY, route
-        is_read = route.startswith("GET ")
-        ways = ["cookie"] if is_read or route in rest else ["cookie", "form"]
+        is_rest = rule.is_rest or route in rest
+        ways = ["cookie"] if is_rest or route.startswith("GET ") else ["cookie", "form"]
         callers = [(role, "token") for role in sorted(EVERYBODY)] + list(itertools.product(world.browsers, ways))
-        cases = [(role, way, expected(route, rule, role, way, route in rest)) for role, way in callers]
+        cases = [(role, way, expected(route, rule, role, way, is_rest)) for role, way in callers]
         # Refusals come first, so that none is owed to what an allowed call has changed.
         for role, way, statuses in sorted(cases, key=lambda case: rule.status in case[2]):
             answer = world.ask(route, rule, role, way)
