@@ -63,12 +63,13 @@ public final class Links {
         }
     }
 
-    /** A method with the name of an inherited one must override one of that name. */
+    /** Spark calls the public methods of a subclass of its own, so one of each name must be an override. */
     private static void checkOverrides(Class<?> own) {
         Set<String> inherited = lineage(own).skip(1).flatMap(Links::members).collect(Collectors.toSet());
         for (Method method : own.getDeclaredMethods()) {
             String start = method.getName() + "(";
-            if (Modifier.isPublic(method.getModifiers()) && own.getSuperclass() != null
+            boolean isCalled = Modifier.isPublic(method.getModifiers()) && !Modifier.isStatic(method.getModifiers());
+            if (isCalled && own.getSuperclass() != null
                 && own.getSuperclass().getName().startsWith("org.apache.spark.")
                 && members(own).filter(member -> member.startsWith(start)).noneMatch(inherited::contains)) {
                 FAULTS.add("overrides nothing: " + own.getName() + "." + method.getName());
