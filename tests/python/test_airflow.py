@@ -140,6 +140,10 @@ class Task:
 
     def waits_at_the_gate(self, try_number: int = 1) -> None:
         until(lambda: self.airflow.is_up() and "[stdout] waiting at the gate" in self.log(try_number))
+        if self.dag == "deferring":
+            # However slow the scheduler is, it must see the worker leave before the trigger fires.
+            left = f"TaskInstanceKey(dag_id='deferring', task_id='job', run_id='{self.run}', try_number={try_number},"
+            until(lambda: f"success for task instance {left}" in (self.airflow.home / "scheduler.log").read_text())
 
     def applications(self) -> list[Application]:
         return list(self.airflow.cluster.client.applications(search=self.run))[::-1]
@@ -160,6 +164,12 @@ def airflow(tmp_path_factory: pytest.TempPathFactory, cluster: Cluster) -> Itera
         yield airflow
     finally:
         airflow.stop()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def overdue(airflow: Airflow) -> list[Task]:
+    """Started first, so that their time runs out during other tests."""
+    return [Task(airflow, "blocking_timeout"), Task(airflow, "deferring_timeout")]
 
 
 @pytest.fixture
@@ -215,14 +225,15 @@ def test_a_task_that_is_cleared_cancels_its_application_and_starts_another(both:
         assert task.ends() == ["cancelled", "succeeded"]
 
     # The earlier success does not stand for a task that is cleared afterwards.
+    task.clear()
+    task.waits_at_the_gate(try_number=3)
     task.gate.write_text("0")
-    task.airflow.call("POST", f"dags/{task.dag}/dagRuns/{task.run}/clear", dry_run=False)
     task.reaches("success", try_number=3)
     assert task.ends() == ["cancelled", "succeeded", "succeeded"]
 
 
-def test_a_task_that_times_out_cancels_its_application(airflow: Airflow) -> None:
-    for task in [Task(airflow, "blocking_timeout"), Task(airflow, "deferring_timeout")]:
+def test_a_task_that_times_out_cancels_its_application(overdue: list[Task]) -> None:
+    for task in overdue:
         task.reaches("failed")
         assert task.ends() == ["cancelled"]
 

@@ -6,8 +6,7 @@ try. Afterwards it adds the application's id. So wherever a worker dies, the nex
 
 import re
 import secrets
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
@@ -153,8 +152,15 @@ class StokeholdOperator(BaseOperator):
 
     def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Context) -> Any:
         """Airflow does not tell a trigger that its time ran out. It resumes the task only to fail it, here."""
-        with self._cancelled_on_failure(context):
+        try:
             return super().resume_execution(next_method, next_kwargs, context)
+        except Exception:
+            claim = Claim.load(context)
+            with self.hook.get_conn() as client:
+                if claim and (app := claim.find(client)) and not app.state.is_final:
+                    self.log.info("Cancelling %s", app.id)
+                    app.cancel()
+            raise
 
     def on_kill(self) -> None:
         """This may run in a signal handler, in the middle of a call, so it uses a client of its own."""
@@ -168,18 +174,6 @@ class StokeholdOperator(BaseOperator):
             self.log.error("Cannot cancel %s, which may still run: %s", self._application.id, error)
         else:
             self.log.info("Cancelled %s", self._application.id)
-
-    @contextmanager
-    def _cancelled_on_failure(self, context: Context) -> Iterator[None]:
-        try:
-            yield
-        except Exception:
-            claim = Claim.load(context)
-            with self.hook.get_conn() as client:
-                if claim and (app := claim.find(client)) and not app.state.is_final:
-                    self.log.info("Cancelling %s", app.id)
-                    app.cancel()
-            raise
 
     def _find_or_submit(self, client: Client, context: Context) -> Application:
         max_tries = context["ti"].max_tries

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import time
 from collections.abc import AsyncIterator
 from contextlib import aclosing
 from typing import Any
@@ -15,6 +16,9 @@ from .._managers import PATIENCE, check_same
 from .._status import Json, State
 from ._hook import StokeholdHook
 from ._task_log import TaskLog
+
+EARLIEST_EVENT = 3
+"""Seconds. Airflow's scheduler fails a task that resumes before it has seen the deferring worker leave."""
 
 _cancellations: set[asyncio.Task[None]] = set()
 """The event loop holds its tasks only weakly."""
@@ -39,6 +43,7 @@ class StokeholdTrigger(BaseTrigger):
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
         task_log = TaskLog(self.log, self.stream_logs)
+        earliest = time.monotonic() + EARLIEST_EVENT
         query: Json = {}
         async with aclosing(await StokeholdHook(self.conn_id)._async_transport()) as transport:
             while True:
@@ -50,6 +55,7 @@ class StokeholdTrigger(BaseTrigger):
                 if State(app["state"]).is_final:
                     break
                 query = {"seen": app["version"]}
+        await asyncio.sleep(max(0, earliest - time.monotonic()))
         yield TriggerEvent({"application": self.application, "state": app["state"]})  # type: ignore[no-untyped-call]
 
     async def on_kill(self) -> None:
