@@ -8,7 +8,7 @@ import re
 import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from functools import cached_property
 from http import HTTPStatus
 from math import inf
@@ -142,13 +142,17 @@ class StokeholdOperator(BaseOperator):
             context["ti"].xcom_push(ApplicationLink().xcom_key, page)
             context["ti"].xcom_push("application_id", app.id)
             if self.deferrable and not app.state.is_final:
-                trigger = StokeholdTrigger(self.conn_id, app.id, app.raw["submittedAt"], self.stream_logs)
-                self.defer(trigger=trigger, method_name="execute_complete", timeout=self._time_left(context))
+                self._defer(app, context)
             return self._follow(client, app).wait(check=True).id
 
     def execute_complete(self, context: Context, event: Json) -> str:
+        """The claim names the application. Just after a clear, the event may come from the earlier try's trigger."""
+        claim = Claim.load(context)
         with self.hook.get_conn() as client:
-            return client.application(event["application"]).wait(check=True).id
+            app = client.application((claim and claim.application) or event["application"])
+            if not app.state.is_final:
+                self._defer(app, context)
+            return app.wait(check=True).id
 
     def resume_execution(self, next_method: str, next_kwargs: dict[str, Any] | None, context: Context) -> Any:
         """Airflow does not tell a trigger that its time ran out. It resumes the task only to fail it, here."""
@@ -236,7 +240,7 @@ class StokeholdOperator(BaseOperator):
                 return app
             app = client._poll(app)
 
-    def _time_left(self, context: Context) -> timedelta | None:
-        if self.execution_timeout is None:
-            return None
-        return self.execution_timeout - (datetime.now(UTC) - context["ti"].start_date)
+    def _defer(self, app: Application, context: Context) -> None:
+        left = self.execution_timeout and self.execution_timeout - (datetime.now(UTC) - context["ti"].start_date)
+        trigger = StokeholdTrigger(self.conn_id, app.id, app.raw["submittedAt"], self.stream_logs)
+        self.defer(trigger=trigger, method_name="execute_complete", timeout=left)
