@@ -5,6 +5,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use stokehold_manager_core::Time;
+use stokehold_protocol::quoting::without_values;
 use stokehold_protocol::{AuditAction, AuditEntry};
 use tokio::sync::watch;
 
@@ -38,6 +39,7 @@ impl Refusals {
         if Time::from(entry.at).since(self.since) >= WINDOW {
             *self = Self { since: entry.at.into(), ..Self::default() };
         }
+        entry.detail = entry.detail.as_deref().map(without_values);
         let most = if entry.actor.is_some() { REFUSALS_OF_ONE } else { REFUSALS_OF_STRANGERS };
         let stored = self.stored.entry(entry.actor.clone()).or_default();
         if stored.len() == most || !stored.insert((entry.target.clone(), entry.detail.clone())) {

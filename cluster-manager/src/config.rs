@@ -9,7 +9,7 @@ use reqwest::Url;
 use serde::Deserialize;
 use serde_json::Value;
 use stokehold_manager_core::{DEFAULT_QUEUE, Placement, QueueConfig, Rules};
-use stokehold_protocol::{Memory, Span, Spec, SpecError, TokenRole};
+use stokehold_protocol::{Memory, Span, Spec, SpecError, TokenRole, spark};
 
 use crate::kubernetes;
 use crate::sign_on::SignOn;
@@ -46,6 +46,7 @@ pub struct Config {
     /// How long a browser or a terminal stays signed in.
     pub session_lifetime: Span,
     pub(crate) sign_on: Option<SignOn>,
+    pub(crate) connect: Connect,
     pub(crate) retention: Retention,
     pub(crate) placement: Placement,
     pub(crate) preemption: Preemption,
@@ -57,6 +58,40 @@ pub struct Config {
     /// A hash of each part of the file, by which the audit trail tells what has changed.
     #[serde(skip)]
     pub(crate) sections: BTreeMap<String, String>,
+}
+
+/// The gateway for Spark Connect.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub(crate) struct Connect {
+    pub enabled: bool,
+    /// How long a server is kept after its last call.
+    pub idle_timeout: Span,
+    /// How long calls wait for a server that has no room.
+    pub wait_timeout: Span,
+    /// Each server's, without a program.
+    pub spec: Spec,
+}
+
+impl Default for Connect {
+    fn default() -> Self {
+        Self { enabled: true, idle_timeout: seconds(3600), wait_timeout: seconds(120), spec: Spec::default() }
+    }
+}
+
+impl Connect {
+    fn check(&self) -> anyhow::Result<()> {
+        let Spec { artifact, url, file_name, runtime, main_class, args, .. } = &self.spec;
+        let has_program = artifact.is_some() || url.is_some() || file_name.is_some() || main_class.is_some();
+        ensure!(
+            !has_program && runtime.is_none() && args.is_empty(),
+            "connect.spec: names a program, and the gateway brings its own"
+        );
+        ensure!(self.idle_timeout >= seconds(1), "connect.idleTimeout: must be at least 1s");
+        let mut spec = self.spec.clone();
+        let settled = spark::adopt(&mut spec).and_then(|()| spec.validate()).and_then(|()| spark::settle(&mut spec));
+        settled.map_err(|error| anyhow!("connect.spec.{error}"))
+    }
 }
 
 #[derive(Debug, Clone, Deserialize)]
@@ -116,6 +151,7 @@ impl Default for Config {
             webhook_hosts: Vec::new(),
             session_lifetime: seconds(12 * 3600),
             sign_on: None,
+            connect: Connect::default(),
             retention: Retention::default(),
             placement: Placement::default(),
             preemption: Preemption::default(),
@@ -161,13 +197,16 @@ impl Config {
         if let Some(wrong) = self.webhook_hosts.iter().find(|host| !is_host(host)) {
             bail!("webhookHosts: {wrong:?} is not NAME, NAME:PORT or *.DOMAIN");
         }
+        self.connect.check()?;
         self.sign_on.iter().try_for_each(SignOn::check)?;
         self.defaults.validate().map_err(|error| anyhow!("defaults.{error}"))?;
         let root = self.root();
         let queues = root.policies().map_err(anyhow::Error::msg)?;
-        if let Some(name) = &self.defaults.queue {
-            let is_open = queues.get(name).is_some_and(|queue| queue.open);
-            ensure!(is_open, "defaults.queue: there is no queue {name:?} that takes applications");
+        for (field, spec) in [("defaults", &self.defaults), ("connect.spec", &self.connect.spec)] {
+            let closed = spec.queue.as_ref().filter(|name| !queues.get(*name).is_some_and(|queue| queue.open));
+            closed
+                .into_iter()
+                .try_for_each(|name| bail!("{field}.queue: there is no queue {name:?} that takes applications"))?;
         }
         if let Some(kubernetes) = &self.kubernetes {
             kubernetes.check()?;

@@ -12,6 +12,7 @@ mod audit;
 mod config;
 mod control;
 mod controller;
+mod grpc_relay;
 mod kubernetes;
 mod launcher;
 mod retention;

@@ -8,7 +8,7 @@ use stokehold_manager_core::Time;
 use stokehold_protocol::{AppId, Span, Spec};
 use tokio::sync::watch;
 
-use crate::config::{Retention, Settings};
+use crate::config::{Config, Settings};
 use crate::control::{Control, Query, now};
 use crate::store::Store;
 use crate::usage::day_of;
@@ -21,11 +21,11 @@ const BATCH: usize = 200;
 pub async fn run(control: Control, store: Store, mut settings: watch::Receiver<Settings>) -> ! {
     let mut sizes = HashMap::new();
     loop {
-        let limits = settings.borrow_and_update().config.retention.clone();
-        if let Err(error) = sweep(&control, &store, &limits, &mut sizes).await {
+        let config = settings.borrow_and_update().config.clone();
+        if let Err(error) = sweep(&control, &store, &config, &mut sizes).await {
             tracing::error!("cannot remove what is past its retention: {error:#}");
         }
-        let pause = limits.age.0.clamp(Duration::from_secs(1), LONGEST_PAUSE);
+        let pause = config.retention.age.0.clamp(Duration::from_secs(1), LONGEST_PAUSE);
         drop(tokio::time::timeout(pause, settings.changed()).await);
     }
 }
@@ -34,15 +34,16 @@ pub async fn run(control: Control, store: Store, mut settings: watch::Receiver<S
 async fn sweep(
     control: &Control,
     store: &Store,
-    limits: &Retention,
+    config: &Config,
     sizes: &mut HashMap<AppId, u64>,
 ) -> anyhow::Result<()> {
+    let limits = &config.retention;
     // Listed before the store is read, so that a folder of which the store knows nothing can only be a leftover.
     let folders = store.logs.call(|logs| logs.applications()).await?;
     // And these before the finished ones, so that one that ends in between is not missed by both.
     let apps = control.ask(Query::Unfinished).await?;
     let schedules = control.ask(Query::Definitions).await?;
-    let specs = apps.iter().map(|(.., submission)| &submission.spec);
+    let specs = apps.iter().map(|(.., submission)| &submission.spec).chain([&config.connect.spec]);
     let in_use: HashSet<_> =
         specs.chain(schedules.iter().map(|(_, it)| &it.request.spec)).flat_map(Spec::artifacts).collect();
     let unfinished: HashSet<_> = apps.iter().map(|(id, ..)| *id).collect();

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::Context;
 use tokio::sync::{oneshot, watch};
 
-use crate::api::{Services, Sessions};
+use crate::api::{Services, Sessions, connect};
 use crate::audit::Trail;
 use crate::config::Settings;
 use crate::control::{self, Command, Control};
@@ -75,6 +75,9 @@ impl Term {
             lease,
             agents,
             agent_accounts: kubernetes.as_ref().map(Kubernetes::agent_accounts),
+            pod_addresses: kubernetes.as_ref().map(Kubernetes::pod_addresses),
+            gateway: connect::Gateway::new()?,
+            line_indexes: Default::default(),
             address: setup.address,
         });
         Ok(Self { services, store, settings, control_loop, kubernetes })
@@ -89,6 +92,7 @@ impl Term {
             never = scheduled_runs::run(&self.services) => never,
             never = webhooks::run(&self.services, self.store.records.clone()) => never,
             never = retention::run(control.clone(), self.store.clone(), self.settings.clone()) => never,
+            never = connect::end_idle_servers(&self.services) => never,
             never = usage::keep_entering(control) => never,
             never = self.services.trail.follow(self.settings.clone()) => never,
             Err(error) = controller::run(&self.services, &declared) => error,

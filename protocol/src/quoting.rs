@@ -20,16 +20,27 @@ fn pattern(text: &str) -> Regex {
 }
 
 /// What comes before a secret that its surroundings give away, and then that secret.
-static LABELLED: LazyLock<[Regex; 3]> = LazyLock::new(|| {
+static LABELLED: LazyLock<[Regex; 4]> = LazyLock::new(|| {
     let names = "password|passwd|pwd|secret|token|credential|signature|(?:access|account|api|private|secret)[-_.]?key";
     [
         r#"(://[^\s/:@]*:)([^\s/]+)(@)"#,
         &format!(r#"(?i)((?:(?:{names})s?)=)('[^'\n]+'|"[^"\n]+"|[^\s&;'"]+)()"#),
+        &format!(r#"(?i)((?:^|\s)--?[\w.-]*(?:{names}) +)([^\s'"-]\S{{5,}})()"#),
         r"(?i)(authorization: *(?:bearer|basic) +)([\w.~+/=-]+)()",
     ]
     .map(pattern)
 });
 static COLOUR_CODE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\x1b\[[0-9;]*[A-Za-z]"));
+
+/// The first line of a complaint about a document, without what it quotes of that. A secret that was put in the wrong
+/// place or form is not known for one.
+pub fn without_values(complaint: &str) -> String {
+    static QUOTED: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#""(?:[^"\\]|\\.)*"|(integer|point|field|variant) `[^`]*`"#));
+    let hide =
+        |found: &regex::Captures| found.get(1).map_or(MASK.to_owned(), |kind| format!("{} {MASK}", kind.as_str()));
+    Secrets::default().mask(&QUOTED.replace_all(complaint.lines().next().unwrap_or_default(), hide))
+}
 
 pub fn suggests_secret(name: &str) -> bool {
     let name = name.to_lowercase();

@@ -97,6 +97,9 @@ pub struct Container {
     /// The CPU time that its program has used.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cpu_seconds: Option<f64>,
+    /// Where its Spark Connect server listens, for the manager's gateway.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub connect_port: Option<u16>,
     #[cfg_attr(feature = "utoipa", schema(value_type = String, format = DateTime))]
     pub placed_at: Timestamp,
     #[cfg_attr(feature = "utoipa", schema(value_type = Option<String>, format = DateTime))]

@@ -27,13 +27,13 @@ class Manager:
 
     def __init__(self, bench: Bench, folder: Path, options: list[str], stack: ExitStack) -> None:
         self.folder, token, address = folder, secrets.token_hex(), f"127.0.0.1:{free_port()}"
+        self.env = os.environ | {"STOKE_TOKEN": token, "STOKE_URL": f"http://{address}"}
         folder.mkdir()
 
         def start(name: str, command: Command) -> int:
-            env = os.environ | {"STOKE_TOKEN": token, "STOKE_URL": f"http://{address}"}
             log = stack.enter_context((folder / f"{name}.log").open("w"))
             command = [bench.stoke, *command, "--data", folder / name]
-            process = stack.enter_context(subprocess.Popen(command, stderr=log, env=env))
+            process = stack.enter_context(subprocess.Popen(command, stderr=log, env=self.env))
             stack.callback(process.terminate)
             return process.pid
 

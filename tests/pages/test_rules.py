@@ -145,6 +145,7 @@ RULES = {
     f"POST {CONTAINER}/claim": Rule({"bootstrap"}, 200, as_json(lambda _: {"nonce": "once"})),
     f"POST {CONTAINER}/heartbeat": Rule({"driver"}, 200, as_json(lambda _: {})),
     f"POST {CONTAINER}/logs/{{stream}}": Rule({"driver"}, 200, lambda *_: {"params": {"offset": 0}, "data": b"a\n"}),
+    f"PUT {CONTAINER}/connect-port": Rule({"driver"}, 204, as_json(lambda _: {"port": 1})),
     f"POST {CONTAINER}/exit": Rule({"driver"}, 204, as_json(lambda _: {"cause": "exited", "message": ""}), new_app),
     # Schedules
     "GET /api/v1/schedules": Rule(USERS),
@@ -175,10 +176,21 @@ RULES = {
     # Livy
     "GET /batches": Rule(USERS),
     "POST /batches": Rule(SUBMITTERS, 201, as_json(lambda world: world.batch("team.etl"))),
+    "GET /batches/": Rule(USERS, is_rest=True),
+    "POST /batches/": Rule(SUBMITTERS, 201, as_json(lambda world: world.batch("team.etl")), is_rest=True),
     "GET /batches/{id}": Rule(READERS | CONTAINERS),
     "GET /batches/{id}/log": Rule(READERS | CONTAINERS),
     "GET /batches/{id}/state": Rule(READERS | CONTAINERS),
     "DELETE /batches/{id}": Rule(MANAGERS | CONTAINERS, restore=new_app),
+    # Whoever may call it is told to speak gRPC, which tests/spark/test_notebooks.py does.
+    "POST /spark.connect.SparkConnectService/{method}": Rule(SUBMITTERS_ANYWHERE, 415, is_rest=True),
+    # No token opens a driver's own pages, but only a ticket. test_own_pages.py gets one.
+    "GET /applications/{id}/ui": Rule(READERS | CONTAINERS, 303),
+    **{
+        f"{method} /ui/{{ticket}}/{rest}": Rule(set(), refusal=401, is_rest=True)
+        for method in ("GET", "POST")
+        for rest in ("", "{*rest}")
+    },
     # Pages
     "GET /": Rule(USERS),
     "GET /nodes": Rule(USERS),
@@ -228,7 +240,7 @@ class App:
         self.driver = self.node.start(self.id)
         self.wish = {"sequence": 1, "groups": [{"name": "workers", "count": 2}]}
         work = {"id": 0, "name": "work", "state": "running", "startedAt": at(0)}
-        report = {"sequence": 1, "jobs": [work], "stages": [work | {"job": 0}]}
+        report = {"sequence": 1, "uiUrl": "http://127.0.0.1:1", "jobs": [work], "stages": [work | {"job": 0}]}
         self.driver.call("POST", f"applications/{self.id}/history", json=report)
 
     @cached_property

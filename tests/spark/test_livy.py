@@ -37,6 +37,15 @@ def test_the_livy_package_submits_polls_reads_logs_and_kills(
     assert held.wait() == SessionState.KILLED
 
 
+def test_the_list_takes_a_slash_and_do_as_names_the_proxy_user(cluster: Cluster, tmp_path: Path) -> None:
+    (tmp_path / "who.py").write_text("import os\nprint(os.environ['HADOOP_PROXY_USER'])\n")
+    body = {"file": f"local://{tmp_path}/who.py", "proxyUser": "bob"}
+    batch = cluster.http("POST", "/batches/?doAs=ann", json=body).json()
+    assert cluster.http("GET", "/batches/").json()["sessions"][0]["id"] == batch["id"]
+    cluster.ended(batch["appId"])
+    assert cluster.http("GET", f"/batches/{batch['id']}/log?from=0&size=2").json()["log"] == ["stdout: ", "ann"]
+
+
 def test_airflows_hook_submits_polls_reads_logs_and_kills(
     cluster: Cluster,
     remainders: Path,

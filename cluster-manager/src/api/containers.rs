@@ -3,6 +3,7 @@
 use axum::Json;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
+use serde::Deserialize;
 use stokehold_manager_core::Death;
 use stokehold_protocol::{Claim, ContainerId, ErrorBody, Exit, Heartbeat, Instruction, LaunchSpec};
 
@@ -39,6 +40,23 @@ pub async fn heartbeat(
     control.change(Command::Heartbeat(id, beat.clone())).await?;
     let news = |(_, told): &(_, Instruction)| !wait || (told.stop && !stopping);
     Ok(Json(control.poll(Topic::Container(id), services.config().hold(), || control.instruction(id), news).await?.1))
+}
+
+#[derive(Deserialize, utoipa::ToSchema)]
+pub struct Port {
+    #[schema(maximum = 65535)]
+    port: u16,
+}
+
+/// Says where a Spark Connect server that the gateway started has begun to listen.
+#[utoipa::path(put, path = "/api/v1/containers/{id}/connect-port", operation_id = "report_connect_port", params(("id" = ContainerId, Path)),
+    request_body = Port, responses((status = 204), (status = "4XX", body = ErrorBody)))]
+pub async fn connect_port(
+    Itself(id): Itself,
+    State(services): State<Shared>,
+    Json(Port { port }): Json<Port>,
+) -> ApiResult<StatusCode> {
+    Ok(services.control.change(Command::NoteConnectPort(id, port)).await.map(|()| StatusCode::NO_CONTENT)?)
 }
 
 /// Reports a container's end, after its processes are gone and its logs are sent. Harmless to repeat.

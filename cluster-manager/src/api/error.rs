@@ -3,7 +3,6 @@
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
-use stokehold_protocol::quoting::Secrets;
 use stokehold_protocol::{ErrorBody, SpecError, server};
 
 use crate::control::ControlError;
@@ -19,7 +18,7 @@ pub struct ApiError {
     body: ErrorBody,
 }
 
-/// In a response that blames its request, with the reason as it may be recorded.
+/// In a response that blames its request, with the reason.
 #[derive(Clone)]
 pub struct Refused(pub String);
 
@@ -62,7 +61,7 @@ impl IntoResponse for ApiError {
         if self.status == StatusCode::SERVICE_UNAVAILABLE {
             return server::unavailable(self);
         }
-        let refused = self.status.is_client_error().then(|| Refused(Secrets::default().mask(&self.body.message)));
+        let refused = self.status.is_client_error().then(|| Refused(self.body.message.clone()));
         let mut response = (self.status, refused.map(Extension), Json(self.body)).into_response();
         if self.status == StatusCode::UNAUTHORIZED {
             response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));

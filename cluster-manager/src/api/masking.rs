@@ -6,7 +6,9 @@ use stokehold_protocol::quoting::{Secrets, suggests_secret};
 
 /// The stated fields. What may be a secret as a whole is null, and secrets within other text are masked.
 pub fn without_secrets(spec: &Spec) -> Value {
-    let (secrets, mut fields) = (Secrets::among(&spec.env, &spec.conf), spec.stated());
+    let (mut secrets, mut fields) = (Secrets::among(&spec.env, &spec.conf), spec.stated());
+    let words = Vec::from_iter(spec.args.iter().map(|arg| String::from_utf8_lossy(arg.as_bytes())));
+    secrets.look_at("", &words.join(" "));
     mask(&mut fields, &secrets);
     let is_secret = |name: &&String| suggests_secret(name) || name.to_lowercase().contains("env.");
     spec.env.keys().for_each(|name| fields["env"][name] = Value::Null);

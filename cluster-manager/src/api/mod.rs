@@ -6,7 +6,9 @@ mod applications;
 mod artifacts;
 mod audit;
 mod backup;
+pub mod connect;
 mod containers;
+mod driver_ui;
 mod drivers;
 mod error;
 mod events;
@@ -28,6 +30,7 @@ pub mod submit;
 mod tokens;
 mod usage;
 mod versions;
+mod whereabouts;
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -36,7 +39,7 @@ use std::sync::Arc;
 use axum::extract::{DefaultBodyLimit, State};
 use axum::http::{Method, StatusCode, Uri};
 use axum::response::IntoResponse;
-use axum::routing::get;
+use axum::routing::{get, post};
 use axum::{Json, Router, middleware};
 use stokehold_protocol::{ContainerId, Stream};
 use tokio::sync::watch;
@@ -53,7 +56,7 @@ use paging::{page, page_after, page_at, page_size, place_at};
 use crate::audit::Trail;
 use crate::config::{Config, Settings};
 use crate::control::{Control, Query};
-use crate::kubernetes::AgentAccounts;
+use crate::kubernetes::{AgentAccounts, PodAddresses};
 use crate::launcher::AgentLauncher;
 use crate::signals::Signals;
 use crate::store::{Artifacts, Backups, Histories, Lease, Logs, Part, Roster};
@@ -80,6 +83,9 @@ pub struct Services {
     pub lease: Lease,
     pub agents: Arc<AgentLauncher>,
     pub agent_accounts: Option<AgentAccounts>,
+    pub pod_addresses: Option<PodAddresses>,
+    pub gateway: connect::Gateway,
+    pub line_indexes: livy::LineIndexes,
     pub address: SocketAddr,
     pub data: PathBuf,
 }
@@ -136,6 +142,7 @@ pub fn router(services: Shared) -> Router {
         .routes(routes!(backup::backup))
         .routes(routes!(containers::claim))
         .routes(routes!(containers::heartbeat))
+        .routes(routes!(containers::connect_port))
         .routes(routes!(containers::exit))
         .routes(routes!(logs::append))
         .merge(livy::router())
@@ -144,7 +151,8 @@ pub fn router(services: Shared) -> Router {
     document.components.get_or_insert_default().add_security_scheme("token", scheme);
     let document = Arc::new(document);
     router
-        .merge(pages::router())
+        .merge(pages::router(services.clone()))
+        .route("/spark.connect.SparkConnectService/{method}", post(connect::call))
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready))
         .route("/metrics", get(metrics::metrics))
@@ -155,6 +163,8 @@ pub fn router(services: Shared) -> Router {
         .layer(middleware::from_fn_with_state(services.clone(), refusals::note))
         .layer(middleware::from_fn(versions::check_and_shape_errors))
         .layer(middleware::from_fn_with_state(services.clone(), pages::for_browsers))
+        // Outside those layers, since what a program answers must not be taken for ours.
+        .merge(driver_ui::router())
         .with_state(services)
 }
 

@@ -105,6 +105,8 @@ pub async fn rerun(
         return conflict(format!("it is still {state}; wait for it, or cancel it"));
     } else if earlier.external {
         return conflict("its driver ran outside the cluster".to_owned());
+    } else if earlier.origin.is_connect_server {
+        return conflict("it was a Spark Connect server, and its owner's next call starts another".to_owned());
     }
     for artifact in Vec::from_iter(earlier.spec.artifacts()) {
         if !services.artifacts.call(move |artifacts| artifacts.touch(artifact)).await? {

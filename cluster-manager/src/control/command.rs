@@ -28,6 +28,7 @@ pub enum Command {
     /// With the supervisor's nonce, and the node of its pod if it has one.
     Claim(ContainerId, String, Option<NodeName>),
     Heartbeat(ContainerId, Heartbeat),
+    NoteConnectPort(ContainerId, u16),
     EndContainer(ContainerId, Exit, Death),
     ReportNode(NodeName, Box<NodeReport>),
     Drain(NodeName, bool, Actor),
@@ -87,6 +88,7 @@ impl Command {
                 events.note_use(id, peak_memory, cpu_milliseconds);
                 events.heartbeat(id, pid)?;
             }
+            Self::NoteConnectPort(id, port) => events.note_connect_port(id, port)?,
             Self::EndContainer(id, exit, death) => events.end_container(id, exit, death),
             Self::ReportNode(name, report) => events.report_node(&name, *report)?,
             Self::Drain(name, draining, _) => events.drain(&name, draining),

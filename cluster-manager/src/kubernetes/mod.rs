@@ -5,6 +5,7 @@
 //! told of each node and of the room that others hold there, `namespace` of quotas and LimitRanges, and `rights` of
 //! what the manager may not do. `standbys` clears away other managers that have fallen silent.
 
+mod addresses;
 mod agents;
 mod diagnosis;
 mod limit_ranges;
@@ -37,6 +38,7 @@ use serde_json::json;
 use stokehold_protocol::{ContainerId, NodeName};
 use tokio::sync::{mpsc, watch as latest};
 
+pub use addresses::PodAddresses;
 pub use agents::AgentAccounts;
 use limit_ranges::Demands;
 pub use marks::SPARK_APPLICATION;
@@ -120,6 +122,10 @@ impl Kubernetes {
 
     pub fn launcher(&self) -> Arc<dyn Launcher> {
         self.launcher.clone()
+    }
+
+    pub fn pod_addresses(&self) -> PodAddresses {
+        PodAddresses::new(self.client.clone())
     }
 
     pub fn agent_accounts(&self) -> AgentAccounts {

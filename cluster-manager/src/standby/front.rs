@@ -10,14 +10,16 @@ use axum::response::Response;
 use axum::routing::get;
 use axum::{BoxError, Router};
 use futures_util::{StreamExt, stream};
-use stokehold_protocol::server::unavailable;
-use stokehold_protocol::{Client, Pass};
+use http_body_util::{BodyStream, StreamBody};
+use stokehold_protocol::server::{grpc, unavailable};
+use stokehold_protocol::{Client, Pass, root_cause};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tower_service::Service;
 
 use crate::api::bearer_token;
+use crate::grpc_relay::GrpcRelay;
 use crate::store::Lease;
 use crate::store::postgres::Peer;
 use crate::tls::Trust;
@@ -153,10 +155,11 @@ fn cut_when(over: CancellationToken, body: Body) -> Body {
     if body.size_hint().exact().is_some() {
         return body;
     }
-    Body::from_stream(stream::try_unfold((body.into_data_stream(), over), async |(mut pieces, over)| {
-        let piece = over.run_until_cancelled(pieces.next()).await.ok_or(CHANGED)?.transpose()?;
-        Ok::<_, BoxError>(piece.map(|piece| (piece, (pieces, over))))
-    }))
+    let frames = stream::try_unfold((BodyStream::new(body), over), async |(mut frames, over)| {
+        let frame = over.run_until_cancelled(frames.next()).await.ok_or(CHANGED)?.transpose()?;
+        Ok::<_, BoxError>(frame.map(|frame| (frame, (frames, over))))
+    });
+    Body::new(StreamBody::new(frames))
 }
 
 /// Another manager, which is thought to lead.
@@ -164,13 +167,15 @@ pub struct Leader {
     peer: Peer,
     id: HeaderValue,
     client: Client,
+    calls: GrpcRelay,
 }
 
 impl Leader {
     /// Its certificate is made out to the name that clients use, so it is known by its fingerprint.
     pub fn new(peer: Peer) -> anyhow::Result<Self> {
         let tls = Trust::Exactly(peer.certificate.clone().unwrap_or_default()).into_config(None)?;
-        Ok(Self { client: Client::with_tls(&peer.url, tls)?, id: peer.id.parse()?, peer })
+        let calls = GrpcRelay::new(Some(tls.clone()))?;
+        Ok(Self { client: Client::with_tls(&peer.url, tls)?, calls, id: peer.id.parse()?, peer })
     }
 
     /// Asks the manager itself.
@@ -207,8 +212,18 @@ impl Leader {
             }
             std::future::pending().await
         };
+        let relay = async {
+            if grpc::is_call(&request) {
+                self.calls
+                    .pass(self.client.url(), request)
+                    .await
+                    .map_err(|error| format!("cannot reach it: {}", root_cause(&error)))
+            } else {
+                self.client.relay(request).await.map_err(|error| error.to_string())
+            }
+        };
         let reply = tokio::select! {
-            reply = self.client.relay(request) => reply,
+            reply = relay => reply,
             never = vouch => never,
         };
         let mut response = match reply {

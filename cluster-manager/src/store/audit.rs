@@ -54,6 +54,7 @@ pub(super) fn submission_of(app: &App) -> AuditEntry {
         (Some(earlier), ..) => format!("{name}, as a rerun of {earlier}"),
         (_, Some(schedule), _) => format!("{name}, by the schedule {schedule}"),
         (.., Some(object)) => format!("{name}, for its {}", object.kind),
+        _ if origin.is_connect_server => format!("{name}, through the gateway"),
         _ => name.to_owned(),
     };
     let actor = origin.rerun_by.as_ref().unwrap_or(&app.submission.owner);

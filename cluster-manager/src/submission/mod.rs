@@ -14,13 +14,22 @@ use leave::Leave;
 #[derive(Clone)]
 pub struct Submitter {
     pub user: Identity,
-    /// Whether that is an object in Kubernetes, whose author has a say in its namespace.
-    is_object: bool,
+    author: Author,
+}
+
+/// Who wrote the spec.
+#[derive(Clone, Copy, PartialEq)]
+enum Author {
+    User,
+    /// Of an object in Kubernetes, who has a say in its namespace.
+    OfObject,
+    /// Of the settings, who needs no leave from a queue.
+    Operator,
 }
 
 impl From<Identity> for Submitter {
     fn from(user: Identity) -> Self {
-        Self { user, is_object: false }
+        Self { user, author: Author::User }
     }
 }
 
@@ -32,14 +41,19 @@ impl Submitter {
         let queue =
             queue.ok_or_else(|| SpecError::new("queue", format!("the namespace {namespace} has none any more")))?;
         let token = Token::new(owner_in(namespace), TokenRole::User, Default::default());
-        Ok(Self { user: Token { queues: vec![queue.to_owned()], ..token }.into(), is_object: true })
+        Ok(Self { user: Token { queues: vec![queue.to_owned()], ..token }.into(), author: Author::OfObject })
+    }
+
+    /// For a spec that comes wholly from the settings.
+    pub fn by_settings(user: Identity) -> Self {
+        Self { user, author: Author::Operator }
     }
 
     /// The queue of this name, if it may be used at that priority. The state machine refuses one that does not exist.
-    fn queue(&self, name: &str, priority: Option<i32>, config: &Config) -> Result<QueueConfig, SpecError> {
+    pub fn queue(&self, name: &str, priority: Option<i32>, config: &Config) -> Result<QueueConfig, SpecError> {
         if !self.user.may_submit(name) {
             let who = match &self.user.token.subject {
-                _ if self.is_object => "this namespace".to_owned(),
+                _ if self.author == Author::OfObject => "this namespace".to_owned(),
                 Some(_) => self.user.name().to_owned(),
                 None => format!("the token {}", self.user.name()),
             };
@@ -50,7 +64,10 @@ impl Submitter {
             return Err(SpecError::new("queue", problem));
         }
         let queue = config.root().find(name).unwrap_or_default();
-        if let Some(most) = queue.max_priority.filter(|most| priority > Some(*most) && !self.user.is_admin()) {
+        if let Some(most) = queue
+            .max_priority
+            .filter(|most| priority > Some(*most) && !self.user.is_admin() && self.author != Author::Operator)
+        {
             return Err(SpecError::new(
                 "priority",
                 format!("is above {most}, which is the maxPriority of queue {name}"),
@@ -119,8 +136,10 @@ pub fn prepare(
         spark::adopt(&mut spec)?;
     }
     // What the defaults name is the operator's own choice, so only the application's own fields need the queue's leave.
-    let leave = Leave::new(config, &name, &queue, submitter.is_object);
-    leave.check(&spec, pods.as_ref())?;
+    let leave = Leave::new(config, &name, &queue, submitter.author == Author::OfObject);
+    if submitter.author != Author::Operator {
+        leave.check(&spec, pods.as_ref())?;
+    }
     let namespace = leave.namespace;
     let mut spec = Spec { queue: Some(name), ..spec.or(&defaults) };
     spec.validate()?;
@@ -172,7 +191,7 @@ fn book_the_most(pods: &mut PodTemplates, spec: &Spec) -> Result<(), SpecError> 
 }
 
 /// The cluster's default, or for a user who may not use that, the first of their own.
-fn default_queue(config: &Config, owner: &Identity) -> String {
+pub fn default_queue(config: &Config, owner: &Identity) -> String {
     let name = config.defaults.queue.as_deref().unwrap_or(DEFAULT_QUEUE);
     if owner.may_submit(name) {
         return name.to_owned();

@@ -43,7 +43,9 @@ impl Tls {
         let builder = ServerConfig::builder_with_provider(crypto::aws_lc_rs::default_provider().into());
         let config =
             builder.with_safe_default_protocol_versions()?.with_no_client_auth().with_single_cert(chain, private);
-        Ok((config.with_context(|| format!("cannot serve {certificate} with the key {key}"))?.into(), own))
+        let mut config = config.with_context(|| format!("cannot serve {certificate} with the key {key}"))?;
+        config.alpn_protocols = stokehold_protocol::server::application_protocols();
+        Ok((config.into(), own))
     }
 }
 

@@ -69,8 +69,7 @@ pub fn adopt(spec: &mut Spec) -> Result<(), SpecError> {
 /// Makes the settings say what the spec does, and adds Spark's overhead to each container's `memory`. Call it once.
 pub fn settle(spec: &mut Spec) -> Result<(), SpecError> {
     if is_python(spec) && spec.image.is_some() {
-        // Python's processes count against a pod's limit, so Spark's own Kubernetes backend leaves them this much.
-        spec.conf.entry(POD_FACTOR.into()).or_insert("0.4".into());
+        leave_room_for_python(&mut spec.conf);
     }
     for (role, container) in [(Role::Driver, &mut spec.driver), (Role::Executor, &mut spec.executor)] {
         let heap = container.memory.unwrap_or(DEFAULT_HEAP);
@@ -88,6 +87,11 @@ pub fn settle(spec: &mut Spec) -> Result<(), SpecError> {
     spec.conf.insert("spark.shuffle.service.enabled".into(), false.to_string());
     settle_executors(spec.executors, &mut spec.conf)?;
     list_files(spec)
+}
+
+/// Python's processes count against a pod's limit, so Spark's own Kubernetes backend leaves them this much.
+pub fn leave_room_for_python(conf: &mut Conf) {
+    conf.entry(POD_FACTOR.into()).or_insert("0.4".into());
 }
 
 /// In MiB, by Spark's rules. The adapter sizes executors by the same.

@@ -48,6 +48,7 @@ impl Program {
             account.introduce(&mut command);
         }
         command.args(words).env_remove(BOOTSTRAP_TOKEN).envs(&spec.env).envs(invocation.env).envs(env.variables());
+        command.envs([ContainerEnv::naming_secrets(&spec.secret_variables)]);
         command.current_dir(options.workdir.as_ref().unwrap_or(&env.files)).process_group(0);
         command.stdin(Stdio::null()).stdout(stdout_end).stderr(stderr_end);
         let open = |folder: &PathBuf| OpenOptions::new().write(true).open(folder.join("cgroup.procs"));

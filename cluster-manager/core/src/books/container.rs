@@ -41,6 +41,8 @@ pub struct Container {
     /// What its program has used, if its supervisor tells. Heartbeats raise this too.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub used: Option<Meter>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub connect_port: Option<u16>,
     #[serde(skip)]
     pub hindrance: Option<Hindrance>,
     pub notice: Option<NoticeRecord>,
@@ -99,7 +101,7 @@ impl Container {
     pub fn new(id: ContainerId, node: NodeName, resources: Resources, group: Option<ExecutorGroup>, now: Time) -> Self {
         let (external, claim, pid, started_at, ended_at, peak_memory, hindrance, notice, stop, exit) =
             Default::default();
-        let (bound_to, leeway, padding, evicted, used) = Default::default();
+        let (bound_to, leeway, padding, evicted, used, connect_port) = Default::default();
         Self {
             id,
             node,
@@ -117,6 +119,7 @@ impl Container {
             ended_at,
             peak_memory,
             used,
+            connect_port,
             hindrance,
             notice,
             stop,

@@ -37,6 +37,9 @@ pub struct Origin {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rerun_by: Option<String>,
     pub object: Option<Declaration>,
+    /// Whether the gateway started it, as its owner's Spark Connect server.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_connect_server: bool,
 }
 
 /// An object in Kubernetes, as it was when it declared an application or a schedule.

@@ -80,6 +80,7 @@ impl Cluster {
             signal: container.exit.as_ref().and_then(|exit| exit.signal),
             cause: container.exit.as_ref().map(|exit| exit.cause),
             peak_memory: container.peak_memory,
+            connect_port: container.connect_port,
             cpu_seconds: container.used.map(|used| wire::Usage::from(used.amount).core_seconds),
             placed_at: container.placed_at.timestamp(),
             started_at: container.started_at.map(Time::timestamp),

@@ -60,6 +60,12 @@ impl Events<'_> {
         Ok(())
     }
 
+    pub fn note_connect_port(&mut self, id: ContainerId, port: u16) -> Result<(), Refusal> {
+        self.books.live_container(id)?;
+        self.books.edit_container(id, |container| container.connect_port = Some(port));
+        Ok(())
+    }
+
     pub fn note_use(&mut self, id: ContainerId, peak: Option<Memory>, cpu_milliseconds: Option<u64>) {
         if self.books.live_container(id).is_ok() {
             self.books.note_use(id, peak, cpu_milliseconds, self.now);

@@ -1,6 +1,6 @@
 //! A batch's log: the lines of the driver's standard output, then those of its standard error, then the reason.
 
-use std::collections::VecDeque;
+use std::sync::PoisonError;
 
 use axum::Json;
 use axum::extract::{Path, Query, State};
@@ -10,11 +10,10 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::super::Shared;
 use super::super::error::ApiResult;
+use crate::store::{Logs, StoreResult};
 use crate::tokens::Caller;
 
 const MAX_LINES: usize = 10_000;
-/// The rest of a longer line is left out.
-const LINE_BYTES: usize = 8 << 10;
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -44,87 +43,40 @@ pub async fn batch_log(
 ) -> ApiResult<Json<BatchLog>> {
     let app = super::application(caller, &services, id).await?;
     let driver = app.containers.iter().rfind(|container| container.role == Role::Driver).map(|driver| driver.id);
-    let mut page = Page::new(&query);
-    for &stream in Stream::ALL {
-        page.feed(format!("{stream}: \n").as_bytes());
-        let mut offset = 0;
-        while let Some(driver) = driver
-            && let piece = services.logs.call(move |logs| logs.read(driver, stream, offset)).await?
-            && !piece.is_empty()
-        {
-            offset += piece.len() as u64;
-            page.feed(&piece);
+    // As in Livy, a negative `from` is none, and a negative `size` is everything.
+    let size = query.size.map_or(100, |size| usize::try_from(size).unwrap_or(MAX_LINES).min(MAX_LINES));
+    let from = query.from.and_then(|from| usize::try_from(from).ok());
+    let index = |stream| driver.map(|driver| services.line_indexes.of(driver, stream)).unwrap_or_default();
+    let streams = [Stream::Stdout, Stream::Stderr].map(|stream| (stream, index(stream)));
+    let diagnostics = Vec::from_iter(
+        app.reason.iter().flat_map(|reason| ["diagnostics: "].into_iter().chain(reason.lines())).map(str::to_owned),
+    );
+
+    let page = move |logs: &(dyn Logs + 'static)| {
+        let read = |stream| move |offset| driver.map_or(Ok(Vec::new()), |driver| logs.read(driver, stream, offset));
+        let mut parts = Vec::new();
+        for (stream, index) in &streams {
+            let mut index = index.lock().unwrap_or_else(PoisonError::into_inner);
+            parts.push((*stream, index.count(&read(*stream))?, index));
         }
-        page.end_text();
-    }
-    if let Some(reason) = app.reason {
-        page.feed(format!("diagnostics: \n{reason}").as_bytes());
-        page.end_text();
-    }
-    let from = page.from.unwrap_or(page.total - page.lines.len());
-    let log = page.lines.iter().map(|line| String::from_utf8_lossy(line).trim_end_matches('\r').to_owned()).collect();
-    Ok(Json(BatchLog { id, from, total: page.total, log }))
-}
-
-/// Counts all the lines that go by, and keeps those that were asked for.
-struct Page {
-    from: Option<usize>,
-    size: usize,
-    total: usize,
-    lines: VecDeque<Vec<u8>>,
-    unfinished: Vec<u8>,
-}
-
-impl Page {
-    /// As in Livy, a negative `from` is none, and a negative `size` is everything.
-    fn new(query: &BatchLogQuery) -> Self {
-        let size = query.size.map_or(100, |size| usize::try_from(size).unwrap_or(MAX_LINES).min(MAX_LINES));
-        let from = query.from.and_then(|from| from.try_into().ok());
-        Self { from, size, total: 0, lines: VecDeque::new(), unfinished: Vec::new() }
-    }
-
-    fn feed(&mut self, text: &[u8]) {
-        for part in text.split_inclusive(|byte| *byte == b'\n') {
-            let ended = part.strip_suffix(b"\n");
-            let part = ended.unwrap_or(part);
-            self.unfinished.extend(&part[..part.len().min(LINE_BYTES - self.unfinished.len())]);
-            if ended.is_some() {
-                self.end_line();
+        let total = parts.iter().map(|(_, count, _)| 1 + count).sum::<usize>() + diagnostics.len();
+        let from = from.unwrap_or(total.saturating_sub(size));
+        let (mut log, mut start) = (Vec::new(), 0);
+        // Which of the next `count` lines of the whole are wanted.
+        let mut next = |count: usize| {
+            let [first, end] = [from, from.saturating_add(size)].map(|line| line.saturating_sub(start).min(count));
+            start += count;
+            first..end
+        };
+        for (stream, count, index) in parts {
+            log.extend(next(1).map(|_| format!("{stream}: ")));
+            let wanted = next(count);
+            if !wanted.is_empty() {
+                log.extend(index.lines(&read(stream), wanted.start, wanted.len())?);
             }
         }
-    }
-
-    fn end_text(&mut self) {
-        if !self.unfinished.is_empty() {
-            self.end_line();
-        }
-    }
-
-    fn end_line(&mut self) {
-        if self.from.is_none_or(|from| self.total >= from && self.lines.len() < self.size) {
-            self.lines.push_back(self.unfinished.clone());
-        }
-        if self.lines.len() > self.size {
-            self.lines.pop_front();
-        }
-        self.unfinished.clear();
-        self.total += 1;
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_page_is_the_same_however_the_text_is_cut() {
-        let cases =
-            [(Some(1), Some(2), "b|"), (None, Some(2), "|cd"), (Some(-1), Some(-1), "a|b||cd"), (Some(9), None, "")];
-        for ((from, size, expected), cut) in cases.into_iter().flat_map(|case| [(case, 1), (case, 3), (case, 99)]) {
-            let mut page = Page::new(&BatchLogQuery { from, size });
-            b"a\nb\n\ncd".chunks(cut).for_each(|piece| page.feed(piece));
-            page.end_text();
-            assert_eq!((page.lines.make_contiguous().join(&b'|'), page.total), (expected.into(), 4));
-        }
-    }
+        log.extend_from_slice(&diagnostics[next(diagnostics.len())]);
+        StoreResult::Ok(BatchLog { id, from, total, log })
+    };
+    Ok(Json(services.logs.call(page).await?))
 }

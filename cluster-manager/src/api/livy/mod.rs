@@ -1,5 +1,6 @@
 //! Livy's `/batches` API. A batch is a Spark application, and its id is the number in the application's.
 
+mod lines;
 mod log;
 mod request;
 
@@ -7,6 +8,7 @@ use axum::Json;
 use axum::extract::{Path, Query, Request, State};
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::IntoResponse;
+use axum::routing::get;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -20,6 +22,7 @@ use super::error::ApiResult;
 use super::{Shared, applications, submit};
 use crate::control;
 use crate::tokens::Caller;
+pub use lines::LineIndexes;
 use request::BatchRequest;
 
 /// How many of the newest applications a listing looks through.
@@ -28,6 +31,7 @@ const LISTED: u32 = 1000;
 pub fn router() -> OpenApiRouter<Shared> {
     OpenApiRouter::new()
         .routes(routes!(create_batch, list_batches))
+        .route("/batches/", get(list_batches).post(create_batch))
         .routes(routes!(show_batch, kill_batch))
         .routes(routes!(batch_state))
         .routes(routes!(log::batch_log))
@@ -83,16 +87,26 @@ async fn application(caller: Caller, services: &Shared, id: u64) -> ApiResult<Ap
     Ok(services.control.application(id).await?)
 }
 
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+#[serde(rename_all = "camelCase")]
+struct Impersonation {
+    /// In place of the body's `proxyUser`.
+    do_as: Option<String>,
+}
+
 /// Submits a Spark application, as Livy does.
-#[utoipa::path(post, path = "/batches", tag = "livy", request_body = BatchRequest,
+#[utoipa::path(post, path = "/batches", tag = "livy", params(Impersonation), request_body = BatchRequest,
     responses((status = 201, body = Batch), (status = "4XX", body = ErrorBody)))]
 async fn create_batch(
     Contributor(owner): Contributor,
     State(services): State<Shared>,
+    Query(Impersonation { do_as }): Query<Impersonation>,
     request: Request,
 ) -> ApiResult<impl IntoResponse> {
     let key = submit::idempotency_key(request.headers())?;
-    let request: BatchRequest = read_json(&submit::read_json_body(request.into_body().into_data_stream()).await?)?;
+    let mut request: BatchRequest = read_json(&submit::read_json_body(request.into_body().into_data_stream()).await?)?;
+    request.proxy_user = do_as.or(request.proxy_user);
     let spec = services.artifacts.call(|artifacts| request.into_spec(artifacts)).await?;
     let app = submit::accept(&services, owner, spec, None, key).await?;
     Ok((StatusCode::CREATED, [(header::LOCATION, format!("/batches/{}", app.id.0))], Json(Batch::from(app))))

@@ -30,7 +30,7 @@ pub struct BatchRequest {
     num_executors: Option<Value>,
     queue: Option<String>,
     name: Option<String>,
-    proxy_user: Option<String>,
+    pub proxy_user: Option<String>,
     conf: Option<BTreeMap<String, Value>>,
 }
 

@@ -76,7 +76,7 @@ pub async fn executors(Opened(frame, at): Opened, Query(After { after }): Query<
     let mut containers = at.app.containers.clone();
     containers.sort_by_key(|c| (c.state == ContainerState::Ended, c.role != Role::Driver, !c.ended_badly()));
     let (place, page) = (place_at(containers.len(), after, ROWS_PER_PAGE), page_at(containers, after, ROWS_PER_PAGE));
-    render(&Executors { pages: frame.pager_at(&page, place), frame, at, containers: page.items })
+    render(&Executors { pages: frame.pager(&page, place), frame, at, containers: page.items })
 }
 
 #[derive(Template)]
@@ -91,7 +91,7 @@ struct Events {
 pub async fn events(Opened(frame, at): Opened, Query(After { after }): Query<After<u32>>) -> ApiResult<Response> {
     let events = all_events(&at.services, &at.app).await?;
     let (place, page) = (place_at(events.len(), after, ROWS_PER_PAGE), page_at(events, after, ROWS_PER_PAGE));
-    render(&Events { pages: frame.pager_at(&page, place), frame, at, events: page.items })
+    render(&Events { pages: frame.pager(&page, place), frame, at, events: page.items })
 }
 
 #[derive(Template)]

@@ -40,6 +40,6 @@ pub async fn show(
     let reach = user.auditable();
     let found = audit::find(&services, reach.clone(), filter.clone(), after, ENTRIES_PER_PAGE).await?;
     let place = services.trail.place(reach.clone(), filter.clone(), after, ENTRIES_PER_PAGE).await?;
-    let (actions, pages) = (frame.choices("action", "all", AuditAction::ALL), frame.pager_at(&found, place));
+    let (actions, pages) = (frame.choices("action", "all", AuditAction::ALL), frame.pager(&found, place));
     render(&Audit { frame, filter, reach, actions, entries: found.items, pages })
 }

@@ -79,7 +79,7 @@ pub async fn applications(
     let reach = user.readable();
     let found = applications::find(&services, reach.clone(), filter.clone(), after, APPLICATIONS_PER_PAGE).await?;
     let place = services.control.place(reach.clone(), filter.clone(), after, APPLICATIONS_PER_PAGE).await?;
-    let (states, pages) = (frame.choices("state", "all", AppState::ALL), frame.pager_at(&found, place));
+    let (states, pages) = (frame.choices("state", "all", AppState::ALL), frame.pager(&found, place));
     let (cluster, _) = summarize(&services.control).await?;
     render(&Applications { frame, cluster, filter, reach, states, apps: found.items, pages })
 }
@@ -102,7 +102,7 @@ pub async fn nodes(
     let (cluster, nodes) = summarize(&services.control).await?;
     let (nodes, place) = page_after(nodes, after, NODES_PER_PAGE, |node| node.name.to_string());
     let managers = services.roster.call(|roster| roster.managers()).await?;
-    render(&Nodes { pages: frame.pager_at(&nodes, place), frame, cluster, managers, nodes: nodes.items })
+    render(&Nodes { pages: frame.pager(&nodes, place), frame, cluster, managers, nodes: nodes.items })
 }
 
 #[derive(Template)]

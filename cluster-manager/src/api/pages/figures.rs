@@ -104,7 +104,7 @@ impl Hours for f64 {
     fn hours(&self) -> String {
         match self / 3600.0 {
             0.0 => "0".to_owned(),
-            ..0.000_05 => "< 0.0001".to_owned(),
+            ..0.000_05 => "<\u{a0}0.0001".to_owned(),
             hours @ ..100.0 => {
                 format!("{hours:.*}", [0.1, 1.0, 10.0, 100.0].iter().filter(|limit| hours < **limit).count())
             }

@@ -13,11 +13,11 @@ use stokehold_protocol::ErrorBody;
 
 use super::session::Session;
 use super::{ASSETS, sign_in};
-use crate::api::Shared;
-use crate::api::access::{User, bearer_token};
+use crate::api::access::{User, bearer_token, identify};
 use crate::api::error::{ApiError, ApiResult};
 use crate::api::refusals::ByCookie;
-use crate::tokens::Identity;
+use crate::api::{Services, Shared};
+use crate::tokens::{Caller, Identity};
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; \
                       form-action 'self'; base-uri 'self'; frame-ancestors 'none'";
@@ -106,13 +106,8 @@ struct Problem {
     message: String,
 }
 
-/// Lets a session's cookie stand for its token, and turns errors into pages for whoever asks for HTML.
-///
-/// In the REST API a cookie can only read. The pages' own forms are guarded by [`sign_in::Confirmed`].
-pub async fn for_browsers(State(services): State<Shared>, mut request: Request, next: Next) -> Response {
-    let is_page = !request.uri().path().starts_with("/api/");
-    if (is_page || request.method().is_safe())
-        && bearer_token(request.headers()).is_err()
+fn accept_cookie(services: &Services, request: &mut Request) {
+    if bearer_token(request.headers()).is_err()
         && let Some(session) = services.sessions.find(request.headers())
         && let Ok(bearer) = HeaderValue::try_from(format!("Bearer {}", session.token))
     {
@@ -120,11 +115,27 @@ pub async fn for_browsers(State(services): State<Shared>, mut request: Request, 
         request.extensions_mut().insert(session);
         request.extensions_mut().insert(ByCookie);
     }
+}
+
+/// Lets a cookie stand for its token in the pages' own forms, each of which is guarded by [`sign_in::Confirmed`].
+pub async fn for_forms(State(services): State<Shared>, mut request: Request) -> Request {
+    accept_cookie(&services, &mut request);
+    request
+}
+
+/// Lets a session's cookie stand for its token in any request that only reads, and turns errors into pages for whoever
+/// asks for HTML.
+pub async fn for_browsers(State(services): State<Shared>, mut request: Request, next: Next) -> Response {
+    let is_page = !request.uri().path().starts_with("/api/");
+    if request.method().is_safe() {
+        accept_cookie(&services, &mut request);
+    }
     let accepted = request.headers().get(header::ACCEPT).and_then(|accepted| accepted.to_str().ok());
     if !(is_page && accepted.is_some_and(|accepted| accepted.contains("text/html"))) {
         return next.run(request).await;
     }
     let (frame, can_return) = (Frame::at(request.uri()), request.method().is_safe());
+    let session = services.sessions.find(request.headers());
     let response = next.run(request).await;
     let is_json = response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == "application/json");
     match response.status() {
@@ -136,6 +147,11 @@ pub async fn for_browsers(State(services): State<Shared>, mut request: Request, 
             let body = axum::body::to_bytes(response.into_body(), usize::MAX).await.unwrap_or_default();
             let message = serde_json::from_slice::<ErrorBody>(&body).map(|body| body.message).unwrap_or_default();
             let title = status.canonical_reason().unwrap_or_default();
+            let user = match session.as_ref().map(|session| identify(&services, &session.token, None)) {
+                Some(Ok(Caller::Named(user))) => Some(*user),
+                _ => None,
+            };
+            let frame = Frame { user, csrf: session.map(|session| session.csrf), ..frame };
             (status, render(&Problem { frame, title, message })).into_response()
         }
         _ => response,

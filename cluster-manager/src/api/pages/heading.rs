@@ -13,6 +13,7 @@ use super::figures::Figure;
 use super::frame::Frame;
 use super::links::Link;
 use crate::api::Shared;
+use crate::api::driver_ui::is_passed_on;
 use crate::api::error::{ApiError, ApiResult};
 use crate::api::history::{Attempt, read};
 use crate::store::{Driver, Reader, StoreResult};
@@ -22,6 +23,8 @@ pub struct At {
     pub app: Application,
     pub history: History,
     pub services: Shared,
+    /// A link to the driver's own pages.
+    pub own_pages: Option<String>,
     driver: Driver,
     chosen_attempt: Option<u32>,
     tab: String,
@@ -49,7 +52,13 @@ impl FromRequestParts<Shared> for Opened {
         let history = read(&services, driver, |reader| reader.summary()).await.unwrap_or_default();
         let tab = parts.uri.path().split('/').nth(3).unwrap_or_default().to_owned();
         let frame = Frame { live: !app.state.is_final(), ..frame };
-        Ok(Self(frame, At { app, history, services, driver, chosen_attempt: chosen, tab }))
+        let own_pages = match history.ui_url.clone() {
+            Some(url) if is_passed_on(&url, services.control.submission(app.id).await?.external) => {
+                Some(format!("applications/{}/ui", app.id))
+            }
+            url => url,
+        };
+        Ok(Self(frame, At { app, history, services, own_pages, driver, chosen_attempt: chosen, tab }))
     }
 }
 

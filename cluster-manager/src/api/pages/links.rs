@@ -47,11 +47,7 @@ impl Frame {
         [None].into_iter().chain(values.into_iter().map(|value| Some(value.to_string()))).map(link).collect()
     }
 
-    pub fn pager(&self, next: Option<String>) -> Pager {
-        self.pager_at(&Page::<()> { items: Vec::new(), next }, Place::default())
-    }
-
-    pub fn pager_at<T>(&self, page: &Page<T>, Place { before, total, previous }: Place) -> Pager {
+    pub fn pager<T>(&self, page: &Page<T>, Place { before, total, previous }: Place) -> Pager {
         let (to, last) = (|cursor: Option<&str>| self.with("after", cursor), before + page.items.len() as u64);
         Pager {
             count: match page.items.len() {

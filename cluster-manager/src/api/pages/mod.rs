@@ -24,7 +24,7 @@ use axum::Router;
 use axum::http::header;
 use axum::routing::{get, post};
 
-use super::Shared;
+use super::{Shared, driver_ui};
 pub use frame::for_browsers;
 pub use session::Sessions;
 
@@ -35,7 +35,7 @@ const ASSETS: [(&str, &str, &str); 3] = [
     ("/assets/icon.svg", "image/svg+xml", include_str!("../../../assets/icon.svg")),
 ];
 
-pub fn router() -> Router<Shared> {
+pub fn router(services: Shared) -> Router<Shared> {
     let pages = Router::new()
         .route("/", get(cluster::applications))
         .route("/nodes", get(cluster::nodes))
@@ -54,13 +54,15 @@ pub fn router() -> Router<Shared> {
         .route("/applications/{id}/events", get(application::events))
         .route("/applications/{id}/logs", get(logs::show))
         .route("/applications/{id}/usage", get(sizing::show))
+        .route("/applications/{id}/ui", get(driver_ui::open))
         .route("/applications/{id}/spec", get(application::spec))
         .route("/applications/{id}/cancel", post(application::cancel))
         .route("/applications/{id}/jobs", get(work::jobs))
         .route("/applications/{id}/jobs/{job}", get(work::job))
         .route("/applications/{id}/stages", get(work::stages))
         .route("/applications/{id}/stages/{stage}", get(work::stage))
-        .route("/applications/{id}/tasks", get(work::tasks));
+        .route("/applications/{id}/tasks", get(work::tasks))
+        .route_layer(axum::middleware::map_request_with_state(services, frame::for_forms));
     ASSETS.into_iter().fold(pages, |router, (path, kind, content)| {
         let headers = [(header::CONTENT_TYPE, kind), (header::CACHE_CONTROL, "max-age=86400")];
         router.route(path, get(async move || (headers, content)))

@@ -36,7 +36,7 @@ pub async fn list(
 ) -> ApiResult<Response> {
     let (found, place) = schedules::find(&services, &user, after, SCHEDULES_PER_PAGE).await?;
     render(&Schedules {
-        pages: frame.pager_at(&found, place),
+        pages: frame.pager(&found, place),
         frame,
         schedules: found.items,
         typed: NewSchedule::default(),

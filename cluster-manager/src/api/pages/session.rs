@@ -8,8 +8,10 @@ use aws_lc_rs::hmac;
 use axum::http::{HeaderMap, header};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use cookie::{Cookie, SameSite};
+use stokehold_protocol::AppId;
 
 const TICKET: Duration = Duration::from_secs(10 * 60);
+const DRIVER_UI: Duration = Duration::from_secs(12 * 3600);
 const SIGN_ON: Duration = Duration::from_secs(30 * 60);
 
 #[derive(Clone, Copy)]
@@ -17,6 +19,7 @@ enum Purpose {
     Cookie,
     Ticket,
     SignOn,
+    DriverUi,
 }
 
 pub struct Sessions {
@@ -92,6 +95,16 @@ impl Sessions {
 
     pub fn redeem(&self, ticket: &str) -> Option<String> {
         self.open(Purpose::Ticket, ticket)
+    }
+
+    /// Stands for `token` in the address of a driver's own pages, which that program can read.
+    pub fn ui_ticket(&self, app: AppId, token: &str) -> String {
+        self.seal(Purpose::DriverUi, &format!("{app} {token}"), now() + DRIVER_UI.as_secs())
+    }
+
+    pub fn redeem_ui_ticket(&self, ticket: &str) -> Option<(AppId, String)> {
+        let text = self.open(Purpose::DriverUi, ticket)?;
+        text.split_once(' ').and_then(|(app, token)| Some((app.parse().ok()?, token.to_owned())))
     }
 
     fn seal(&self, purpose: Purpose, token: &str, expiry: u64) -> String {

@@ -133,7 +133,7 @@ pub async fn show(
         sums.sort_by_key(|(_, sum)| Reverse(sum.booked.core_milliseconds));
     }
     let (place, shown) = (place_at(sums.len(), after, LINES_PER_PAGE), page_at(sums, after, LINES_PER_PAGE));
-    let pages = frame.pager_at(&shown, place);
+    let pages = frame.pager(&shown, place);
     let name = |(aspect, value): (&Aspect, Option<String>)| {
         let link = value.as_deref().and_then(|value| match aspect {
             Aspect::Day => None,

@@ -36,11 +36,12 @@ async fn list<R: Row>(
     usual: Order,
 ) -> ApiResult<(Vec<R>, List)> {
     let selection = query.selection(owner, usual)?;
-    let page = at.read(move |reader| reader.list(selection)).await?;
+    let (place, page) = at.read(move |reader| Ok((reader.place::<R>(&selection)?, reader.list(selection)?))).await?;
+    let pages = frame.pager(&page, place);
     let states = [WorkState::Running, WorkState::Succeeded, WorkState::Failed, WorkState::Stopped];
     let orders = [Order::Newest, Order::Oldest, Order::Longest].into_iter().filter(|order| *order != usual);
     let orders = frame.choices("order", usual.as_str(), orders.map(Order::as_str));
-    Ok((page.items, List { states: frame.choices("state", "all", states), orders, pages: frame.pager(page.next) }))
+    Ok((page.items, List { states: frame.choices("state", "all", states), orders, pages }))
 }
 
 /// A job's stages in the order in which they ran, and their graph with the stages of earlier jobs that they read.

@@ -5,8 +5,8 @@ use stokehold_protocol::Page;
 use stokehold_protocol::history::{History, Job, Stage, Task, WorkState};
 
 use super::{Cursor, Dialect, Driver, Order, Row, Scope, Selection, Sums, TaskSpan};
-use crate::store::StoreResult;
 use crate::store::sql::{Parameters, Session, values};
+use crate::store::{Place, StoreResult};
 
 pub struct Reader<'a> {
     session: Box<dyn Session + 'a>,
@@ -53,8 +53,9 @@ impl<'a> Reader<'a> {
         Ok(self.session.rows(&sql, with.0, |row| Ok(self.as_shown(row.json()?)))?.pop())
     }
 
-    pub fn list<R: Row>(&self, selection: Selection) -> StoreResult<Page<R>> {
-        let (Selection { owner, state, order, after, limit }, (rows, mut with)) = (selection, self.rows_of::<R>());
+    /// The expression by which a selection is ordered, and the `FROM` and `WHERE` of all its pages.
+    fn selected<R: Row>(&self, &Selection { owner, state, order, .. }: &Selection) -> (String, String, Parameters) {
+        let (mut rows, mut with) = self.rows_of::<R>();
         let rank = match order {
             Order::Longest => format!(
                 "coalesce(coalesce(ended, {}) - started, 0) / CASE WHEN tasks > 1 THEN tasks ELSE 1 END",
@@ -64,10 +65,30 @@ impl<'a> Reader<'a> {
             _ if R::KIND == Stage::KIND => format!("coalesce(started, ended, {})", 1_i64 << 62),
             _ => "id".to_owned(),
         };
+        rows.extend(owner.map(|owner| format!(" AND owner = {}", with.bind(owner))));
+        rows.extend(state.map(|state| format!(" AND state IN ({})", self.stored_as(state))));
+        (rank, rows, with)
+    }
+
+    /// Where a selection's page lies.
+    pub fn place<R: Row>(&self, selection: &Selection) -> StoreResult<Place> {
+        let (rank, rows, with) = self.selected::<R>(selection);
+        let sql = format!("SELECT {rank}, id {rows}");
+        let mut all: Vec<(i64, i64)> = self.session.rows(&sql, with.0, |row| Ok((row.take()?, row.take()?)))?;
+        let (total, is_rising) = (all.len() as u64, selection.order == Order::Oldest);
+        all.retain(|row| {
+            selection.after.is_some_and(|Cursor(rank, id)| *row == (rank, id) || (*row < (rank, id)) == is_rising)
+        });
+        all.sort_unstable_by(|one, other| if is_rising { other.cmp(one) } else { one.cmp(other) });
+        let previous = all.get(selection.limit as usize).map(|(rank, id)| format!("{rank}_{id}"));
+        Ok(Place { before: all.len() as u64, total, previous })
+    }
+
+    pub fn list<R: Row>(&self, selection: Selection) -> StoreResult<Page<R>> {
+        let ((rank, rows, mut with), Selection { order, after, limit, .. }) =
+            (self.selected::<R>(&selection), selection);
         let (direction, beyond) = if order == Order::Oldest { ("ASC", ">") } else { ("DESC", "<") };
         let mut sql = format!("SELECT {rank}, id, record {rows}");
-        sql.extend(owner.map(|owner| format!(" AND owner = {}", with.bind(owner))));
-        sql.extend(state.map(|state| format!(" AND state IN ({})", self.stored_as(state))));
         if let Some(Cursor(last, id)) = after {
             sql += &format!(" AND ({rank}, id) {beyond} ({}, {})", with.bind(last), with.bind(id));
         }

@@ -1,4 +1,6 @@
-//! The HTTP server of the manager and of the agents.
+//! The HTTP server of the manager and of the agents. It speaks HTTP/1, and HTTP/2 to those who speak nothing else.
+
+pub mod grpc;
 
 use std::convert::Infallible;
 use std::io;
@@ -8,9 +10,9 @@ use std::time::Duration;
 use axum::Router;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use hyper::server::conn::http1;
+use hyper::server::conn::{http1, http2};
 use hyper::service::{Service, service_fn};
-use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use nix::sys::resource::{Resource, getrlimit};
 use rustls::ServerConfig;
@@ -27,6 +29,13 @@ const LARGEST_LOBBY: u64 = 1024;
 const IDLE: Duration = Duration::from_secs(120);
 /// How every TLS connection starts, and no HTTP request.
 const TLS_HANDSHAKE: u8 = 0x16;
+/// How every HTTP/2 connection starts.
+const HTTP2_PREFACE: [u8; 3] = *b"PRI";
+
+/// What a server with TLS offers, in the order that it prefers them. Of the usual clients only gRPC's get HTTP/2.
+pub fn application_protocols() -> Vec<Vec<u8>> {
+    ["http/1.1", "http/1.0", "h2"].map(Vec::from).into()
+}
 
 /// What a port speaks.
 #[derive(Clone)]
@@ -55,36 +64,44 @@ pub fn unavailable(message: impl ToString) -> Response {
 }
 
 async fn welcome(socket: TcpStream, pass: Pass, router: Router, encryption: Encryption) -> io::Result<()> {
-    let mut first = [0];
+    let mut first = [0; HTTP2_PREFACE.len()];
+    socket.peek(&mut first).await?;
     let tls = match encryption {
         Encryption::None => None,
         Encryption::Required(config) => Some(config.borrow().clone()),
-        Encryption::Offered(config) => {
-            socket.peek(&mut first).await.map(|_| (first == [TLS_HANDSHAKE]).then_some(config))?
-        }
+        Encryption::Offered(config) => (first[0] == TLS_HANDSHAKE).then_some(config),
     };
-    match tls {
-        // Boxed, so that a plain connection's task has no room for it.
-        Some(config) => {
-            Box::pin(async { answer(TlsAcceptor::from(config).accept(socket).await?, pass, router).await }).await
-        }
-        None => answer(socket, pass, router).await,
-    }
+    let Some(config) = tls else { return answer(socket, first == HTTP2_PREFACE, pass, router).await };
+    // Boxed, so that a plain connection's task has no room for it.
+    Box::pin(async {
+        let stream = TlsAcceptor::from(config).accept(socket).await?;
+        let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
+        answer(stream, is_http2, pass, router).await
+    })
+    .await
 }
 
-async fn answer(stream: impl AsyncRead + AsyncWrite + Unpin, pass: Pass, router: Router) -> io::Result<()> {
-    let router = TowerToHyperService::new(router);
+async fn answer(
+    stream: impl AsyncRead + AsyncWrite + Unpin,
+    is_http2: bool,
+    pass: Pass,
+    router: Router,
+) -> io::Result<()> {
+    let (router, stream) = (TowerToHyperService::new(router), TokioIo::new(stream));
     let service = service_fn(move |mut request: hyper::Request<_>| {
         request.extensions_mut().insert(pass.clone());
-        let reply = router.call(request);
-        async {
+        let (is_call, reply) = (grpc::is_call(&request), router.call(request));
+        async move {
             let Ok(mut reply) = reply.await;
             reply.headers_mut().insert(PROTOCOL_HEADER, PROTOCOL.into());
-            Ok::<_, Infallible>(reply)
+            Ok::<_, Infallible>(if is_call { Box::pin(grpc::shape(reply)).await } else { reply })
         }
     });
-    let mut server = http1::Builder::new();
-    let connection =
-        server.timer(TokioTimer::new()).header_read_timeout(IDLE).serve_connection(TokioIo::new(stream), service);
-    connection.await.map_err(io::Error::other)
+    let served = if is_http2 {
+        let mut server = http2::Builder::new(TokioExecutor::new());
+        Box::pin(server.timer(TokioTimer::new()).keep_alive_interval(IDLE).serve_connection(stream, service)).await
+    } else {
+        http1::Builder::new().timer(TokioTimer::new()).header_read_timeout(IDLE).serve_connection(stream, service).await
+    };
+    served.map_err(io::Error::other)
 }

@@ -1,0 +1,55 @@
+"""`toPandas` on a million rows, through the manager and straight from the same Spark Connect server, in turns."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack
+from importlib import import_module
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from bench import PROJECT, Bench, BenchmarkError, duration, note, prepare
+from stores import Manager
+
+ROWS = 1_000_000
+# The JVM compiles its hot code during the first few.
+WARM_UPS = 8
+
+
+def beside_direct(bench: Bench) -> Iterator[list[str]]:
+    prepare(["mvn", "--quiet", "--file", PROJECT / "spark-adapter", "package", "-Dmaven.test.skip"])
+    os.environ["STOKE_SPARK_ADAPTER"] = str(PROJECT / "spark-adapter/target/stokehold-spark.jar")
+    python = Path(os.environ["SPARK_HOME"], "python")
+    sys.path += map(str, [python, *python.glob("lib/*.zip")])
+    builder = import_module("pyspark.sql").SparkSession.builder
+    with ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=bench.folder)))
+        (scratch / "settings.yaml").write_text("connect: {spec: {executors: {min: 1, max: 1}, executor: {cpu: 2}}}")
+        manager = Manager(bench, scratch / "cluster", ["--config", str(scratch / "settings.yaml")], stack)
+        stack.callback(subprocess.run, [bench.stoke, "cancel", "app-1"], env=manager.env, stdout=subprocess.DEVNULL)
+        note("gateway: starting a server")
+        through = builder.remote(f"sc://localhost:{manager.api.port}/;token={manager.api.token}").create()
+        stack.callback(through.stop)
+        # A server's owner can run code in it, and so can learn its token.
+        ask = "SELECT reflect('java.lang.System', 'getProperty', 'spark.connect.authenticate.token')"
+        token = through.sql(ask).first()[0]
+        port = manager.api.call("GET", "applications/app-1")["containers"][0]["connectPort"]
+        direct = builder.remote(f"sc://localhost:{port}/;token={token}").create()
+        stack.callback(direct.stop)
+        rows = int(ROWS * bench.scale)
+        pairs = [[time_frame(spark, rows) for spark in (through, direct)] for _ in range(WARM_UPS + bench.runs)]
+        times = [median(each) for each in zip(*pairs[WARM_UPS:], strict=True)]
+        yield [f"{rows:,} rows of three columns", *map(duration, times), f"{times[0] / times[1]:.2f}"]
+
+
+def time_frame(spark: Any, rows: int) -> float:
+    start = time.perf_counter()
+    frame = spark.sql(f"SELECT id, id / 7 AS share, concat('row ', id) AS name FROM range({rows})").toPandas()
+    seconds = time.perf_counter() - start
+    if frame.id.sum() != rows * (rows - 1) // 2:
+        raise BenchmarkError("the frame came back changed")
+    return seconds
