@@ -50,10 +50,8 @@ class Airflow:
             "workers.min_heartbeat_interval": 2,
             "workers.execution_api_timeout": 30,
         }
-        connection = {"conn_type": "stokehold", "host": cluster.url, "password": TOKEN, "extra": {"page_url": PAGES}}
         self.env = plain_environment() | {
             "AIRFLOW_HOME": str(home),
-            "AIRFLOW_CONN_STOKEHOLD_DEFAULT": json.dumps(connection),
             "GATED_PROGRAM": str(script(home, GATED)),
             "SCARF_ANALYTICS": "false",
             "no_proxy": "127.0.0.1",
@@ -74,6 +72,8 @@ class Airflow:
             "Bearer " + self.call("GET", f"http://127.0.0.1:{self.port}/auth/token")["access_token"]
         )
         assert self.call("GET", "importErrors")["import_errors"] == []
+        fields = {"host": self.cluster.url, "password": TOKEN, "extra": json.dumps({"page_url": PAGES})}
+        self.call("POST", "connections", connection_id="stokehold_default", conn_type="stokehold", **fields)
 
     def start_service(self, name: str, *options: str) -> None:
         with (self.home / f"{name}.log").open("a") as log:

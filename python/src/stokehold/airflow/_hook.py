@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import Any
 
 from airflow.sdk import BaseHook, Connection
+from asgiref.sync import sync_to_async
 
 from .._client import Client
 from .._errors import StokeholdError
@@ -49,7 +50,9 @@ class StokeholdHook(BaseHook):
             return False, str(error)
 
     async def _async_transport(self) -> AsyncTransport:
-        return AsyncTransport(Managers(**_settings(await self.aget_connection(self.conn_id))))
+        # `aget_connection` does not find the database's connections under `airflow dags test`.
+        connection = await sync_to_async(self.get_connection)(self.conn_id)
+        return AsyncTransport(Managers(**_settings(connection)))
 
 
 def _settings(connection: Connection) -> dict[str, Any]:
