@@ -3,7 +3,7 @@
     tests/spark/run [--spark SPARK] examples.py [NAME...]
 
 A name is a path below examples/src/main/python, such as sql/basic.py, or a pattern such as 'ml/*'. All of them take
-about an hour. The python3 on PATH needs numpy, pandas and pyarrow, in versions that this Spark supports.
+an hour or more. The python3 on PATH needs numpy, pandas and pyarrow, in versions that this Spark supports.
 """
 
 import fnmatch
@@ -62,6 +62,7 @@ SIGNS = {
 LEFT_OUT = {
     "avro_inputformat.py": "needs a class from Spark's examples jar",
     "parquet_inputformat.py": "needs a class from Spark's examples jar",
+    "sql/datasource.py": "has mistakes of its own: 3.5's sorts by a missing column, and 4.3's reads JSON as Parquet",
     "sql/streaming/structured_kafka_wordcount.py": "needs a Kafka broker and Spark's connector",
 }
 
