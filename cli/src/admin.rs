@@ -75,7 +75,7 @@ pub async fn token(command: TokenCommand) -> anyhow::Result<()> {
             let client = connection.client()?;
             show(&format, &patiently(|| client.tokens()).await?, |tokens| {
                 let row = |t: &Token| {
-                    let role = if t.subject.is_some() { "person" } else { t.role.as_str() };
+                    let role = format!("{}{}", t.role, if t.subject.is_some() { ", by sign-on" } else { "" });
                     let (queues, groups) = (t.queues.join(", "), t.groups.join(", "));
                     let expires = t.expires_at.map(moment).unwrap_or_default();
                     cells(&[&t.name, &role, &queues, &moment(t.created_at), &expires, &groups])

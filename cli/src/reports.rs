@@ -55,10 +55,10 @@ pub async fn usage(args: UsageArgs) -> anyhow::Result<()> {
                 it.booked.memory_gib_seconds,
             ];
             let names = args.by.iter().map(|aspect| name(aspect).unwrap_or_else(|| "-".to_owned()));
-            names.chain([it.applications.to_string()]).chain(seconds.map(|it| format!("{:.3}", it / 3600.0))).collect()
+            names.chain([it.applications.to_string()]).chain(seconds.map(|it| format!("{:.5}", it / 3600.0))).collect()
         };
         let names = Vec::from_iter(args.by.iter().map(|aspect| aspect.to_uppercase()));
-        let figures = ["ENDED", "CORE-HOURS USED", "BOOKED", "GIB-HOURS USED", "BOOKED"];
+        let figures = ["ENDED", "CORE-HOURS USED", "CORE-HOURS BOOKED", "GIB-HOURS USED", "GIB-HOURS BOOKED"];
         table(&Vec::from_iter(names.iter().map(String::as_str).chain(figures)), rows.items.iter().map(row))
     })
 }

@@ -9,7 +9,7 @@ use reqwest::Url;
 use serde::Deserialize;
 use serde_json::Value;
 use stokehold_manager_core::{DEFAULT_QUEUE, Placement, QueueConfig, Rules};
-use stokehold_protocol::{Memory, Span, Spec, SpecError, TokenRole, spark};
+use stokehold_protocol::{Memory, Span, Spec, SpecError, Token, TokenRole, spark};
 
 use crate::kubernetes;
 use crate::sign_on::SignOn;
@@ -242,6 +242,18 @@ impl Config {
             queues.insert(DEFAULT_QUEUE.to_owned(), QueueConfig::default());
         }
         QueueConfig { defaults: self.defaults.clone(), queues, ..QueueConfig::default() }
+    }
+
+    /// Whether a token is a named one, or a person's from the provider that is now in force.
+    pub(crate) fn vouches_for(&self, token: &Token) -> bool {
+        token.subject.as_ref().is_none_or(|subject| self.sign_on.as_ref().is_some_and(|it| it.has_issued(subject)))
+    }
+
+    /// A token with the role that its groups give it.
+    pub(crate) fn in_effect(&self, token: Token) -> Token {
+        let mut user = Identity::from(token.clone());
+        self.entitle(&mut user);
+        Token { role: user.role, ..token }
     }
 
     /// Gives a user the roles that their groups have.

@@ -88,6 +88,11 @@ impl SignOn {
         format!("{}/{name}", self.url.as_str().trim_end_matches('/'))
     }
 
+    /// Whether a person's subject is of this provider, and not of one that the settings named before.
+    pub fn has_issued(&self, subject: &str) -> bool {
+        subject.split_once(' ').is_some_and(|(issuer, _)| issuer == *self.issuer)
+    }
+
     pub fn is_over_tls(&self) -> bool {
         self.url.scheme() == "https"
     }
@@ -114,7 +119,9 @@ impl SignOn {
         let verified =
             token.claims(&client.id_token_verifier(), &attempt.nonce).context("the ID token is not valid")?;
         let mut claims = vec![serde_json::to_value(verified)?];
-        let is_lacking = [self.name_claim(), self.groups_claim()].iter().any(|name| claim(&claims, name).is_none());
+        let wanted = [self.name_claim(), self.groups_claim()].into_iter();
+        let mut wanted = wanted.chain((self.name_claim() == "email").then_some("email_verified"));
+        let is_lacking = wanted.any(|name| claim(&claims, name).is_none());
         if is_lacking
             && let Ok(ask) = client.user_info(granted.access_token().clone(), Some(verified.subject().clone()))
         {

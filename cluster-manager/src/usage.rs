@@ -129,7 +129,11 @@ impl Reports {
         };
         let sum = move |records: &Records| {
             let mut report = Report { by, ..Report::default() };
-            records.usage(&reach, &filter, |usage| has_label(&usage).then(|| report.add(usage)).unwrap_or_default())?;
+            records.usage(&reach, &filter, |usage| {
+                if has_label(&usage) {
+                    report.add(usage);
+                }
+            })?;
             Ok(report)
         };
         self.0.call(sum).await

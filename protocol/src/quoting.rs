@@ -20,12 +20,14 @@ fn pattern(text: &str) -> Regex {
 }
 
 /// What comes before a secret that its surroundings give away, and then that secret.
-static LABELLED: LazyLock<[Regex; 4]> = LazyLock::new(|| {
+static LABELLED: LazyLock<[Regex; 6]> = LazyLock::new(|| {
     let names = "password|passwd|pwd|secret|token|credential|signature|(?:access|account|api|private|secret)[-_.]?key";
     [
         r#"(://[^\s/:@]*:)([^\s/]+)(@)"#,
         &format!(r#"(?i)((?:(?:{names})s?)=)('[^'\n]+'|"[^"\n]+"|[^\s&;'"]+)()"#),
         &format!(r#"(?i)((?:^|\s)--?[\w.-]*(?:{names}) +)([^\s'"-]\S{{5,}})()"#),
+        &format!(r#"(?i)((?:{names})s?\\?["'] *: *\\?["'])([^"'\n\\]+)()"#),
+        r#"([?&]sig=)([^\s&'"]+)()"#,
         r"(?i)(authorization: *(?:bearer|basic) +)([\w.~+/=-]+)()",
     ]
     .map(pattern)
@@ -149,5 +151,17 @@ mod tests {
         let short = brief(&format!("at job.rs:7: `{}` is no number\nnext", "é".repeat(2100)));
         assert!(short.starts_with("at job.rs:7: `é") && short.ends_with("é` is no number\nnext") && short.len() < 520);
         assert_eq!(brief(&short), short);
+    }
+
+    #[test]
+    fn a_secret_is_known_by_an_option_a_json_key_or_a_signed_url() {
+        for (text, masked) in [
+            ("run --api-token abcdefgh --token-file /etc/token", "run --api-token *** --token-file /etc/token"),
+            (r#"{"user": "ann", "password": "a b"}"#, r#"{"user": "ann", "password": "***"}"#),
+            ("https://a/f?sv=1&sig=abc%3D&se=2", "https://a/f?sv=1&sig=***&se=2"),
+            ("--password is needed", "--password is needed"),
+        ] {
+            assert_eq!(Secrets::default().mask(text), masked);
+        }
     }
 }

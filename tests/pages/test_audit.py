@@ -250,3 +250,25 @@ def test_the_page_shows_entries_as_text_and_narrows_them(cluster: Cluster, page:
     expect(rows).to_contain_text(MARKUP)
     rows.get_by_role("link", name=app).click()
     expect(page.locator("#reason")).to_contain_text("cancelled by meg")
+
+
+def test_a_repeat_that_changes_nothing_leaves_no_entry(cluster: Cluster) -> None:
+    PretendedNode(cluster, "one")
+    spec = Member(cluster, TOKEN).spec(queue="team.etl", driver={"cpu": 1000})
+    cluster.call("PUT", "schedules/rare", json={"cron": NEVER, "spec": spec})
+    for _ in range(2):
+        cluster.call("POST", "schedules/rare/run", headers={"Idempotency-Key": "once"})
+        cluster.call("POST", "schedules/rare/pause")
+        cluster.call("PUT", "nodes/one/drain")
+    for action in ("run-schedule", "pause-schedule", "drain"):
+        assert len(cluster.get(f"audit?action={action}")["items"]) == 1, action
+
+
+def test_a_queues_manager_sees_its_refusals_and_has_keys_of_their_own(cluster: Cluster) -> None:
+    owner, reader = Member.named(cluster, "etl", queues=["team"]), Member.named(cluster, "cy", groups=["readers"])
+    manager, key = Member.named(cluster, "lead", groups=["managers"]), {"Idempotency-Key": "the same"}
+    app = owner.call("POST", "applications", json=owner.spec(), headers=key)["id"]
+    assert reader.ask("POST", f"applications/{app}/cancel").status_code == 403
+    assert [entry["actor"] for entry in manager.call("GET", "audit?action=refusal")["items"]] == ["cy"]
+    manager.call("POST", f"applications/{app}/cancel")
+    assert len({manager.call("POST", f"applications/{app}/rerun", headers=key)["id"] for _ in range(2)} - {app}) == 1

@@ -85,6 +85,8 @@ def test_a_reader_can_look_but_kill_nothing(cluster: Cluster, driver: Driver) ->
     )
     link = until(lambda: (opened := reader.get(f"{cluster.url}/applications/{app.id}/ui")).ok and opened.url)
     assert str(link).endswith("/jobs/")
-    for method, path in [("GET", "job/kill/"), ("GET", "job/%4Bill"), ("POST", "")]:
+    for method, path in [("GET", "job/kill/"), ("GET", "job/%4Bill"), ("POST", ""), ("GET", "../environment/")]:
         assert session().request(method, f"{link}{path}").status_code == 403
     assert not any("ill" in path for path in driver.heard)
+    refusals = [entry["target"] for entry in cluster.get("audit?actor=cy")["items"]]
+    assert f"GET /applications/{app.id}/ui/jobs/job/kill/" in refusals

@@ -329,3 +329,25 @@ def test_revoking_a_person_ends_all_their_sessions_and_stops_their_schedules(clu
         assert ann.ask("GET", "session").status_code == 401
         cluster.kill_manager()
         cluster.start_manager()
+
+
+def test_people_lapse_with_their_provider_and_the_next_one_takes_their_names(cluster: Cluster) -> None:
+    browser = signed_on(cluster, person("ann", "admins"))
+    assert [token["role"] for token in cluster.get("tokens")["items"]] == ["admin"]
+    other = Provider()
+    try:
+        change(cluster, signOn=other.settings(cluster.url))
+        assert not is_in(browser)
+        assert is_in(signed_on(cluster, person("ann", "readers"))) and not is_in(browser)
+        doubted = person("bo", "readers") | {"userinfo": {"email_verified": False}}
+        assert "has not verified" in refusal(cluster, doubted)
+    finally:
+        other.stop()
+
+
+def test_a_terminal_that_another_has_signed_in_is_not_said_to_be_yours(cluster: Cluster) -> None:
+    ann, eve = (signed_on(cluster, person(name, "readers")) for name in ("ann", "eve"))
+    link = f"terminal?key=sha256:{'1' * 64}"
+    for _ in range(2):
+        ann.post(link)
+    assert eve.http.post(f"{cluster.url}/{link}", {"csrf": eve.csrf()}).status_code == 409

@@ -67,8 +67,8 @@ pub struct AuditArgs {
     /// Only entries about this queue, or those below it
     #[arg(long)]
     pub queue: Option<String>,
-    /// Only entries from this instant on, such as 2026-03-01T00:00:00Z
-    #[arg(long, value_name = "TIME")]
+    /// Only entries from this day in UTC or this instant on, such as 2026-03-01 or 2026-03-01T12:00:00Z
+    #[arg(long, value_name = "TIME", value_parser = day_or_instant)]
     pub since: Option<Timestamp>,
     /// The most to show
     #[arg(long, value_name = "N", default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..))]
@@ -106,4 +106,9 @@ pub struct UsageArgs {
     pub connection: Connection,
     #[command(flatten)]
     pub format: Format,
+}
+
+fn day_or_instant(text: &str) -> Result<Timestamp, &'static str> {
+    let instant = text.parse().or_else(|_| format!("{text}T00:00:00Z").parse());
+    instant.map_err(|_| "expected a day such as 2026-03-01, or an instant such as 2026-03-01T12:00:00Z")
 }

@@ -113,6 +113,9 @@ impl QueueConfig {
             self.weight.is_none_or(|weight| (1e-6..=1e6).contains(&weight)),
             "weight: must be above 0, up to 1000000",
         )?;
+        let is_blank =
+            [&self.readers, &self.submitters, &self.managers].into_iter().flatten().any(|it| it.trim().is_empty());
+        ensure(!is_blank, "the name of a group must not be blank")?;
         ensure(self.defaults.queue.is_none(), "defaults.queue: only the top-level defaults can choose a queue")?;
         self.defaults.validate().map_err(|error| format!("defaults.{error}"))?;
         check_bound("guarantee", &self.guarantee).and(check_bound("cap", &self.cap))

@@ -38,7 +38,12 @@ pub fn identify(services: &Services, token: &str, witness: Option<&Witness>) -> 
             };
             return Err(ApiError::new(StatusCode::UNAUTHORIZED, message));
         }
-        services.config().entitle(user);
+        let config = services.config();
+        if !config.vouches_for(&user.token) {
+            let message = format!("{} signed on with a provider that the settings no longer name", user.name());
+            return Err(ApiError::new(StatusCode::UNAUTHORIZED, message));
+        }
+        config.entitle(user);
     }
     Ok(caller)
 }
@@ -206,7 +211,9 @@ pub const MANAGER: QueueRole = ("manager", Identity::may_manage);
 /// `thing` is an application or a schedule.
 pub fn require_role(user: &Identity, (role, holds): QueueRole, thing: &str, owner: &str, queue: &str) -> ApiResult<()> {
     let refusal = || format!("{thing} does not belong to {}, who is not a {role} of its queue", user.name());
-    holds(user, owner, queue).then_some(()).ok_or_else(|| ApiError::new(StatusCode::FORBIDDEN, refusal()))
+    holds(user, owner, queue)
+        .then_some(())
+        .ok_or_else(|| ApiError::new(StatusCode::FORBIDDEN, refusal()).in_queue(queue))
 }
 
 async fn check_role(caller: &Caller, app: AppId, services: &Services, role: QueueRole) -> ApiResult<()> {

@@ -14,13 +14,14 @@ use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::get;
 use percent_encoding::percent_decode_str;
 use reqwest::Url;
-use stokehold_protocol::{AppId, Application, root_cause};
+use stokehold_protocol::{AppId, Application, Pass, root_cause};
 
 use super::access::{Manageable, Readable, bearer_token, identify};
-use super::error::{ApiError, ApiResult};
+use super::error::{ApiError, ApiResult, Refused};
 use super::whereabouts::{live_driver, url_of};
-use super::{Services, Shared, history};
+use super::{Services, Shared, history, refusals};
 use crate::store::Driver;
+use crate::tokens::Caller;
 
 /// What Spark is told to start its links with. They are made relative, since the manager may be below a prefix.
 const ROOT: &str = "/stokehold-ui-root";
@@ -84,11 +85,17 @@ async fn pass_on(services: &Services, request: Request) -> ApiResult<Response> {
         || ApiError::new(StatusCode::UNAUTHORIZED, "this link has expired; open it again from the application's page");
     let (id, token) = services.sessions.redeem_ui_ticket(ticket).ok_or_else(expired)?;
     let caller = identify(services, &token, head.extensions.get())?;
-    Readable::check(&caller, id, services).await?;
-    head.extensions.get().into_iter().for_each(stokehold_protocol::Pass::grant);
-    // Spark kills jobs and stages for a GET too.
-    if !head.method.is_safe() || percent_decode_str(rest).decode_utf8_lossy().to_lowercase().contains("kill") {
-        Manageable::check(&caller, id, services).await?;
+    head.extensions.get().into_iter().for_each(Pass::grant);
+    if let Err(refusal) = check(services, &caller, id, &head.method, rest).await {
+        let response = refusal.into_response();
+        if let Some(refused) =
+            response.extensions().get::<Refused>().filter(|_| response.status() == StatusCode::FORBIDDEN)
+        {
+            // The request's own path holds the ticket.
+            let request = format!("{} /applications/{id}/ui/{rest}", head.method);
+            refusals::record(services, Some(caller.actor()), request, refused.clone()).await;
+        }
+        return Ok(response);
     }
 
     let (app, stated) = stated_url(services, id).await?;
@@ -107,6 +114,24 @@ async fn pass_on(services: &Services, request: Request) -> ApiResult<Response> {
     let reply = Response::from(onward.send().await.map_err(|error| failed(root_cause(&error)))?).map(Body::new);
     let up = format!(".{}", "/..".repeat(rest.matches('/').count()));
     rewrite(reply, &format!("{server}/{rest}"), &up).await.map_err(|error| failed(root_cause(&error)))
+}
+
+async fn check(services: &Services, caller: &Caller, id: AppId, method: &Method, page: &str) -> ApiResult<()> {
+    Readable::check(caller, id, services).await?;
+    let page = percent_decode_str(page).decode_utf8_lossy().to_lowercase();
+    // Spark kills jobs and stages for a GET too.
+    if !method.is_safe() || page.contains("kill") {
+        Manageable::check(caller, id, services).await?;
+    }
+    if let Caller::Named(user) = caller
+        && page.contains("environment")
+        && !user.is_admin()
+        && services.control.submission(id).await?.owner != user.name()
+    {
+        let problem = format!("the environment of {id} may hold secrets, so only its owner and admins see it");
+        return Err(ApiError::new(StatusCode::FORBIDDEN, problem));
+    }
+    Ok(())
 }
 
 fn only<const N: usize>(headers: &HeaderMap, names: [HeaderName; N]) -> HeaderMap {

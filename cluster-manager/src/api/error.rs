@@ -16,15 +16,24 @@ pub type ApiResult<T> = Result<T, ApiError>;
 pub struct ApiError {
     status: StatusCode,
     body: ErrorBody,
+    /// Whose managers may read of it in the audit trail.
+    queue: Option<String>,
 }
 
-/// In a response that blames its request, with the reason.
+/// In a response that blames its request, for the audit trail.
 #[derive(Clone)]
-pub struct Refused(pub String);
+pub struct Refused {
+    pub why: String,
+    pub queue: Option<String>,
+}
 
 impl ApiError {
     pub fn new(status: StatusCode, message: impl ToString) -> Self {
-        Self { status, body: ErrorBody { message: message.to_string(), field: None } }
+        Self { status, body: ErrorBody { message: message.to_string(), field: None }, queue: None }
+    }
+
+    pub fn in_queue(self, queue: &str) -> Self {
+        Self { queue: Some(queue.to_owned()), ..self }
     }
 
     /// The response with this error's status, and with a page in place of its JSON.
@@ -47,7 +56,7 @@ impl ApiError {
         let ErrorBody { message, field } = &self.body;
         match field.as_ref().and_then(|field| Some((field, message.strip_prefix(field)?.strip_prefix(": ")?))) {
             Some((field, problem)) => SpecError::new(name(field), problem).into(),
-            None => Self { status: self.status, body: self.body.clone() },
+            None => Self { status: self.status, body: self.body.clone(), queue: self.queue.clone() },
         }
     }
 }
@@ -61,7 +70,8 @@ impl IntoResponse for ApiError {
         if self.status == StatusCode::SERVICE_UNAVAILABLE {
             return server::unavailable(self);
         }
-        let refused = self.status.is_client_error().then(|| Refused(self.body.message.clone()));
+        let refused =
+            self.status.is_client_error().then(|| Refused { why: self.body.message.clone(), queue: self.queue });
         let mut response = (self.status, refused.map(Extension), Json(self.body)).into_response();
         if self.status == StatusCode::UNAUTHORIZED {
             response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
@@ -75,6 +85,7 @@ impl From<SpecError> for ApiError {
         Self {
             status: StatusCode::BAD_REQUEST,
             body: ErrorBody { message: error.to_string(), field: Some(error.field) },
+            queue: None,
         }
     }
 }

@@ -8,8 +8,8 @@ use axum::middleware::Next;
 use axum::response::Response;
 use stokehold_protocol::{AuditAction, AuditEntry, TokenRole};
 
-use super::Shared;
 use super::error::Refused;
+use super::{Services, Shared};
 use crate::control::now;
 use crate::tokens::Caller;
 
@@ -34,24 +34,29 @@ pub struct ByCookie;
 /// Notes a wrong token, a lack of rights, and a user's change that was turned down.
 pub async fn note(State(services): State<Shared>, mut request: Request, next: Next) -> Response {
     let (method, uri, witness) = (request.method().clone(), request.uri().clone(), Witness::default());
-    // A visitor who is yet to sign in, or a terminal that waits for that, is only told to.
-    let is_knocking = method.is_safe()
-        && (!request.headers().contains_key(header::AUTHORIZATION)
-            || request.extensions().get::<ByCookie>().is_some()
-            || uri.path() == "/api/v1/session");
+    // A visitor who is yet to sign in is only told to.
+    let has_token =
+        request.headers().contains_key(header::AUTHORIZATION) && request.extensions().get::<ByCookie>().is_none();
+    let is_visitor = method.is_safe() && !has_token;
     request.extensions_mut().insert(witness.clone());
     let response = next.run(request).await;
-    let Some(Refused(why)) = response.extensions().get() else { return response };
+    let Some(refused) = response.extensions().get::<Refused>() else { return response };
     let (actor, is_user) = witness.0.get().cloned().unzip();
     let is_noted = match response.status() {
-        StatusCode::UNAUTHORIZED => !is_knocking,
+        // `stoke login` asks there until its token has become known.
+        StatusCode::UNAUTHORIZED if actor.is_none() && uri.path() == "/api/v1/session" => !method.is_safe(),
+        StatusCode::UNAUTHORIZED => !is_visitor,
         StatusCode::FORBIDDEN => true,
         StatusCode::NOT_FOUND => false,
         _ => !method.is_safe() && is_user == Some(true),
     };
     if is_noted {
-        let entry = AuditEntry::new(now().timestamp(), "", AuditAction::Refusal, format!("{method} {}", uri.path()));
-        Box::pin(services.trail.note(AuditEntry { actor, ..entry.with_detail(why) })).await;
+        Box::pin(record(&services, actor, format!("{method} {}", uri.path()), refused.clone())).await;
     }
     response
+}
+
+pub async fn record(services: &Services, actor: Option<String>, request: String, Refused { why, queue }: Refused) {
+    let entry = AuditEntry::new(now().timestamp(), "", AuditAction::Refusal, request);
+    services.trail.note(AuditEntry { actor, queue, ..entry.with_detail(why) }).await;
 }

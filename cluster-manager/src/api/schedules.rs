@@ -104,8 +104,8 @@ pub async fn submission_of(services: &Services, name: &str, definition: &Definit
 /// A person counts with the groups that they had when they last signed on.
 fn owner(services: &Services, name: &str) -> ApiResult<Identity> {
     let gone = |how| ApiError::new(StatusCode::CONFLICT, format!("its owner's token, {name}, {how}"));
-    let mut owner =
-        services.tokens.named(name).filter(|it| it.role != TokenRole::Node).ok_or_else(|| gone("was revoked"))?;
+    let is_valid = |it: &Identity| it.role != TokenRole::Node && services.config().vouches_for(&it.token);
+    let mut owner = services.tokens.named(name).filter(is_valid).ok_or_else(|| gone("was revoked"))?;
     services.config().entitle(&mut owner);
     if owner.expired(control::now()).is_some() { Err(gone("has expired")) } else { Ok(owner) }
 }

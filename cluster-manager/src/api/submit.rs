@@ -113,8 +113,12 @@ pub async fn rerun(
             return conflict(format!("retention has removed its file {artifact}; submit it anew"));
         }
     }
+    // Keys belong to the owner, so a colleague's are set apart by a sign that no header's key can hold.
+    let is_colleague = !caller.is_admin() && caller.name() != earlier.owner;
+    let key =
+        idempotency_key(&headers)?.map(|key| if is_colleague { format!("{} § {key}", caller.name()) } else { key });
     let submission = submission::again(&services.config(), id, &earlier, &caller.into())?;
-    let submission = Submission { idempotency_key: idempotency_key(&headers)?, ..submission };
+    let submission = Submission { idempotency_key: key, ..submission };
     Ok((StatusCode::CREATED, Json(services.control.submit(submission).await?)))
 }
 

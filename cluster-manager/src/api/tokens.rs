@@ -46,7 +46,11 @@ pub async fn create_token(
     let expires_at = expires_in.map(|span| (now + span.0).timestamp());
     let mut token = Token { queues, groups, expires_at, ..Token::new(name, role, now.timestamp()) };
     let entry = AuditEntry::new(now.timestamp(), admin.name(), AuditAction::CreateToken, &token.name);
-    if !services.named_tokens.add(&secret, token.clone(), entry.with_detail(describe(&token))).await? {
+    if !services
+        .named_tokens
+        .add(&secret, token.clone(), entry.with_detail(describe(&services.config().in_effect(token.clone()))))
+        .await?
+    {
         let asked =
             |token: &Token| (token.role, token.queues.clone(), token.groups.clone(), token.expires_at.is_some());
         match services.tokens.identify(&secret) {
@@ -71,7 +75,8 @@ fn describe(token: &Token) -> String {
 /// Lists the named tokens, and the people who have signed on.
 #[utoipa::path(get, path = "/api/v1/tokens", responses((status = 200, body = Page<Token>), (status = "4XX", body = ErrorBody)))]
 pub async fn list_tokens(_: Admin, State(services): State<Shared>) -> ApiResult<Json<Page<Token>>> {
-    Ok(Json(Page { items: services.named_tokens.list().await?, next: None }))
+    let (tokens, config) = (services.named_tokens.list().await?, services.config());
+    Ok(Json(Page { items: tokens.into_iter().map(|token| config.in_effect(token)).collect(), next: None }))
 }
 
 /// Revokes a token, or forgets a person. That ends their sessions, and their applications go on.

@@ -46,19 +46,25 @@ pub enum Command {
 }
 
 impl Command {
-    /// What the audit trail says of it if it succeeds. The store itself notes submissions and cancellations.
+    /// What the audit trail says of it if it succeeds, unless it is a repeat that changes nothing. The store
+    /// itself notes submissions and cancellations.
     fn deed(&self, cluster: &Cluster, now: Time) -> Option<AuditEntry> {
         let (name, edit, actor) = match self {
             Self::EditSchedule(name, edit, actor) => (name, edit, actor),
             Self::Drain(name, draining, actor) => {
                 let action = if *draining { AuditAction::Drain } else { AuditAction::Undrain };
-                return cluster.node(name).map(|_| AuditEntry::new(now.timestamp(), actor, action, name));
+                return cluster
+                    .node(name)
+                    .filter(|node| node.record.draining != *draining)
+                    .map(|_| AuditEntry::new(now.timestamp(), actor, action, name));
             }
             _ => return None,
         };
-        let definition = match edit {
-            Edit::Put(definition) => definition,
-            _ => &*cluster.timetable().schedules().get(name)?.definition,
+        let definition = match (edit, cluster.timetable().schedules().get(name)) {
+            (Edit::Put(definition), _) => definition,
+            (Edit::Pause(paused), Some(it)) if it.progress.paused == *paused => return None,
+            (Edit::Run(_, key), Some(it)) if it.has_seen(key.as_ref()) => return None,
+            (_, schedule) => &*schedule?.definition,
         };
         let (action, detail) = match edit {
             Edit::Put(it) => (AuditAction::PutSchedule, Some(format!("{} in {}", it.request.cron, it.time_zone()))),
@@ -149,6 +155,7 @@ pub fn check(new: &Submission, cluster: &Cluster, records: &Records) -> ControlR
         let mut own = cluster.apps().filter(|app| app.submission.owner == new.owner);
         let unsaved = own.find(|app| app.submission.idempotency_key.as_ref() == Some(key));
         if let Some(app) = unsaved.or(records.app_with_key(&new.owner, key)?.as_ref()) {
+            // The Python package reads the id from these words.
             let message = format!("Idempotency-Key {key:?} was used for {}, which has another program or spec", app.id);
             return if *app.submission == *new { Ok(Some(app.id)) } else { Err(Refusal::Conflict(message).into()) };
         }

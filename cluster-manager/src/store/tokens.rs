@@ -68,8 +68,8 @@ impl Records {
             self.entry(entry),
         ];
         if let Some(person) = person {
-            let sql =
-                "INSERT INTO tokens VALUES (?1, ?2, ?3) ON CONFLICT (name) DO UPDATE SET record = excluded.record";
+            let sql = "INSERT INTO tokens VALUES (?1, ?2, ?3) \
+                       ON CONFLICT (name) DO UPDATE SET hash = excluded.hash, record = excluded.record";
             statements.push((sql, values![person.name.as_str(), new.token.as_str(), json(person)?]));
         }
         self.commit(Lane::Control, statements)

@@ -55,36 +55,42 @@ impl NamedTokens {
         .await
     }
 
-    /// Begins a session whose secret has this `hash`. One that comes of another session ends when that would.
+    /// Begins a session whose secret has this `hash`. One that comes of another session ends when that would. `false`
+    /// means that the secret is somebody else's.
     pub async fn sign_in(
         &self,
         who: &Identity,
         hash: String,
         lifetime: Duration,
         entry: AuditEntry,
-    ) -> StoreResult<()> {
+    ) -> StoreResult<bool> {
         let (token, now) = (who.hash.clone(), Time::from(entry.at));
         let (signed_in_at, expires_at) =
             who.session.as_ref().map_or((now, now + lifetime), |first| (first.signed_in_at, first.expires_at));
         self.change(move |tokens, records| {
-            let is_repeat = {
-                let known = tokens.read();
-                known.sessions.contains_key(&hash) || known.tokens.contains_key(&hash)
-            };
-            let session = SignIn { hash, token, signed_in_at, expires_at };
-            if is_repeat { Ok(()) } else { begin(tokens, records, session, None, &entry) }
+            let holder = tokens.read().identify(hash.clone());
+            match holder {
+                Some(holder) => Ok(holder.hash == token),
+                None => begin(tokens, records, SignIn { hash, token, signed_in_at, expires_at }, None, &entry)
+                    .map(|()| true),
+            }
         })
         .await
     }
 
     /// Begins a session of a person, takes their groups as they are now, and returns the session's secret. `None` means
-    /// that their name is a token's or somebody else's.
-    pub async fn sign_on(&self, mut person: Token, lifetime: Duration) -> StoreResult<Option<String>> {
+    /// that their name is a token's or somebody else's. It passes on from a person who `has_lapsed`.
+    pub async fn sign_on(
+        &self,
+        mut person: Token,
+        lifetime: Duration,
+        has_lapsed: impl Fn(&Token) -> bool + Send + 'static,
+    ) -> StoreResult<Option<String>> {
         let (secret, now) = (new_secret(), Time::from(person.created_at));
         let entry = AuditEntry::new(now.timestamp(), &person.name, AuditAction::SignIn, &person.name)
             .with_detail(format!("by sign-on, in the groups {}", person.groups.join(", ")));
         self.change(move |tokens, records| {
-            let earlier = tokens.named(&person.name);
+            let earlier = tokens.named(&person.name).filter(|earlier| !has_lapsed(&earlier.token));
             let token = match earlier {
                 Some(earlier) if earlier.token.subject != person.subject => return Ok(None),
                 Some(earlier) => {
@@ -128,7 +134,10 @@ fn begin(
     let stale = Time(Time::from(entry.at).0.saturating_sub(REMEMBERED_MILLISECONDS));
     records.add_session(&new, person.as_ref(), stale, entry)?;
     let mut known = tokens.write();
-    known.tokens.extend(person.map(|person| (new.token.clone(), person.into())));
+    if let Some(person) = person {
+        known.tokens.retain(|_, other| other.name != person.name);
+        known.tokens.insert(new.token.clone(), person.into());
+    }
     known.sessions.retain(|_, session| session.expires_at >= stale);
     known.sessions.insert(new.hash.clone(), new);
     Ok(())

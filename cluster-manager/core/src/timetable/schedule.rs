@@ -172,7 +172,7 @@ impl Schedule {
         self.progress.waiting.push_back(Due { number: self.progress.last_number, at, trigger });
     }
 
-    pub(super) fn has_seen(&self, key: Option<&String>) -> bool {
+    pub fn has_seen(&self, key: Option<&String>) -> bool {
         key.is_some_and(|key| self.progress.keys.contains(key))
     }
 

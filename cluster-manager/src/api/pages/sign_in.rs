@@ -101,7 +101,9 @@ pub async fn sign_in(
 /// `hash` is that of the session's secret, and `how` is for the audit trail.
 pub async fn begin_session(services: &Services, user: &Identity, hash: String, how: &str) -> ApiResult<()> {
     let entry = AuditEntry::new(now().timestamp(), user.name(), AuditAction::SignIn, user.name()).with_detail(how);
-    Ok(services.named_tokens.sign_in(user, hash, services.config().session_lifetime.0, entry).await?)
+    let is_theirs = services.named_tokens.sign_in(user, hash, services.config().session_lifetime.0, entry).await?;
+    let taken = "somebody else has signed that terminal in as themselves; run `stoke login` there again";
+    is_theirs.then_some(()).ok_or_else(|| ApiError::new(StatusCode::CONFLICT, taken))
 }
 
 /// The form may be from before a later sign-in in another tab, so the browser's word on where it was is enough.

@@ -94,13 +94,15 @@ async fn admit(services: &Services, Person { name, subject, groups }: Person) ->
         Token { groups, subject: Some(subject), ..Token::new(name.clone(), TokenRole::User, now().timestamp()) };
     let mut user = Identity::from(token.clone());
     config.entitle(&mut user);
+    let is_known = services.tokens.named(&name).is_some_and(|earlier| config.vouches_for(&earlier.token));
     // Somebody who is known is let in with no role too, so that their sessions and schedules lose theirs.
-    if !user.is_admin() && user.rights.read.is_empty() && services.tokens.named(&name).is_none() {
+    if !user.is_admin() && user.rights.read.is_empty() && !is_known {
         return Err(refusal(match &token.groups[..] {
             [] => format!("the provider names no group of {name}; an admin can check signOn.scopes and groupsClaim"),
             groups => format!("none of the groups of {name} has a role here: {}", groups.join(", ")),
         }));
     }
     let taken = || refusal(format!("the name {name} is a token's or another person's; an admin can revoke that"));
-    services.named_tokens.sign_on(token, config.session_lifetime.0).await?.ok_or_else(taken)
+    let lifetime = config.session_lifetime.0;
+    services.named_tokens.sign_on(token, lifetime, move |earlier| !config.vouches_for(earlier)).await?.ok_or_else(taken)
 }
