@@ -1,7 +1,7 @@
 """`toPandas` on a million rows, through the manager and straight from the same Spark Connect server, in turns."""
 
+import hashlib
 import os
-import subprocess
 import sys
 import tempfile
 import time
@@ -30,13 +30,13 @@ def beside_direct(bench: Bench) -> Iterator[list[str]]:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=bench.folder)))
         (scratch / "settings.yaml").write_text("connect: {spec: {executors: {min: 1, max: 1}, executor: {cpu: 2}}}")
         manager = Manager(bench, scratch / "cluster", ["--config", str(scratch / "settings.yaml")], stack)
-        stack.callback(subprocess.run, [bench.stoke, "cancel", "app-1"], env=manager.env, stdout=subprocess.DEVNULL)
+        stack.callback(manager.cancel, "app-1")
         note("gateway: starting a server")
         through = builder.remote(f"sc://localhost:{manager.api.port}/;token={manager.api.token}").create()
         stack.callback(through.stop)
-        # A server's owner can run code in it, and so can learn its token.
-        ask = "SELECT reflect('java.lang.System', 'getProperty', 'spark.connect.authenticate.token')"
-        token = through.sql(ask).first()[0]
+        # A server's owner can run code in it, and so can work out its token.
+        secret = through.sql("SELECT reflect('java.lang.System', 'getenv', 'STOKE_APP_SECRET')").first()[0]
+        token = hashlib.sha256(f"connect {secret}".encode()).hexdigest()
         port = manager.api.call("GET", "applications/app-1")["containers"][0]["connectPort"]
         direct = builder.remote(f"sc://localhost:{port}/;token={token}").create()
         stack.callback(direct.stop)

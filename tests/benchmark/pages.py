@@ -1,7 +1,6 @@
 """How long the manager takes to serve each page, with 10,000 applications and for a job of 25,000 tasks."""
 
 import json
-import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
@@ -27,10 +26,10 @@ def served(bench: Bench) -> Iterator[list[str]]:
         note("pages: filling the manager")
         fill(manager, int(APPLICATIONS * bench.scale))
         app = report_tasks(manager, int(TASKS * bench.scale))
+        stack.callback(manager.cancel, app)
         for path in LISTS + [f"applications/{app}{tab}" for tab in TABS]:
             times = [time_page(manager, path) for _ in range(bench.runs)]
             yield [f"`/{path.replace(app, 'ID')}`", duration(median(times)), duration(max(times))]
-        subprocess.run([bench.stoke, "cancel", app], env=manager.env, check=True, stdout=subprocess.DEVNULL)
 
 
 def fill(manager: Manager, count: int) -> None:

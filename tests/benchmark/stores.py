@@ -27,6 +27,7 @@ class Manager:
 
     def __init__(self, bench: Bench, folder: Path, options: list[str], stack: ExitStack) -> None:
         self.folder, token, address = folder, secrets.token_hex(), f"127.0.0.1:{free_port()}"
+        self.stoke = bench.stoke
         self.env = os.environ | {"STOKE_TOKEN": token, "STOKE_URL": f"http://{address}"}
         folder.mkdir()
 
@@ -49,6 +50,10 @@ class Manager:
                     return
             time.sleep(0.1)
         raise BenchmarkError(f"the manager did not start:\n{(folder / 'manager.log').read_text()}")
+
+    def cancel(self, app: str) -> None:
+        """Waits for its end, since its containers would outlive the daemons."""
+        subprocess.run([self.stoke, "cancel", app], env=self.env, stdout=subprocess.DEVNULL, check=False)
 
     def time_applications(self) -> float:
         start = time.perf_counter()

@@ -6,8 +6,8 @@ from harness import Cluster, ScriptedDriver, at
 
 
 def test_the_fields_agree_with_the_rows_after_back_and_after_a_tab(cluster: Cluster, page: Page) -> None:
-    for name, queue in [("alpha", "default"), ("alpha", "research.nlp"), ("beta", "research.nlp")]:
-        cluster.submit_script("true", name=name, queue=queue, labels={"team": "a&b"})
+    for name, place in [("alpha", "default"), ("alpha", "research.nlp"), ("beta", "research.nlp")]:
+        cluster.submit_script("true", name=name, queue=place, labels={"team": "a&b"})
     page.goto(f"{cluster.url}/?label=team%3Da%26b&owner=admin")
     search, queue, rows = page.get_by_label("Name or id"), page.get_by_label("Queue"), page.locator("tbody tr")
     queue.select_option("research")
@@ -30,7 +30,7 @@ def test_the_fields_agree_with_the_rows_after_back_and_after_a_tab(cluster: Clus
 
 def walk(page: Page, counts: list[str]) -> None:
     """To the last page and back, which must show the same rows."""
-    first_rows = []
+    first_rows: list[str] = []
     for count in counts:
         if first_rows:
             page.get_by_role("link", name="Next page").click()

@@ -22,7 +22,7 @@ SCRIPT = """addEventListener("load", async () => {
     localStorage.getItem("tab"),
     await attempt(() => document.cookie),
     await attempt(() => text("/api/v1/applications", "include")),
-    await attempt(() => text("../data")),
+    await attempt(() => fetch("../data", { headers: { "X-Requested-With": "script" } }).then((it) => it.text())),
   ].join();
 });"""
 

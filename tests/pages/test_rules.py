@@ -191,6 +191,8 @@ RULES = {
         for method in ("GET", "POST")
         for rest in ("", "{*rest}")
     },
+    "OPTIONS /ui/{ticket}/": Rule(EVERYBODY, 204, is_rest=True, is_open_form=True),
+    "OPTIONS /ui/{ticket}/{*rest}": Rule(EVERYBODY, 204, is_rest=True, is_open_form=True),
     # Pages
     "GET /": Rule(USERS),
     "GET /nodes": Rule(USERS),

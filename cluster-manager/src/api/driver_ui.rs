@@ -49,7 +49,10 @@ static CLIENT: LazyLock<reqwest::Client> = LazyLock::new(|| {
 });
 
 pub fn router() -> Router<Shared> {
-    Router::new().route("/ui/{ticket}/", get(show).post(show)).route("/ui/{ticket}/{*rest}", get(show).post(show))
+    // A browser asks before it sends a header of a script's own, as jQuery's requests have.
+    let preflight = async || (GUARDS, [(header::ACCESS_CONTROL_ALLOW_HEADERS, "*")], StatusCode::NO_CONTENT);
+    let methods = get(show).post(show).options(preflight);
+    Router::new().route("/ui/{ticket}/", methods.clone()).route("/ui/{ticket}/{*rest}", methods)
 }
 
 /// Sends a reader of an application to its driver's pages.

@@ -38,10 +38,10 @@ public final class ConnectServer extends SparkListener {
         }
     }
 
-    /** The gateway works out the same. The secret itself is Spark's key, and must not cross the network in the clear. */
+    /** The gateway works out the same. The secret itself is Spark's key, so it must not cross the network. */
     private static String token(String secret) throws NoSuchAlgorithmException {
-        byte[] hash = MessageDigest.getInstance("SHA-256").digest(("connect " + secret).getBytes(StandardCharsets.UTF_8));
-        return String.format("%064x", new BigInteger(1, hash));
+        byte[] text = ("connect " + secret).getBytes(StandardCharsets.UTF_8);
+        return String.format("%064x", new BigInteger(1, MessageDigest.getInstance("SHA-256").digest(text)));
     }
 
     @Override
