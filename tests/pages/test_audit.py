@@ -144,7 +144,8 @@ def test_refusals(cluster: Cluster) -> None:
     ann, meg = team(cluster)
     app, brief, trail = meg.submit(), Member.named(cluster, "brief", role="admin", expiresIn="1s"), Trail(cluster)
     ann.ask("POST", f"applications/{app}/cancel")
-    assert "not a manager" in trail.gained(("ann", "refusal", f"POST /api/v1/applications/{app}/cancel"))[0]
+    refused = ("ann", "refusal", f"POST /api/v1/applications/{app}/cancel")
+    assert "not a manager" in trail.gained(refused, queue=cluster.get(f"applications/{app}")["queue"])[0]
     ann.ask("POST", "applications", json=ann.spec(queue="team-b"))
     assert "only to: team" in trail.gained(("ann", "refusal", "POST /api/v1/applications"))[0]
     Member(cluster, "wrong").ask("GET", "nodes")
@@ -154,8 +155,8 @@ def test_refusals(cluster: Cluster) -> None:
     # A visitor who is yet to sign in, a mistyped id and waiting for a sign-in are nobody's business.
     assert session().get(cluster.url).status_code == 401 and ann.ask("GET", "applications/app-9").status_code == 404
     until(lambda: brief.ask("GET", "session").status_code == 401)
-    brief.ask("GET", "tokens")
-    assert "expired" in trail.gained(("brief", "refusal", "GET /api/v1/tokens"))[0]
+    assert Member(cluster, "not known yet").ask("GET", "session").status_code == 401
+    assert "expired" in trail.gained(("brief", "refusal", "GET /api/v1/session"))[0]
 
     for number in range(50):
         Member(cluster, "wrong").ask("GET", f"applications/app-{number}")

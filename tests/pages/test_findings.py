@@ -4,7 +4,7 @@ import re
 
 from playwright.sync_api import Page, expect
 
-from harness import Cluster, Json, ScriptedDriver, at
+from harness import TOKEN, Cluster, Json, Member, PretendedNode, ScriptedDriver, at
 
 ROUNDS = 40
 FOUR_SLOTS = ["--executor-cpu", "2"]
@@ -79,3 +79,14 @@ def test_the_graph_of_a_long_job_is_drawn_around_the_stage_that_runs(cluster: Cl
     assert driver.report(jobs=[stage(0, state="running", endedAt=None)], stages=stages).ok
     page.goto(f"{cluster.url}/applications/{driver.id}/jobs/0")
     expect(page.locator("#stages tbody td:first-child")).to_have_text([str(n) for n in range(200, 400)])
+
+
+def test_a_job_that_began_long_before_any_executor_had_room_is_found_waiting(cluster: Cluster, page: Page) -> None:
+    node, app = PretendedNode(cluster), Member(cluster, TOKEN).submit(queue="default", executors={"max": 1})
+    driver = node.start(app)
+    job = {"id": 0, "name": "count", "state": "running", "startedAt": at(0)}
+    driver.call("POST", f"applications/{app}/history", json={"sequence": 1, "jobs": [job]})
+    driver.call("PUT", f"applications/{app}/executors", json={"sequence": 1, "groups": [{"name": "all", "count": 1}]})
+    node.start(app)
+    page.goto(f"{cluster.url}/applications/{app}")
+    expect(page.locator("#findings")).to_contain_text("There was no room for one. Make its executors smaller")

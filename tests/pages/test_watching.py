@@ -148,7 +148,7 @@ def test_users_text_stays_text_and_secrets_stay_hidden(cluster: Cluster, page: P
         assert page.locator(".leak").count() == 0, path
         assert "hunter2" not in page.content(), path
     expect(page.get_by_role("row", name="env.PLAIN")).to_contain_text("hidden")
-    expect(page.get_by_role("link", name="own pages")).to_have_attribute("href", "http://127.0.0.1:4040")
+    expect(page.get_by_role("link", name="own pages")).to_have_attribute("href", f"applications/{driver.id}/ui")
 
 
 def test_a_task_that_still_runs_is_named_as_a_straggler(cluster: Cluster, page: Page) -> None:

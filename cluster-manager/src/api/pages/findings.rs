@@ -72,7 +72,7 @@ fn waiting(app: &Application, attempt: u32, evidence: &Evidence) -> Option<Findi
     let (ready, placed) = executors.filter_map(|executor| Some((executor.started_at?, executor.placed_at))).min()?;
     let asked = evidence.first_job.as_ref()?.started_at;
     let advice = if asked.micros_to(placed) >= LONG_WAIT_MICROS {
-        "Give --executors a minimum above 0, so that their room is booked with the driver's."
+        "There was no room for one. Make its executors smaller, or give its queue a larger guarantee."
     } else if asked.max(placed).micros_to(ready) >= SLOW_START_MICROS {
         "It had room, but was slow to start. Make its image and its files smaller."
     } else {
