@@ -6,7 +6,7 @@ use std::fs;
 use serde_json::json;
 
 use crate::release::{Release, pod_of, setting};
-use crate::support::{assert_mentions, error_of, stdout_of};
+use crate::support::{Api, assert_mentions, error_of, eventually, stdout_of};
 
 #[test]
 fn a_word_count_on_both_nodes_is_exact_although_an_executors_pod_is_deleted() {
@@ -89,4 +89,19 @@ fn an_application_gets_its_own_image_and_just_what_its_queue_allows() {
     assert_mentions(&error_of(&mut release.submission(settings, "true")), &["the manager's own settings"]);
     release.cancel(&rich);
     release.assert_nothing_left();
+}
+
+#[test]
+fn a_drivers_own_pages_are_fetched_from_its_pod_whatever_host_it_names() {
+    let release = Release::install(json!({}));
+    let body = r#"echo "of the pod" >"$STOKE_SCRATCH/index.html"; httpd -p 4040 -h "$STOKE_SCRATCH"
+        echo "$STOKE_TOKEN"; exec sleep 600"#;
+    let id = release.submit_script(json!({"image": setting("SUITE_OTHER_IMAGE")}), body);
+    let token = eventually("its token", || release.output(&id).strip_suffix('\n').map(str::to_owned));
+    let (driver, report) =
+        (Api { token, ..Api::clone(&release) }, br#"{"sequence": 1, "uiUrl": "http://127.0.0.1:4040"}"#);
+    let json = [("Content-Type", "application/json")];
+    assert_eq!(driver.call("POST", &format!("/api/v1/applications/{id}/history"), &json, report).0, 204);
+    assert_eq!(release.call("GET", &format!("/applications/{id}/ui"), &[], b""), (200, "of the pod\n".to_owned()));
+    release.cancel(&id);
 }

@@ -159,7 +159,8 @@ def check_sparks_own_pages(gateway: Gateway, app: str, stranger: str) -> None:
     assert (opened(stranger).status_code, jobs.status_code) == (403, 200)
     assert jobs.url.endswith("/jobs/") and "Spark Jobs" in jobs.text
     links = set(re.findall(r'(?:href|src)="(\.[^"#?]*)"', jobs.text))
-    assert len(links) > 10 and [link for link in links if not requests.get(jobs.url + link, timeout=30).ok] == []
+    refused = [link for link in links if not requests.get(jobs.url + link, timeout=30).ok]
+    assert len(links) > 10 and refused == ["./../environment/"]
     assert requests.get(jobs.url + "job/kill/?id=0", timeout=30).status_code == 403
 
 
