@@ -44,7 +44,8 @@ fn a_drain_waits_for_a_driver_and_what_it_stops_runs_again_at_no_cost() {
     release.tell(second);
     release.ended(&id, "succeeded");
     let metrics = release.call("GET", "/metrics", &[], b"").1;
-    assert!(metrics.contains(r#"cause="preempted""#) && !metrics.contains(r#"cause="lost""#), "{metrics}");
+    let is_counted = |cause: &str| metrics.lines().any(|line| line.contains(cause) && !line.ends_with(" 0"));
+    assert!(is_counted(r#"cause="preempted""#) && !is_counted(r#"cause="lost""#), "{metrics}");
 }
 
 #[test]

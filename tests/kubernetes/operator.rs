@@ -41,7 +41,9 @@ fn the_operators_objects_are_taken_over_and_none_that_it_had_started_runs_again(
     let ended = ["COMPLETED", "FAILED"].map(|state| (state, release.left_by_operator(&state.to_lowercase(), state)));
     release.left_by_operator("running", "RUNNING");
     release.create_pod(json!({"name": "running-driver"}), None, "10m", "until test -e /tmp/go; do sleep 0.1; done");
-    release.upgrade(json!({"controller": {"enabled": true, "sparkOperator": true}}));
+    // The suite's image need not have the adapter. No Spark starts here, so any file serves.
+    let manager = json!({"env": [{"name": "STOKE_SPARK_ADAPTER", "value": "/bin/sh"}]});
+    release.upgrade(json!({"controller": {"enabled": true, "sparkOperator": true}, "manager": manager}));
 
     eventually("its warning", || {
         release.events_of("running").contains("edits and suspend have no effect").then_some(())
