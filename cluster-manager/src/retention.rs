@@ -11,7 +11,6 @@ use tokio::sync::watch;
 use crate::config::{Config, Settings};
 use crate::control::{Control, Query, now};
 use crate::store::Store;
-use crate::usage::day_of;
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 /// How many applications go in one transaction, for which the control loop may have to wait.
@@ -79,7 +78,7 @@ async fn sweep(
     *sizes = kept;
 
     let ago = |span: Span| Time(now().0.saturating_sub(span.0.as_millis().try_into().unwrap_or(u64::MAX)));
-    let (audit, usage) = (ago(limits.audit), day_of(ago(limits.usage)));
+    let (audit, usage) = (ago(limits.audit), ago(limits.usage).day());
     store.records.call(move |records| records.trim_audit(audit).and(records.trim_usage(usage))).await?;
 
     let (age, size) = (limits.age.0, limits.artifacts);

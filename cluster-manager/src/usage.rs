@@ -6,7 +6,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use jiff::civil::{Date, date};
-use stokehold_manager_core::{Amount, Time};
+use stokehold_manager_core::Amount;
 use stokehold_protocol::UsageRow;
 
 use crate::control::{Command, Control};
@@ -23,11 +23,7 @@ pub async fn keep_entering(control: &Control) -> ! {
     }
 }
 
-/// In UTC, counted from 1970.
-pub fn day_of(time: Time) -> u64 {
-    time.0 / 86_400_000
-}
-
+/// Counted from 1970, as [`Time::day`](stokehold_manager_core::Time::day) counts.
 pub fn day_number(date: Date) -> u64 {
     u64::try_from(date.duration_since(FIRST_DAY).as_hours() / 24).unwrap_or(0)
 }

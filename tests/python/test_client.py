@@ -129,8 +129,9 @@ def test_a_key_finds_the_first_application_and_refuses_another_spec(cluster: Clu
         return cluster.client.submit("local:///bin/true", args=args, executors=0, idempotency_key="day-1").id
 
     assert submit() == submit()
-    with pytest.raises(Refused, match=f"was used for {submit()}"):
+    with pytest.raises(Refused, match=f"was used for {submit()}") as refusal:
         submit("other")
+    assert refusal.value.application == submit()
 
 
 def test_a_log_that_a_proxy_cuts_resumes_at_its_byte(cluster: Cluster, tmp_path: Path) -> None:

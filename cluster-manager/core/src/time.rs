@@ -12,6 +12,17 @@ use serde::{Deserialize, Serialize};
 pub struct Time(pub u64);
 
 impl Time {
+    const DAY: u64 = 86_400_000;
+
+    /// How many days, in UTC, have passed since the epoch.
+    pub fn day(self) -> u64 {
+        self.0 / Self::DAY
+    }
+
+    pub fn start_of(day: u64) -> Self {
+        Self(day * Self::DAY)
+    }
+
     pub fn since(self, earlier: Self) -> Duration {
         Duration::from_millis(self.0.saturating_sub(earlier.0))
     }

@@ -3,7 +3,7 @@
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
-use stokehold_protocol::{ErrorBody, SpecError, server};
+use stokehold_protocol::{AppId, ErrorBody, SpecError, server};
 
 use crate::control::ControlError;
 use crate::store::{StoreError, Trouble};
@@ -18,6 +18,8 @@ pub struct ApiError {
     body: ErrorBody,
     /// Whose managers may read of it in the audit trail.
     queue: Option<String>,
+    /// The application that the request clashes with.
+    rival: Option<AppId>,
 }
 
 /// In a response that blames its request, for the audit trail.
@@ -29,7 +31,7 @@ pub struct Refused {
 
 impl ApiError {
     pub fn new(status: StatusCode, message: impl ToString) -> Self {
-        Self { status, body: ErrorBody { message: message.to_string(), field: None }, queue: None }
+        Self { status, body: ErrorBody { message: message.to_string(), field: None }, queue: None, rival: None }
     }
 
     pub fn in_queue(self, queue: &str) -> Self {
@@ -56,9 +58,14 @@ impl ApiError {
         let ErrorBody { message, field } = &self.body;
         match field.as_ref().and_then(|field| Some((field, message.strip_prefix(field)?.strip_prefix(": ")?))) {
             Some((field, problem)) => SpecError::new(name(field), problem).into(),
-            None => Self { status: self.status, body: self.body.clone(), queue: self.queue.clone() },
+            None => Self { body: self.body.clone(), queue: self.queue.clone(), ..*self },
         }
     }
+}
+
+/// The value of a `Location` header that names an application.
+pub fn location(app: AppId) -> String {
+    format!("/api/v1/applications/{app}")
 }
 
 impl IntoResponse for ApiError {
@@ -72,7 +79,8 @@ impl IntoResponse for ApiError {
         }
         let refused =
             self.status.is_client_error().then(|| Refused { why: self.body.message.clone(), queue: self.queue });
-        let mut response = (self.status, refused.map(Extension), Json(self.body)).into_response();
+        let rival = self.rival.map(|app| [(header::LOCATION, location(app))]);
+        let mut response = (self.status, rival, refused.map(Extension), Json(self.body)).into_response();
         if self.status == StatusCode::UNAUTHORIZED {
             response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
         }
@@ -86,6 +94,7 @@ impl From<SpecError> for ApiError {
             status: StatusCode::BAD_REQUEST,
             body: ErrorBody { message: error.to_string(), field: Some(error.field) },
             queue: None,
+            rival: None,
         }
     }
 }
@@ -97,6 +106,9 @@ impl From<ControlError> for ApiError {
             ControlError::Refused(Refusal::Ended(_)) => StatusCode::GONE,
             ControlError::Refused(Refusal::Conflict(_)) => StatusCode::CONFLICT,
             ControlError::Refused(Refusal::Full(_)) => StatusCode::TOO_MANY_REQUESTS,
+            ControlError::KeyUsed { app, .. } => {
+                return Self { rival: Some(app), ..Self::new(StatusCode::CONFLICT, error) };
+            }
             ControlError::NoSuchApp(_) => StatusCode::NOT_FOUND,
             ControlError::Stopped(_) => StatusCode::SERVICE_UNAVAILABLE,
             ControlError::Unwritable(_) => StatusCode::INSUFFICIENT_STORAGE,

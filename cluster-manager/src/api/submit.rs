@@ -14,7 +14,7 @@ use stokehold_protocol::{AppId, Application, ErrorBody, ProgramFormat, Runtime, 
 
 use super::access::{Contributor, Manageable};
 use super::artifacts::{check_stated_length, cut_off, receive};
-use super::error::{ApiError, ApiResult};
+use super::error::{ApiError, ApiResult, location};
 use super::{Services, Shared, headroom};
 use crate::spark_adapter;
 use crate::submission::{self, Submitter};
@@ -48,7 +48,7 @@ pub async fn submit(
         (Spec::from_json(&read_json_body(request.into_body().into_data_stream()).await?)?, None)
     };
     let app = accept(&services, owner, spec, upload, key).await?;
-    Ok((StatusCode::CREATED, [(header::LOCATION, format!("/api/v1/applications/{}", app.id))], Json(app)))
+    Ok((StatusCode::CREATED, [(header::LOCATION, location(app.id))], Json(app)))
 }
 
 /// Checks a spec against its files, and queues it.

@@ -13,8 +13,8 @@ use super::access::User;
 use super::error::ApiResult;
 use super::{Shared, page_at, page_size};
 use crate::control::now;
-use crate::store::{UsageFilter, given};
-use crate::usage::{Aspect, Question, Report, day_number, day_of};
+use crate::store::{UsageFilter, given, given_label};
+use crate::usage::{Aspect, Question, Report, day_number};
 
 const USUAL_DAYS: u64 = 30;
 const MOST_ASPECTS: usize = 8;
@@ -42,7 +42,7 @@ impl UsageQuery {
             let wrong = |_| SpecError::new(field, "must be a day such as 2026-03-01");
             given(text).map(|text| text.parse::<Date>().map(day_number).map_err(wrong)).transpose()
         };
-        let to = day("to", &self.to)?.unwrap_or(day_of(now()));
+        let to = day("to", &self.to)?.unwrap_or(now().day());
         let from = day("from", &self.from)?.unwrap_or(to.saturating_sub(USUAL_DAYS - 1));
         if from > to {
             return Err(SpecError::new("from", "is after the last day"));
@@ -52,10 +52,7 @@ impl UsageQuery {
         if by.len() > MOST_ASPECTS {
             return Err(SpecError::new("by", format!("names more than {MOST_ASPECTS} things")));
         }
-        let label = given(&self.label).map(|label| match label.split_once('=') {
-            Some((name, value)) => (name.to_owned(), Some(value.to_owned())),
-            None => (label.to_owned(), None),
-        });
+        let label = given_label(&self.label).map(|(name, value)| (name.to_owned(), value.map(str::to_owned)));
         let filter = UsageFilter { days: from..=to, queue: self.queue.clone(), owner: self.owner.clone() };
         Ok(Question { filter, label, by })
     }

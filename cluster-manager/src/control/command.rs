@@ -9,7 +9,7 @@ use stokehold_protocol::{
     AppId, AuditAction, AuditEntry, ContainerId, Exit, Heartbeat, NodeName, NodeReport, NoticeCause, Resources, Wish,
 };
 
-use super::{ControlResult, Reply};
+use super::{ControlError, ControlResult, Reply};
 use crate::store::Records;
 
 /// A name, or words, for the audit trail.
@@ -155,9 +155,8 @@ pub fn check(new: &Submission, cluster: &Cluster, records: &Records) -> ControlR
         let mut own = cluster.apps().filter(|app| app.submission.owner == new.owner);
         let unsaved = own.find(|app| app.submission.idempotency_key.as_ref() == Some(key));
         if let Some(app) = unsaved.or(records.app_with_key(&new.owner, key)?.as_ref()) {
-            // The Python package reads the id from these words.
-            let message = format!("Idempotency-Key {key:?} was used for {}, which has another program or spec", app.id);
-            return if *app.submission == *new { Ok(Some(app.id)) } else { Err(Refusal::Conflict(message).into()) };
+            let used = || ControlError::KeyUsed { key: key.clone(), app: app.id };
+            return if *app.submission == *new { Ok(Some(app.id)) } else { Err(used()) };
         }
     }
     Ok(cluster.check(new).map(|()| None)?)

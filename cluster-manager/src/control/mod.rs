@@ -54,6 +54,8 @@ pub enum ControlError {
     Store(#[from] StoreError),
     #[error("there is no application {0}")]
     NoSuchApp(AppId),
+    #[error("Idempotency-Key {key:?} was used for {app}, which has another program or spec")]
+    KeyUsed { key: String, app: AppId },
 }
 
 pub type ControlResult<T> = Result<T, ControlError>;

@@ -34,7 +34,7 @@ pub use history::{Driver, Histories, Order, Reader, Row, Scope, Selection, TaskS
 pub use logs::Logs;
 pub use postgres::Lease;
 pub use records::Records;
-pub use search::{Filter, Place, Reach, given};
+pub use search::{Filter, Place, Reach, given, given_label};
 pub use tokens::SignIn;
 pub use usage::{DayUsage, UsageFilter};
 

@@ -32,8 +32,7 @@ impl Filter {
         rows.with_text("owner", &self.owner);
         rows.within(&self.queue);
         self.state.into_iter().for_each(|state| rows.and(|with| format!("state = {}", with.bind(state.as_str()))));
-        if let Some(label) = given(&self.label) {
-            let (name, value) = label.split_once('=').map_or((label, None), |(name, value)| (name, Some(value)));
+        if let Some((name, value)) = given_label(&self.label) {
             rows.and(|with| {
                 let value = value.map(|value| format!("AND value = {}", with.bind(value))).unwrap_or_default();
                 format!("EXISTS (SELECT 1 FROM labels WHERE app = id AND name = {} {value})", with.bind(name))
@@ -50,6 +49,11 @@ impl Filter {
 /// The text of a filter's field, if it has any.
 pub fn given(text: &Option<String>) -> Option<&str> {
     text.as_deref().map(str::trim).filter(|text| !text.is_empty())
+}
+
+/// The name in a filter such as `team` or `team=red`, and the value if it has one.
+pub fn given_label(text: &Option<String>) -> Option<(&str, Option<&str>)> {
+    given(text).map(|label| label.split_once('=').map_or((label, None), |(name, value)| (name, Some(value))))
 }
 
 /// Whose rows somebody may see.

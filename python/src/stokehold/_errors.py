@@ -13,13 +13,17 @@ class StokeholdError(Exception):
 
 
 class Refused(StokeholdError):
-    """The manager said no. `message` is its reason, and `field` names the part of the request at fault, if one is."""
+    """The manager said no. `message` is its reason, and `field` names the part of the request at fault, if one is.
 
-    def __init__(self, status: int, message: str, field: str | None = None) -> None:
-        super().__init__(status, message, field)
+    If an idempotency key was used for another request, `application` is the id of what that request submitted.
+    """
+
+    def __init__(self, status: int, message: str, field: str | None = None, application: str | None = None) -> None:
+        super().__init__(status, message, field, application)
         self.status = status
         self.message = message
         self.field = field
+        self.application = application
 
     def __str__(self) -> str:
         return self.message

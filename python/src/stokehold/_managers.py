@@ -128,7 +128,8 @@ def body_of(reply: httpx.Response) -> Json:
     except (ValueError, TypeError) as error:
         raise Unreachable(f"{said} ({error})") from error
     if not reply.is_success:
-        raise Refused(reply.status_code, body.get("message", reply.reason_phrase), body.get("field"))
+        application = reply.headers.get("location", "").rpartition("/")[2] or None
+        raise Refused(reply.status_code, body.get("message", reply.reason_phrase), body.get("field"), application)
     return body
 
 

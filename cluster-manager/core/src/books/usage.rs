@@ -11,7 +11,6 @@ use stokehold_protocol::{AppId, Cpu, Resources, Usage};
 use super::{App, Container};
 use crate::time::Time;
 
-const DAY_MILLISECONDS: u64 = 86_400_000;
 /// A program can report for its own container, so what it says is believed only this far.
 const MOST_CORES: u64 = 1024;
 const MOST_TIMES_ITS_MEMORY: u64 = 16;
@@ -146,14 +145,14 @@ impl App {
         let (start, end) = (earlier.until.max(self.record.started_at.unwrap_or(end)).min(end).0, end.0);
         // The last millisecond counts too, so that the span is never empty.
         let before =
-            |all: Amount, day: u64| all.share((day * DAY_MILLISECONDS).clamp(start, end + 1) - start, end + 1 - start);
+            |all: Amount, day: u64| all.share(Time::start_of(day).0.clamp(start, end + 1) - start, end + 1 - start);
         let entry = |day| UsageEntry {
             app: self.id,
             day,
-            has_ended: ledger.is_closed && day == end / DAY_MILLISECONDS,
+            has_ended: ledger.is_closed && day == Time(end).day(),
             booked: before(booked, day + 1) - before(booked, day),
             used: before(used, day + 1) - before(used, day),
         };
-        (start / DAY_MILLISECONDS..=end / DAY_MILLISECONDS).map(entry).collect()
+        (Time(start).day()..=Time(end).day()).map(entry).collect()
     }
 }

@@ -4,7 +4,6 @@ Before it submits, the task writes a claim with an idempotency key into Airflow'
 try. Afterwards it adds the application's id. So wherever a worker dies, the next try finds what it had submitted.
 """
 
-import re
 import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -222,10 +221,9 @@ class StokeholdOperator(BaseOperator):
             )
         except Refused as refusal:
             # The key was used with another spec, as when a template holds the try's number.
-            used_for = re.search(r"was used for (app-\d+)", refusal.message)
-            if refusal.status != HTTPStatus.CONFLICT or not used_for:
+            if refusal.application is None:
                 raise
-            app = client.application(used_for[1])
+            app = client.application(refusal.application)
         claim.application, claim.submitted_at = app.id, app.raw["submittedAt"]
         claim.store(context)
         return app
