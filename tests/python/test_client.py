@@ -17,7 +17,7 @@ import trustme
 import stokehold
 from harness import GATED, PATIENCE, STOKE, TOKEN, Cluster, Proxy, Spoiler, free_port, script, until
 from stokehold import ApplicationFailed, Client, Refused, State, Unreachable
-from stokehold._logs import END_HEADER, LogCursor
+from stokehold._logs import END_HEADER, LONGEST_LINE, LogCursor
 
 
 def first(times: int, request: str, spoil: Callable[[httpx.Response], httpx.Response | None]) -> Spoiler:
@@ -71,6 +71,13 @@ def test_a_wait_that_times_out_leaves_the_application_to_be_cancelled(cluster: C
         app.wait(timeout=0.3)
     assert not app.refresh().state.is_final
     assert app.cancel().wait().state is State.CANCELLED
+
+
+def test_a_wait_of_no_time_still_asks_and_a_timeout_may_be_seconds(cluster: Cluster) -> None:
+    old = cluster.client.submit("local:///bin/sleep", args=[600], executors=0, timeout=0.5)
+    ended = old.wait(PATIENCE)
+    assert not old.state.is_final and ended.state == State.FAILED and "500ms" in str(ended.reason)
+    assert old.wait(timeout=0).state == State.FAILED
 
 
 def test_a_wait_and_a_log_go_on_through_a_restart(cluster: Cluster, tmp_path: Path, caplog: Any) -> None:
@@ -153,6 +160,14 @@ def test_the_end_mark_is_found_wherever_the_pieces_part() -> None:
         assert lines + cursor.flush() == ["a\0w", "b\0"]
 
 
+def test_a_long_line_comes_in_parts_of_whole_characters() -> None:
+    log = ("€" * (LONGEST_LINE + 5) + "\n\né").encode()
+    for size in (65536, len(log)):
+        cursor = LogCursor("app-1", "app-1-1-0", "stdout")
+        lines = [line for start in range(0, len(log), size) for line in cursor.feed(log[start : start + size])]
+        assert lines + cursor.flush() == ["€" * LONGEST_LINE, "€" * 5, "", "é"]
+
+
 def test_fields_of_a_later_manager_are_kept_in_raw(cluster: Cluster) -> None:
     later = first(1, "POST", lambda real: httpx.Response(201, headers=real.headers, json=real.json() | {"new": 1}))
     with Proxy(cluster.url, later) as url, Client(url, TOKEN) as client:
@@ -206,6 +221,8 @@ def test_refusals_carry_the_managers_reason(cluster: Cluster, tmp_path: Path) ->
         (lambda client: client.submit(__file__, args=[None]), "None is not"),
         (lambda client: client.submit(__file__, executors="many"), "executors must be"),
         (lambda client: client.submit(__file__, memory="1g"), "no option 'memory'"),
+        (lambda client: client.submit(__file__, labels=["a"]), "labels must be a dict"),
+        (lambda client: client.application(2), "2 is not a name or an id"),
         (lambda client: client.delete_schedule(".."), "is not a name"),
     ],
 )

@@ -162,6 +162,10 @@ def check_sparks_own_pages(gateway: Gateway, app: str, stranger: str) -> None:
     refused = [link for link in links if not requests.get(jobs.url + link, timeout=30).ok]
     assert len(links) > 10 and refused == ["./../environment/"]
     assert requests.get(jobs.url + "job/kill/?id=0", timeout=30).status_code == 403
+    own = gateway.get(f"applications/{app}/history")["uiUrl"]
+    for page in ("jobs/", "SQL/", "connect/", "environment/", "api/v1/applications", "metrics/json/"):
+        for headers in ({}, {"Authorization": f"Bearer {stranger}"}):
+            assert requests.get(f"{own}/{page}", headers=headers, timeout=30).status_code == 403, page
 
 
 def test_a_call_that_cannot_be_served_says_why(tmp_path: Path) -> None:

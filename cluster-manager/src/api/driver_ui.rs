@@ -18,7 +18,7 @@ use stokehold_protocol::{AppId, Application, Pass, root_cause};
 
 use super::access::{Manageable, Readable, bearer_token, identify};
 use super::error::{ApiError, ApiResult, Refused};
-use super::whereabouts::{live_driver, url_of};
+use super::whereabouts::{live_driver, server_pass, url_of};
 use super::{Services, Shared, history, refusals};
 use crate::store::Driver;
 use crate::tokens::Caller;
@@ -108,6 +108,9 @@ async fn pass_on(services: &Services, request: Request) -> ApiResult<Response> {
     let mut onward =
         CLIENT.request(head.method.clone(), format!("{server}/{rest}{query}")).header("X-Forwarded-Context", ROOT);
     onward = onward.headers(only(&head.headers, [header::ACCEPT, header::CONTENT_TYPE]));
+    if services.control.submission(id).await?.origin.is_connect_server {
+        onward = onward.header(header::AUTHORIZATION, server_pass(services, driver));
+    }
     if head.method == Method::POST {
         let form = axum::body::to_bytes(body, LARGEST_FORM).await;
         onward = onward.body(form.map_err(|error| ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, error))?);

@@ -1,12 +1,13 @@
 //! Where the manager reaches a driver. Only the port is the program's to choose, or it could have the manager call any
 //! host in the manager's own network.
 
-use axum::http::StatusCode;
+use axum::http::{HeaderValue, StatusCode};
 use stokehold_protocol::{Application, Container, ContainerState, Role};
 
 use super::error::{ApiError, ApiResult};
 use super::{Services, launch_spec};
 use crate::control::Query;
+use crate::tokens;
 
 pub fn live_driver(app: &Application) -> Option<&Container> {
     app.containers.iter().rfind(|it| it.role == Role::Driver).filter(|driver| driver.state != ContainerState::Ended)
@@ -28,4 +29,10 @@ pub async fn url_of(services: &Services, app: &Application, driver: &Container, 
     let host = host.ok_or_else(|| unknown("it has no address in the cluster".to_owned()))?;
     let is_bare_ipv6 = host.contains(':') && !host.starts_with('[');
     Ok(if is_bare_ipv6 { format!("http://[{host}]:{port}") } else { format!("http://{host}:{port}") })
+}
+
+/// The `Authorization` that a Spark Connect server demands, for calls and for its pages. It works out the same.
+pub fn server_pass(services: &Services, driver: &Container) -> HeaderValue {
+    let token = tokens::hash(&format!("connect {}", services.tokens.app_secret(driver.id)));
+    HeaderValue::try_from(format!("Bearer {token}")).expect("it is hex")
 }

@@ -5,7 +5,8 @@ import os
 import secrets
 import time
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, Self, Unpack
 from urllib.parse import quote
@@ -15,12 +16,13 @@ import httpx
 from ._errors import Refused, StokeholdError
 from ._logs import LogCursor, drivers
 from ._managers import PATIENCE, TIMEOUT, Backoff, Managers, check_same
-from ._spec import Location, SpecOptions, build_spec, duration
+from ._spec import Location, Span, SpecOptions, build_spec, duration
 from ._status import Application, Json, Schedule, State, Stream
 from ._transport import Transport
 
 UPLOAD_TIMEOUT = httpx.Timeout(60, connect=5, read=300)
 """The reply comes only once the manager has stored the whole file."""
+LAST_LOOK = httpx.Timeout(1)
 
 
 class Client:
@@ -113,7 +115,7 @@ class Client:
         cron: str,
         time_zone: str | None = None,
         overlap: Literal["allow", "skip", "wait", "replace"] | None = None,
-        catch_up: timedelta | str | None = None,
+        catch_up: Span | None = None,
         paused: bool | None = None,
         **options: Unpack[SpecOptions],
     ) -> Schedule:
@@ -175,18 +177,24 @@ class Client:
 
     def _poll(self, app: Application, deadline: float = math.inf) -> Application:
         """Returns the application when it has changed, or after some seconds, however long the manager is away."""
+
+        def ask(timeout: httpx.Timeout, **query: int) -> Application:
+            raw = self._transport.call("GET", f"applications/{app.id}", 0, params=query, timeout=timeout)
+            check_same(app.id, app.raw["submittedAt"], raw)
+            return Application._read(raw, self)
+
         backoff = Backoff(math.inf)
         while (left := deadline - time.monotonic()) > 0:
-            timeout = TIMEOUT if left > (TIMEOUT.read or 0) else httpx.Timeout(left)
             try:
-                query = {"seen": app.raw["version"]}
-                raw = self._transport.call("GET", f"applications/{app.id}", 0, params=query, timeout=timeout)
+                return ask(TIMEOUT if left > (TIMEOUT.read or 0) else httpx.Timeout(left), seen=app.raw["version"])
             except StokeholdError as error:
                 if (left := deadline - time.monotonic()) > 0:
                     time.sleep(min(backoff.after(error), left))
-            else:
-                check_same(app.id, app.raw["submittedAt"], raw)
-                return Application._read(raw, self)
+        # The snapshot may be old, as when no time was given at all.
+        with suppress(StokeholdError):
+            app = ask(LAST_LOOK)
+        if app.state.is_final:
+            return app
         raise TimeoutError(f"{app.id} is still {app.state}" + (f": {app.reason}" if app.reason else ""))
 
     def _watch(self, app: Application, timeout: float | None) -> Iterator[Application]:
@@ -225,6 +233,6 @@ def _stated(**fields: object) -> Json:
 
 
 def _segment(name: str) -> str:
-    if name in ("", ".", ".."):
+    if not isinstance(name, str) or name in ("", ".", ".."):
         raise ValueError(f"{name!r} is not a name or an id")
     return quote(name, safe="")

@@ -1,5 +1,6 @@
 """Reading a log across broken connections. This touches no socket, so that both transports share it."""
 
+import codecs
 import secrets
 
 import httpx
@@ -18,7 +19,8 @@ class LogCursor:
         self.container = container
         self.stream = stream
         self._offset = 0
-        self._line = b""
+        self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+        self._line = ""
         self._mark = b""
         self._held = b""
 
@@ -39,9 +41,9 @@ class LogCursor:
         is_doubtful = start >= 0 and self._mark.startswith(piece[start:])
         piece, self._held = (piece[:start], piece[start:]) if is_doubtful else (piece, b"")
         self._offset += len(piece)
-        *lines, self._line = (self._line + piece).split(b"\n")
-        ended = [line.removesuffix(b"\r").decode(errors="replace") for line in lines]
-        return ended + self.flush() if len(self._line) > LONGEST_LINE else ended
+        *lines, rest = (self._line + self._decoder.decode(piece)).split("\n")
+        *full, self._line = _parts(rest)
+        return [part for line in lines for part in _parts(line.removesuffix("\r"))] + full
 
     def end(self) -> None:
         if self._held != self._mark:
@@ -49,8 +51,12 @@ class LogCursor:
 
     def flush(self) -> list[str]:
         """Returns the last line if it has no line end."""
-        line, self._line = self._line, b""
-        return [line.decode(errors="replace")] if line else []
+        line, self._line = self._line + self._decoder.decode(b"", final=True), ""
+        return [line] if line else []
+
+
+def _parts(line: str) -> list[str]:
+    return [line[start : start + LONGEST_LINE] for start in range(0, len(line) or 1, LONGEST_LINE)]
 
 
 def drivers(application: Json) -> list[str]:

@@ -15,6 +15,8 @@ Location = str | os.PathLike[str]
 """A local file, or a URL that the containers fetch."""
 Text = str | bytes | int | float | os.PathLike[str]
 Executors = int | tuple[int, int | None] | str
+Span = timedelta | float | str
+"""A length of time. A number counts seconds, and text has a unit, as in `"2h"`."""
 
 
 class SpecOptions(TypedDict, total=False):
@@ -41,7 +43,7 @@ class SpecOptions(TypedDict, total=False):
     image: str | None
     max_attempts: int | None
     rerun_if_lost: bool | None
-    timeout: timedelta | str | None
+    timeout: Span | None
     webhook: str | None
     spec: Mapping[str, Any] | None
     """Any fields of the spec, as the REST API names them. The other options override it."""
@@ -55,6 +57,9 @@ def build_spec(program: Location | None, options: SpecOptions, upload: Callable[
     for name in ("args", "files"):
         if isinstance(given.get(name), str | bytes | os.PathLike):
             raise TypeError(f"{name} must be a list, as in {name}=[{given[name]!r}]")
+    for name in ("env", "conf", "labels", "spec"):
+        if not isinstance(given.get(name, {}), Mapping):
+            raise TypeError(f"{name} must be a dict, and {given[name]!r} is not")
     spec = copy.deepcopy(dict(given.pop("spec", {})))
     files = [_find(file) for file in given.pop("files", ())]
     source = None if program is None else _find(program)
@@ -77,7 +82,8 @@ def build_spec(program: Location | None, options: SpecOptions, upload: Callable[
     return spec
 
 
-def duration(span: timedelta | str) -> str:
+def duration(span: Span) -> str:
+    span = timedelta(seconds=span) if isinstance(span, int | float) else span
     return span if isinstance(span, str) else f"{span // timedelta(milliseconds=1)}ms"
 
 

@@ -6,7 +6,7 @@ mod servers;
 
 use axum::body::Body;
 use axum::extract::{Path, Request, State};
-use axum::http::{HeaderValue, StatusCode, header};
+use axum::http::{StatusCode, header};
 use axum::response::Response;
 use http_body_util::BodyExt;
 use stokehold_protocol::server::grpc;
@@ -21,7 +21,7 @@ use super::{Shared, whereabouts};
 use crate::config::Config;
 use crate::grpc_relay::GrpcRelay;
 use crate::submission::{Submitter, default_queue};
-use crate::tokens::{self, Identity};
+use crate::tokens::Identity;
 
 /// Clients send each further parameter of their connection string as a header.
 const QUEUE: &str = "queue";
@@ -66,11 +66,9 @@ pub async fn call(
     let (app, driver, port) = servers::listening(&services, app).await?;
     let server = whereabouts::url_of(&services, &app, &driver, port).await?;
 
-    // The server works its token out in the same way. The user's own never reaches it.
-    let token = tokens::hash(&format!("connect {}", services.tokens.app_secret(driver.id)));
+    // The user's own token never reaches the server.
     call.headers_mut().remove(header::COOKIE);
-    call.headers_mut()
-        .insert(header::AUTHORIZATION, HeaderValue::try_from(format!("Bearer {token}")).expect("it is hex"));
+    call.headers_mut().insert(header::AUTHORIZATION, whereabouts::server_pass(&services, &driver));
     let reply = services.gateway.relay.pass(&server, call).await.map_err(|error| {
         ApiError::new(
             StatusCode::SERVICE_UNAVAILABLE,

@@ -26,11 +26,11 @@ public final class ConnectServer extends SparkListener {
                 + "; name an image or a SPARK_HOME in connect.spec of the manager's settings");
             System.exit(1);
         }
-        System.setProperty("spark.connect.authenticate.token", token(System.getenv("STOKE_APP_SECRET")));
+        System.setProperty("spark.connect.authenticate.token", token());
         System.setProperty("spark.connect.grpc.binding.address", System.getProperty("spark.driver.bindAddress"));
         System.setProperty("spark.connect.grpc.binding.port", "0");
-        System.getProperties().merge(
-            "spark.extraListeners", ConnectServer.class.getName(), (given, own) -> given + "," + own);
+        append("spark.extraListeners", ConnectServer.class);
+        append("spark.ui.filters", PageGuard.class);
         try {
             Class.forName(SERVER).getMethod("main", String[].class).invoke(null, (Object) args);
         } catch (InvocationTargetException failure) {
@@ -38,10 +38,18 @@ public final class ConnectServer extends SparkListener {
         }
     }
 
-    /** The gateway works out the same. The secret itself is Spark's key, so it must not cross the network. */
-    private static String token(String secret) throws NoSuchAlgorithmException {
-        byte[] text = ("connect " + secret).getBytes(StandardCharsets.UTF_8);
-        return String.format("%064x", new BigInteger(1, MessageDigest.getInstance("SHA-256").digest(text)));
+    private static void append(String setting, Class<?> entry) {
+        System.getProperties().merge(setting, entry.getName(), (given, own) -> given + "," + own);
+    }
+
+    /** The manager works out the same. The secret itself is Spark's key, so it must not cross the network. */
+    static String token() {
+        byte[] text = ("connect " + System.getenv("STOKE_APP_SECRET")).getBytes(StandardCharsets.UTF_8);
+        try {
+            return String.format("%064x", new BigInteger(1, MessageDigest.getInstance("SHA-256").digest(text)));
+        } catch (NoSuchAlgorithmException absent) {
+            throw new IllegalStateException(absent);
+        }
     }
 
     @Override
