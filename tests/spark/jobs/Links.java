@@ -23,6 +23,7 @@ import org.apache.xbean.asm9.Opcodes;
 /**
  * Prints whatever in a jar does not fit the Spark on the class path. The JVM links a call only when it is first made,
  * and an override whose signature has changed is just never called, so running jobs could miss either.
+ * The arguments are the jar, and then any files in it to leave out.
  */
 public final class Links {
     private static final int MAJOR_VERSION = 7;
@@ -35,7 +36,7 @@ public final class Links {
     public static void main(String[] args) throws Exception {
         try (JarFile jar = new JarFile(args[0])) {
             for (JarEntry entry : Collections.list(jar.entries())) {
-                if (entry.getName().endsWith(".class")) {
+                if (entry.getName().endsWith(".class") && !Arrays.asList(args).contains(entry.getName())) {
                     ClassReader reader = new ClassReader(jar.getInputStream(entry));
                     checkReferences(reader);
                     checkOverrides(load(reader.getClassName()));
