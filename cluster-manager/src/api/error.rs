@@ -70,12 +70,14 @@ pub fn location(app: AppId) -> String {
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
+        // The caller will try again, and an orderly stop has a few of these.
+        if self.status == StatusCode::SERVICE_UNAVAILABLE {
+            tracing::warn!("{self}");
+            return server::unavailable(self);
+        }
         // A full disk refuses a great many calls, and is logged once.
         if self.status.is_server_error() && self.status != StatusCode::INSUFFICIENT_STORAGE {
             tracing::error!("{self}");
-        }
-        if self.status == StatusCode::SERVICE_UNAVAILABLE {
-            return server::unavailable(self);
         }
         let refused =
             self.status.is_client_error().then(|| Refused { why: self.body.message.clone(), queue: self.queue });
