@@ -26,7 +26,7 @@ impl Leaf {
     /// Serde shows these types as mere text. They are told by name, so that this crate need not depend on theirs, and
     /// any version of them works. Once compiled, this is a constant.
     #[inline]
-    pub fn of<T>() -> Option<Self> {
+    pub fn of<T: ?Sized>() -> Option<Self> {
         let is = |krate: &str, name: &str| type_name::<T>().starts_with(krate) && type_name::<T>().ends_with(name);
         Some(match () {
             () if is("jiff::", "::Date") => Self::Date,

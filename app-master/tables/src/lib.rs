@@ -2,12 +2,14 @@
 //! tasks.
 //!
 //! Every format makes and takes [`Value`]s. So there is one set of rules for types, in `convert`, and a user's job
-//! compiles one deserializer for all formats.
+//! compiles the same deserializers for all formats. `columns` is a short cut through those rules for flat records.
 //!
 //! This crate is a part of `stokehold`, and its Rust API may change in any release.
 
 #![cfg_attr(not(feature = "parquet"), allow(dead_code, reason = "each format needs only a part of what they share"))]
 
+#[cfg(feature = "files")]
+mod columns;
 #[cfg(feature = "files")]
 mod convert;
 #[cfg(feature = "csv")]
@@ -26,6 +28,8 @@ mod shape;
 mod text_file;
 mod value;
 
+#[cfg(feature = "files")]
+pub use columns::Columns;
 #[cfg(feature = "files")]
 pub use convert::{BinaryText, Reader, Rules};
 pub use grid::grid;

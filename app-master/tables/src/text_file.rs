@@ -85,6 +85,7 @@ impl Window {
     }
 
     /// A decoder puts U+FFFD where the file breaks its encoding.
+    #[inline]
     pub fn check_decoded(&self, record: &[u8]) -> Result<(), Fault> {
         match self.is_decoded && memchr::memmem::find(record, "\u{fffd}".as_bytes()).is_some() {
             true => Err(Fault::new("it has bytes that its encoding does not allow")),
@@ -92,6 +93,7 @@ impl Window {
         }
     }
 
+    #[inline]
     pub fn rest(&self) -> &[u8] {
         &self.bytes[self.passed..]
     }
@@ -140,21 +142,29 @@ impl Window {
     }
 }
 
-/// Counts the rows of one batch.
+/// Counts the records of one batch, which starts where a window's rest does.
 pub(crate) struct Batch {
     rows: usize,
-    start: u64,
+    /// Its bytes, with the line ends that follow it.
+    pub length: usize,
+    end: u64,
 }
 
 impl Batch {
-    pub fn at(window: &Window) -> Self {
-        Self { rows: 0, start: window.offset }
+    /// It takes no record that starts at the offset `end` or later.
+    pub fn up_to(end: u64) -> Self {
+        Self { rows: 0, length: 0, end }
     }
 
-    /// Counts one more row in, unless the batch is full.
-    pub fn has_room(&mut self, window: &Window) -> bool {
-        self.rows += 1;
-        self.rows <= BATCH && window.offset - self.start < BATCH_BYTES as u64
+    /// Counts a record in. True if another starts in the window, and there is room for it.
+    #[inline]
+    pub fn add(&mut self, record: usize, window: &Window) -> bool {
+        let next = window.rest()[self.length + record..].iter().position(|byte| !matches!(byte, b'\r' | b'\n'));
+        (self.rows, self.length) = (self.rows + 1, self.length + record + next.unwrap_or(0));
+        next.is_some()
+            && self.rows < BATCH
+            && self.length < BATCH_BYTES
+            && window.offset + (self.length as u64) < self.end
     }
 }
 

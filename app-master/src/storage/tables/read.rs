@@ -1,13 +1,14 @@
 //! In a task: from the pieces of a partition to its records, or to its bad records.
 
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use stokehold_runtime::TaskResult;
 use stokehold_scheduler::{CallSite, Result};
 use stokehold_storage::bad_data;
-use stokehold_tables::{BadRecord, Fault, Reader, RowSink, Rows, Shape, TextFile, json, place_and_fault};
+use stokehold_tables::{BadRecord, Columns, Fault, Reader, RowSink, Rows, Shape, TextFile, json, place_and_fault};
 
 use super::bad_records::Counter;
 use super::format::Format;
@@ -26,6 +27,7 @@ use crate::task::{Partition, ship_operator};
 pub(super) struct RecordType {
     shape: Shape,
     push: fn(Reader, &mut dyn AnyBatch) -> Result<(), Fault>,
+    fill: fn(&Columns, Range<usize>, &mut dyn AnyBatch) -> usize,
     new_batch: fn() -> Box<dyn AnyBatch>,
 }
 
@@ -34,6 +36,7 @@ impl RecordType {
         Maker::new(&(), |_, ()| Self {
             shape: Shape::of::<T>(),
             push: |row, out| T::deserialize(row).map(|record| typed(out).push(record)),
+            fill: |columns, rows, out| columns.fill::<T>(rows, typed(out)),
             new_batch: || Box::new(Vec::<T>::new()),
         })
     }
@@ -150,7 +153,7 @@ impl Scan {
         if self.rows.is_none() {
             self.rows = self.settings.open(piece, &self.record_type.shape).map_err(failure)?;
         }
-        let mut sink = Sink { push: self.record_type.push, out, reject };
+        let mut sink = Sink { record_type: &self.record_type, out, reject };
         if !self.rows.as_mut().map_or(Ok(false), |rows| rows.read(&mut sink)).map_err(failure)? {
             self.rows = None;
             self.pieces.pop();
@@ -160,14 +163,18 @@ impl Scan {
 }
 
 struct Sink<'a, 'b> {
-    push: fn(Reader, &mut dyn AnyBatch) -> Result<(), Fault>,
+    record_type: &'a RecordType,
     out: &'a mut dyn AnyBatch,
     reject: Reject<'b>,
 }
 
 impl RowSink for Sink<'_, '_> {
     fn take(&mut self, row: Reader) -> Result<(), Fault> {
-        (self.push)(row, self.out)
+        (self.record_type.push)(row, self.out)
+    }
+
+    fn take_columns(&mut self, columns: &Columns, rows: Range<usize>) -> usize {
+        (self.record_type.fill)(columns, rows, self.out)
     }
 
     fn reject(&mut self, describe: Describe) -> io::Result<()> {

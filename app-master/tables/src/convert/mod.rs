@@ -14,7 +14,7 @@ use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
 pub use binary::BinaryText;
-pub(crate) use nested::parse_json;
+pub(crate) use nested::{check_depth, open, parse_json};
 pub use reader::Reader;
 
 use crate::value::{Fault, TimeUnit, Value};
@@ -102,7 +102,7 @@ pub(crate) fn boolean(value: &Value) -> Result<bool, Fault> {
     }
 }
 
-fn character(value: &Value) -> Result<char, Fault> {
+pub(crate) fn character(value: &Value) -> Result<char, Fault> {
     let found = match value {
         Value::Int(code) => u32::try_from(*code).ok().and_then(char::from_u32),
         Value::Cell(text) | Value::Text(text) => text.parse().ok(),

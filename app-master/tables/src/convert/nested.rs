@@ -34,7 +34,7 @@ pub(crate) fn parse_json(text: &str, take: &mut dyn FnMut(&Value) -> Result<(), 
 }
 
 /// Opens one level of JSON that is known to be valid.
-pub(super) fn open(json: &str) -> Result<Value<'_>, Fault> {
+pub(crate) fn open(json: &str) -> Result<Value<'_>, Fault> {
     first_level(json).map_err(|_| Fault::new("it has an escape that stands for no character"))
 }
 
@@ -87,7 +87,7 @@ fn outside_strings(text: &str) -> impl Iterator<Item = (usize, u8)> {
     })
 }
 
-fn check_depth(text: &str) -> Result<(), Fault> {
+pub(crate) fn check_depth(text: &str) -> Result<(), Fault> {
     let mut depth = 0usize;
     let is_too_deep = |(_, byte)| {
         depth = (depth + usize::from(matches!(byte, b'[' | b'{'))).saturating_sub(matches!(byte, b']' | b'}').into());

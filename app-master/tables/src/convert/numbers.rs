@@ -2,12 +2,10 @@
 
 use std::borrow::Cow;
 
+use rust_decimal::Decimal;
+
 use super::{Rules, misfit};
 use crate::value::{Fault, Value};
-
-/// The limits of `rust_decimal::Decimal`.
-const DECIMAL_DIGITS: u128 = 1 << 96;
-const DECIMAL_SCALE: i32 = 28;
 
 /// A number, exactly: `digits` divided by ten to the power of `scale`.
 #[derive(Clone, Copy)]
@@ -51,13 +49,19 @@ impl Exact {
     }
 
     /// It keeps as many of its trailing zeros as there is room for.
-    fn as_decimal(self) -> Option<Value<'static>> {
-        let at = |scale| Some((self.rescaled(scale)?, scale));
-        let mut forms = (0..=self.scale.clamp(0, DECIMAL_SCALE)).rev().map_while(at);
-        forms
-            .find(|(digits, _)| digits.unsigned_abs() < DECIMAL_DIGITS)
-            .map(|(digits, scale)| Value::Decimal(digits, scale))
+    fn as_decimal(self) -> Option<Decimal> {
+        let at = |scale| Some((self.rescaled(scale)?, scale as u32));
+        let mut forms = (0..=self.scale.clamp(0, Decimal::MAX_SCALE as i32)).rev().map_while(at);
+        forms.find_map(|(digits, scale)| Decimal::try_from_i128_with_scale(digits, scale).ok())
     }
+}
+
+/// The `f64` that is nearest to a decimal, if one division gives it: that is, if both operands are exact.
+#[inline]
+pub(crate) fn quotient(digits: i128, scale: i32) -> Option<f64> {
+    const POWERS: [f64; 16] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
+    let power = POWERS.get(usize::try_from(scale).ok()?)?;
+    (digits.unsigned_abs() <= 1 << f64::MANTISSA_DIGITS).then(|| digits as i64 as f64 / power)
 }
 
 /// A cell's number, with a point as its decimal mark.
@@ -109,7 +113,7 @@ fn exact(value: &Value, rules: &Rules) -> Result<Option<Exact>, Fault> {
 }
 
 /// A date or a time gives the number that its file stores.
-pub(super) fn integer<N: TryFrom<i128> + std::str::FromStr>(value: &Value, rules: &Rules) -> Result<N, Fault> {
+pub(crate) fn integer<N: TryFrom<i128> + std::str::FromStr>(value: &Value, rules: &Rules) -> Result<N, Fault> {
     let whole = match value {
         Value::Int(number) => Some(*number),
         Value::Cell(text) | Value::Number(text) | Value::Text(text) if let Ok(number) = text.parse() => {
@@ -123,15 +127,13 @@ pub(super) fn integer<N: TryFrom<i128> + std::str::FromStr>(value: &Value, rules
     whole.and_then(|whole| whole.try_into().ok()).ok_or_else(|| number_misfit(value, rules, std::any::type_name::<N>()))
 }
 
-/// As text that `Decimal` parses without rounding.
-pub(super) fn decimal(value: &Value, rules: &Rules) -> Result<String, Fault> {
-    let decimal = exact(value, rules)?.and_then(Exact::as_decimal);
-    decimal.map(|decimal| decimal.to_string()).ok_or_else(|| number_misfit(value, rules, "Decimal"))
+pub(crate) fn decimal(value: &Value, rules: &Rules) -> Result<Decimal, Fault> {
+    exact(value, rules)?.and_then(Exact::as_decimal).ok_or_else(|| number_misfit(value, rules, "Decimal"))
 }
 
 macro_rules! floats {
     ($($name:ident: $float:ty),*) => {$(
-        pub(super) fn $name(value: &Value, rules: &Rules) -> Result<$float, Fault> {
+        pub(crate) fn $name(value: &Value, rules: &Rules) -> Result<$float, Fault> {
             let same = |wide: f64| Some(wide as $float).filter(|&float| f64::from(float) == wide || wide.is_nan());
             let nearest = |text: &str| {
                 let has_digits = || text.contains(|letter: char| letter.is_ascii_digit());

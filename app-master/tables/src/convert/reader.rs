@@ -53,7 +53,7 @@ impl<'a> Reader<'a> {
             (Some(Leaf::Date), _) => times::date(&value, rules)?.to_string().into(),
             (Some(Leaf::Timestamp), _) => times::timestamp(&value, rules)?.to_string().into(),
             (Some(Leaf::DateTime), _) => times::date_time(&value, rules)?.to_string().into(),
-            (Some(Leaf::Decimal), _) => numbers::decimal(&value, rules)?.into(),
+            (Some(Leaf::Decimal), _) => numbers::decimal(&value, rules)?.to_string().into(),
             _ => text(&value).ok_or_else(|| misfit(&value, &wanted()))?,
         };
         visit(&spelled).map_err(|fault| match known {

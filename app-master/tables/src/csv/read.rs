@@ -8,8 +8,9 @@ use stokehold_storage::TableFile;
 use super::header::{self, Header};
 use super::records::STRAY_QUOTE;
 use super::{Dialect, boundary};
+use crate::columns::Columns;
 use crate::convert::{Reader, Rules};
-use crate::rows::{Binding, RowSink, Rows, Source};
+use crate::rows::{Binding, RowSink, Rows, Slot, Source};
 use crate::shape::Shape;
 use crate::text_file::{Batch, Lines, NOT_UTF_8, TextFile, Window};
 use crate::value::{Fault, Value};
@@ -39,19 +40,30 @@ pub fn open(
     let mut rules = rules.clone();
     rules.doubts_points = header.record.delimiter == b';';
     let (lines, null_text) = (Lines::of(text), dialect.null_text.clone().filter(|text| !text.is_empty()));
-    Ok(Some(Box::new(CsvRows { window, end: owned.end, lines, header, rules, null_text })))
+    let typed = Columns::bound(shape, &header.binding, &rules);
+    let parser = Parser { window, header, rules, null_text };
+    Ok(Some(Box::new(CsvRows { parser, end: owned.end, lines, typed, starts: Vec::new() })))
 }
 
 struct CsvRows {
-    window: Window,
+    parser: Parser,
     end: u64,
     lines: Lines,
+    /// With the slot that fills each field.
+    typed: Option<(Columns, Vec<Option<usize>>)>,
+    /// Where in the window each row of `typed` starts.
+    starts: Vec<usize>,
+}
+
+/// Its methods are about the record that was parsed last, whose bytes they are given.
+struct Parser {
+    window: Window,
     header: Header,
     rules: Rules,
     null_text: Option<String>,
 }
 
-impl CsvRows {
+impl Parser {
     /// A spreadsheet saves a blank line as delimiters alone. That is a row only if it could be one of nulls.
     fn is_blank(&self, bytes: &[u8]) -> bool {
         let Header { binding, width, record, .. } = &self.header;
@@ -65,60 +77,119 @@ impl CsvRows {
         }
     }
 
-    fn give(&self, bytes: &[u8], sink: &mut dyn RowSink) -> Result<(), Fault> {
-        let Header { binding, width, record, .. } = &self.header;
+    #[inline]
+    fn check(&self, bytes: &[u8]) -> Result<(), Fault> {
+        let Header { width, record, .. } = &self.header;
         self.window.check_decoded(bytes)?;
         if record.has_stray_quote {
-            return Err(Fault::new(STRAY_QUOTE));
+            Err(Fault::new(STRAY_QUOTE))
         } else if record.cells.len() != *width {
-            return Err(Fault::new(format_args!("it has {} cells, and a row has {width}", record.cells.len())));
+            Err(Fault::new(format_args!("it has {} cells, and a row has {width}", record.cells.len())))
+        } else {
+            Ok(())
         }
+    }
+
+    fn value<'a>(&'a self, bytes: &'a [u8], index: usize, slot: &Slot) -> Result<Value<'a>, Fault> {
+        let record = &self.header.record;
         let quotes_all = || self.header.quotes_all && record.cells.iter().all(|cell| cell.is_quoted);
-        let mut unclear = None;
-        let row = binding.row(|index, slot| {
-            let (cell, null_text) = (&record.cells[index], self.null_text.as_deref());
-            let mut raw = record.text(bytes, cell);
-            if self.header.is_spaced && index > 0 && !cell.is_quoted {
-                raw = raw.strip_prefix(b" ").unwrap_or(raw);
-                if raw.starts_with(b"\"") {
-                    unclear.get_or_insert_with(|| Fault::new(SPACED_QUOTE).at(&slot.name, &Value::Null));
-                }
+        let (cell, null_text) = (&record.cells[index], self.null_text.as_deref());
+        let mut raw = record.text(bytes, cell);
+        if self.header.is_spaced && index > 0 && !cell.is_quoted {
+            raw = raw.strip_prefix(b" ").unwrap_or(raw);
+            if raw.starts_with(b"\"") {
+                return Err(Fault::new(SPACED_QUOTE).at(&slot.name, &Value::Null));
             }
-            let Ok(text) = str::from_utf8(raw) else {
-                let shown = Value::Text(String::from_utf8_lossy(raw));
-                unclear.get_or_insert_with(|| Fault::new(NOT_UTF_8).at(&slot.name, &shown));
-                return Value::Null;
-            };
-            let is_null = match &slot.shape {
-                _ if !cell.is_quoted && Some(text) == null_text => true,
-                shape @ (Shape::Optional(_) | Shape::Unknown) if shape.can_be_empty() => {
-                    text.is_empty() && (!cell.is_quoted || quotes_all()) && null_text.is_none()
-                }
-                Shape::Optional(_) => text.trim().is_empty() || Some(text) == null_text,
-                _ => false,
-            };
-            if is_null { Value::Null } else { Value::Cell(text.into()) }
+        }
+        let Ok(text) = str::from_utf8(raw) else {
+            return Err(Fault::new(NOT_UTF_8).at(&slot.name, &Value::Text(String::from_utf8_lossy(raw))));
+        };
+        let is_null = match &slot.shape {
+            _ if !cell.is_quoted && Some(text) == null_text => true,
+            shape @ (Shape::Optional(_) | Shape::Unknown) if shape.can_be_empty() => {
+                text.is_empty() && (!cell.is_quoted || quotes_all()) && null_text.is_none()
+            }
+            Shape::Optional(_) => text.trim().is_empty() || Some(text) == null_text,
+            _ => false,
+        };
+        Ok(if is_null { Value::Null } else { Value::Cell(text.into()) })
+    }
+
+    /// False if the row is odd.
+    fn gather(&self, bytes: &[u8], columns: &mut Columns, slots: &[Option<usize>]) -> bool {
+        let (Header { binding, record, .. }, null_text) = (&self.header, self.null_text.as_ref().map(String::as_bytes));
+        let mut fields = columns.fields.iter_mut().zip(slots);
+        self.check(bytes).is_ok()
+            && fields.all(|(column, slot)| {
+                let Some(slot @ &Slot { source: Source::Column(index), .. }) = slot.map(|at| &binding.slots[at]) else {
+                    return true;
+                };
+                let raw = record.text(bytes, &record.cells[index]);
+                Some(raw) != null_text && column.push_plain(raw)
+                    || self.value(bytes, index, slot).is_ok_and(|value| column.push(&value, &self.rules))
+            })
+    }
+
+    fn give_value(&self, bytes: &[u8], sink: &mut dyn RowSink) -> Result<(), Fault> {
+        self.check(bytes)?;
+        let mut unclear = None;
+        let row = self.header.binding.row(|index, slot| {
+            self.value(bytes, index, slot).map_err(|fault| _ = unclear.get_or_insert(fault)).unwrap_or_default()
         });
         unclear.map_or_else(|| sink.take(Reader::new(&row, &self.rules)), Err)
+    }
+
+    /// The record starts that far into the window.
+    fn give_or_reject(&self, start: usize, lines: &mut Lines, sink: &mut dyn RowSink) -> io::Result<()> {
+        let bytes = &self.window.rest()[start..start + self.header.record.length];
+        let Err(fault) = self.give_value(bytes, sink) else { return Ok(()) };
+        self.header.binding.check_is_of_the_row(&fault)?;
+        sink.reject(&mut || lines.bad_record(self.window.offset + start as u64, &fault, bytes))
+    }
+
+    /// Parses the record that starts that far into the window. False if it is not whole there, or is beyond repair.
+    fn parse_at(&mut self, start: usize) -> bool {
+        let (record, bytes) = (&mut self.header.record, &self.window.rest()[start..]);
+        record.parse(bytes, self.window.has_ended) && record.check(bytes).is_ok()
     }
 }
 
 impl Rows for CsvRows {
+    /// A batch ends with the window, so that an odd row can be parsed again.
     fn read(&mut self, sink: &mut dyn RowSink) -> io::Result<bool> {
-        let (mut batch, mut has_read) = (Batch::at(&self.window), false);
-        while batch.has_room(&self.window) && self.window.pass_to_record(self.end)? {
-            let offset = self.window.offset;
-            self.header.record.read(&mut self.window)?.map_err(|cause| self.lines.fatal(offset, cause))?;
-            let bytes = &self.window.rest()[..self.header.record.length];
-            if !self.is_blank(bytes)
-                && let Err(fault) = self.give(bytes, sink)
-            {
-                self.header.binding.check_is_of_the_row(&fault)?;
-                sink.reject(&mut || self.lines.bad_record(offset, &fault, bytes))?;
-            }
-            self.window.pass(self.header.record.length);
-            has_read = true;
+        let Self { parser, lines, typed, starts, .. } = self;
+        if !parser.window.pass_to_record(self.end)? {
+            return Ok(false);
         }
-        Ok(has_read)
+        let offset = parser.window.offset;
+        parser.header.record.read(&mut parser.window)?.map_err(|cause| lines.fatal(offset, cause))?;
+        let mut batch = Batch::up_to(self.end);
+        typed.iter_mut().for_each(|(columns, _)| columns.clear());
+        starts.clear();
+        loop {
+            let (start, length) = (batch.length, parser.header.record.length);
+            let bytes = &parser.window.rest()[start..start + length];
+            match typed {
+                _ if parser.is_blank(bytes) => {}
+                Some((columns, slots)) => {
+                    let is_plain = parser.gather(bytes, columns, slots);
+                    columns.end_row(is_plain);
+                    starts.push(start);
+                }
+                None => parser.give_or_reject(start, lines, sink)?,
+            }
+            if !batch.add(length, &parser.window) || !parser.parse_at(batch.length) {
+                break;
+            }
+        }
+        if let Some((columns, slots)) = typed {
+            columns.fill_constants(&parser.header.binding, slots, &parser.rules);
+            columns.give(sink, &mut |row, sink| {
+                parser.parse_at(starts[row]);
+                parser.give_or_reject(starts[row], lines, sink)
+            })?;
+        }
+        parser.window.pass(batch.length);
+        Ok(true)
     }
 }

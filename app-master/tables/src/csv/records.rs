@@ -4,7 +4,8 @@ use std::io;
 use std::ops::Range;
 
 use csv_core::{ReadFieldResult, ReaderBuilder};
-use memchr::{memchr_iter, memchr2, memchr3};
+use memchr::memchr2;
+use wide::u8x16;
 
 use crate::text_file::{MAX_RECORD, Window};
 
@@ -45,6 +46,7 @@ impl Record {
     }
 
     /// `bytes` are those that were parsed.
+    #[inline]
     pub fn text<'a>(&'a self, bytes: &'a [u8], cell: &Cell) -> &'a [u8] {
         &self.unquoted.map_or(bytes, |length| &self.buffer[..length])[cell.range.clone()]
     }
@@ -58,34 +60,82 @@ impl Record {
             }
             window.grow()?;
         }
-        let has_lines = || memchr2(b'\n', b'\r', &window.rest()[..self.length]).is_some();
-        Ok(match self.length {
+        Ok(self.check(window.rest()))
+    }
+
+    /// Of the record that was parsed from `bytes`. After such a fault the next record cannot be found.
+    pub fn check(&self, bytes: &[u8]) -> Result<(), &'static str> {
+        let has_lines = || memchr2(b'\n', b'\r', &bytes[..self.length]).is_some();
+        match self.length {
             length if length > MAX_RECORD => Err(TOO_LONG),
             _ if self.cells.len() > MAX_CELLS => Err(TOO_WIDE),
             _ if self.has_stray_quote && has_lines() => Err(RUNAWAY_QUOTE),
             _ => Ok(()),
-        })
+        }
     }
 
     /// False if it needs more bytes.
     pub fn parse(&mut self, bytes: &[u8], is_all: bool) -> bool {
         self.cells.clear();
         (self.unquoted, self.has_stray_quote) = (None, false);
-        self.length = match memchr3(b'\n', b'\r', b'"', bytes) {
-            Some(at) if bytes[at] == b'"' => return self.parse_quoted(bytes, is_all),
-            Some(line_end) => line_end,
-            None if is_all => bytes.len(),
-            None => return false,
-        };
-        let mut start = 0;
-        for end in memchr_iter(self.delimiter, &bytes[..self.length]).chain([self.length]).take(MAX_CELLS + 1) {
-            self.cells.push(Cell { range: start..end, is_quoted: false });
-            start = end + 1;
+        let (mut start, mut at) = (0, 0);
+        while at < bytes.len() {
+            let (mut delimiters, stops) = self.marks(&bytes[at..]);
+            delimiters &= stops.wrapping_sub(1) & !stops;
+            self.cells.truncate(MAX_CELLS + 1);
+            while delimiters != 0 {
+                let end = at + delimiters.trailing_zeros() as usize;
+                self.cells.push(Cell { range: start..end, is_quoted: false });
+                (start, delimiters) = (end + 1, delimiters & (delimiters - 1));
+            }
+            at += stops.trailing_zeros() as usize;
+            if stops == 0 {
+                continue;
+            } else if bytes[at] != b'"' {
+                return self.end_at(start..at, false);
+            }
+            // A quoted cell with nothing to unescape is read where it lies, too.
+            let end = memchr2(b'"', self.escape.unwrap_or(b'"'), &bytes[at + 1..]).map(|length| at + 1 + length);
+            match end.filter(|_| at == start).map(|end| (end, &bytes[end..])) {
+                Some((end, [b'"', b'\n' | b'\r', ..])) => return self.end_at(at + 1..end, true),
+                Some((end, [b'"', next, ..])) if *next == self.delimiter => {
+                    self.cells.push(Cell { range: at + 1..end, is_quoted: true });
+                    (start, at) = (end + 2, end + 2);
+                }
+                _ => return self.parse_quoted(bytes, is_all),
+            }
         }
+        is_all && self.end_at(start..bytes.len(), false)
+    }
+
+    #[inline]
+    fn end_at(&mut self, range: Range<usize>, is_quoted: bool) -> bool {
+        self.length = range.end + usize::from(is_quoted);
+        self.cells.push(Cell { range, is_quoted });
         true
     }
 
+    /// Among the first 64 bytes, a bit for each delimiter, and one for each quote or line end.
+    #[inline]
+    fn marks(&self, bytes: &[u8]) -> (u64, u64) {
+        let of_block = |block: &[u8; 64]| {
+            block.as_chunks().0.iter().rfold((0, 0), |(delimiters, stops), lane| {
+                let is = |byte| u8x16::from_array(*lane).simd_eq(u8x16::splat(byte));
+                let ends = is(b'\n') | is(b'\r') | is(b'"');
+                (
+                    delimiters << 16 | u64::from(is(self.delimiter).to_bitmask()),
+                    stops << 16 | u64::from(ends.to_bitmask()),
+                )
+            })
+        };
+        bytes.first_chunk().map(of_block).unwrap_or_else(|| {
+            let (delimiters, stops) = of_block(&std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0)));
+            (delimiters & ((1 << bytes.len()) - 1), stops)
+        })
+    }
+
     fn parse_quoted(&mut self, bytes: &[u8], is_all: bool) -> bool {
+        self.cells.clear();
         let new = || ReaderBuilder::new().delimiter(self.delimiter).escape(self.escape).build();
         let parser = self.parser.get_or_insert_with(new);
         // An empty line keeps the parser from looking for a byte-order mark here.
@@ -123,4 +173,38 @@ fn ends_at_its_quote(mut cell: &[u8], escape: u8) -> bool {
         }
     }
     false
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    const PIECES: &[&str] = &["x", "twenty-one characters", ",", ",", "\"", "\"y\",", ",\"a,b\"", "\n", "\r", "\\"];
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            cases: 4000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default()
+        })]
+
+        #[test]
+        fn cells_are_cut_as_the_library_cuts_them(
+            pieces in prop::collection::vec(prop::sample::select(PIECES), 1..16),
+            start in 0..70usize,
+            escape in prop::option::of(Just(b'\\')),
+            is_all: bool,
+        ) {
+            let bytes = format!("{},{}", "x".repeat(start), pieces.concat()).into_bytes();
+            let cut = |parse: fn(&mut Record, &[u8], bool) -> bool| {
+                let mut record = Record::new(b',', escape);
+                parse(&mut record, &bytes, is_all).then(|| {
+                    let cells = record.cells.iter().map(|cell| (record.text(&bytes, cell).to_vec(), cell.is_quoted));
+                    (Vec::from_iter(cells), record.length, record.has_stray_quote)
+                })
+            };
+            prop_assert_eq!(cut(Record::parse), cut(Record::parse_quoted));
+        }
+    }
 }

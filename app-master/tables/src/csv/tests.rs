@@ -1,4 +1,5 @@
 use std::io;
+use std::ops::Range;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -6,7 +7,7 @@ use serde::Deserialize;
 use stokehold_storage::{InputFile, Location, TableFile, Version};
 
 use super::*;
-use crate::{BadRecord, Fault, Reader, RowSink, Rules, Shape, TextFile};
+use crate::{BadRecord, Columns, Fault, Reader, RowSink, Rules, Shape, TextFile};
 
 #[derive(Debug, PartialEq, Deserialize)]
 struct Row {
@@ -21,6 +22,13 @@ struct Seen(Vec<Result<Row, (u64, String)>>);
 impl RowSink for Seen {
     fn take(&mut self, row: Reader) -> Result<(), Fault> {
         Row::deserialize(row).map(|row| self.0.push(Ok(row)))
+    }
+
+    fn take_columns(&mut self, columns: &Columns, rows: Range<usize>) -> usize {
+        let mut taken = Vec::new();
+        let end = columns.fill(rows, &mut taken);
+        self.0.extend(taken.into_iter().map(Ok));
+        end
     }
 
     fn reject(&mut self, describe: &mut dyn FnMut() -> io::Result<BadRecord>) -> io::Result<()> {

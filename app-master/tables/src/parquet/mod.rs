@@ -1,6 +1,7 @@
 //! Parquet, by way of Arrow's record batches.
 
 mod arrays;
+mod columns;
 mod footer;
 mod legacy;
 mod projection;

@@ -4,17 +4,20 @@ mod binding;
 mod keys;
 mod layout;
 
+use std::ops::Range;
 use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
 
-#[cfg(any(feature = "csv", feature = "parquet"))]
+#[cfg(feature = "csv")]
+pub(crate) use binding::Slot;
 pub(crate) use binding::Source;
 pub use binding::{Binding, warn_of_absent_columns};
 pub use layout::Layout;
 #[cfg(any(feature = "csv", feature = "parquet"))]
 pub(crate) use layout::{check_members, member};
 
+use crate::columns::Columns;
 use crate::convert::Reader;
 use crate::value::{Fault, Value};
 
@@ -31,6 +34,9 @@ pub trait Rows {
 /// Where a reader's rows go.
 pub trait RowSink {
     fn take(&mut self, row: Reader) -> Result<(), Fault>;
+
+    /// Does what [`Columns::fill`] does.
+    fn take_columns(&mut self, columns: &Columns, rows: Range<usize>) -> usize;
 
     /// Is told of a row that could not be read or taken. `describe` may have to read the file again, to count lines.
     fn reject(&mut self, describe: &mut dyn FnMut() -> io::Result<BadRecord>) -> io::Result<()>;

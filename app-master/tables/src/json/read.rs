@@ -1,16 +1,16 @@
-//! JSON lines: one value on each line.
+//! The rows of one part of a file.
 
-use std::borrow::Cow;
 use std::collections::BTreeSet;
-use std::io::{self, Write};
+use std::io;
 use std::ops::Range;
 
 use memchr::memchr2;
 use stokehold_storage::TableFile;
 
+use super::members::Members;
 use crate::convert::{Reader, Rules, parse_json};
-use crate::rows::{Binding, Layout, RowSink, RowWriter, Rows};
-use crate::shape::{Leaf, Shape, same_name};
+use crate::rows::{Binding, RowSink, Rows};
+use crate::shape::{Shape, same_name};
 use crate::text_file::{Batch, Lines, MAX_RECORD, NOT_UTF_8, TextFile, Window};
 use crate::value::{Fault, Value};
 
@@ -38,7 +38,9 @@ pub fn open(
         Shape::Tuple(items) => (Binding::new(&Shape::Struct(items.clone()), Vec::new(), file)?, true),
         shape => (Binding::new(shape, Vec::new(), file)?, false),
     };
-    Ok(Box::new(JsonRows { window, end: owned.end, lines, folders, is_tuple, rules: rules.clone() }))
+    let members = Members::new(shape, &folders, rules);
+    let parser = Parser { window, folders, is_tuple, rules: rules.clone() };
+    Ok(Box::new(JsonRows { parser, end: owned.end, lines, members, ranges: Vec::new() }))
 }
 
 /// Takes the names in the first lines for the file's columns. `None` if those lines have no object.
@@ -77,18 +79,46 @@ fn line_length(window: &mut Window) -> io::Result<Option<usize>> {
 }
 
 struct JsonRows {
-    window: Window,
+    parser: Parser,
     end: u64,
     lines: Lines,
+    members: Option<Members>,
+    /// Where in the window each row of `members` is.
+    ranges: Vec<Range<usize>>,
+}
+
+struct Parser {
+    window: Window,
     folders: Binding,
     is_tuple: bool,
     rules: Rules,
 }
 
-impl JsonRows {
-    fn give(&self, line: &[u8], sink: &mut dyn RowSink) -> Result<(), Fault> {
+impl Parser {
+    /// `line` is a range of the window.
+    fn text(&self, line: Range<usize>) -> Result<&str, Fault> {
+        let line = &self.window.rest()[line];
         self.window.check_decoded(line)?;
-        let line = str::from_utf8(line).map_err(|_| Fault::new(NOT_UTF_8))?;
+        str::from_utf8(line).map_err(|_| Fault::new(NOT_UTF_8))
+    }
+
+    /// The line, if it was taken.
+    fn give_or_reject(
+        &self,
+        line: Range<usize>,
+        lines: &mut Lines,
+        sink: &mut dyn RowSink,
+    ) -> io::Result<Option<&str>> {
+        let offset = self.window.offset + line.start as u64;
+        match self.text(line.clone()).and_then(|text| self.give_value(text, sink).map(|()| text)) {
+            Ok(text) => Ok(Some(text)),
+            Err(fault) => {
+                sink.reject(&mut || lines.bad_record(offset, &fault, &self.window.rest()[line.clone()])).map(|()| None)
+            }
+        }
+    }
+
+    fn give_value(&self, line: &str, sink: &mut dyn RowSink) -> Result<(), Fault> {
         parse_json(line, &mut |value| match (value, self.folders.row(|_, _| Value::Null)) {
             (Value::Struct(members), Value::Struct(mut row)) if !row.is_empty() => {
                 row.retain(|(key, _)| !members.iter().any(|(name, _)| same_name(name, key)));
@@ -104,70 +134,36 @@ impl JsonRows {
 }
 
 impl Rows for JsonRows {
+    /// A batch ends with the window, so that an odd row can be parsed again.
     fn read(&mut self, sink: &mut dyn RowSink) -> io::Result<bool> {
-        let (mut batch, mut has_read) = (Batch::at(&self.window), false);
-        while batch.has_room(&self.window) && self.window.pass_to_record(self.end)? {
-            let offset = self.window.offset;
-            let length = line_length(&mut self.window)?.ok_or_else(|| self.lines.fatal(offset, TOO_LONG))?;
-            let line = &self.window.rest()[..length];
-            if !line.trim_ascii().is_empty()
-                && let Err(fault) = self.give(line, sink)
-            {
-                sink.reject(&mut || self.lines.bad_record(offset, &fault, line))?;
+        let Self { parser, lines, members, ranges, .. } = self;
+        if !parser.window.pass_to_record(self.end)? {
+            return Ok(false);
+        }
+        let offset = parser.window.offset;
+        let mut next = Some(line_length(&mut parser.window)?.ok_or_else(|| lines.fatal(offset, TOO_LONG))?);
+        let (mut batch, bytes) = (Batch::up_to(self.end), parser.window.rest());
+        members.iter_mut().for_each(|members| members.columns.clear());
+        ranges.clear();
+        while let Some(length) = next.filter(|&length| length <= MAX_RECORD) {
+            let line = batch.length..batch.length + length;
+            match members {
+                _ if bytes[line.clone()].trim_ascii().is_empty() => {}
+                Some(members) => {
+                    let is_plain = parser.text(line.clone()).is_ok_and(|text| members.gather(text, &parser.rules));
+                    members.columns.end_row(is_plain);
+                    ranges.push(line);
+                }
+                None => _ = parser.give_or_reject(line, lines, sink)?,
             }
-            self.window.pass(length);
-            has_read = true;
+            next = batch.add(length, &parser.window).then(|| memchr2(b'\n', b'\r', &bytes[batch.length..])).flatten();
         }
-        Ok(has_read)
-    }
-}
-
-pub fn writer<'a>(layout: &'a Layout, out: &'a mut dyn Write) -> Box<dyn RowWriter + 'a> {
-    Box::new(JsonWriter { shape: &layout.row, out })
-}
-
-struct JsonWriter<'a> {
-    shape: &'a Shape,
-    out: &'a mut dyn Write,
-}
-
-impl RowWriter for JsonWriter<'_> {
-    fn write(&mut self, rows: &[Value]) -> io::Result<()> {
-        rows.iter().try_for_each(|row| writeln!(self.out, "{}", with_types(self.shape, row).as_json()))
-    }
-
-    fn finish(self: Box<Self>) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-/// Makes decimals numbers again, and the text of a `Json` its value.
-pub(crate) fn with_types<'a>(shape: &Shape, value: &'a Value) -> Value<'a> {
-    let of_field = |at: usize, name: Option<&str>| {
-        let fields = shape.fields().unwrap_or_default();
-        let mut candidates = fields.get(at).into_iter().chain(fields);
-        candidates
-            .find(|field| name.is_none_or(|name| field.name == name))
-            .map_or(&Shape::Unknown, |field| &field.shape)
-    };
-    match (shape.without_option(), value) {
-        (Shape::Leaf(Leaf::Decimal | Leaf::Json), Value::Text(text)) => Value::Json(text),
-        (_, Value::Text(text)) => Value::Text(Cow::Borrowed(text)),
-        (Shape::List(each), Value::List(items)) => {
-            Value::List(items.iter().map(|item| with_types(each, item)).collect())
+        if let Some(Members { columns, names, .. }) = members {
+            columns.give(sink, &mut |row, sink| {
+                parser.give_or_reject(ranges[row].clone(), lines, sink).map(|taken| names.learn(taken))
+            })?;
         }
-        (Shape::Tuple(_), Value::List(items)) => {
-            Value::List(items.iter().enumerate().map(|(at, item)| with_types(of_field(at, None), item)).collect())
-        }
-        (Shape::Map(_, each), Value::Map(entries)) => {
-            Value::Map(entries.iter().map(|(key, value)| (key.clone(), with_types(each, value))).collect())
-        }
-        (Shape::Struct(_), Value::Struct(members)) => {
-            let typed = |(at, (name, value)): (usize, &'a (Cow<str>, Value))| {
-                (Cow::Borrowed(&**name), with_types(of_field(at, Some(name)), value))
-            };
-            Value::Struct(members.iter().enumerate().map(typed).collect())
-        }
-        _ => value.clone(),
+        parser.window.pass(batch.length);
+        Ok(true)
     }
 }
