@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use branches::prefetch_read_data;
 use serde::ser::{self, Serialize};
+use stokehold_tables::Leaf;
 
 /// The size of a `String`, a `Vec` and their like.
 const HANDLE: usize = 3 * size_of::<usize>();
@@ -63,6 +64,13 @@ struct Scale {
 type Done = Result<(), fmt::Error>;
 
 impl Scale {
+    /// A date or a decimal would spell itself out, which takes long and says nothing of its size.
+    #[inline]
+    fn part<T: Serialize + ?Sized>(&mut self, value: &T) -> Done {
+        let is_plain = !std::mem::needs_drop::<T>() && Leaf::of::<T>().is_some();
+        if is_plain { self.field(size_of_val(value)) } else { value.serialize(self) }
+    }
+
     #[inline]
     fn field(&mut self, bytes: usize) -> Done {
         self.inline += bytes;
@@ -154,7 +162,7 @@ impl<'a> ser::Serializer for &'a mut Scale {
 
     #[inline]
     fn serialize_some<T: Serialize + ?Sized>(self, value: &T) -> Done {
-        value.serialize(self)
+        self.part(value)
     }
 
     #[inline]
@@ -174,12 +182,12 @@ impl<'a> ser::Serializer for &'a mut Scale {
 
     #[inline]
     fn serialize_newtype_struct<T: Serialize + ?Sized>(self, _: &'static str, value: &T) -> Done {
-        value.serialize(self)
+        self.part(value)
     }
 
     #[inline]
     fn serialize_newtype_variant<T: Serialize + ?Sized>(self, _: &str, _: u32, _: &str, value: &T) -> Done {
-        value.serialize(self.variant()?)
+        self.variant()?.part(value)
     }
 
     #[inline]
@@ -232,7 +240,7 @@ macro_rules! collections {
             $(
                 #[inline]
                 fn $element<T: Serialize + ?Sized>(&mut self, value: &T) -> Done {
-                    value.serialize(&mut *self.scale)
+                    self.scale.part(value)
                 }
             )*
 
@@ -259,7 +267,7 @@ macro_rules! compounds {
 
             #[inline]
             fn $element<T: Serialize + ?Sized>(&mut self, $(_: $name,)? value: &T) -> Done {
-                value.serialize(&mut **self)
+                self.part(value)
             }
 
             #[inline]
@@ -289,6 +297,7 @@ mod tests {
     fn what_lies_inside_the_value_weighs_nothing() {
         assert_eq!(heap_size(&(1u64, [2.0; 8], Some('c'))), 0);
         assert_eq!(heap_size(&(Text::from("short"), 1u64, String::new())), 0);
+        assert_eq!(heap_size(&(String::new(), [jiff::civil::Date::MAX; 3], Some(jiff::Timestamp::MAX))), 0);
     }
 
     #[test]

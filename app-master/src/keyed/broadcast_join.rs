@@ -1,6 +1,7 @@
 //! Joins with a small RDD that every executor holds whole, so that the large one is not shuffled.
 
 use std::any::Any;
+use std::num::NonZero;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -10,9 +11,10 @@ use stokehold_protocol::Memory;
 use stokehold_runtime::{Reservation, TaskResult};
 use stokehold_scheduler::{CallSite, Partitions, Shipped, TaskFailure};
 
-use crate::batch::{DataBatch, Stream, new_batch};
+use crate::batch::{Stream, new_batch};
 use crate::data::{Closure, Data, Key};
-use crate::rdd::{AnyRdd, Rdd};
+use crate::footprint::heap_size;
+use crate::rdd::{AnyRdd, Rdd, filtered};
 use crate::task::{Partition, ship_consumer, ship_operator};
 
 impl<K: Key, V: Data> Rdd<(K, V)> {
@@ -53,13 +55,20 @@ impl<K: Key, V: Data> Rdd<(K, V)> {
     ) -> Rdd<(K, (V, U))> {
         let operator = ship_operator(&Shared::default(), move |shared, partition| {
             let table = shared.table::<K, W>(partition)?;
-            let (mut pairs, mut next_partner) = (partition.parent(0)?.one_by_one::<(K, V)>(), 0);
+            let mut pairs = partition.parent(0)?;
+            if keep(None).is_none() {
+                // In a loop of its own, the look-ups that miss the cache overlap.
+                let table = Arc::clone(&table);
+                pairs = filtered(pairs, move |(key, _): &(K, V)| table.ends.contains_key(key));
+            }
+            let (mut pairs, mut next_partner) = (pairs.one_by_one::<(K, V)>(), None);
             Ok(Stream::of_each(move || {
                 while let [pair, ..] = pairs.rest()?.as_slice() {
-                    let partners = table.partners.get(&pair.0).map_or(&[][..], Vec::as_slice);
-                    let kept = keep(partners.get(next_partner).cloned());
-                    next_partner = if next_partner + 1 < partners.len() { next_partner + 1 } else { 0 };
-                    let pair = if next_partner > 0 { Some(pair.clone()) } else { pairs.next()? };
+                    let at = next_partner.or_else(|| table.ends.get(&pair.0).map(|ends| ends.first));
+                    let partner = at.map(|at| &table.partners[at]);
+                    let kept = keep(partner.map(|partner| partner.value.clone()));
+                    next_partner = partner.and_then(|partner| partner.next).map(NonZero::get);
+                    let pair = if next_partner.is_some() { Some(pair.clone()) } else { pairs.next()? };
                     if let Some(((key, ours), theirs)) = pair.zip(kept) {
                         return Ok(Some((key, (ours, theirs))));
                     }
@@ -83,8 +92,20 @@ struct Shared {
 }
 
 struct Table<K, W> {
-    partners: HashMap<K, Vec<W>>,
+    ends: HashMap<K, Ends>,
+    /// Each key's are a linked list, so that no key needs an allocation.
+    partners: Vec<Partner<W>>,
     memory: Reservation,
+}
+
+struct Ends {
+    first: usize,
+    last: usize,
+}
+
+struct Partner<W> {
+    value: W,
+    next: Option<NonZero<usize>>,
 }
 
 impl Shared {
@@ -93,15 +114,22 @@ impl Shared {
         if let Some(table) = shared.clone().and_then(|table| table.downcast().ok()) {
             return Ok(table);
         }
-        let mut table = Table::<K, W> { partners: HashMap::default(), memory: partition.task.handle.reservation() };
+        let memory = partition.task.handle.reservation();
+        let mut table = Table::<K, W> { ends: HashMap::default(), partners: Vec::new(), memory };
         let (mut input, mut batch, mut bytes) =
             (partition.section(1, 0, new_batch::<(K, W)>)?, Vec::<(K, W)>::new(), 0);
         while input.pull(&mut batch)? {
-            bytes += batch.weight(0..batch.len()) + ALLOCATION * batch.len();
             for (key, value) in batch.drain(..) {
-                table.partners.entry(key).or_insert_with(|| Vec::with_capacity(1)).push(value);
+                bytes += heap_size(&key) + heap_size(&value);
+                let at = table.partners.len();
+                table.partners.push(Partner { value, next: None });
+                let ends = table.ends.entry(key).or_insert(Ends { first: at, last: at });
+                if ends.first < at {
+                    table.partners[std::mem::replace(&mut ends.last, at)].next = NonZero::new(at);
+                }
             }
-            if !table.memory.cover_group(bytes + table.partners.capacity() * size_of::<(K, Vec<W>)>()) {
+            let (ends, partners) = (table.ends.capacity(), table.partners.capacity());
+            if !table.memory.cover_group(bytes + ends * size_of::<(K, Ends)>() + partners * size_of::<Partner<W>>()) {
                 return Err(too_large(table.memory.share()));
             }
         }
@@ -110,9 +138,6 @@ impl Shared {
         Ok(table)
     }
 }
-
-/// What the allocator adds to a key's list.
-const ALLOCATION: usize = 16;
 
 fn too_large(share: usize) -> Box<TaskFailure> {
     Box::new(TaskFailure::Fatal(format!(

@@ -216,7 +216,7 @@ impl<T: Data> Rdd<T> {
     }
 }
 
-pub(super) fn filtered<T: Data>(mut parent: Stream, mut keep: impl FnMut(&T) -> bool + 'static) -> Stream {
+pub(crate) fn filtered<T: Data>(mut parent: Stream, mut keep: impl FnMut(&T) -> bool + 'static) -> Stream {
     Stream::of(move |out: &mut Vec<T>| {
         while out.is_empty() && parent.pull(out)? {
             out.retain(&mut keep);

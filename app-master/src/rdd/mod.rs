@@ -25,6 +25,7 @@ use stokehold_scheduler::{CallSite, Result, Shipped};
 pub use actions::LocalIterator;
 pub(crate) use any::{AnyPartitioner, AnyRdd, Partitioning};
 pub use elementwise::Emitter;
+pub(crate) use elementwise::filtered;
 pub use records::Records;
 pub use with::With;
 
