@@ -9,7 +9,7 @@ use std::process::Stdio;
 use anyhow::Context;
 use stokehold_agent::{lifeline_closed, machine_capacity};
 use stokehold_manager::{Config, Manager};
-use stokehold_protocol::Cpu;
+use stokehold_protocol::{Cpu, FileUrl};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::{Child, ChildStdin, Command};
 
@@ -92,7 +92,8 @@ pub async fn local(args: LocalArgs) -> anyhow::Result<()> {
             notice!("{notice}");
         }
         if lifeline {
-            println!("{url}");
+            let pinned = args.pin.as_deref().and_then(|program| pin(program, data));
+            println!("{url} {}", pinned.unwrap_or_default());
         } else {
             to_stderr!("The cluster is ready, until Ctrl-C. Its pages are at {url}/{}", ticket.unwrap_or_default());
             to_stderr!("In another terminal:");
@@ -111,6 +112,15 @@ pub async fn local(args: LocalArgs) -> anyhow::Result<()> {
         agent.ended().await;
     }
     result
+}
+
+/// A second name keeps a binary as it is now, even if it is built again. `None` if it is on another file system.
+fn pin(program: &Path, data: &Path) -> Option<String> {
+    let pinned = data.join("program").join(program.file_name()?);
+    let url = format!("local://{}", pinned.to_str()?).parse::<FileUrl>().ok()?;
+    std::fs::create_dir(pinned.parent()?).ok()?;
+    std::fs::hard_link(program.canonicalize().ok()?, &pinned).ok()?;
+    (pinned == Path::new(url.path())).then(|| url.to_string())
 }
 
 fn start_agent(args: &LocalArgs, name: &str, data: &Path, url: &str, token: &str) -> anyhow::Result<Tethered> {

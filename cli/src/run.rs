@@ -24,9 +24,9 @@ pub async fn run(args: SubmitArgs) -> anyhow::Result<ExitCode> {
     if let Some(image) = &package.spec.image {
         notice!("the image {image} is not used: a throw-away cluster runs plain processes");
     }
-    let (mut cluster, token) = throwaway::start(package.runtime(), &mut package.spec)?;
+    let (mut cluster, token) = throwaway::start(&mut package)?;
     let work = async {
-        let client = throwaway::connect(&mut cluster, &token).await?;
+        let client = throwaway::connect(&mut cluster, &token, &mut package).await?;
         tokio::select! {
             result = run_on(&client, package, &mut interrupts) => result,
             () = cluster.ended() => Err(anyhow::anyhow!("the throw-away cluster's manager died")),

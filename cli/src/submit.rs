@@ -6,10 +6,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
+use nix::unistd::{AccessFlags, access};
 use stokehold_folders::program_format;
 use stokehold_protocol::{
-    AppId, Client, ClientError, Digest, FileSpec, FileUrl, OsText, ProgramFormat, Runtime, Spec, WHOLE_NAMESPACE,
-    random_token,
+    AppId, Client, ClientError, Digest, FileSpec, FileUrl, OsText, Platform, ProgramFormat, Runtime, Spec,
+    WHOLE_NAMESPACE, random_token,
 };
 
 use crate::args::SubmitArgs;
@@ -72,6 +73,20 @@ impl Package {
 
     pub fn runtime(&self) -> Runtime {
         self.spec.runtime_for(self.program.as_ref().map_or(&ProgramFormat::Unseen, |(_, format)| format))
+    }
+
+    /// The program, if this machine can run it where it lies. Linux lets nobody write to a binary while it runs. One
+    /// with files is left out, since it may look for those beside itself.
+    pub fn lone_binary(&self) -> Option<&Path> {
+        let (path, ProgramFormat::Binary(platform)) = self.program.as_ref()? else { return None };
+        let is_alone = self.files.is_empty() && self.spec.files.is_empty() && self.runtime() == Runtime::Native;
+        let can_run = *platform == Platform::current() && access(path, AccessFlags::X_OK).is_ok();
+        (cfg!(target_os = "linux") && is_alone && can_run).then_some(path)
+    }
+
+    /// Names the program by a URL, so that it is not uploaded.
+    pub fn run_from(&mut self, url: FileUrl) {
+        (self.program, self.spec.artifact, self.spec.url) = (None, None, Some(url));
     }
 
     /// Uploads the files, unless the token is wrong or no node could run the program.

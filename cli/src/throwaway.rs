@@ -1,14 +1,18 @@
 //! The cluster that `stoke run` makes for one application when it is given no manager.
 
+use std::path::Path;
+
 use anyhow::Context;
 use stokehold_protocol::{Client, Cpu, Memory, Resources, Runtime, Spec, random_token, spark};
 
 use crate::local::Tethered;
+use crate::submit::Package;
 
 const NODES: u64 = 2;
 
 /// Starts a manager and two agents, with the caller's folder as every program's.
-pub fn start(runtime: Runtime, spec: &mut Spec) -> anyhow::Result<(Tethered, String)> {
+pub fn start(package: &mut Package) -> anyhow::Result<(Tethered, String)> {
+    let (runtime, pin, spec) = (package.runtime(), package.lone_binary().map(Path::to_owned), &mut package.spec);
     let machine = stokehold_agent::machine_capacity();
     let booked = match runtime {
         Runtime::Spark => &mut as_spark_books_it(spec, machine.cpu)?,
@@ -26,13 +30,18 @@ pub fn start(runtime: Runtime, spec: &mut Spec) -> anyhow::Result<(Tethered, Str
         // There is nobody to keep disk for. Limits still hold.
         command.args(["--disk", "1Pi"]);
         command.args(node.extended.iter().map(|(name, count)| format!("--extended={name}={count}")));
-        command.arg("--workdir").arg(folder);
+        command.arg("--workdir").arg(&folder);
+        command.args(pin.into_iter().flat_map(|program| ["--pin".into(), folder.join(program)]));
     })?;
     Ok((cluster, token))
 }
 
-pub async fn connect(cluster: &mut Tethered, token: &str) -> anyhow::Result<Client> {
-    Ok(Client::new(&cluster.ready().await.context("the throw-away cluster did not start")?, token)?)
+/// If the cluster has pinned the program, that spares copying, hashing and syncing it.
+pub async fn connect(cluster: &mut Tethered, token: &str, package: &mut Package) -> anyhow::Result<Client> {
+    let line = cluster.ready().await.context("the throw-away cluster did not start")?;
+    let (url, pinned) = line.split_once(' ').unwrap_or((&line, ""));
+    pinned.parse().into_iter().for_each(|pinned| package.run_from(pinned));
+    Ok(Client::new(url, token)?)
 }
 
 /// Fills in what the spec leaves open so that its executors get all the cores, and returns the size of a node.

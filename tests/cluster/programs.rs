@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use serde_json::{Value, json};
 
 use crate::harness::{Cluster, form};
-use crate::support::{assert_mentions, script, stdout_of};
+use crate::support::{assert_mentions, script, stdout_of, stoke};
 
 #[test]
 fn one_form_submits_any_executable_and_a_repeat_with_its_key_runs_nothing() {
@@ -118,4 +118,26 @@ fn a_timeout_ends_a_slow_driver_and_attempts_rerun_a_failed_one() {
         cluster.submit_script(&["--max-attempts", "3"], r#"test -e "$HERE/ran" || { touch "$HERE/ran"; false; }"#);
     assert_eq!(cluster.ended(&flaky, "succeeded").0["attempt"], 2);
     assert_eq!(cluster.ended(&slow, "failed").reason(), "it ran past its timeout of 1s");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_throw_away_cluster_copies_a_binary_only_if_it_must_and_outlives_its_name() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let folder = tempfile::tempdir().unwrap();
+    let shell = folder.path().join("my shell");
+    let run = |mode, options: &[&str], line: &str| {
+        // Not in this process, where another test's child could inherit the file while it is open for writing.
+        stdout_of(std::process::Command::new("cp").arg("/bin/bash").arg(&shell));
+        fs::set_permissions(&shell, fs::Permissions::from_mode(mode)).unwrap();
+        let mut run = stoke(&[&["run", "--executors", "0"], options, &["./my shell", "--", "-c", line]].concat());
+        stdout_of(run.current_dir(&folder).env("TMPDIR", folder.path()))
+    };
+    let compare = r#"test "$STOKE_FILES/my shell" -ef "my shell" && echo same || echo copy"#;
+    assert_eq!(run(0o755, &[], compare), "same\n");
+    assert_eq!(run(0o644, &[], compare), "copy\n");
+    assert_eq!(run(0o755, &["--file", "/etc/passwd"], compare), "copy\n");
+    assert_eq!(run(0o755, &[], r#"rm "my shell"; "$STOKE_FILES/my shell" -c 'echo again'"#), "again\n");
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
 }
