@@ -41,8 +41,13 @@ def beside_direct(bench: Bench) -> Iterator[list[str]]:
         direct = builder.remote(f"sc://localhost:{port}/;token={token}").create()
         stack.callback(direct.stop)
         rows = int(ROWS * bench.scale)
-        pairs = [[time_frame(spark, rows) for spark in (through, direct)] for _ in range(WARM_UPS + bench.runs)]
-        times = [median(each) for each in zip(*pairs[WARM_UPS:], strict=True)]
+        seconds: list[list[float]] = [[], []]
+        # They take turns at going first, or one of them could meet each of the JVM's collections.
+        for turn in range(WARM_UPS + bench.runs):
+            for spark, taken in [(through, seconds[0]), (direct, seconds[1])][:: -1 if turn % 2 else 1]:
+                taken.append(time_frame(spark, rows))
+        note(f"seconds through the gateway and direct: {[[round(one, 3) for one in taken] for taken in seconds]}")
+        times = [median(taken[WARM_UPS:]) for taken in seconds]
         yield [f"{rows:,} rows of three columns", *map(duration, times), f"{times[0] / times[1]:.2f}"]
 
 
