@@ -1,3 +1,6 @@
+import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.Iterator;
@@ -11,22 +14,37 @@ import org.apache.spark.SparkConf;
 import org.apache.spark.api.java.JavaPairRDD;
 import org.apache.spark.api.java.JavaRDD;
 import org.apache.spark.api.java.JavaSparkContext;
+import org.apache.spark.sql.SparkSession;
 import scala.Tuple2;
 
-/** Stokehold's examples on Spark's RDD API. Each takes the same arguments, and prints the same first line. */
+/**
+ * Stokehold's examples on Spark's RDD API. Each takes the same arguments, and prints the same first line. The workload
+ * {@code sql} runs a query on a folder of TPC-H's tables.
+ */
 public final class SparkWorkloads {
   private SparkWorkloads() {}
 
-  public static void main(String[] args) {
+  public static void main(String[] args) throws IOException {
     try (var context = new JavaSparkContext(new SparkConf().setAppName(args[0]))) {
       switch (args[0]) {
         case "wordcount" -> countWords(context.textFile(args[1]));
         case "sort" -> sortLines(context.textFile(args[1]), args[2]);
         case "pagerank" -> rankPages(context.textFile(args[1]), Integer.parseInt(args[2]));
         case "tasks" -> runEmptyTasks(context, Integer.parseInt(args[1]), Integer.parseInt(args[2]));
+        case "sql" -> runQuery(Files.readString(Path.of(args[1])), args[2]);
         default -> throw new IllegalArgumentException("there is no workload " + args[0]);
       }
     }
+  }
+
+  private static void runQuery(String query, String folder) {
+    SparkSession session = SparkSession.builder().getOrCreate();
+    for (String table : List.of("customer", "orders", "lineitem")) {
+      if (query.contains(table)) {
+        session.read().parquet(folder + "/" + table + ".parquet").createOrReplaceTempView(table);
+      }
+    }
+    session.sql(query).collectAsList().forEach(row -> System.out.println(row.mkString(" ")));
   }
 
   private static void countWords(JavaRDD<String> lines) {

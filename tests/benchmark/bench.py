@@ -3,12 +3,15 @@
 import os
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 PROJECT = HERE.parent.parent
 
 Command = list[str | Path]
+
+DUCKDB: Command = [sys.executable, HERE / "duck.py"]
 
 
 class BenchmarkError(Exception):
@@ -19,7 +22,7 @@ class Bench:
     def __init__(self, folder: Path, stoke: Path | None, runs: int, scale: float) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self.folder = folder.resolve()
-        self.stoke = (stoke or build_stoke()).resolve()
+        self.stoke = (stoke or build() / "stoke").resolve()
         self.runs = runs
         self.scale = scale
         # Otherwise `stoke run` would submit to the caller's cluster.
@@ -36,9 +39,12 @@ class Bench:
         return jar
 
 
-def build_stoke() -> Path:
-    prepare(["cargo", "build", "--release", "--locked", "--manifest-path", PROJECT / "Cargo.toml"])
-    return Path(os.environ.get("CARGO_TARGET_DIR", PROJECT / "target"), "release", "stoke")
+@cache
+def build() -> Path:
+    """The folder with `stoke` and `examples/tpch`. Built apart, they would each compile their own dependencies."""
+    targets = ["--workspace", "--bin=stoke", "--example=tpch"]
+    prepare(["cargo", "build", "--release", "--locked", *targets, "--manifest-path", PROJECT / "Cargo.toml"])
+    return Path(os.environ.get("CARGO_TARGET_DIR", PROJECT / "target"), "release")
 
 
 def prepare(command: Command) -> None:

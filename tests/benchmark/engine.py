@@ -1,4 +1,4 @@
-"""The bundled examples: beside the same jobs on Spark, at other sizes, and with a very wide shuffle."""
+"""The bundled examples: beside the same jobs on Spark and DuckDB, at other sizes, and with a very wide shuffle."""
 
 import hashlib
 import os
@@ -9,8 +9,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
 
+import answers
 import inputs
-from bench import Bench, BenchmarkError, Command, duration, megabytes, note
+from bench import DUCKDB, Bench, BenchmarkError, Command, duration, megabytes, note
 from measure import LOOK_INTERVAL, Run, measure
 
 
@@ -21,11 +22,12 @@ class Workload:
     make_input: inputs.Maker | None = None
     # The sizes at which its growth is measured.
     scales: tuple[float, ...] = ()
+    is_on_duckdb: bool = False
 
 
 WORKLOADS = {
-    "wordcount": Workload("wordcount IN", inputs.text, (0.1, 1, 10)),
-    "sort": Workload("sort IN OUT", inputs.records, (0.1, 1, 10)),
+    "wordcount": Workload("wordcount IN", inputs.text, (0.1, 1, 10), is_on_duckdb=True),
+    "sort": Workload("sort IN OUT", inputs.records, (0.1, 1, 10), is_on_duckdb=True),
     "pagerank": Workload("pagerank IN 10", inputs.edges, (0.1, 1)),
     "many-tasks": Workload("tasks 1 20000"),
     "many-jobs": Workload("tasks 1000 2"),
@@ -34,15 +36,27 @@ WORKLOADS = {
 WIDE_SHUFFLE = Workload("wordcount IN --partitions 2000", inputs.text)
 
 
-def beside_spark(workload: Workload, bench: Bench) -> Iterator[list[str]]:
-    ours, theirs, spark = [], [], spark_launcher(bench)
+def beside_others(workload: Workload, bench: Bench) -> Iterator[list[str]]:
+    launchers = {"Stokehold": stokehold_launcher(bench, workload), "Spark": spark_launcher(bench)}
+    if workload.is_on_duckdb:
+        launchers["DuckDB"] = DUCKDB
+    runs: dict[str, list[Run]] = {system: [] for system in launchers}
     for _ in range(bench.runs):
-        ours.append(run(bench, stokehold_launcher(bench, workload), workload, bench.scale))
-        theirs.append(run(bench, spark, workload, bench.scale))
-    agree(workload, ours + theirs)
-    ratio = f"{seconds(theirs) / seconds(ours):.1f}"
-    times = [duration(seconds(runs)) for runs in (ours, theirs)]
-    yield [f"`{workload.command_line}`", *times, ratio, memory(ours), memory(theirs)]
+        for system, launcher in launchers.items():
+            runs[system].append(run(bench, launcher, workload, bench.scale))
+    agree(workload, [each for some in runs.values() for each in some])
+    name, *words = workload.command_line.split()
+    if workload.make_input and "OUT" not in words:
+        answers.check(bench, name, [inputs.path(bench.folder, workload.make_input, bench.scale), *words[1:]])
+    yield beside_peers(workload.command_line, runs)
+
+
+def beside_peers(command_line: str, runs: dict[str, list[Run]]) -> list[str]:
+    ours = runs["Stokehold"]
+    row = [f"`{command_line}`", duration(seconds(ours))]
+    for theirs in (runs.get("Spark"), runs.get("DuckDB")):
+        row += [duration(seconds(theirs)), f"{seconds(theirs) / seconds(ours):.2f}"] if theirs else ["", ""]
+    return [*row, memory(ours), memory(runs["Spark"]) if "Spark" in runs else ""]
 
 
 def beside_build(other: Path, workload: Workload, bench: Bench) -> Iterator[list[str]]:
@@ -113,7 +127,8 @@ def run(bench: Bench, launcher: Command, workload: Workload, scale: float) -> Ru
         answer = outcome.stdout.partition("\n")[0]
         if "OUT" in words:
             answer += " " + sorted_digest(paths["OUT"], paths["IN"].stat().st_size)
-    note(f"{'Stokehold' if is_ours else 'Spark'}, {workload.command_line}: {outcome.seconds:.3f} s, {answer}")
+    system = "Stokehold" if is_ours else "DuckDB" if launcher == DUCKDB else "Spark"
+    note(f"{system}, {workload.command_line}: {outcome.seconds:.3f} s, {answer}")
     return replace(outcome, stdout=answer)
 
 

@@ -58,12 +58,15 @@ def cached(folder: Path, make: Maker, scale: float) -> Path:
         unfinished = made.with_suffix(".part")
         with unfinished.open("wb") as file:
             file.writelines(make(scale))
-            # Or the first run would share the disk with this.
-            file.flush()
-            os.fsync(file.fileno())
         unfinished.rename(made)
+    warm(made)
+    return made
+
+
+def warm(made: Path) -> None:
     with made.open("rb", buffering=0) as file:
+        # Or the first run would share the disk with the writing of a new file.
+        os.fsync(file.fileno())
         buffer = bytearray(1 << 20)
         while file.readinto(buffer):
             pass
-    return made
