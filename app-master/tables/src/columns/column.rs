@@ -170,7 +170,7 @@ impl Column {
     }
 
     /// Fills an empty column with one value, or with none.
-    pub(super) fn repeat(&mut self, value: Option<&Value>, rows: usize, rules: &Rules) -> bool {
+    pub fn repeat(&mut self, value: Option<&Value>, rows: usize, rules: &Rules) -> bool {
         if !value.map_or(self.is_optional, |value| self.push(value, rules)) {
             return false;
         }

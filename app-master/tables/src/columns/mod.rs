@@ -7,20 +7,18 @@
 mod column;
 mod fill;
 mod plain;
-#[cfg(all(test, feature = "csv", feature = "parquet"))]
+#[cfg(test)]
+#[cfg(all(feature = "csv", feature = "parquet"))]
 mod tests;
 
 use std::cell::{Cell, OnceCell};
-use std::io;
 
 #[cfg(feature = "parquet")]
 pub(crate) use column::Cells;
 pub(crate) use column::Column;
 
 use crate::convert::Rules;
-use crate::rows::{Binding, RowSink, Source};
-use crate::shape::{Field, Shape};
-use crate::value::Value;
+use crate::shape::Field;
 
 /// A batch of rows, with a column for each field of a record, in the order of the fields.
 pub struct Columns {
@@ -40,19 +38,6 @@ impl Columns {
         Some(Self { fields, rows: 0, odd: Vec::new(), is_derived: OnceCell::new(), left_out: Cell::new(None) })
     }
 
-    /// Also gives the slot of `binding` that fills each field. `None` also if no slot fills one that needs it.
-    pub(crate) fn bound(shape: &Shape, binding: &Binding, rules: &Rules) -> Option<(Self, Vec<Option<usize>>)> {
-        let slot_of = |field: &Field| binding.slots.iter().position(|slot| slot.name == field.name);
-        let (fields, slots) = match shape {
-            Shape::Struct(fields) => (fields, Vec::from_iter(fields.iter().map(slot_of))),
-            Shape::Tuple(items) if items.len() == binding.slots.len() => (items, (0..items.len()).map(Some).collect()),
-            _ => return None,
-        };
-        let columns = Self::new(fields, rules)?;
-        let is_filled = |(column, slot): (&Column, &Option<usize>)| slot.is_some() || column.is_optional;
-        columns.fields.iter().zip(&slots).all(is_filled).then_some((columns, slots))
-    }
-
     pub(crate) fn clear(&mut self) {
         self.fields.iter_mut().for_each(Column::clear);
         self.odd.clear();
@@ -67,40 +52,5 @@ impl Columns {
             self.odd.push(self.rows - 1);
             self.fields.iter_mut().for_each(|column| column.resize(self.rows));
         }
-    }
-
-    /// Fills the fields that no column of the file does, for all rows.
-    pub(crate) fn fill_constants(&mut self, binding: &Binding, slots: &[Option<usize>], rules: &Rules) {
-        for (column, slot) in self.fields.iter_mut().zip(slots) {
-            let value: Option<&Value> = match slot.map(|slot| &binding.slots[slot].source) {
-                Some(Source::Column(_)) => continue,
-                Some(Source::Folder(value)) => Some(value),
-                None => None,
-            };
-            column.clear();
-            if !column.repeat(value, self.rows, rules) {
-                self.odd.extend(0..self.rows);
-            }
-        }
-    }
-
-    /// Gives `sink` all rows in order. `give_value` is called for those that are odd, or that the record refuses.
-    pub(crate) fn give(
-        &mut self,
-        sink: &mut dyn RowSink,
-        give_value: &mut dyn FnMut(usize, &mut dyn RowSink) -> io::Result<()>,
-    ) -> io::Result<()> {
-        self.odd.sort_unstable();
-        let mut next = 0;
-        for &end in self.odd.iter().chain([&self.rows]) {
-            while next <= end {
-                next = if next < end { sink.take_columns(self, next..end) } else { end };
-                if next < self.rows {
-                    give_value(next, sink)?;
-                }
-                next += 1;
-            }
-        }
-        Ok(())
     }
 }

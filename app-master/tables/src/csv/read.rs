@@ -8,9 +8,8 @@ use stokehold_storage::TableFile;
 use super::header::{self, Header};
 use super::records::STRAY_QUOTE;
 use super::{Dialect, boundary};
-use crate::columns::Columns;
 use crate::convert::{Reader, Rules};
-use crate::rows::{Binding, RowSink, Rows, Slot, Source};
+use crate::rows::{Binding, RowSink, Rows, Slot, Source, Typed, give_columns};
 use crate::shape::Shape;
 use crate::text_file::{Batch, Lines, NOT_UTF_8, TextFile, Window};
 use crate::value::{Fault, Value};
@@ -40,7 +39,7 @@ pub fn open(
     let mut rules = rules.clone();
     rules.doubts_points = header.record.delimiter == b';';
     let (lines, null_text) = (Lines::of(text), dialect.null_text.clone().filter(|text| !text.is_empty()));
-    let typed = Columns::bound(shape, &header.binding, &rules);
+    let typed = Typed::new(shape, &header.binding, &rules);
     let parser = Parser { window, header, rules, null_text };
     Ok(Some(Box::new(CsvRows { parser, end: owned.end, lines, typed, starts: Vec::new() })))
 }
@@ -49,8 +48,7 @@ struct CsvRows {
     parser: Parser,
     end: u64,
     lines: Lines,
-    /// With the slot that fills each field.
-    typed: Option<(Columns, Vec<Option<usize>>)>,
+    typed: Option<Typed>,
     /// Where in the window each row of `typed` starts.
     starts: Vec<usize>,
 }
@@ -116,9 +114,9 @@ impl Parser {
     }
 
     /// False if the row is odd.
-    fn gather(&self, bytes: &[u8], columns: &mut Columns, slots: &[Option<usize>]) -> bool {
+    fn gather(&self, bytes: &[u8], Typed { columns, slots }: &mut Typed) -> bool {
         let (Header { binding, record, .. }, null_text) = (&self.header, self.null_text.as_ref().map(String::as_bytes));
-        let mut fields = columns.fields.iter_mut().zip(slots);
+        let mut fields = columns.fields.iter_mut().zip(&*slots);
         self.check(bytes).is_ok()
             && fields.all(|(column, slot)| {
                 let Some(slot @ &Slot { source: Source::Column(index), .. }) = slot.map(|at| &binding.slots[at]) else {
@@ -164,16 +162,16 @@ impl Rows for CsvRows {
         let offset = parser.window.offset;
         parser.header.record.read(&mut parser.window)?.map_err(|cause| lines.fatal(offset, cause))?;
         let mut batch = Batch::up_to(self.end);
-        typed.iter_mut().for_each(|(columns, _)| columns.clear());
+        typed.iter_mut().for_each(|typed| typed.columns.clear());
         starts.clear();
         loop {
             let (start, length) = (batch.length, parser.header.record.length);
             let bytes = &parser.window.rest()[start..start + length];
             match typed {
                 _ if parser.is_blank(bytes) => {}
-                Some((columns, slots)) => {
-                    let is_plain = parser.gather(bytes, columns, slots);
-                    columns.end_row(is_plain);
+                Some(typed) => {
+                    let is_plain = parser.gather(bytes, typed);
+                    typed.columns.end_row(is_plain);
                     starts.push(start);
                 }
                 None => parser.give_or_reject(start, lines, sink)?,
@@ -182,9 +180,9 @@ impl Rows for CsvRows {
                 break;
             }
         }
-        if let Some((columns, slots)) = typed {
-            columns.fill_constants(&parser.header.binding, slots, &parser.rules);
-            columns.give(sink, &mut |row, sink| {
+        if let Some(typed) = typed {
+            typed.fill_constants(&parser.header.binding, &parser.rules);
+            give_columns(&mut typed.columns, sink, &mut |row, sink| {
                 parser.parse_at(starts[row]);
                 parser.give_or_reject(starts[row], lines, sink)
             })?;

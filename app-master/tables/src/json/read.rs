@@ -9,7 +9,7 @@ use stokehold_storage::TableFile;
 
 use super::members::Members;
 use crate::convert::{Reader, Rules, parse_json};
-use crate::rows::{Binding, RowSink, Rows};
+use crate::rows::{Binding, RowSink, Rows, give_columns};
 use crate::shape::{Shape, same_name};
 use crate::text_file::{Batch, Lines, MAX_RECORD, NOT_UTF_8, TextFile, Window};
 use crate::value::{Fault, Value};
@@ -159,7 +159,7 @@ impl Rows for JsonRows {
             next = batch.add(length, &parser.window).then(|| memchr2(b'\n', b'\r', &bytes[batch.length..])).flatten();
         }
         if let Some(Members { columns, names, .. }) = members {
-            columns.give(sink, &mut |row, sink| {
+            give_columns(columns, sink, &mut |row, sink| {
                 parser.give_or_reject(ranges[row].clone(), lines, sink).map(|taken| names.learn(taken))
             })?;
         }

@@ -16,9 +16,8 @@ use super::footer::{self, fetch, guarded};
 use super::legacy::Calendar;
 use super::projection::Projection;
 use super::values::Decoder;
-use crate::columns::Columns;
 use crate::convert::{Reader, Rules};
-use crate::rows::{BATCH, BATCH_BYTES, BadRecord, Binding, RowSink, Rows, Source};
+use crate::rows::{BATCH, BATCH_BYTES, BadRecord, Binding, RowSink, Rows, Source, Typed, give_columns};
 use crate::shape::Shape;
 use crate::value::Value;
 
@@ -40,7 +39,7 @@ pub fn open(file: &TableFile, groups: &Range<u64>, shape: &Shape, rules: &Rules)
             binding.slots.iter().filter_map(|slot| if let Source::Column(at) = slot.source { Some(at) } else { None });
         let mut columns = Vec::from_iter(columns);
         columns.sort_unstable();
-        let typed = Columns::bound(shape, &binding, rules).filter(|_| leaves.len() == columns.len());
+        let typed = Typed::new(shape, &binding, rules).filter(|_| leaves.len() == columns.len());
         let most = if typed.is_some() { DECODED_AT_ONCE } else { BATCH };
         let builder = ParquetPushDecoderBuilder::new_with_metadata(footer).with_projection(mask);
         let builder = builder.with_batch_size((BATCH_BYTES / widest.max(1)).clamp(1, most));
@@ -55,8 +54,7 @@ struct ParquetRows {
     decoder: ParquetPushDecoder,
     /// The rows that were decoded last, and how many of them have been given.
     decoded: Option<(RecordBatch, usize)>,
-    /// With the slot that fills each field.
-    typed: Option<(Columns, Vec<Option<usize>>)>,
+    typed: Option<Typed>,
     days: Days,
     /// How many of the file's rows come before the next.
     row: u64,
@@ -96,17 +94,18 @@ impl ParquetRows {
 type Values<'a> = Vec<Vec<Value<'a>>>;
 
 impl Table {
-    fn convert(&self, batch: &RecordBatch, (typed, slots): &mut (Columns, Vec<Option<usize>>), days: &mut Days) {
-        typed.clear();
-        typed.rows = batch.num_rows();
-        for (column, slot) in typed.fields.iter_mut().zip(&*slots) {
+    fn convert(&self, batch: &RecordBatch, typed: &mut Typed, days: &mut Days) {
+        let Typed { columns, slots } = typed;
+        columns.clear();
+        columns.rows = batch.num_rows();
+        for (column, slot) in columns.fields.iter_mut().zip(&*slots) {
             if let Some(Source::Column(at)) = slot.map(|slot| &self.binding.slots[slot].source) {
                 let nth = self.columns.partition_point(|other| other < at);
                 let decoder = Decoder { leaves: self.leaves[nth..].iter(), calendar: self.calendar };
-                convert(batch.column(nth), column, &mut typed.odd, (decoder, days, &self.rules));
+                convert(batch.column(nth), column, &mut columns.odd, (decoder, days, &self.rules));
             }
         }
-        typed.fill_constants(&self.binding, slots, &self.rules);
+        typed.fill_constants(&self.binding, &self.rules);
     }
 
     /// Those of each of the file's columns, as far as it is needed.
@@ -145,7 +144,7 @@ impl Rows for ParquetRows {
                     table.convert(&batch, typed, &mut self.days);
                     Ok(())
                 })?;
-                typed.0.give(sink, &mut give_value)?;
+                give_columns(&mut typed.columns, sink, &mut give_value)?;
             }
             None => (0..batch.num_rows()).try_for_each(|index| give_value(index, sink))?,
         }

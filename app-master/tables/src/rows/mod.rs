@@ -3,6 +3,7 @@
 mod binding;
 mod keys;
 mod layout;
+mod typed;
 
 use std::ops::Range;
 use std::{fmt, io};
@@ -16,6 +17,9 @@ pub use binding::{Binding, warn_of_absent_columns};
 pub use layout::Layout;
 #[cfg(any(feature = "csv", feature = "parquet"))]
 pub(crate) use layout::{check_members, member};
+#[cfg(any(feature = "csv", feature = "parquet"))]
+pub(crate) use typed::Typed;
+pub(crate) use typed::give_columns;
 
 use crate::columns::Columns;
 use crate::convert::Reader;
