@@ -45,7 +45,6 @@ ARGUMENTS = {
     "sql/streaming/structured_network_wordcount.py": SOCKET,
     "sql/streaming/structured_network_wordcount_session_window.py": SOCKET,
     "sql/streaming/structured_network_wordcount_windowed.py": f"{SOCKET} 10",
-    "sql/streaming/structured_sessionization.py": SOCKET,
     "streaming/hdfs_wordcount.py": "arriving",
     "streaming/network_wordcount.py": SOCKET,
     "streaming/network_wordjoinsentiments.py": SOCKET,
@@ -55,7 +54,7 @@ ARGUMENTS = {
 }
 # A stream never ends. It passes once it has printed a word that it was sent, or else what is given here.
 SIGNS = {
-    "mllib/streaming_linear_regression_example.py": "Model updated at time",
+    "mllib/streaming_linear_regression_example.py": "runMiniBatchSGD finished",
     "sql/streaming/structured_network_wordcount_session_window.py": "Batch: 2",
     "streaming/network_wordjoinsentiments.py": "Happiest topics",
 }
@@ -64,6 +63,7 @@ LEFT_OUT = {
     "parquet_inputformat.py": "needs a class from Spark's examples jar",
     "sql/datasource.py": "has mistakes of its own: 3.5's sorts by a missing column, and 4.3's reads JSON as Parquet",
     "sql/streaming/structured_kafka_wordcount.py": "needs a Kafka broker and Spark's connector",
+    "sql/streaming/structured_sessionization.py": "asks for an output mode that Spark refuses for session windows",
 }
 
 
