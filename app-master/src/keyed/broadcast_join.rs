@@ -120,7 +120,7 @@ impl Shared {
             (partition.section(1, 0, new_batch::<(K, W)>)?, Vec::<(K, W)>::new(), 0);
         while input.pull(&mut batch)? {
             for (key, value) in batch.drain(..) {
-                bytes += heap_size(&key) + heap_size(&value);
+                bytes += size_of::<Partner<W>>() + heap_size(&key) + heap_size(&value);
                 let at = table.partners.len();
                 table.partners.push(Partner { value, next: None });
                 let ends = table.ends.entry(key).or_insert(Ends { first: at, last: at });
@@ -128,11 +128,11 @@ impl Shared {
                     table.partners[std::mem::replace(&mut ends.last, at)].next = NonZero::new(at);
                 }
             }
-            let (ends, partners) = (table.ends.capacity(), table.partners.capacity());
-            if !table.memory.cover_group(bytes + ends * size_of::<(K, Ends)>() + partners * size_of::<Partner<W>>()) {
+            if !table.memory.cover_group(bytes + table.ends.capacity() * size_of::<(K, Ends)>()) {
                 return Err(too_large(table.memory.share()));
             }
         }
+        table.partners.shrink_to_fit();
         let table = Arc::new(table);
         *shared = Some(table.clone());
         Ok(table)

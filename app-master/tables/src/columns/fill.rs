@@ -15,10 +15,11 @@ impl Columns {
     /// Makes records of `rows`, up to the first that `T` refuses. Returns that row, or else the end.
     pub fn fill<T: DeserializeOwned>(&self, rows: Range<usize>, out: &mut Vec<T>) -> usize {
         out.reserve(rows.len());
+        HAS_REFUSED.set(false);
         for row in rows.clone() {
             match T::deserialize(Row { columns: self, row }) {
-                Ok(record) => out.push(record),
-                Err(_) => return row,
+                Ok(record) if !HAS_REFUSED.get() => out.push(record),
+                _ => return row,
             }
         }
         rows.end
@@ -28,6 +29,17 @@ impl Columns {
 /// It has no size, so that a result is laid out as its value is.
 #[derive(Debug)]
 struct Refusal;
+
+thread_local! {
+    /// A lenient `deserialize_with` may swallow a refusal, of a cell that it would have been given as a value.
+    static HAS_REFUSED: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+}
+
+#[cold]
+fn refuse() -> Refusal {
+    HAS_REFUSED.set(true);
+    Refusal
+}
 
 impl fmt::Display for Refusal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -40,7 +52,7 @@ impl std::error::Error for Refusal {}
 impl de::Error for Refusal {
     #[inline]
     fn custom<T: fmt::Display>(_: T) -> Self {
-        Self
+        refuse()
     }
 }
 
@@ -60,7 +72,7 @@ impl<'de> Deserializer<'de> for Row<'_> {
     #[inline]
     fn deserialize_struct<V: Visitor<'de>>(self, _: &str, _: &[&str], visitor: V) -> Outcome<'de, V> {
         let is_derived = *self.columns.is_derived.get_or_init(|| type_name::<V>().contains("::deserialize::__Visitor"));
-        if is_derived { self.deserialize_tuple(0, visitor) } else { Err(Refusal) }
+        if is_derived { self.deserialize_tuple(0, visitor) } else { Err(refuse()) }
     }
 
     #[inline]
@@ -84,7 +96,7 @@ impl<'de> Deserializer<'de> for Row<'_> {
     }
 
     fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Outcome<'de, V> {
-        Err(Refusal)
+        Err(refuse())
     }
 
     fn is_human_readable(&self) -> bool {
@@ -120,7 +132,7 @@ impl<'de> de::SeqAccess<'de> for Fields<'_> {
                 columns.left_out.set(Some(field));
                 return Ok(None);
             }
-            None => Err(Refusal),
+            None => Err(refuse()),
         };
         value.map(Some).inspect_err(|_| columns.left_out.set(None))
     }
@@ -140,8 +152,8 @@ struct Cell<'a> {
 macro_rules! cell {
     ($cell:expr, $kind:ident) => {
         match &$cell.column.cells {
-            Cells::$kind(cells) => cells.get($cell.row).copied().ok_or(Refusal),
-            _ => Err(Refusal),
+            Cells::$kind(cells) => cells.get($cell.row).copied().ok_or_else(refuse),
+            _ => Err(refuse()),
         }
     };
 }
@@ -149,9 +161,9 @@ macro_rules! cell {
 impl<'a> Cell<'a> {
     #[inline(always)]
     fn text(self) -> Result<&'a str, Refusal> {
-        let Cells::Texts(ends, all) = &self.column.cells else { return Err(Refusal) };
+        let Cells::Texts(ends, all) = &self.column.cells else { return Err(refuse()) };
         let start = ends.get(self.row.wrapping_sub(1)).copied().unwrap_or(0);
-        ends.get(self.row).and_then(|&end| all.get(start..end)).ok_or(Refusal)
+        ends.get(self.row).and_then(|&end| all.get(start..end)).ok_or_else(refuse)
     }
 }
 
@@ -161,7 +173,7 @@ impl<'a> Cell<'a> {
 fn as_made_by<'de, V: Visitor<'de>, T: Copy + 'static>(value: T) -> Outcome<'de, V> {
     let is_own = type_name::<V>().starts_with("<jiff::") || type_name::<V>().starts_with("rust_decimal::");
     if !is_own || typeid::of::<V::Value>() != TypeId::of::<T>() {
-        return Err(Refusal);
+        return Err(refuse());
     }
     // SAFETY: the two types are one, which is `Copy`. `typeid` ignores only lifetimes, and no `T` here has any.
     Ok(unsafe { std::mem::transmute_copy(&value) })
@@ -171,7 +183,7 @@ macro_rules! scalars {
     ($($method:ident $visit:ident $kind:ident,)*) => {$(
         #[inline(always)]
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Outcome<'de, V> {
-            visitor.$visit(cell!(self, $kind)?.try_into().map_err(|_| Refusal)?)
+            visitor.$visit(cell!(self, $kind)?.try_into().map_err(|_| refuse())?)
         }
     )*};
 }
@@ -214,14 +226,14 @@ impl<'de> Deserializer<'de> for Cell<'_> {
 
     #[inline(always)]
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Outcome<'de, V> {
-        if Leaf::of::<V::Value>().is_some() { self.deserialize_str(visitor) } else { Err(Refusal) }
+        if Leaf::of::<V::Value>().is_some() { self.deserialize_str(visitor) } else { Err(refuse()) }
     }
 
     #[inline(always)]
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Outcome<'de, V> {
         match self.column.gaps.get(self.row) {
             Some(Some(Gap::Null)) => visitor.visit_none(),
-            Some(Some(Gap::Absent)) => Err(Refusal),
+            Some(Some(Gap::Absent)) => Err(refuse()),
             _ => visitor.visit_some(self),
         }
     }
@@ -235,7 +247,7 @@ impl<'de> Deserializer<'de> for Cell<'_> {
     #[inline]
     fn deserialize_enum<V: Visitor<'de>>(self, _: &str, _: &[&str], visitor: V) -> Outcome<'de, V> {
         let text = self.text()?;
-        if text.starts_with('{') { Err(Refusal) } else { visitor.visit_enum(StrDeserializer::new(text)) }
+        if text.starts_with('{') { Err(refuse()) } else { visitor.visit_enum(StrDeserializer::new(text)) }
     }
 
     #[inline]

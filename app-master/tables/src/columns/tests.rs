@@ -87,6 +87,7 @@ impl Table {
         }
         each!(bool, u8, i64, u64, f32, f64, char, String, Decimal, Date, Timestamp, DateTime, Color, std::net::IpAddr);
         self.compare::<Strict>();
+        self.compare::<Lenient>();
     }
 }
 
@@ -112,6 +113,23 @@ struct Strict {
     #[serde(deserialize_with = "Option::deserialize")]
     a: Option<String>,
     pad: Option<String>,
+}
+
+#[derive(Debug, Deserialize)]
+#[expect(dead_code, reason = "rows are compared as they print")]
+struct Lenient {
+    #[serde(deserialize_with = "or_its_error")]
+    a: Result<Option<Color>, String>,
+    #[serde(default = "seven", deserialize_with = "or_none")]
+    b: Option<i32>,
+}
+
+fn or_its_error<'de, D: Deserializer<'de>>(cell: D) -> Result<Result<Option<Color>, String>, D::Error> {
+    Ok(Option::deserialize(cell).map_err(|error| error.to_string()))
+}
+
+fn or_none<'de, D: Deserializer<'de>>(cell: D) -> Result<Option<i32>, D::Error> {
+    Option::deserialize(cell).or(Ok(None))
 }
 
 #[derive(Debug, Deserialize)]

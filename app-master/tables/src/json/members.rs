@@ -3,6 +3,8 @@
 //! Lines mostly have the same names in the same order, so a name is compared with the likely one and not parsed. Plain
 //! strings and numbers are passed here, which halves a line's time; serde_json passes all other values.
 
+use std::cell::LazyCell;
+
 use memchr::memchr;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -57,12 +59,16 @@ impl Members {
 
     fn push_members(&mut self, line: &str, rules: &Rules) -> Option<()> {
         let has_escapes = line.bytes().fold(false, |has, byte| has | (byte < b' ') | (byte == b'\\'));
+        let is_shallow = LazyCell::new(|| check_depth(line).is_ok());
         let (mut rest, mut likely) = (after(b'{', line)?, 0);
         loop {
             let at = self.names.find(rest, likely)?;
             let (name, field) = &self.names.known[at];
             let value;
-            (value, rest) = split_value(after(b':', &rest[name.len()..])?, has_escapes, line)?;
+            (value, rest) = split_value(after(b':', &rest[name.len()..])?, has_escapes)?;
+            if value.starts_with(['[', '{']) && !*is_shallow {
+                return None;
+            }
             if let Some(field) = field {
                 push(&mut self.columns.fields[*field], value, has_escapes, rules).then_some(())?;
             }
@@ -109,13 +115,12 @@ fn after(mark: u8, text: &str) -> Option<&str> {
     rest.get(spaces(rest)..)
 }
 
-/// The valid value that `text` starts with, and the rest. `text` is the end of `line`.
+/// The valid value that `text` starts with, and the rest.
 #[inline]
-fn split_value<'a>(text: &'a str, has_escapes: bool, line: &str) -> Option<(&'a str, &'a str)> {
+fn split_value(text: &str, has_escapes: bool) -> Option<(&str, &str)> {
     let length = match text.as_bytes() {
         [b'"', rest @ ..] if !has_escapes => memchr(b'"', rest)? + 2,
         number if let Some(length) = plain_number(number) => length,
-        [b'[' | b'{', ..] if check_depth(line).is_err() => return None,
         [b'\t', ..] => return None,
         _ => <&RawValue>::deserialize(&mut serde_json::Deserializer::from_str(text)).ok()?.get().len(),
     };

@@ -7,6 +7,7 @@ use arrow_array::RecordBatch;
 use parquet::DecodeResult;
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::push_decoder::{ParquetPushDecoder, ParquetPushDecoderBuilder};
+use parquet::basic::Type as PhysicalType;
 use parquet::file::metadata::RowGroupMetaData;
 use parquet::schema::types::ColumnDescPtr;
 use stokehold_storage::{InputFile, TableFile, bad_data};
@@ -34,13 +35,14 @@ pub fn open(file: &TableFile, groups: &Range<u64>, shape: &Shape, rules: &Rules)
         let row = all[..groups.start].iter().map(|group| group.num_rows() as u64).sum();
         let (schema, calendar) = (footer.parquet_schema(), Calendar::of(footer.metadata().file_metadata()));
         let leaves = Vec::from_iter(needed.iter().map(|&leaf| schema.column(leaf)));
+        let has_true_sizes = all[groups.clone()].iter().all(|group| counts_repeats(group, &needed));
         let mask = ProjectionMask::leaves(schema, needed);
         let columns =
             binding.slots.iter().filter_map(|slot| if let Source::Column(at) = slot.source { Some(at) } else { None });
         let mut columns = Vec::from_iter(columns);
         columns.sort_unstable();
         let typed = Typed::new(shape, &binding, rules).filter(|_| leaves.len() == columns.len());
-        let most = if typed.is_some() { DECODED_AT_ONCE } else { BATCH };
+        let most = if typed.is_some() && has_true_sizes { DECODED_AT_ONCE } else { BATCH };
         let builder = ParquetPushDecoderBuilder::new_with_metadata(footer).with_projection(mask);
         let builder = builder.with_batch_size((BATCH_BYTES / widest.max(1)).clamp(1, most));
         let decoder = builder.with_row_groups(groups.collect()).build().map_err(damaged)?;
@@ -161,4 +163,13 @@ fn row_size(group: &RowGroupMetaData, needed: &[usize]) -> usize {
     let columns = needed.iter().map(|&leaf| group.column(leaf));
     let sizes = columns.map(|column| column.unencoded_byte_array_data_bytes().unwrap_or(column.uncompressed_size()));
     (sizes.fold(0, i64::saturating_add) / group.num_rows().max(1)).max(0) as usize
+}
+
+/// Whether [`row_size`] can be trusted.
+fn counts_repeats(group: &RowGroupMetaData, needed: &[usize]) -> bool {
+    needed.iter().map(|&leaf| group.column(leaf)).all(|column| match column.column_type() {
+        PhysicalType::BYTE_ARRAY => column.unencoded_byte_array_data_bytes().is_some(),
+        PhysicalType::FIXED_LEN_BYTE_ARRAY => column.column_descr().type_length() <= 32,
+        _ => true,
+    })
 }
