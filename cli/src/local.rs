@@ -1,8 +1,10 @@
 //! `stoke local`: a manager in this process, and agents that end with it.
 
 use std::ffi::OsStr;
+use std::fs::Permissions;
 use std::io::IsTerminal;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Stdio;
 
@@ -114,12 +116,15 @@ pub async fn local(args: LocalArgs) -> anyhow::Result<()> {
     result
 }
 
-/// A second name keeps a binary as it is now, even if it is built again. `None` if it is on another file system.
+/// A file that runs cannot be written to, so the user's own is copied. This binary runs anyway, and needs only a link.
 fn pin(program: &Path, data: &Path) -> Option<String> {
     let pinned = data.join("program").join(program.file_name()?);
     let url = format!("local://{}", pinned.to_str()?).parse::<FileUrl>().ok()?;
     std::fs::create_dir(pinned.parent()?).ok()?;
-    std::fs::hard_link(program.canonicalize().ok()?, &pinned).ok()?;
+    if std::env::current_exe().ok()? != program || std::fs::hard_link(program, &pinned).is_err() {
+        std::fs::copy(program, &pinned).ok()?;
+        std::fs::set_permissions(&pinned, Permissions::from_mode(0o500)).ok()?;
+    }
     (pinned == Path::new(url.path())).then(|| url.to_string())
 }
 

@@ -6,7 +6,6 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
-use nix::unistd::{AccessFlags, access};
 use stokehold_folders::program_format;
 use stokehold_protocol::{
     AppId, Client, ClientError, Digest, FileSpec, FileUrl, OsText, Platform, ProgramFormat, Runtime, Spec,
@@ -75,12 +74,12 @@ impl Package {
         self.spec.runtime_for(self.program.as_ref().map_or(&ProgramFormat::Unseen, |(_, format)| format))
     }
 
-    /// The program, if this machine can run it where it lies. Linux lets nobody write to a binary while it runs. One
-    /// with files is left out, since it may look for those beside itself.
+    /// The program, if all containers on this machine can share one file of it. Linux lets nobody write to a binary
+    /// while it runs. One with files is left out, since it may look for those beside itself.
     pub fn lone_binary(&self) -> Option<&Path> {
         let (path, ProgramFormat::Binary(platform)) = self.program.as_ref()? else { return None };
         let is_alone = self.files.is_empty() && self.spec.files.is_empty() && self.runtime() == Runtime::Native;
-        let can_run = *platform == Platform::current() && access(path, AccessFlags::X_OK).is_ok();
+        let can_run = *platform == Platform::current() && path.ends_with(self.spec.program_name());
         (cfg!(target_os = "linux") && is_alone && can_run).then_some(path)
     }
 

@@ -36,7 +36,7 @@ pub fn start(package: &mut Package) -> anyhow::Result<(Tethered, String)> {
     Ok((cluster, token))
 }
 
-/// If the cluster has pinned the program, that spares copying, hashing and syncing it.
+/// If the cluster has pinned the program, that spares uploading, hashing and syncing it.
 pub async fn connect(cluster: &mut Tethered, token: &str, package: &mut Package) -> anyhow::Result<Client> {
     let line = cluster.ready().await.context("the throw-away cluster did not start")?;
     let (url, pinned) = line.split_once(' ').unwrap_or((&line, ""));

@@ -122,22 +122,16 @@ fn a_timeout_ends_a_slow_driver_and_attempts_rerun_a_failed_one() {
 
 #[test]
 #[cfg(target_os = "linux")]
-fn a_throw_away_cluster_copies_a_binary_only_if_it_must_and_outlives_its_name() {
-    use std::os::unix::fs::PermissionsExt;
-
+fn a_binary_on_a_throw_away_cluster_stays_as_it_was_and_finds_its_files_beside_it() {
     let folder = tempfile::tempdir().unwrap();
-    let shell = folder.path().join("my shell");
-    let run = |mode, options: &[&str], line: &str| {
-        // Not in this process, where another test's child could inherit the file while it is open for writing.
-        stdout_of(std::process::Command::new("cp").arg("/bin/bash").arg(&shell));
-        fs::set_permissions(&shell, fs::Permissions::from_mode(mode)).unwrap();
+    let run = |options: &[&str], line: &str| {
+        // It is not even executable.
+        fs::write(folder.path().join("my shell"), fs::read("/bin/bash").unwrap()).unwrap();
         let mut run = stoke(&[&["run", "--executors", "0"], options, &["./my shell", "--", "-c", line]].concat());
         stdout_of(run.current_dir(&folder).env("TMPDIR", folder.path()))
     };
-    let compare = r#"test "$STOKE_FILES/my shell" -ef "my shell" && echo same || echo copy"#;
-    assert_eq!(run(0o755, &[], compare), "same\n");
-    assert_eq!(run(0o644, &[], compare), "copy\n");
-    assert_eq!(run(0o755, &["--file", "/etc/passwd"], compare), "copy\n");
-    assert_eq!(run(0o755, &[], r#"rm "my shell"; "$STOKE_FILES/my shell" -c 'echo again'"#), "again\n");
-    assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
+    assert_eq!(run(&[], r#"echo spoilt >"my shell" && "$STOKE_FILES/my shell" -c 'echo again'"#), "again\n");
+    let beside = r#"own=$(readlink /proc/$$/exe); ls "${own%/*}""#;
+    assert_eq!(run(&["--file", "/etc/passwd"], beside), "my shell\npasswd\n");
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 1);
 }

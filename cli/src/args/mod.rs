@@ -390,7 +390,7 @@ pub struct LocalArgs {
     /// How many agents
     #[arg(long, value_name = "N", default_value_t = 2, value_parser = clap::value_parser!(u64).range(1..=256))]
     pub nodes: u64,
-    /// Give this file a name that lasts as long as the cluster, and print its URL after the manager's
+    /// Keep this binary as it is for as long as the cluster lasts, and print its URL after the manager's
     #[arg(long, hide = true)]
     pub pin: Option<PathBuf>,
     #[command(flatten)]
