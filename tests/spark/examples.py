@@ -28,7 +28,8 @@ OPTIONS = [
     # A stream's receiver holds one slot.
     "--conf=spark.executor.cores=2",
     "--conf=spark.sql.shuffle.partitions=2",
-    "--env=JAVA_TOOL_OPTIONS=-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
+    # These JVMs live for seconds. Their quick compiler makes larger frames, for which ALS needs more stack.
+    "--env=JAVA_TOOL_OPTIONS=-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -Xss4m",
 ]
 SOCKET = "127.0.0.1 PORT"
 ARGUMENTS = {
