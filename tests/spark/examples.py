@@ -61,6 +61,7 @@ SIGNS = {
 }
 LEFT_OUT = {
     "avro_inputformat.py": "needs a class from Spark's examples jar",
+    "ml/cross_validator.py": "draws a fold with only one label when it has two cores, also under local[2]",
     "parquet_inputformat.py": "needs a class from Spark's examples jar",
     "sql/datasource.py": "has mistakes of its own: 3.5's sorts by a missing column, and 4.3's reads JSON as Parquet",
     "sql/streaming/structured_kafka_wordcount.py": "needs a Kafka broker and Spark's connector",
