@@ -21,8 +21,8 @@ def test_every_call_and_override_of_the_adapter_links() -> None:
     class_path = f"{ADAPTER}:{SPARK_HOME}/jars/*"
     # Only a Connect server loads it, and that needs Spark 4.
     left_out = ["stokehold/spark/PageGuard.class"] if version_of(SPARK_HOME).startswith("3.") else []
-    check = ("-XX:TieredStopAtLevel=1", "-cp", class_path, JOBS / "Links.java", ADAPTER, *left_out)
-    assert output_of(run("java", *check)) == ""
+    check = run("java", "-XX:TieredStopAtLevel=1", "-cp", class_path, JOBS / "Links.java", ADAPTER, *left_out)
+    assert output_of(check) == ""
 
 
 def test_an_unsupported_release_is_named_before_it_starts(cluster: Cluster, tmp_path: Path) -> None:
