@@ -119,6 +119,9 @@ def passes(name: str, folder: Path, port: int) -> bool:
     arguments = ARGUMENTS.get(name, "").replace("PORT", str(port)).split()
     # A database in memory is seen by only one process.
     options = ["--executors=0", *OPTIONS[1:]] if name == "sql/jdbc.py" else OPTIONS
+    if name == "transitive_closure.py":
+        # Or each of its joins doubles the number of partitions, up to thousands.
+        options = [*options, "--conf=spark.default.parallelism=2"]
     is_endless = ".awaitTermination()" in (EXAMPLES / name).read_text()
     command = [STOKE, "run", *options, str(EXAMPLES / name), "--", *arguments]
     log, deadline = folder / "log", time.monotonic() + PATIENCE
