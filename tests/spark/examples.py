@@ -38,7 +38,7 @@ ARGUMENTS = {
     "pagerank.py": "data/mllib/pagerank_data.txt 2",
     "sort.py": "numbers",
     "wordcount.py": "words",
-    "mllib/gaussian_mixture_model.py": "data/mllib/gmm_data.txt 2",
+    "mllib/gaussian_mixture_model.py": "data/mllib/kmeans_data.txt 2",
     "mllib/kmeans.py": "data/mllib/kmeans_data.txt 2",
     "mllib/logistic_regression.py": "points 2",
     "mllib/streaming_linear_regression_example.py": "arriving arriving",
