@@ -9,7 +9,11 @@ use super::limit::BatchLimit;
 use super::{AnyBatch, typed};
 use crate::data::Data;
 
-pub(crate) struct Stream(Box<dyn Fill>);
+pub(crate) struct Stream {
+    source: Box<dyn Fill>,
+    /// How many records [`Stream::refill`] last got.
+    last_len: usize,
+}
 
 trait Fill {
     /// Puts the next batch into `out`, which is empty. Leaves it empty at the end, and on every call after that.
@@ -33,12 +37,12 @@ impl<T: 'static, F: FnMut(&mut Vec<T>) -> TaskResult<()>> Fill for Typed<T, F> {
 impl Stream {
     /// `fill` does what [`Fill::fill`] does.
     pub fn of<T: 'static>(fill: impl FnMut(&mut Vec<T>) -> TaskResult<()> + 'static) -> Self {
-        Self(Box::new(Typed(fill, PhantomData)))
+        Self { source: Box::new(Typed(fill, PhantomData)), last_len: 0 }
     }
 
     /// The same, for an operator that need not know what its records are.
     pub fn untyped(fill: impl FnMut(&mut dyn AnyBatch) -> TaskResult<()> + 'static) -> Self {
-        Self(Box::new(fill))
+        Self { source: Box::new(fill), last_len: 0 }
     }
 
     /// `next` must keep returning `None` after its end.
@@ -70,16 +74,18 @@ impl Stream {
     /// Replaces `batch` with the next one. False at the end.
     pub fn pull(&mut self, batch: &mut dyn AnyBatch) -> TaskResult<bool> {
         batch.clear();
-        self.0.fill(batch)?;
+        self.source.fill(batch)?;
         Ok(batch.len() > 0)
     }
 
     /// Replaces a spent iterator with one over the next batch, which is empty at the end.
     #[inline(never)]
     pub fn refill<T: 'static>(&mut self, spent: &mut IntoIter<T>) -> TaskResult<()> {
-        // Collecting a spent iterator gives its allocation back.
-        let mut batch: Vec<T> = std::mem::take(spent).collect();
+        // An iterator does not give its allocation back. Freed first, it is likely to be the next one.
+        *spent = IntoIter::default();
+        let mut batch = Vec::<T>::with_capacity(self.last_len.next_power_of_two());
         self.pull(&mut batch)?;
+        self.last_len = batch.len();
         *spent = batch.into_iter();
         Ok(())
     }

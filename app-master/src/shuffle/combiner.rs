@@ -76,8 +76,8 @@ impl<K: Key, V: Data, C: Data, Create: Fn(V) -> C, Add: Fn(C, V) -> C> Table for
             created += heap_size(key) + heap_size(combiner);
             needs_drop::<C>() && fills_a_batch(0, created)
         });
-        // An entry takes twice its room while its vector moves or is sorted, and up to four slots.
-        let entries = self.table.len() * (2 * size_of::<(u64, K, C)>() + 32);
+        // An entry takes twice its room while its vector moves or is sorted, and eight words in the index.
+        let entries = self.table.entries().len() * (2 * size_of::<(u64, K, C)>() + 32);
         Ok(Some(Absorbed { entries, created, added: added.get() }))
     }
 
@@ -92,11 +92,11 @@ impl<K: Key, V: Data, C: Data, Create: Fn(V) -> C, Add: Fn(C, V) -> C> Table for
 
 impl<K: Key, C: Data> CombineTable<K, C> {
     fn weigh(&self) -> usize {
-        self.iter().map(|(key, combiner)| heap_size(key) + heap_size(combiner)).sum()
+        self.entries().iter().map(|(key, combiner)| heap_size(key) + heap_size(combiner)).sum()
     }
 
     fn drain(&mut self) -> Stream {
-        let mut pairs = std::mem::replace(self, Self::new()).into_records();
+        let mut pairs = std::mem::replace(self, Self::new()).into_entries().into_iter();
         Stream::of(move |out: &mut Vec<(K, C)>| {
             while out.len() < BATCH
                 && let Some(pair) = pairs.next()

@@ -4,7 +4,8 @@
 //! ahead, so that the misses overlap with each other and with useful work. General-purpose maps offer no way to do
 //! that. Entries keep the order in which their keys first came, which makes a rerun write the same bytes.
 
-use std::hash::{BuildHasher, Hash};
+use std::hash::{BuildHasher, Hash, Hasher};
+use std::mem::needs_drop;
 
 use branches::prefetch_read_data;
 use foldhash::fast::RandomState;
@@ -12,37 +13,26 @@ use foldhash::fast::RandomState;
 use crate::footprint::FIRST_LEVEL_CACHE;
 
 /// How many records ahead a slot is prefetched, and then the entry that it names.
-const SLOT_LEAD: usize = 32;
-const ENTRY_LEAD: usize = 16;
-
-#[derive(Clone, Copy, Default)]
-struct Slot {
-    hash: u32,
-    /// One more than the entry's index, or zero if the slot is vacant.
-    entry: u32,
-}
+const SLOT_LEAD: usize = 64;
+const ENTRY_LEAD: usize = 32;
+/// A table with no more slots is in the cache already.
+const CACHED_SLOTS: usize = 1 << 13;
 
 pub(crate) struct CombineTable<K, C> {
-    /// Linear probing; the length is a power of two, and at least twice the number of entries.
-    slots: Vec<Slot>,
-    /// A combiner is `None` only while it is lent to the user's function.
-    entries: Vec<(K, Option<C>)>,
+    index: Index,
+    entries: Vec<(K, C)>,
     hasher: RandomState,
     /// Those of the current batch; kept for its allocation.
     hashes: Vec<u32>,
 }
 
-impl<K: Hash + Eq, C> CombineTable<K, C> {
+impl<K: Hash + Eq, C: Clone> CombineTable<K, C> {
     pub fn new() -> Self {
-        Self {
-            slots: vec![Slot::default(); 16],
-            entries: Vec::new(),
-            hasher: RandomState::default(),
-            hashes: Vec::new(),
-        }
+        Self { index: Index::default(), entries: Vec::new(), hasher: RandomState::default(), hashes: Vec::new() }
     }
 
     /// Moves `batch` into the table. It stops early once `is_enough` has said so of a new combiner.
+    #[expect(clippy::manual_hash_one)]
     pub fn absorb<V>(
         &mut self,
         batch: &mut std::vec::IntoIter<(K, V)>,
@@ -50,108 +40,134 @@ impl<K: Hash + Eq, C> CombineTable<K, C> {
         add: impl Fn(C, V) -> C,
         mut is_enough: impl FnMut(&K, &C) -> bool,
     ) {
-        let mut hashes = std::mem::take(&mut self.hashes);
+        let Self { index, entries, hasher, hashes } = self;
+        index.reserve(batch.len());
+        let prefetches = index.slots.len() > CACHED_SLOTS;
         hashes.clear();
         hashes.resize(batch.len() + SLOT_LEAD, 0);
-        for (hash, (key, _)) in std::iter::zip(&mut hashes[..], batch.as_slice()) {
-            let wide = self.hasher.hash_one(key);
+        for (at, (hash, (key, _))) in std::iter::zip(&mut hashes[..], batch.as_slice()).enumerate() {
+            // `hash_one` would not be inlined.
+            let mut state = hasher.build_hasher();
+            key.hash(&mut state);
+            let wide = state.finish();
             *hash = (wide ^ (wide >> 32)) as u32;
+            if prefetches && at < SLOT_LEAD {
+                index.prefetch(*hash);
+            }
         }
-        reserve(&mut self.slots, self.entries.len() + batch.len());
-        for &hash in &hashes[..SLOT_LEAD] {
-            self.prefetch_slot(hash);
-        }
-        for &hash in &hashes[..ENTRY_LEAD] {
-            self.prefetch_entry(hash);
+        let prefetch_entry = |entries: &[(K, C)], end: usize| {
+            let end = entries.as_ptr().wrapping_add(end);
+            prefetch_read_data::<_, FIRST_LEVEL_CACHE>(end.wrapping_sub(1));
+            // It may straddle two cache lines.
+            prefetch_read_data::<_, FIRST_LEVEL_CACHE>(end.wrapping_byte_sub(1));
+        };
+        if prefetches {
+            hashes[..ENTRY_LEAD].iter().for_each(|&hash| prefetch_entry(entries, index.guess(hash)));
         }
         for ahead in hashes.array_windows::<{ SLOT_LEAD + 1 }>() {
-            let Some(record) = batch.next() else { break };
-            self.prefetch_slot(ahead[SLOT_LEAD]);
-            self.prefetch_entry(ahead[ENTRY_LEAD]);
-            match self.find(ahead[0], &record.0) {
-                Ok(combiner) => *combiner = combiner.take().map(|combiner| add(combiner, record.1)),
+            let Some((key, value)) = batch.next() else { break };
+            if prefetches {
+                index.prefetch(ahead[SLOT_LEAD]);
+                prefetch_entry(entries, index.guess(ahead[ENTRY_LEAD]));
+            }
+            match index.find(ahead[0], |at| entries[at].0 == key) {
+                // The user's function takes its combiner by value. An `Option` round each would make the table larger.
+                Ok(at) if const { !needs_drop::<C>() } => entries[at].1 = add(entries[at].1.clone(), value),
+                Ok(at) => {
+                    let (key, combiner) = entries.swap_remove(at);
+                    let last = entries.len();
+                    entries.push((key, add(combiner, value)));
+                    entries.swap(at, last);
+                }
                 Err(vacant) => {
-                    let combiner = create(record.1);
-                    let is_last = is_enough(&record.0, &combiner);
-                    self.entries.push((record.0, Some(combiner)));
-                    self.slots[vacant] = Slot { hash: ahead[0], entry: self.entries.len() as u32 };
-                    if is_last {
+                    index.fill(vacant, ahead[0]);
+                    let (key, combiner) = entries.push_mut((key, create(value)));
+                    if is_enough(key, combiner) {
                         break;
                     }
                 }
             }
         }
-        self.hashes = hashes;
     }
 
-    #[inline]
-    fn slot_index(&self, position: usize) -> usize {
-        position & (self.slots.len() - 1)
+    /// In the order in which their keys first came.
+    pub fn entries(&self) -> &[(K, C)] {
+        &self.entries
     }
 
-    #[inline]
-    fn prefetch_slot(&self, hash: u32) {
-        prefetch_read_data::<_, FIRST_LEVEL_CACHE>(self.slots.as_ptr().wrapping_add(self.slot_index(hash as usize)));
-    }
-
-    /// Guesses between the key's first two slots, without a branch.
-    #[inline]
-    fn prefetch_entry(&self, hash: u32) {
-        let [home, next] = [0, 1].map(|step| self.slots[self.slot_index(hash as usize + step)]);
-        let likely = std::hint::select_unpredictable(home.hash == hash, home.entry, next.entry);
-        // An entry may straddle two cache lines.
-        let end = self.entries.as_ptr().wrapping_add(likely as usize);
-        prefetch_read_data::<_, FIRST_LEVEL_CACHE>(end.wrapping_sub(1));
-        prefetch_read_data::<_, FIRST_LEVEL_CACHE>(end.wrapping_byte_sub(1));
-    }
-
-    /// The key's combiner, or the vacant slot where the key belongs.
-    #[inline]
-    fn find(&mut self, hash: u32, key: &K) -> Result<&mut Option<C>, usize> {
-        let mut at = self.slot_index(hash as usize);
-        loop {
-            let slot = self.slots[at];
-            let Some(entry) = (slot.entry as usize).checked_sub(1) else { return Err(at) };
-            if slot.hash == hash && self.entries[entry].0 == *key {
-                return Ok(&mut self.entries[entry].1);
-            }
-            at = self.slot_index(at + 1);
-        }
-    }
-
-    pub fn len(&self) -> usize {
-        self.entries.len()
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = (&K, &C)> {
-        self.entries.iter().filter_map(|(key, combiner)| Some((key, combiner.as_ref()?)))
-    }
-
-    pub fn into_records(self) -> impl Iterator<Item = (K, C)> {
-        self.entries.into_iter().filter_map(|(key, combiner)| Some((key, combiner?)))
+    pub fn into_entries(self) -> Vec<(K, C)> {
+        self.entries
     }
 }
 
-fn reserve(slots: &mut Vec<Slot>, entries: usize) {
-    if entries * 2 <= slots.len() {
-        return;
+/// Finds the number of an entry by linear probing.
+#[derive(Default)]
+struct Index {
+    /// A power of two, and at least twice the number of entries. A hash's low bits choose a slot, so a slot keeps only
+    /// its high bits, and has one more than the entry's number in place of the low ones. A vacant slot is zero.
+    slots: Vec<u32>,
+    /// Each entry's, for when the slots grow.
+    hashes: Vec<u32>,
+}
+
+impl Index {
+    #[inline]
+    fn low_bits(&self) -> u32 {
+        self.slots.len().wrapping_sub(1) as u32
     }
-    assert!(entries <= i32::MAX as usize, "one partition has over two billion keys; use more partitions");
-    let old = std::mem::replace(slots, vec![Slot::default(); (entries * 2).next_power_of_two()]);
-    let mask = slots.len() - 1;
-    for slot in old.into_iter().filter(|slot| slot.entry != 0) {
-        let mut at = slot.hash as usize & mask;
-        while slots[at].entry != 0 {
-            at = (at + 1) & mask;
+
+    #[inline]
+    fn prefetch(&self, hash: u32) {
+        prefetch_read_data::<_, FIRST_LEVEL_CACHE>(self.slots.as_ptr().wrapping_add((hash & self.low_bits()) as usize));
+    }
+
+    /// One more than the number of the likelier entry in the hash's first two slots, without a branch.
+    #[inline]
+    fn guess(&self, hash: u32) -> usize {
+        let low = self.low_bits();
+        let [home, next] = [hash, hash.wrapping_add(1)].map(|at| self.slots[(at & low) as usize]);
+        (std::hint::select_unpredictable(home ^ hash <= low, home, next) & low) as usize
+    }
+
+    /// The number of the entry, or the vacant slot where it belongs.
+    #[inline]
+    fn find(&self, hash: u32, is_it: impl Fn(usize) -> bool) -> Result<usize, usize> {
+        let (low, mut at) = (self.low_bits(), hash);
+        loop {
+            let slot = self.slots[(at & low) as usize];
+            let Some(entry) = ((slot & low) as usize).checked_sub(1) else { return Err((at & low) as usize) };
+            if slot ^ hash <= low && is_it(entry) {
+                return Ok(entry);
+            }
+            at = at.wrapping_add(1);
         }
-        slots[at] = slot;
+    }
+
+    /// Gives a vacant slot to the next entry.
+    #[inline]
+    fn fill(&mut self, vacant: usize, hash: u32) {
+        self.hashes.push(hash);
+        self.slots[vacant] = hash & !self.low_bits() | self.hashes.len() as u32;
+    }
+
+    fn reserve(&mut self, more: usize) {
+        let entries = self.hashes.len() + more;
+        if entries * 2 < self.slots.len() {
+            return;
+        }
+        assert!(entries <= i32::MAX as usize, "one partition has over two billion keys; use more partitions");
+        let grown = Self { slots: vec![0; (entries * 2 + 1).next_power_of_two()], hashes: Vec::with_capacity(entries) };
+        let hashes = std::mem::replace(self, grown).hashes;
+        for (number, &hash) in hashes.iter().enumerate() {
+            hashes.get(number + SLOT_LEAD).into_iter().for_each(|&later| self.prefetch(later));
+            let (Ok(vacant) | Err(vacant)) = self.find(hash, |_| false);
+            self.fill(vacant, hash);
+        }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::hash::Hasher;
-
     use super::*;
 
     #[test]
@@ -165,7 +181,17 @@ mod tests {
                 |_, _| false,
             );
         }
-        assert!(table.into_records().eq((0..5000).rev().map(|key| (key, 3))));
+        assert!(table.into_entries().into_iter().eq((0..5000).rev().map(|key| (key, 3))));
+    }
+
+    #[test]
+    fn combiners_that_own_memory_keep_their_places() {
+        let (mut table, pairs) = (CombineTable::new(), Vec::from_iter((0..90_000u32).map(|n| (n % 30_000, n))));
+        for batch in pairs.chunks(256) {
+            let add = |values: Vec<u32>, n| [values, vec![n]].concat();
+            table.absorb(&mut Vec::from(batch).into_iter(), |n| vec![n], add, |_, _| false);
+        }
+        assert!(table.into_entries().into_iter().eq((0..30_000).map(|n| (n, vec![n, n + 30_000, n + 60_000]))));
     }
 
     #[test]
@@ -182,6 +208,6 @@ mod tests {
             |a, b| a + b,
             |_, _| false,
         );
-        assert!(table.iter().map(|(key, sum)| (key.0, *sum)).eq((0..300).map(|n| (n, 2 * n + 300))));
+        assert!(table.entries().iter().map(|(key, sum)| (key.0, *sum)).eq((0..300).map(|n| (n, 2 * n + 300))));
     }
 }
