@@ -143,7 +143,9 @@ macro_rules! floats {
                 Value::F64(float) => same(*float),
                 Value::F32(float) => same((*float).into()),
                 Value::Int(number) => Some(*number as $float).filter(|&float| float as i128 == *number),
-                Value::Decimal(..) => nearest(&value.to_string()),
+                Value::Decimal(digits, scale) => {
+                    quotient(*digits, (*scale).into()).and_then(same).or_else(|| nearest(&value.to_string()))
+                }
                 _ => spelled(value, rules)?.and_then(|text| nearest(&text)),
             };
             float.ok_or_else(|| number_misfit(value, rules, stringify!($float)))
