@@ -26,15 +26,18 @@ pub struct Resources {
 }
 
 impl Resources {
+    #[inline]
     pub fn new(cpu: Cpu, memory: Memory) -> Self {
         Self { cpu, memory, ..Self::default() }
     }
 
+    #[inline]
     pub fn is_zero(&self) -> bool {
         self.against(self).all(|(amount, _)| amount == 0)
     }
 
     /// Whether `size` fits in this much room.
+    #[inline]
     pub fn holds(&self, size: &Self) -> bool {
         size.against(self).all(|(size, room)| size <= room)
     }
@@ -45,6 +48,7 @@ impl Resources {
     }
 
     /// The largest fraction that this is of any resource of `whole`.
+    #[inline]
     pub fn dominant_share(&self, whole: &Self) -> f64 {
         self.against(whole).map(|(part, whole)| part as f64 / whole.max(1) as f64).fold(0.0, f64::max)
     }
@@ -57,6 +61,7 @@ impl Resources {
     }
 
     #[must_use]
+    #[inline]
     pub fn times(&self, count: u64) -> Self {
         let mut product = self.clone();
         product.combine(self, |amount, _| amount.saturating_mul(count));
@@ -64,6 +69,7 @@ impl Resources {
     }
 
     /// Each of these amounts, beside the other's amount of the same resource.
+    #[inline]
     fn against(&self, other: &Self) -> impl Iterator<Item = (u64, u64)> {
         let extended = self.extended.iter().map(|(name, count)| (*count, other.count(name)));
         [(self.cpu.0, other.cpu.0), (self.memory.0, other.memory.0), (self.disk.0, other.disk.0)]
@@ -71,15 +77,24 @@ impl Resources {
             .chain(extended)
     }
 
+    #[inline]
     fn count(&self, name: &str) -> u64 {
         self.extended.get(name).copied().unwrap_or(0)
     }
 
     /// Sets each amount to what `combine` makes of it and the other's.
+    #[inline]
     pub fn combine(&mut self, other: &Self, combine: impl Fn(u64, u64) -> u64) {
         self.cpu.0 = combine(self.cpu.0, other.cpu.0);
         self.memory.0 = combine(self.memory.0, other.memory.0);
         self.disk.0 = combine(self.disk.0, other.disk.0);
+        if !other.extended.is_empty() {
+            self.combine_extended(other, &combine);
+        }
+    }
+
+    #[cold]
+    fn combine_extended(&mut self, other: &Self, combine: &dyn Fn(u64, u64) -> u64) {
         for (name, count) in &other.extended {
             match combine(self.count(name), *count) {
                 0 => self.extended.remove(name),

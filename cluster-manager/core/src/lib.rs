@@ -21,6 +21,7 @@ mod queue_config;
 mod rules;
 mod scheduling;
 mod time;
+mod timers;
 mod timetable;
 
 pub use books::{

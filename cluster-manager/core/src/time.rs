@@ -1,6 +1,5 @@
 //! The state machine's notion of time.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Add;
 use std::time::Duration;
 
@@ -44,50 +43,5 @@ impl Add<Duration> for Time {
 
     fn add(self, duration: Duration) -> Self {
         Self(self.0.saturating_add(duration.as_millis().try_into().unwrap_or(u64::MAX)))
-    }
-}
-
-/// At most one deadline for each key.
-pub struct Timers<K> {
-    by_key: BTreeMap<K, Time>,
-    by_time: BTreeSet<(Time, K)>,
-}
-
-impl<K> Default for Timers<K> {
-    fn default() -> Self {
-        Self { by_key: BTreeMap::new(), by_time: BTreeSet::new() }
-    }
-}
-
-impl<K: Ord + Clone> Timers<K> {
-    pub fn set(&mut self, key: K, deadline: Time) {
-        self.cancel(&key);
-        self.by_key.insert(key.clone(), deadline);
-        self.by_time.insert((deadline, key));
-    }
-
-    pub fn cancel(&mut self, key: &K) {
-        if let Some((key, deadline)) = self.by_key.remove_entry(key) {
-            self.by_time.remove(&(deadline, key));
-        }
-    }
-
-    pub fn postpone(&mut self, by: Duration, which: impl Fn(&K) -> bool) {
-        let moved: Vec<_> = self.by_time.iter().filter(|(_, key)| which(key)).cloned().collect();
-        moved.into_iter().for_each(|(deadline, key)| self.set(key, deadline + by));
-    }
-
-    pub fn is_set(&self, key: &K) -> bool {
-        self.by_key.contains_key(key)
-    }
-
-    pub fn next(&self) -> Option<Time> {
-        self.by_time.first().map(|(deadline, _)| *deadline)
-    }
-
-    pub fn pop_due(&mut self, now: Time) -> Option<K> {
-        let (_, key) = self.by_time.first().filter(|(deadline, _)| *deadline <= now)?.clone();
-        self.cancel(&key);
-        Some(key)
     }
 }

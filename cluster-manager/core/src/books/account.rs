@@ -1,8 +1,6 @@
 //! What applications and queues hold now.
 
-use stokehold_protocol::Role;
-
-use super::{App, Load};
+use super::{App, Load, Phase};
 
 /// What an application, or a whole queue, holds and has coming.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -25,10 +23,10 @@ impl Account {
         Self {
             used: app.booked(),
             leaving: app.leaving().clone(),
-            owed: Load::of(&app.size(Role::Executor), app.shortfall() as u64),
+            owed: app.load_of_executors(app.shortfall()),
             promised,
             queued: app.is_queued().into(),
-            running: (!app.is_queued() && !app.state().is_final()).into(),
+            running: (!matches!(app.record.phase, Phase::Queued | Phase::Ended(_))).into(),
         }
     }
 

@@ -1,7 +1,7 @@
 //! One application and its containers.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -10,6 +10,8 @@ use stokehold_protocol::{
 };
 
 use super::Submission;
+use super::roll::Roll;
+use super::tally::Tally;
 use super::{Account, Amount, Container, Ledger, Load, Meter, Need, Padding, PoolId, Promise, QueueId};
 use crate::rules::DEFAULT_QUEUE;
 use crate::time::Time;
@@ -102,46 +104,16 @@ pub struct App {
     pub promise: Option<Promise>,
     /// Its driver's, its executors', and then one for each of its groups.
     pub(super) pools: Vec<PoolId>,
-    containers: BTreeMap<u32, Container>,
-    /// The indexes of the containers that have not ended.
-    live: BTreeSet<u32>,
+    /// What is booked for an executor of each of its groups.
+    pub(super) group_sizes: Vec<Resources>,
+    containers: Roll,
     tally: Tally,
 }
 
-/// Sums over an application's live containers.
-#[derive(Debug, Clone, Default)]
-struct Tally {
-    booked: Load,
-    leaving: Load,
-    executors: usize,
-    /// The executors that are not leaving, in all and by group.
-    staying: usize,
-    staying_in: BTreeMap<String, usize>,
-}
-
-impl Tally {
-    fn count(&mut self, container: &Container, add: bool) {
-        let load = Load::one(&container.resources);
-        let sum = |sum: &mut Load| if add { *sum += &load } else { *sum -= &load };
-        let step = |count: &mut usize| *count = if add { *count + 1 } else { *count - 1 };
-        sum(&mut self.booked);
-        if container.is_leaving() {
-            sum(&mut self.leaving);
-        }
-        if let Some(group) = &container.group {
-            step(&mut self.executors);
-            if !container.is_leaving() {
-                step(&mut self.staying);
-                step(self.staying_in.entry(group.name.clone()).or_default());
-            }
-        }
-    }
-}
-
 impl App {
-    pub fn new(id: AppId, submission: Submission, record: AppRecord, containers: Vec<Container>) -> Self {
-        let (shunned, queue, posted, waiting, promise, pools, live, tally) = Default::default();
-        let (submission, all) = (submission.into(), BTreeMap::new());
+    pub fn new(id: AppId, submission: Submission, record: AppRecord, mut stored: Vec<Container>) -> Self {
+        let (shunned, queue, posted, waiting, promise, pools, group_sizes, containers, tally) = Default::default();
+        let submission = submission.into();
         let mut app = Self {
             id,
             submission,
@@ -152,11 +124,12 @@ impl App {
             waiting,
             promise,
             pools,
-            containers: all,
-            live,
+            group_sizes,
+            containers,
             tally,
         };
-        containers.into_iter().for_each(|container| app.add(container));
+        stored.sort_by_key(|container| container.id.index);
+        stored.into_iter().for_each(|container| app.add(container));
         app
     }
 
@@ -224,19 +197,19 @@ impl App {
     }
 
     pub fn driver(&self) -> Option<&Container> {
-        self.containers.get(&self.record.driver?)
+        self.containers.get(self.record.driver?)
     }
 
     pub fn container(&self, id: ContainerId) -> Option<&Container> {
-        self.containers.get(&id.index).filter(|container| container.id == id)
+        self.containers.get(id.index).filter(|container| container.id == id)
     }
 
     pub fn containers(&self) -> impl DoubleEndedIterator<Item = &Container> {
-        self.containers.values()
+        self.containers.all()
     }
 
     pub fn live(&self) -> impl Iterator<Item = &Container> {
-        self.live.iter().map(|index| &self.containers[index])
+        self.containers.live()
     }
 
     pub fn live_ids(&self) -> Vec<ContainerId> {
@@ -248,12 +221,17 @@ impl App {
     }
 
     pub fn unacknowledged(&self) -> impl Iterator<Item = &Container> {
-        self.record.unacknowledged.iter().map(|index| &self.containers[index])
+        self.record.unacknowledged.iter().filter_map(|index| self.containers.get(*index))
     }
 
     /// Everything that it holds.
     pub fn booked(&self) -> Load {
-        Load::of(&self.size(Role::Executor), self.record.reserved.len() as u64) + &self.tally.booked
+        self.load_of_executors(self.record.reserved.len()) + &self.tally.booked
+    }
+
+    /// What so many executors of the spec's size take.
+    pub(super) fn load_of_executors(&self, count: usize) -> Load {
+        if count == 0 { Load::default() } else { Load::of(&self.size(Role::Executor), count as u64) }
     }
 
     /// What its containers hold that have notice or are stopping.
@@ -282,7 +260,7 @@ impl App {
         // An executor that finished its work keeps its place until the driver has had the chance to lower the count.
         let finished = self.unacknowledged().filter(|ended| ended.exit.as_ref().is_some_and(|exit| exit.is_success()));
         let finished = finished.filter(|executor| executor.group_name() == group.name).count();
-        let held = self.tally.staying_in.get(&group.name).unwrap_or(&0) + finished;
+        let held = self.tally.staying_in(&group.name) + finished;
         let max = self.spec().executors.max.unwrap_or(Spec::MAX_EXECUTORS) as usize;
         (group.count as usize).saturating_sub(held).min(max.saturating_sub(self.tally.executors))
     }
@@ -318,22 +296,22 @@ impl App {
 
     /// How many containers it has had. The latest always stays listed.
     fn placed(&self) -> u32 {
-        self.containers.last_key_value().map_or(0, |(index, _)| index + 1)
+        self.containers.next_index()
     }
 
     pub fn unlisted(&self) -> u32 {
-        self.placed() - self.containers.len() as u32
+        self.placed() - self.containers.all().len() as u32
     }
 
     /// Whether that may be one of the executors that have been pruned.
     pub fn has_unlisted(&self, id: ContainerId) -> bool {
-        id.app == self.id && id.index < self.placed() && !self.containers.contains_key(&id.index)
+        id.app == self.id && id.index < self.placed() && self.containers.get(id.index).is_none()
     }
 
     /// Forgets the oldest executors that have ended, beyond [`ENDED_LISTED`], and returns them. Those that failed go
     /// last, and none goes that its driver has yet to hear of or that has just `changed`.
-    pub(super) fn prune(&mut self, changed: &BTreeSet<ContainerId>) -> Vec<ContainerId> {
-        if self.containers.len() - self.live.len() <= ENDED_LISTED {
+    pub(super) fn prune(&mut self, changed: &[ContainerId]) -> Vec<ContainerId> {
+        if self.containers.ended() <= ENDED_LISTED {
             return Vec::new();
         }
         let ended = self.containers().filter(|it| it.role() == Role::Executor);
@@ -342,33 +320,36 @@ impl App {
             ended.map(|(exit, id)| (!exit.is_success() && exit.cause != ExitCause::Stopped, id)).collect();
         let surplus = ended.len().saturating_sub(ENDED_LISTED);
         ended.retain(|(_, id)| {
-            !changed.contains(id) && !self.record.unacknowledged.contains(&id.index) && id.index + 1 < self.placed()
+            changed.binary_search(id).is_err()
+                && !self.record.unacknowledged.contains(&id.index)
+                && id.index + 1 < self.placed()
         });
         ended.sort_by_key(|(has_failed, _)| *has_failed);
-        let gone = Vec::from_iter(ended.iter().take(surplus).filter_map(|(_, id)| self.containers.remove(&id.index)));
+        let gone = Vec::from_iter(ended.iter().take(surplus).filter_map(|(_, id)| self.containers.remove(id.index)));
         self.record.used_by_unlisted = gone.iter().fold(self.record.used_by_unlisted, |sum, it| sum + it.amount_used());
         gone.iter().map(|container| container.id).collect()
     }
 
     pub(super) fn add(&mut self, container: Container) {
-        if container.exit.is_none() {
-            self.live.insert(container.id.index);
-            self.tally.count(&container, true);
-        }
-        self.containers.insert(container.id.index, container);
+        self.tally.count(&container, true);
+        self.containers.push(container);
     }
 
-    /// Takes a live container out, to be changed and added again.
-    pub(super) fn take(&mut self, id: ContainerId) -> Container {
-        let container = self.containers.remove(&id.index).expect("only containers that have ended are pruned");
-        self.live.remove(&id.index);
-        self.tally.count(&container, false);
-        container
+    /// Changes a live container.
+    pub(super) fn edit<T>(&mut self, id: ContainerId, change: impl FnOnce(&mut Container) -> T) -> T {
+        let recount = |container: &mut Container| {
+            self.tally.count(container, false);
+            let outcome = change(container);
+            self.tally.count(container, true);
+            outcome
+        };
+        self.containers.edit(id.index, recount).expect("only containers that have ended are pruned")
     }
 
     pub(super) fn note_use(&mut self, id: ContainerId, peak: Option<Memory>, cpu_milliseconds: Option<u64>, now: Time) {
-        let Some(container) = self.containers.get_mut(&id.index) else { return };
-        container.peak_memory = container.peak_memory.max(peak);
-        cpu_milliseconds.into_iter().for_each(|time| container.meter_use(time, now));
+        self.containers.edit(id.index, |container| {
+            container.peak_memory = container.peak_memory.max(peak);
+            cpu_milliseconds.into_iter().for_each(|time| container.meter_use(time, now));
+        });
     }
 }

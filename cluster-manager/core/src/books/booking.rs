@@ -19,7 +19,7 @@ impl Books {
         if container.role() == Role::Driver {
             record.driver = Some(id.index);
         }
-        self.changed.containers.insert(id);
+        self.changed.containers.push(id);
         self.enter_on_node(&container);
         self.app_mut(id.app).add(container);
     }
@@ -28,7 +28,7 @@ impl Books {
     pub fn edit_container(&mut self, id: ContainerId, change: impl FnOnce(&mut Container)) {
         self.rebook_container(id, change);
         self.changed.apps.insert(id.app);
-        self.changed.containers.insert(id);
+        self.changed.containers.push(id);
         self.needs_pass |= self.live_container(id).map_or(true, Container::is_leaving);
     }
 
@@ -117,20 +117,21 @@ impl Books {
     /// Takes a container off every sum, changes it, and puts it back.
     fn rebook_container(&mut self, id: ContainerId, change: impl FnOnce(&mut Container)) {
         self.stale.insert(id.app);
-        let mut container = self.app_mut(id.app).take(id);
-        let from = container.node.clone();
-        // The pools hear of it only at the end, since most changes leave the node's free room as it was.
-        self.nodes.get_mut(&from).into_iter().for_each(|node| node.leave(&container));
-        change(&mut container);
-        self.enter_on_node(&container);
-        self.rebook(&from, |_| ());
-        self.app_mut(id.app).add(container);
+        let Self { apps, nodes, .. } = self;
+        let app = apps.get_mut(&id.app).expect("an application is forgotten only after its end");
+        let names = app.edit(id, |container| {
+            let from = container.node.clone();
+            nodes.get_mut(&from).into_iter().for_each(|node| node.leave(container));
+            change(container);
+            nodes.get_mut(&container.node).into_iter().for_each(|node| node.enter(container));
+            [container.node.clone(), from]
+        });
+        // The pools hear of it only now, since most changes leave the node's free room as it was.
+        names.iter().for_each(|name| self.rebook(name, |_| ()));
     }
 
     pub(super) fn enter_on_node(&mut self, container: &Container) {
-        if !container.external && container.exit.is_none() {
-            self.rebook(&container.node, |node| node.enter(container));
-        }
+        self.rebook(&container.node, |node| node.enter(container));
     }
 
     /// Changes a node's sums.

@@ -52,7 +52,7 @@ impl Index {
     /// The nodes with at least the CPU and memory of `size`, best first.
     pub fn fitting<'a>(&'a self, size: &Resources, order: Placement) -> impl Iterator<Item = &'a NodeName> + use<'a> {
         let (cpu, memory, first) = (size.cpu, size.memory, usize::from(order == Placement::Spread));
-        let (mut path, mut next) = (Vec::<&Entry>::new(), self.0.as_deref());
+        let (mut path, mut next) = (Vec::<&Entry>::with_capacity(32), self.0.as_deref());
         std::iter::from_fn(move || {
             loop {
                 while let Some(entry) = next.filter(|entry| entry.most_memory >= memory) {

@@ -23,8 +23,8 @@ impl Load {
         self.size.is_zero()
     }
 
-    fn combine(&mut self, other: &Self, combine: fn(u64, u64) -> u64) {
-        self.size.combine(&other.size, combine);
+    fn combine(&mut self, other: &Self, combine: impl Fn(u64, u64) -> u64) {
+        self.size.combine(&other.size, &combine);
         self.containers = combine(self.containers, other.containers);
     }
 }

@@ -19,7 +19,10 @@ mod padding;
 mod pool;
 mod queue;
 mod quota;
+mod register;
+mod roll;
 mod submission;
+mod tally;
 mod usage;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -42,6 +45,7 @@ pub use padding::Padding;
 pub use pool::{PoolId, Pools, Room};
 pub use queue::{Fraction, Queue, QueueId, Queues, Standing};
 pub use quota::{Measure, Quota};
+pub use register::Register;
 pub use submission::{Declaration, Origin, PodTemplates, Submission};
 pub use usage::{Amount, Ledger, Meter, UsageEntry};
 
@@ -65,7 +69,8 @@ pub enum Refusal {
 #[derive(Debug, Default)]
 pub struct Changed {
     pub apps: BTreeSet<AppId>,
-    pub containers: BTreeSet<ContainerId>,
+    /// In order and each once, when the batch has ended.
+    pub containers: Vec<ContainerId>,
     pub nodes: BTreeSet<NodeName>,
     pub queues: BTreeSet<QueueId>,
     /// Each with whether its definition has changed too.
@@ -91,8 +96,8 @@ pub struct Lists {
 
 #[derive(Default)]
 pub struct Books {
-    apps: BTreeMap<AppId, App>,
-    nodes: BTreeMap<NodeName, Node>,
+    apps: Register<AppId, App>,
+    nodes: Register<NodeName, Node>,
     queues: Queues,
     /// By namespace. The manager's own has no name here.
     quotas: BTreeMap<Option<String>, Vec<Quota>>,
@@ -105,11 +110,11 @@ pub struct Books {
 }
 
 impl Books {
-    pub fn apps(&self) -> &BTreeMap<AppId, App> {
+    pub fn apps(&self) -> &Register<AppId, App> {
         &self.apps
     }
 
-    pub fn nodes(&self) -> &BTreeMap<NodeName, Node> {
+    pub fn nodes(&self) -> &Register<NodeName, Node> {
         &self.nodes
     }
 
@@ -190,10 +195,12 @@ impl Books {
     /// Enters what every application has booked and used so far. That is done anyway when one ends.
     pub fn enter_usage(&mut self, now: Time) {
         self.post_all(now);
-        for entry in self.apps.values_mut().flat_map(|app| app.enter_usage(now)) {
-            self.changed.apps.insert(entry.app);
-            self.changed.usage.push(entry);
-        }
+        self.apps.edit_all(|_, app| {
+            for entry in app.enter_usage(now) {
+                self.changed.apps.insert(entry.app);
+                self.changed.usage.push(entry);
+            }
+        });
     }
 
     pub fn set_groups(&mut self, id: AppId, groups: Vec<ExecutorGroup>) {
@@ -317,26 +324,34 @@ impl Books {
     /// Ends a batch of changes.
     pub fn take_changed(&mut self, now: Time) -> Changed {
         self.post_all(now);
-        for id in &self.changed.apps {
-            let unlisted = self.apps.get_mut(id).map(|app| app.prune(&self.changed.containers));
-            self.changed.containers.extend(unlisted.into_iter().flatten());
-            let ended = self.apps.get_mut(id).filter(|app| app.state().is_final());
-            self.changed.usage.extend(ended.into_iter().flat_map(|app| app.enter_usage(now)));
+        let (mut changed, mut unlisted) = (std::mem::take(&mut self.changed), Vec::new());
+        changed.containers.sort_unstable();
+        changed.containers.dedup();
+        for id in &changed.apps {
+            let Some(app) = self.apps.get_mut(id) else { continue };
+            unlisted.extend(app.prune(&changed.containers));
+            if app.state().is_final() {
+                changed.usage.extend(app.enter_usage(now));
+            }
         }
-        std::mem::take(&mut self.changed)
+        changed.containers.extend(unlisted);
+        changed.containers.sort();
+        changed
     }
 
     /// Gives an application a pool for its driver, for its executors and for each of its groups.
     fn assign_pools(&mut self, id: AppId) {
         let app = &self[id];
+        let sizes = Vec::from_iter(app.groups().iter().map(|group| app.size_of(group)));
         let own = [Role::Driver, Role::Executor].map(|role| Constraint::of(app, role, app.size(role)));
-        let groups = app.groups().iter().map(|group| Constraint::of(app, Role::Executor, app.size_of(group)));
+        let groups = sizes.iter().map(|size| Constraint::of(app, Role::Executor, size.clone()));
         let constraints: Vec<_> = own.into_iter().chain(groups).collect();
         if constraints.iter().any(|constraint| self.pools.find(constraint).is_none()) {
             self.pools.retain(&self.apps.values().flat_map(|app| app.pools.clone()).collect(), &mut self.nodes);
         }
         let pools = constraints.into_iter().map(|constraint| self.pools.ensure(constraint, &mut self.nodes));
-        self.app_mut(id).pools = pools.collect();
+        let (pools, app) = (pools.collect(), self.app_mut(id));
+        (app.pools, app.group_sizes) = (pools, sizes);
     }
 
     /// For changes that are not stored.

@@ -63,8 +63,7 @@ impl App {
     }
 
     pub fn ask_of_group(&self, at: usize) -> Ask {
-        let group = &self.record.groups[at];
-        let (size, count) = (self.size_of(group), self.missing(group) as u64);
+        let (size, count) = (self.group_sizes[at].clone(), self.missing(&self.record.groups[at]) as u64);
         Ask { role: Role::Executor, pool: self.pools[2 + at], size, count }
     }
 

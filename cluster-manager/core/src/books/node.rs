@@ -1,6 +1,6 @@
 //! One node, and the room that is booked on it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use stokehold_protocol::{AppId, ContainerId, Pin, Platform, Resources, WHOLE_NAMESPACE};
@@ -58,7 +58,8 @@ pub struct Node {
     pub leaving: Resources,
     /// Room that is kept for applications that wait for it.
     pub held: Resources,
-    pub residents: BTreeSet<ContainerId>,
+    /// In order.
+    pub residents: Vec<ContainerId>,
     /// How many reservations each application has here.
     pub(super) reservations: BTreeMap<AppId, u32>,
     pub(super) listing: Listing,
@@ -94,12 +95,18 @@ impl Node {
         if matches!(room, Room::Free) { self.free() } else { self.capacity() }
     }
 
+    /// Books its room, if it holds any.
     pub(super) fn enter(&mut self, container: &Container) {
+        if container.external || container.exit.is_some() {
+            return;
+        }
         self.booked += &container.resources;
         if container.is_leaving() {
             self.leaving += &container.resources;
         }
-        self.residents.insert(container.id);
+        if let Err(at) = self.residents.binary_search(&container.id) {
+            self.residents.insert(at, container.id);
+        }
     }
 
     pub(super) fn leave(&mut self, container: &Container) {
@@ -107,7 +114,9 @@ impl Node {
         if container.is_leaving() {
             self.leaving -= &container.resources;
         }
-        self.residents.remove(&container.id);
+        if let Ok(at) = self.residents.binary_search(&container.id) {
+            self.residents.remove(at);
+        }
     }
 
     pub(super) fn reserve(&mut self, app: AppId, size: &Resources) {

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use stokehold_protocol::{NodeName, Resources};
 
-use super::Node;
 use super::constraint::Constraint;
 use super::index::Index;
+use super::{Node, Register};
 use crate::rules::Placement;
 
 /// Which room a question is about.
@@ -106,18 +106,18 @@ impl Pools {
         self.pools.iter().find(|(_, pool)| pool.constraint == *constraint).map(|(id, _)| *id)
     }
 
-    pub fn ensure(&mut self, constraint: Constraint, nodes: &mut BTreeMap<NodeName, Node>) -> PoolId {
+    pub fn ensure(&mut self, constraint: Constraint, nodes: &mut Register<NodeName, Node>) -> PoolId {
         self.find(&constraint).unwrap_or_else(|| {
             let (id, mut pool) = (PoolId(self.next_number()), Pool { constraint, indexes: Default::default() });
-            nodes.iter_mut().for_each(|(name, node)| enrol(id, &mut pool, name, node));
+            nodes.edit_all(|name, node| enrol(id, &mut pool, name, node));
             self.pools.insert(id, pool);
             id
         })
     }
 
-    pub fn retain(&mut self, used: &BTreeSet<PoolId>, nodes: &mut BTreeMap<NodeName, Node>) {
+    pub fn retain(&mut self, used: &BTreeSet<PoolId>, nodes: &mut Register<NodeName, Node>) {
         self.pools.retain(|id, _| used.contains(id));
-        nodes.values_mut().for_each(|node| node.listing.pools.retain(|id| used.contains(id)));
+        nodes.edit_all(|_, node| node.listing.pools.retain(|id| used.contains(id)));
     }
 
     fn next_number(&mut self) -> u64 {

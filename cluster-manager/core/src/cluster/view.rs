@@ -195,7 +195,7 @@ impl Cluster {
                 key: node.record.keeper_key,
             })
         };
-        let own = self.books.nodes().get_key_value(&executor.node).and_then(address);
+        let own = self.books.nodes().get(&executor.node).and_then(|node| address((&executor.node, node)));
         let Some(notice) = &executor.notice else { return own.into_iter().collect() };
         let onwards =
             self.books.nodes().range(&executor.node..).skip(1).chain(self.books.nodes().range(..&executor.node));

@@ -23,7 +23,8 @@ pub use namespace::{Ceiling, MissingRights, Namespace, bounded_part};
 
 use crate::books::{App, Books, Padding, Submission, Tenancy};
 use crate::rules::Rules;
-use crate::time::{Time, Timers};
+use crate::time::Time;
+use crate::timers::Timers;
 
 /// Something for the launcher to do, once the changes beside it are stored.
 #[derive(Debug, Clone, PartialEq)]
@@ -41,7 +42,7 @@ pub enum Milestone {
     Ended(ContainerId),
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Timer {
     NodeSilent(NodeName),
     ContainerSilent(ContainerId),

@@ -178,7 +178,7 @@ impl Reasons<'_> {
     /// Each objection once, with the first node that makes it.
     fn objections(&self, pool: PoolId) -> Vec<String> {
         let mut objections = BTreeMap::new();
-        for (name, node) in self.books.nodes() {
+        for (name, node) in self.books.nodes().iter() {
             if let Some(objection) = node.objection(self.books.pools().constraint(pool)) {
                 objections.entry(objection.to_string()).or_insert((name, 0)).1 += 1;
             }

@@ -16,7 +16,8 @@ pub use schedule::{Definition, Due, Progress, Schedule};
 
 use crate::books::{App, Refusal, Submission};
 use crate::lifecycle::Events;
-use crate::time::{Time, Timers};
+use crate::time::Time;
+use crate::timers::Timers;
 
 const MAX_SCHEDULES: usize = 10_000;
 
