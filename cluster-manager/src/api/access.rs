@@ -73,7 +73,8 @@ impl FromRequestParts<Shared> for AgentOf {
             let is_allowed = caller.is(TokenRole::Node) || caller.is(TokenRole::Admin);
             return if is_allowed { Ok(Self(node)) } else { Err(caller.forbidden()) };
         };
-        match accounts.vouch_for(&node, bearer_token(&parts.headers)?).await {
+        // Boxed, or every waiting agent would hold the room for a call to Kubernetes.
+        match Box::pin(accounts.vouch_for(&node, bearer_token(&parts.headers)?)).await {
             Ok(true) => {
                 grant_pass(parts);
                 Ok(Self(node))

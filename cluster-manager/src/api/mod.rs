@@ -3,6 +3,7 @@
 
 mod access;
 mod applications;
+mod around;
 mod artifacts;
 mod audit;
 mod backup;
@@ -160,10 +161,8 @@ pub fn router(services: Shared) -> Router {
         .fallback(async |method: Method, uri: Uri| {
             (StatusCode::NOT_FOUND, format!("there is no route {method} {}", uri.path()))
         })
-        .layer(middleware::from_fn_with_state(services.clone(), refusals::note))
-        .layer(middleware::from_fn(versions::check_and_shape_errors))
-        .layer(middleware::from_fn_with_state(services.clone(), pages::for_browsers))
-        // Outside those layers, since what a program answers must not be taken for ours.
+        .layer(middleware::from_fn_with_state(services.clone(), around::every_route))
+        // Outside that layer, since what a program answers must not be taken for ours.
         .merge(driver_ui::router())
         .with_state(services)
 }

@@ -2,14 +2,12 @@
 
 use std::sync::{Arc, OnceLock};
 
-use axum::extract::{Request, State};
-use axum::http::{StatusCode, header};
-use axum::middleware::Next;
-use axum::response::Response;
+use axum::extract::Request;
+use axum::http::{Method, StatusCode, header};
 use stokehold_protocol::{AuditAction, AuditEntry, TokenRole};
 
+use super::Services;
 use super::error::Refused;
-use super::{Services, Shared};
 use crate::control::now;
 use crate::tokens::Caller;
 
@@ -31,29 +29,42 @@ impl Witness {
 #[derive(Clone)]
 pub struct ByCookie;
 
-/// Notes a wrong token, a lack of rights, and a user's change that was turned down.
-pub async fn note(State(services): State<Shared>, mut request: Request, next: Next) -> Response {
-    let (method, uri, witness) = (request.method().clone(), request.uri().clone(), Witness::default());
-    // A visitor who is yet to sign in is only told to.
-    let has_token =
-        request.headers().contains_key(header::AUTHORIZATION) && request.extensions().get::<ByCookie>().is_none();
-    let is_visitor = method.is_safe() && !has_token;
-    request.extensions_mut().insert(witness.clone());
-    let response = next.run(request).await;
-    let Some(refused) = response.extensions().get::<Refused>() else { return response };
-    let (actor, is_user) = witness.0.get().cloned().unzip();
-    let is_noted = match response.status() {
-        // `stoke login` asks there until its token has become known.
-        StatusCode::UNAUTHORIZED if actor.is_none() && uri.path() == "/api/v1/session" => !method.is_safe(),
-        StatusCode::UNAUTHORIZED => !is_visitor,
-        StatusCode::FORBIDDEN => true,
-        StatusCode::NOT_FOUND => false,
-        _ => !method.is_safe() && is_user == Some(true),
-    };
-    if is_noted {
-        Box::pin(record(&services, actor, format!("{method} {}", uri.path()), refused.clone())).await;
+/// What is kept of a request until its answer is known.
+pub struct Watch {
+    method: Method,
+    /// A clone of the URI would keep the connection's whole buffer for as long as a heartbeat waits.
+    path: String,
+    witness: Witness,
+    /// A visitor who is yet to sign in is only told to.
+    is_visitor: bool,
+}
+
+impl Watch {
+    pub fn over(request: &mut Request) -> Self {
+        let (method, path, witness) = (request.method().clone(), request.uri().path().to_owned(), Witness::default());
+        let has_token =
+            request.headers().contains_key(header::AUTHORIZATION) && request.extensions().get::<ByCookie>().is_none();
+        request.extensions_mut().insert(witness.clone());
+        Self { is_visitor: method.is_safe() && !has_token, method, path, witness }
     }
-    response
+
+    /// Notes a wrong token, a lack of rights, and a user's change that was turned down.
+    pub async fn note_refusal(&self, services: &Services, status: StatusCode, refused: Option<&Refused>) {
+        let Some(refused) = refused else { return };
+        let Self { method, path, witness, is_visitor } = self;
+        let (actor, is_user) = witness.0.get().cloned().unzip();
+        let is_noted = match status {
+            // `stoke login` asks there until its token has become known.
+            StatusCode::UNAUTHORIZED if actor.is_none() && path == "/api/v1/session" => !method.is_safe(),
+            StatusCode::UNAUTHORIZED => !is_visitor,
+            StatusCode::FORBIDDEN => true,
+            StatusCode::NOT_FOUND => false,
+            _ => !method.is_safe() && is_user == Some(true),
+        };
+        if is_noted {
+            Box::pin(record(services, actor, format!("{method} {path}"), refused.clone())).await;
+        }
+    }
 }
 
 pub async fn record(services: &Services, actor: Option<String>, request: String, Refused { why, queue }: Refused) {

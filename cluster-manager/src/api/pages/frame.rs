@@ -7,7 +7,6 @@ use askama::Template;
 use axum::extract::{FromRequestParts, Request, State};
 use axum::http::request::Parts;
 use axum::http::{HeaderName, HeaderValue, StatusCode, Uri, header};
-use axum::middleware::Next;
 use axum::response::{Html, IntoResponse, Response};
 use stokehold_protocol::ErrorBody;
 
@@ -123,37 +122,49 @@ pub async fn for_forms(State(services): State<Shared>, mut request: Request) -> 
     request
 }
 
-/// Lets a session's cookie stand for its token in any request that only reads, and turns errors into pages for whoever
-/// asks for HTML.
-pub async fn for_browsers(State(services): State<Shared>, mut request: Request, next: Next) -> Response {
-    let is_page = !request.uri().path().starts_with("/api/");
-    if request.method().is_safe() {
-        accept_cookie(&services, &mut request);
-    }
-    let accepted = request.headers().get(header::ACCEPT).and_then(|accepted| accepted.to_str().ok());
-    if !(is_page && accepted.is_some_and(|accepted| accepted.contains("text/html"))) {
-        return next.run(request).await;
-    }
-    let (frame, can_return) = (Frame::at(request.uri()), request.method().is_safe());
-    let session = services.sessions.find(request.headers());
-    let response = next.run(request).await;
-    let is_json = response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == "application/json");
-    match response.status() {
-        StatusCode::UNAUTHORIZED if is_json => {
-            let next = if can_return { frame.here.clone() } else { String::new() };
-            sign_in::form(&services, frame, next, None)
+/// A browser's request for a page.
+pub struct Visit {
+    frame: Frame,
+    can_return: bool,
+    session: Option<Session>,
+}
+
+impl Visit {
+    /// Also lets a cookie stand for a token in any request that only reads.
+    pub fn begin(services: &Shared, request: &mut Request) -> Option<Box<Self>> {
+        let can_return = request.method().is_safe();
+        if can_return {
+            accept_cookie(services, request);
         }
-        status if is_json && !status.is_success() => {
-            let body = axum::body::to_bytes(response.into_body(), usize::MAX).await.unwrap_or_default();
-            let message = serde_json::from_slice::<ErrorBody>(&body).map(|body| body.message).unwrap_or_default();
-            let title = status.canonical_reason().unwrap_or_default();
-            let user = match session.as_ref().map(|session| identify(&services, &session.token, None)) {
-                Some(Ok(Caller::Named(user))) => Some(*user),
-                _ => None,
-            };
-            let frame = Frame { user, csrf: session.map(|session| session.csrf), ..frame };
-            (status, render(&Problem { frame, title, message })).into_response()
+        let accepted = request.headers().get(header::ACCEPT)?.to_str().ok()?;
+        if request.uri().path().starts_with("/api/") || !accepted.contains("text/html") {
+            return None;
         }
-        _ => response,
+        let session = services.sessions.find(request.headers());
+        Some(Box::new(Self { frame: Frame::at(request.uri()), can_return, session }))
+    }
+
+    /// Turns an error into a page, or into the form for signing in.
+    pub async fn show_errors(self, services: &Shared, response: Response) -> Response {
+        let Self { frame, can_return, session } = self;
+        let is_json = response.headers().get(header::CONTENT_TYPE).is_some_and(|kind| kind == "application/json");
+        match response.status() {
+            StatusCode::UNAUTHORIZED if is_json => {
+                let next = if can_return { frame.here.clone() } else { String::new() };
+                sign_in::form(services, frame, next, None)
+            }
+            status if is_json && !status.is_success() => {
+                let body = axum::body::to_bytes(response.into_body(), usize::MAX).await.unwrap_or_default();
+                let message = serde_json::from_slice::<ErrorBody>(&body).map(|body| body.message).unwrap_or_default();
+                let title = status.canonical_reason().unwrap_or_default();
+                let user = match session.as_ref().map(|session| identify(services, &session.token, None)) {
+                    Some(Ok(Caller::Named(user))) => Some(*user),
+                    _ => None,
+                };
+                let frame = Frame { user, csrf: session.map(|session| session.csrf), ..frame };
+                (status, render(&Problem { frame, title, message })).into_response()
+            }
+            _ => response,
+        }
     }
 }

@@ -25,7 +25,7 @@ use axum::http::header;
 use axum::routing::{get, post};
 
 use super::{Shared, driver_ui};
-pub use frame::for_browsers;
+pub use frame::Visit;
 pub use session::Sessions;
 
 /// Each with its path and its type.
