@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use regex::Regex;
 
@@ -19,19 +19,26 @@ fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("it is a valid pattern")
 }
 
-/// What comes before a secret that its surroundings give away, and then that secret.
-static LABELLED: LazyLock<[Regex; 6]> = LazyLock::new(|| {
-    let names = "password|passwd|pwd|secret|token|credential|signature|(?:access|account|api|private|secret)[-_.]?key";
-    [
-        r#"(://[^\s/:@]*:)([^\s/]+)(@)"#,
-        &format!(r#"(?i)((?:(?:{names})s?)=)('[^'\n]+'|"[^"\n]+"|[^\s&;'"]+)()"#),
-        &format!(r#"(?i)((?:^|\s)--?[\w.-]*(?:{names}) +)([^\s'"-]\S{{5,}})()"#),
-        &format!(r#"(?i)((?:{names})s?\\?["'] *: *\\?["'])([^"'\n\\]+)()"#),
-        r#"([?&]sig=)([^\s&'"]+)()"#,
-        r"(?i)(authorization: *(?:bearer|basic) +)([\w.~+/=-]+)()",
-    ]
-    .map(pattern)
-});
+/// What comes before a secret that its surroundings give away, and then that secret. Each has characters beside it, of
+/// which every match has one.
+const LABELLED: [(&[char], &str); 6] = [
+    (&['@'], r#"(://[^\s/:@]*:)([^\s/]+)(@)"#),
+    (&['='], r#"(?i)((?:(?:NAMES)s?)=)('[^'\n]+'|"[^"\n]+"|[^\s&;'"]+)()"#),
+    (&[' '], r#"(?i)((?:^|\s)--?[\w.-]*(?:NAMES) +)([^\s'"-]\S{5,})()"#),
+    (&['"', '\''], r#"(?i)((?:NAMES)s?\\?["'] *: *\\?["'])([^"'\n\\]+)()"#),
+    (&['='], r#"([?&]sig=)([^\s&'"]+)()"#),
+    (&[' '], r"(?i)(authorization: *(?:bearer|basic) +)([\w.~+/=-]+)()"),
+];
+const NAMES: &str =
+    "password|passwd|pwd|secret|token|credential|signature|(?:access|account|api|private|secret)[-_.]?key";
+
+/// Those that could match the text. Compiling them all would delay the start of every container.
+fn labelled(text: &str) -> impl Iterator<Item = &'static Regex> {
+    static COMPILED: [OnceLock<Regex>; LABELLED.len()] = [const { OnceLock::new() }; _];
+    let likely = LABELLED.iter().zip(&COMPILED).filter(|((signs, _), _)| text.contains(*signs));
+    likely.map(|((_, source), compiled)| compiled.get_or_init(|| pattern(&source.replace("NAMES", NAMES))))
+}
+
 static COLOUR_CODE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\x1b\[[0-9;]*[A-Za-z]"));
 
 /// The first line of a complaint about a document, without what it quotes of that. A secret that was put in the wrong
@@ -67,7 +74,7 @@ impl Secrets {
         if suggests_secret(name) {
             self.add(value);
         }
-        LABELLED.iter().flat_map(|it| it.captures_iter(value)).for_each(|found| self.add(&found[2]));
+        labelled(value).flat_map(|it| it.captures_iter(value)).for_each(|found| self.add(&found[2]));
     }
 
     /// Looks at each of this process's variables, and adds those that are `named` whatever their names suggest.
@@ -95,7 +102,7 @@ impl Secrets {
         let mut longest_first = Vec::from_iter(&self.0);
         longest_first.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
         let text = longest_first.into_iter().fold(plain(text).into_owned(), |text, secret| text.replace(secret, MASK));
-        LABELLED.iter().fold(text, |text, it| it.replace_all(&text, format!("${{1}}{MASK}${{3}}")).into_owned())
+        labelled(&text).fold(text.clone(), |text, it| it.replace_all(&text, format!("${{1}}{MASK}${{3}}")).into_owned())
     }
 }
 
