@@ -3,13 +3,16 @@
 import os
 import subprocess
 import sys
+from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
+from typing import TypeVar
 
 HERE = Path(__file__).resolve().parent
 PROJECT = HERE.parent.parent
 
 Command = list[str | Path]
+Outcome = TypeVar("Outcome")
 
 DUCKDB: Command = [sys.executable, HERE / "duck.py"]
 
@@ -45,6 +48,15 @@ def build() -> Path:
     targets = ["--workspace", "--bin=stoke", "--example=tpch"]
     prepare(["cargo", "build", "--release", "--locked", *targets, "--manifest-path", PROJECT / "Cargo.toml"])
     return Path(os.environ.get("CARGO_TARGET_DIR", PROJECT / "target"), "release")
+
+
+def in_turns(names: Iterable[str], turns: int, run: Callable[[str], Outcome]) -> dict[str, list[Outcome]]:
+    """Every second turn goes backwards, or one of them could always meet what another has left behind."""
+    outcomes: dict[str, list[Outcome]] = {name: [] for name in names}
+    for turn in range(turns):
+        for name in list(outcomes)[:: -1 if turn % 2 else 1]:
+            outcomes[name].append(run(name))
+    return outcomes
 
 
 def prepare(command: Command) -> None:

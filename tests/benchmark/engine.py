@@ -11,7 +11,7 @@ from statistics import median
 
 import answers
 import inputs
-from bench import DUCKDB, Bench, BenchmarkError, Command, duration, megabytes, note
+from bench import DUCKDB, Bench, BenchmarkError, Command, duration, in_turns, megabytes, note
 from measure import LOOK_INTERVAL, Run, measure
 
 
@@ -40,10 +40,7 @@ def beside_others(workload: Workload, bench: Bench) -> Iterator[list[str]]:
     launchers = {"Stokehold": stokehold_launcher(bench, workload), "Spark": spark_launcher(bench)}
     if workload.is_on_duckdb:
         launchers["DuckDB"] = DUCKDB
-    runs: dict[str, list[Run]] = {system: [] for system in launchers}
-    for _ in range(bench.runs):
-        for system, launcher in launchers.items():
-            runs[system].append(run(bench, launcher, workload, bench.scale))
+    runs = in_turns(launchers, bench.runs, lambda system: run(bench, system, launchers[system], workload, bench.scale))
     agree(workload, [each for some in runs.values() for each in some])
     name, *words = workload.command_line.split()
     if workload.make_input and "OUT" not in words:
@@ -60,13 +57,11 @@ def beside_peers(command_line: str, runs: dict[str, list[Run]]) -> list[str]:
 
 
 def beside_build(other: Path, workload: Workload, bench: Bench) -> Iterator[list[str]]:
-    """The two builds take turns at going first, and each ratio is of two runs that are next to each other."""
+    """Each ratio is of two runs that are next to each other."""
     launcher = stokehold_launcher(bench, workload)
-    ours: list[Run] = []
-    theirs: list[Run] = []
-    for turn in range(bench.runs):
-        for runs, stoke in [(ours, bench.stoke), (theirs, other)][:: -1 if turn % 2 else 1]:
-            runs.append(run(bench, [stoke, *launcher[1:]], workload, bench.scale))
+    builds: dict[str, Command] = {"This build": launcher, "The other": [other, *launcher[1:]]}
+    both = in_turns(builds, bench.runs, lambda name: run(bench, name, builds[name], workload, bench.scale))
+    ours, theirs = both.values()
     agree(workload, ours + theirs)
     ratios = [new.seconds / old.seconds for new, old in zip(ours, theirs, strict=True)]
     times = [duration(seconds(runs)) for runs in (ours, theirs)]
@@ -85,7 +80,7 @@ def growth(workload: Workload, bench: Bench) -> Iterator[list[str]]:
 def wide_shuffle(bench: Bench) -> Iterator[list[str]]:
     narrow = WORKLOADS["wordcount"]
     runs = repeat(bench, WIDE_SHUFFLE, bench.scale)
-    agree(narrow, [*runs, run(bench, stokehold_launcher(bench, narrow), narrow, bench.scale)])
+    agree(narrow, [*runs, run(bench, "Stokehold", stokehold_launcher(bench, narrow), narrow, bench.scale)])
     yield ["2,000 by 2,000", duration(seconds(runs)), megabytes(median(each.driver_memory for each in runs))]
 
 
@@ -112,10 +107,10 @@ def spark_launcher(bench: Bench) -> Command:
 
 
 def repeat(bench: Bench, workload: Workload, scale: float) -> list[Run]:
-    return [run(bench, stokehold_launcher(bench, workload), workload, scale) for _ in range(bench.runs)]
+    return [run(bench, "Stokehold", stokehold_launcher(bench, workload), workload, scale) for _ in range(bench.runs)]
 
 
-def run(bench: Bench, launcher: Command, workload: Workload, scale: float) -> Run:
+def run(bench: Bench, system: str, launcher: Command, workload: Workload, scale: float) -> Run:
     """The run's `stdout` is cut down to its answer: the first line, and the digest of any files that it wrote."""
     name, *words = workload.command_line.split()
     is_ours = "--example" in launcher
@@ -127,7 +122,6 @@ def run(bench: Bench, launcher: Command, workload: Workload, scale: float) -> Ru
         answer = outcome.stdout.partition("\n")[0]
         if "OUT" in words:
             answer += " " + sorted_digest(paths["OUT"], paths["IN"].stat().st_size)
-    system = "Stokehold" if is_ours else "DuckDB" if launcher == DUCKDB else "Spark"
     note(f"{system}, {workload.command_line}: {outcome.seconds:.3f} s, {answer}")
     return replace(outcome, stdout=answer)
 

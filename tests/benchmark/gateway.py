@@ -12,7 +12,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from bench import PROJECT, Bench, BenchmarkError, duration, note, prepare
+from bench import PROJECT, Bench, BenchmarkError, duration, in_turns, note, prepare
 from stores import Manager
 
 ROWS = 1_000_000
@@ -41,11 +41,8 @@ def beside_direct(bench: Bench) -> Iterator[list[str]]:
         direct = builder.remote(f"sc://localhost:{port}/;token={token}").create()
         stack.callback(direct.stop)
         rows = int(ROWS * bench.scale)
-        seconds: list[list[float]] = [[], []]
-        # They take turns at going first, or one of them could meet each of the JVM's collections.
-        for turn in range(WARM_UPS + bench.runs):
-            for spark, taken in [(through, seconds[0]), (direct, seconds[1])][:: -1 if turn % 2 else 1]:
-                taken.append(time_frame(spark, rows))
+        sessions = {"through": through, "direct": direct}
+        seconds = in_turns(sessions, WARM_UPS + bench.runs, lambda way: time_frame(sessions[way], rows)).values()
         note(f"seconds through the gateway and direct: {[[round(one, 3) for one in taken] for taken in seconds]}")
         times = [median(taken[WARM_UPS:]) for taken in seconds]
         yield [f"{rows:,} rows of three columns", *map(duration, times), f"{times[0] / times[1]:.2f}"]

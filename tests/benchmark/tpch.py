@@ -7,7 +7,7 @@ from decimal import Decimal, InvalidOperation
 from pathlib import Path
 
 import inputs
-from bench import DUCKDB, HERE, Bench, BenchmarkError, Command, build, duration, note, prepare
+from bench import DUCKDB, HERE, Bench, BenchmarkError, Command, build, duration, in_turns, note, prepare
 from engine import beside_peers, memory, seconds, spark_launcher
 from measure import Run, measure
 
@@ -26,13 +26,16 @@ def beside_sql(name: str, bench: Bench) -> Iterator[list[str]]:
     commands = {"Stokehold": ours(bench, query, path), "DuckDB": [*DUCKDB, query, path]}
     if name == query:
         commands["Spark"] = [*spark_launcher(bench), "sql", HERE / f"{query}.sql", path.parent if file else path]
-    runs: dict[str, list[Run]] = {system: [] for system in commands}
-    for _ in range(bench.runs):
-        for system, command in commands.items():
-            table(bench, bench.scale, file)
-            runs[system].append(measure(command))
-            note(f"{system}, {name}: {runs[system][-1].seconds:.3f} s")
-            agree(runs["Stokehold"][0].stdout, runs[system][-1].stdout, query)
+
+    def run(system: str) -> Run:
+        table(bench, bench.scale, file)
+        outcome = measure(commands[system])
+        note(f"{system}, {name}: {outcome.seconds:.3f} s")
+        return outcome
+
+    runs = in_turns(commands, bench.runs, run)
+    for each in (each for some in runs.values() for each in some):
+        agree(runs["Stokehold"][0].stdout, each.stdout, query)
     yield beside_peers(f"tpch {query} {file}".strip(), runs)
 
 
