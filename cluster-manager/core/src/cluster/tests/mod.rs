@@ -155,7 +155,8 @@ impl World {
         for _ in 0..seconds {
             self.now = self.now + Duration::from_secs(1);
             self.step(|cluster, now| {
-                for (name, node) in cluster.books.nodes().clone().into_iter().filter(|(name, _)| speaks(name)) {
+                let speaking = cluster.nodes().filter(|(name, _)| speaks(name));
+                for (name, node) in Vec::from_iter(speaking.map(|(name, node)| (name.clone(), node.clone()))) {
                     let NodeRecord { capacity, labels, .. } = node.record;
                     cluster.at(now).report_node(&name, NodeReport { capacity, labels, ..report_of(&name, 0) }).unwrap();
                 }
