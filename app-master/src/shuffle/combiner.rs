@@ -76,7 +76,7 @@ impl<K: Key, V: Data, C: Data, Create: Fn(V) -> C, Add: Fn(C, V) -> C> Table for
             created += heap_size(key) + heap_size(combiner);
             needs_drop::<C>() && fills_a_batch(0, created)
         });
-        // An entry takes twice its room while its vector moves or is sorted, and eight words in the index.
+        // An entry takes twice its room while its vector moves or is sorted, and up to 32 bytes in the index.
         let entries = self.table.entries().len() * (2 * size_of::<(u64, K, C)>() + 32);
         Ok(Some(Absorbed { entries, created, added: added.get() }))
     }

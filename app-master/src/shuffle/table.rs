@@ -71,7 +71,8 @@ impl<K: Hash + Eq, C: Clone> CombineTable<K, C> {
                 prefetch_entry(entries, index.guess(ahead[ENTRY_LEAD]));
             }
             match index.find(ahead[0], |at| entries[at].0 == key) {
-                // The user's function takes its combiner by value. An `Option` round each would make the table larger.
+                // The user's function takes its combiner by value, and an `Option` round each would make the table
+                // larger. One that owns nothing is cloned, which is a copy.
                 Ok(at) if const { !needs_drop::<C>() } => entries[at].1 = add(entries[at].1.clone(), value),
                 Ok(at) => {
                     let (key, combiner) = entries.swap_remove(at);

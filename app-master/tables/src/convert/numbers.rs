@@ -144,7 +144,7 @@ macro_rules! floats {
                 Value::F32(float) => same((*float).into()),
                 Value::Int(number) => Some(*number as $float).filter(|&float| float as i128 == *number),
                 Value::Decimal(digits, scale) => {
-                    quotient(*digits, (*scale).into()).and_then(same).or_else(|| nearest(&value.to_string()))
+                    quotient(*digits, *scale).and_then(same).or_else(|| nearest(&value.to_string()))
                 }
                 _ => spelled(value, rules)?.and_then(|text| nearest(&text)),
             };

@@ -325,7 +325,7 @@ impl App {
                 && id.index + 1 < self.placed()
         });
         ended.sort_by_key(|(has_failed, _)| *has_failed);
-        let gone = Vec::from_iter(ended.iter().take(surplus).filter_map(|(_, id)| self.containers.remove(id.index)));
+        let gone = self.containers.remove(&ended.iter().take(surplus).map(|(_, id)| id.index).collect());
         self.record.used_by_unlisted = gone.iter().fold(self.record.used_by_unlisted, |sum, it| sum + it.amount_used());
         gone.iter().map(|container| container.id).collect()
     }

@@ -1,6 +1,6 @@
 //! One node, and the room that is booked on it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use stokehold_protocol::{AppId, ContainerId, Pin, Platform, Resources, WHOLE_NAMESPACE};
@@ -58,8 +58,7 @@ pub struct Node {
     pub leaving: Resources,
     /// Room that is kept for applications that wait for it.
     pub held: Resources,
-    /// In order.
-    pub residents: Vec<ContainerId>,
+    pub residents: BTreeSet<ContainerId>,
     /// How many reservations each application has here.
     pub(super) reservations: BTreeMap<AppId, u32>,
     pub(super) listing: Listing,
@@ -104,9 +103,7 @@ impl Node {
         if container.is_leaving() {
             self.leaving += &container.resources;
         }
-        if let Err(at) = self.residents.binary_search(&container.id) {
-            self.residents.insert(at, container.id);
-        }
+        self.residents.insert(container.id);
     }
 
     pub(super) fn leave(&mut self, container: &Container) {
@@ -114,9 +111,7 @@ impl Node {
         if container.is_leaving() {
             self.leaving -= &container.resources;
         }
-        if let Ok(at) = self.residents.binary_search(&container.id) {
-            self.residents.remove(at);
-        }
+        self.residents.remove(&container.id);
     }
 
     pub(super) fn reserve(&mut self, app: AppId, size: &Resources) {

@@ -1,13 +1,15 @@
 //! An application's containers by their indexes.
 
+use std::collections::{BTreeSet, VecDeque};
+
 use super::Container;
 
 /// Indexes only rise, so sorted vectors do what B-trees would, and a new container touches only their ends.
 #[derive(Debug, Clone, Default)]
 pub struct Roll {
     all: Vec<(u32, Box<Container>)>,
-    /// The indexes of those that have not ended.
-    live: Vec<u32>,
+    /// The indexes of those that have not ended. When all end, they do so from the front.
+    live: VecDeque<u32>,
 }
 
 impl Roll {
@@ -53,8 +55,8 @@ impl Roll {
         Some(outcome)
     }
 
-    /// Only for a container that has ended.
-    pub fn remove(&mut self, index: u32) -> Option<Container> {
-        Some(*self.all.remove(self.position(index)?).1)
+    /// Only for containers that have ended.
+    pub fn remove(&mut self, indexes: &BTreeSet<u32>) -> Vec<Container> {
+        self.all.extract_if(.., |(index, _)| indexes.contains(index)).map(|(_, container)| *container).collect()
     }
 }

@@ -1,5 +1,7 @@
 //! Sums over an application's live containers.
 
+use std::cmp::Ordering;
+
 use super::{Container, Load};
 
 #[derive(Debug, Clone, Default)]
@@ -7,7 +9,7 @@ pub struct Tally {
     pub booked: Load,
     pub leaving: Load,
     pub executors: usize,
-    /// The executors that are not leaving, in all and by group. There are few groups.
+    /// The executors that are not leaving, in all and by group.
     pub staying: usize,
     by_group: Vec<(String, usize)>,
 }
@@ -28,12 +30,14 @@ impl Tally {
             step(&mut self.executors);
             if !container.is_leaving() {
                 step(&mut self.staying);
-                let at = self.find(&group.name).unwrap_or_else(|| {
-                    self.by_group.retain(|(_, count)| *count > 0);
-                    self.by_group.push((group.name.clone(), 0));
-                    self.by_group.len() - 1
+                let at = self.find(&group.name).unwrap_or_else(|at| {
+                    self.by_group.insert(at, (group.name.clone(), 0));
+                    at
                 });
                 step(&mut self.by_group[at].1);
+                if self.by_group[at].1 == 0 {
+                    self.by_group.remove(at);
+                }
             }
         }
     }
@@ -42,8 +46,9 @@ impl Tally {
         self.find(group).map_or(0, |at| self.by_group[at].1)
     }
 
-    /// Names are short, so a call of `memcmp` would take longer than the comparison.
-    fn find(&self, group: &str) -> Option<usize> {
-        self.by_group.iter().position(|(name, _)| name.bytes().eq(group.bytes()))
+    /// A group has no name by default, and `memcmp` is slow on an empty string, whose pointer leads nowhere.
+    fn find(&self, group: &str) -> Result<usize, usize> {
+        let by_text = |name: &str| if name.is_empty() { Ordering::Equal } else { name.cmp(group) };
+        self.by_group.binary_search_by(|(name, _)| name.len().cmp(&group.len()).then_with(|| by_text(name)))
     }
 }
