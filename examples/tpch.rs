@@ -23,7 +23,7 @@ struct Priced {
 
 /// Totals and averages of what was shipped, by its status.
 fn pricing_summary(ctx: &Context, path: &str) -> stokehold::Result<()> {
-    let items = match path.rsplit('.').next() {
+    let items = match path.to_ascii_lowercase().rsplit('.').next() {
         Some("csv") => ctx.csv_file::<Priced>(path),
         Some("jsonl") => ctx.json_file(path),
         _ => ctx.parquet_file(path),
