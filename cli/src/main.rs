@@ -52,6 +52,7 @@ const BROKEN_PIPE: u8 = 141;
 fn main() -> ExitCode {
     #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
     self_contained::use_built_in_name_services();
+    stokehold_protocol::guard_exit_code();
     dispatch(help::parse().command).unwrap_or_else(|error| {
         if error.downcast_ref::<std::io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
             return ExitCode::from(BROKEN_PIPE);

@@ -44,6 +44,8 @@ mod crypto;
 mod digest;
 mod environment;
 mod exit;
+#[cfg(feature = "crypto")]
+mod exit_guard;
 mod file_url;
 pub mod history;
 mod id;
@@ -82,6 +84,8 @@ pub use crypto::{Hasher, random_token};
 pub use digest::{Digest, Pin};
 pub use environment::ContainerEnv;
 pub use exit::{Exit, ExitCause};
+#[cfg(feature = "crypto")]
+pub use exit_guard::guard_exit_code;
 pub use file_url::{FileUrl, Scheme};
 pub use id::{AppId, ContainerId, NodeName};
 pub use keeper::{KeptRange, KeptShuffle};

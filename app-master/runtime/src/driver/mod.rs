@@ -12,7 +12,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Instant;
 
 use parking_lot::Mutex;
-use stokehold_protocol::{ContainerEnv, Role};
+use stokehold_protocol::{ContainerEnv, Role, guard_exit_code};
 use stokehold_scheduler::{Error, Event, EventLoop, Result};
 use tokio::sync::mpsc;
 
@@ -71,6 +71,7 @@ impl Driver {
         reporter: impl FnOnce() -> io::Result<Arc<Reporter>>,
         backend: impl FnOnce(&Events) -> io::Result<Backend>,
     ) -> Result<Arc<Self>> {
+        guard_exit_code();
         let start = || {
             let mut runtime = tokio::runtime::Builder::new_current_thread();
             let runtime = Background(Some(runtime.enable_all().max_blocking_threads(RESULT_FETCHERS).build()?));

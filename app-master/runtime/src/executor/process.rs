@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{process, thread};
 
-use stokehold_protocol::{Backoff, ContainerEnv};
+use stokehold_protocol::{Backoff, ContainerEnv, guard_exit_code};
 use stokehold_scheduler::{
     BlockLocation, ClusterSettings, MISSED_HEARTBEATS, Register, TaskFailure, ToDriver, executor_id,
 };
@@ -25,6 +25,7 @@ const CONNECT_PATIENCE: Duration = Duration::from_secs(20);
 const BLOCK_MEMORY_SHARE: u64 = 8;
 
 pub fn run(engine: Engine, env: &ContainerEnv, settings: ClusterSettings, memory_budget: Option<usize>) -> ! {
+    guard_exit_code();
     let work = || {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         // It exits from inside, because dropping the runtime would wait for its blocking threads.
