@@ -45,7 +45,7 @@ fn measure(nodes: usize) -> [f64; 2] {
         let submission = Submission { spec, ..Submission::default() };
         cluster.at(now).submit(submission).unwrap();
     }
-    let groups = vec![ExecutorGroup { count: 100_000, ..ExecutorGroup::default() }];
+    let groups = vec![ExecutorGroup { name: "executors".into(), count: 100_000, ..ExecutorGroup::default() }];
     let wish = Wish { groups, ..Wish::default() };
     let drivers = pass(&mut cluster).0;
     drivers.iter().for_each(|driver| cluster.at(now).wish(*driver, wish.clone()).unwrap());

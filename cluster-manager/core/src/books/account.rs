@@ -1,6 +1,6 @@
 //! What applications and queues hold now.
 
-use super::{App, Load, Phase};
+use super::{App, Load};
 
 /// What an application, or a whole queue, holds and has coming.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -26,7 +26,7 @@ impl Account {
             owed: app.load_of_executors(app.shortfall()),
             promised,
             queued: app.is_queued().into(),
-            running: (!matches!(app.record.phase, Phase::Queued | Phase::Ended(_))).into(),
+            running: app.is_under_way().into(),
         }
     }
 

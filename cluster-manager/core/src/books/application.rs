@@ -102,32 +102,18 @@ pub struct App {
     /// Its need, and since when it has had that one.
     pub waiting: Option<(Need, Time)>,
     pub promise: Option<Promise>,
-    /// Its driver's, its executors', and then one for each of its groups.
-    pub(super) pools: Vec<PoolId>,
-    /// What is booked for an executor of each of its groups.
-    pub(super) group_sizes: Vec<Resources>,
+    /// The pool and the booked size of its driver, of its executors, and then of each of its groups.
+    pub(super) pools: Vec<(PoolId, Resources)>,
     containers: Roll,
     tally: Tally,
 }
 
 impl App {
     pub fn new(id: AppId, submission: Submission, record: AppRecord, mut stored: Vec<Container>) -> Self {
-        let (shunned, queue, posted, waiting, promise, pools, group_sizes, containers, tally) = Default::default();
+        let (shunned, queue, posted, waiting, promise, pools, containers, tally) = Default::default();
         let submission = submission.into();
-        let mut app = Self {
-            id,
-            submission,
-            record,
-            shunned,
-            queue,
-            posted,
-            waiting,
-            promise,
-            pools,
-            group_sizes,
-            containers,
-            tally,
-        };
+        let mut app =
+            Self { id, submission, record, shunned, queue, posted, waiting, promise, pools, containers, tally };
         stored.sort_by_key(|container| container.id.index);
         stored.into_iter().for_each(|container| app.add(container));
         app
@@ -186,6 +172,11 @@ impl App {
         self.record.phase == Phase::Queued
     }
 
+    /// Whether it has been admitted, and has not ended.
+    pub fn is_under_way(&self) -> bool {
+        !matches!(self.record.phase, Phase::Queued | Phase::Ended(_))
+    }
+
     /// Whether it may still be given executors.
     pub fn is_active(&self) -> bool {
         self.record.phase == Phase::Admitted
@@ -221,7 +212,8 @@ impl App {
     }
 
     pub fn unacknowledged(&self) -> impl Iterator<Item = &Container> {
-        self.record.unacknowledged.iter().filter_map(|index| self.containers.get(*index))
+        let ended = |index: &u32| self.containers.get(*index).expect("an exit stays listed until it is acknowledged");
+        self.record.unacknowledged.iter().map(ended)
     }
 
     /// Everything that it holds.

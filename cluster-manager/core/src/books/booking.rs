@@ -2,7 +2,7 @@
 
 use stokehold_protocol::{AppId, ContainerId, Memory, NodeName, Resources, Role};
 
-use super::{Books, Container, Load, Need, Node, NoticeRecord, QueueId};
+use super::{Books, Container, Load, Need, Node, NoticeRecord, QueueId, STILL_KNOWN};
 use crate::time::Time;
 
 /// Room that is being freed for an application, and that nobody else may take.
@@ -118,16 +118,16 @@ impl Books {
     fn rebook_container(&mut self, id: ContainerId, change: impl FnOnce(&mut Container)) {
         self.stale.insert(id.app);
         let Self { apps, nodes, .. } = self;
-        let app = apps.get_mut(&id.app).expect("an application is forgotten only after its end");
+        let app = apps.get_mut(&id.app).expect(STILL_KNOWN);
         let names = app.edit(id, |container| {
             let from = container.node.clone();
             nodes.get_mut(&from).into_iter().for_each(|node| node.leave(container));
             change(container);
             nodes.get_mut(&container.node).into_iter().for_each(|node| node.enter(container));
-            [container.node.clone(), from]
+            [Some(from).filter(|from| *from != container.node), Some(container.node.clone())]
         });
         // The pools hear of it only now, since most changes leave the node's free room as it was.
-        names.iter().for_each(|name| self.rebook(name, |_| ()));
+        names.iter().flatten().for_each(|name| self.rebook(name, |_| ()));
     }
 
     pub(super) fn enter_on_node(&mut self, container: &Container) {

@@ -52,6 +52,8 @@ pub use usage::{Amount, Ledger, Meter, UsageEntry};
 use crate::rules::Rules;
 use crate::time::Time;
 
+const STILL_KNOWN: &str = "an application is forgotten only after its end";
+
 /// Why an event was not accepted.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
@@ -334,29 +336,31 @@ impl Books {
                 changed.usage.extend(app.enter_usage(now));
             }
         }
-        changed.containers.extend(unlisted);
-        changed.containers.sort();
+        if !unlisted.is_empty() {
+            changed.containers.extend(unlisted);
+            changed.containers.sort();
+        }
         changed
     }
 
     /// Gives an application a pool for its driver, for its executors and for each of its groups.
     fn assign_pools(&mut self, id: AppId) {
         let app = &self[id];
-        let sizes = Vec::from_iter(app.groups().iter().map(|group| app.size_of(group)));
-        let own = [Role::Driver, Role::Executor].map(|role| Constraint::of(app, role, app.size(role)));
-        let groups = sizes.iter().map(|size| Constraint::of(app, Role::Executor, size.clone()));
-        let constraints: Vec<_> = own.into_iter().chain(groups).collect();
-        if constraints.iter().any(|constraint| self.pools.find(constraint).is_none()) {
-            self.pools.retain(&self.apps.values().flat_map(|app| app.pools.clone()).collect(), &mut self.nodes);
+        let own = [Role::Driver, Role::Executor].map(|role| (role, app.size(role)));
+        let groups = app.groups().iter().map(|group| (Role::Executor, app.size_of(group)));
+        let needs = own.into_iter().chain(groups).map(|(role, size)| (Constraint::of(app, role, size.clone()), size));
+        let needs = Vec::from_iter(needs);
+        if needs.iter().any(|(constraint, _)| self.pools.find(constraint).is_none()) {
+            let used = self.apps.values().flat_map(|app| &app.pools).map(|(pool, _)| *pool).collect();
+            self.pools.retain(&used, &mut self.nodes);
         }
-        let pools = constraints.into_iter().map(|constraint| self.pools.ensure(constraint, &mut self.nodes));
-        let (pools, app) = (pools.collect(), self.app_mut(id));
-        (app.pools, app.group_sizes) = (pools, sizes);
+        let pools = needs.into_iter().map(|(constraint, size)| (self.pools.ensure(constraint, &mut self.nodes), size));
+        self.app_mut(id).pools = pools.collect();
     }
 
     /// For changes that are not stored.
     fn app_mut(&mut self, id: AppId) -> &mut App {
-        self.apps.get_mut(&id).expect("an application is forgotten only after its end")
+        self.apps.get_mut(&id).expect(STILL_KNOWN)
     }
 }
 

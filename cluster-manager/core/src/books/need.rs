@@ -63,12 +63,12 @@ impl App {
     }
 
     pub fn ask_of_group(&self, at: usize) -> Ask {
-        let (size, count) = (self.group_sizes[at].clone(), self.missing(&self.record.groups[at]) as u64);
-        Ask { role: Role::Executor, pool: self.pools[2 + at], size, count }
+        let (pool, size) = self.pools[2 + at].clone();
+        Ask { role: Role::Executor, pool, size, count: self.missing(&self.record.groups[at]) as u64 }
     }
 
     pub fn pool(&self, role: Role) -> PoolId {
-        self.pools[usize::from(role == Role::Executor)]
+        self.pools[usize::from(role == Role::Executor)].0
     }
 
     /// How long it has had its present need.

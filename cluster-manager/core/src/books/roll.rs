@@ -26,7 +26,7 @@ impl Roll {
     }
 
     pub fn live(&self) -> impl Iterator<Item = &Container> {
-        self.live.iter().filter_map(|index| self.get(*index))
+        self.live.iter().map(|index| self.get(*index).expect("only containers that have ended are removed"))
     }
 
     pub fn ended(&self) -> usize {

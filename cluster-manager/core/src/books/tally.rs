@@ -1,7 +1,5 @@
 //! Sums over an application's live containers.
 
-use std::cmp::Ordering;
-
 use super::{Container, Load};
 
 #[derive(Debug, Clone, Default)]
@@ -46,9 +44,7 @@ impl Tally {
         self.find(group).map_or(0, |at| self.by_group[at].1)
     }
 
-    /// A group has no name by default, and `memcmp` is slow on an empty string, whose pointer leads nowhere.
     fn find(&self, group: &str) -> Result<usize, usize> {
-        let by_text = |name: &str| if name.is_empty() { Ordering::Equal } else { name.cmp(group) };
-        self.by_group.binary_search_by(|(name, _)| name.len().cmp(&group.len()).then_with(|| by_text(name)))
+        self.by_group.binary_search_by(|(name, _)| name.as_str().cmp(group))
     }
 }
