@@ -40,7 +40,7 @@ fn the_operators_objects_are_taken_over_and_none_that_it_had_started_runs_again(
     release.kubectl(&["wait", "--for=condition=Established", "-f", DEFINITIONS]);
     let ended = ["COMPLETED", "FAILED"].map(|state| (state, release.left_by_operator(&state.to_lowercase(), state)));
     release.left_by_operator("running", "RUNNING");
-    release.create_pod(json!({"name": "running-driver"}), None, "10m", "until test -e /tmp/go; do sleep 0.1; done");
+    release.create_pod(json!({"name": "running-driver"}), None, "10m", "until test -e /dev/shm/go; do sleep 0.1; done");
     // The suite's image need not have the adapter. No Spark starts here, so any file serves.
     let manager = json!({"env": [{"name": "STOKE_SPARK_ADAPTER", "value": "/bin/sh"}]});
     release.upgrade(json!({"controller": {"enabled": true, "sparkOperator": true}, "manager": manager}));
@@ -48,7 +48,7 @@ fn the_operators_objects_are_taken_over_and_none_that_it_had_started_runs_again(
     eventually("its warning", || {
         release.events_of("running").contains("edits and suspend have no effect").then_some(())
     });
-    release.kubectl(&["exec", "running-driver", "--", "touch", "/tmp/go"]);
+    release.kubectl(&["exec", "running-driver", "--", "touch", "/dev/shm/go"]);
     release.spark_in("running", "COMPLETED");
     for (state, status) in ended {
         assert_eq!(release.spark_in(&state.to_lowercase(), state), status);
