@@ -151,7 +151,8 @@ impl Api {
                 shown = app.reason().to_owned();
                 eprintln!("{id}: {shown}");
             }
-            assert!(wanted(&app) || !app.has_ended(), "it ended as {:#}", app.0);
+            let said = || self.call("GET", &format!("/api/v1/applications/{id}/logs?stream=stderr"), &[], b"").1;
+            assert!(wanted(&app) || !app.has_ended(), "it ended as {:#}\nIts driver said:\n{}", app.0, said());
             wanted(&app).then_some(app)
         })
     }
