@@ -102,7 +102,8 @@ impl Secrets {
         let mut longest_first = Vec::from_iter(&self.0);
         longest_first.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
         let text = longest_first.into_iter().fold(plain(text).into_owned(), |text, secret| text.replace(secret, MASK));
-        labelled(&text).fold(text.clone(), |text, it| it.replace_all(&text, format!("${{1}}{MASK}${{3}}")).into_owned())
+        let patterns = Vec::from_iter(labelled(&text));
+        patterns.into_iter().fold(text, |text, it| it.replace_all(&text, format!("${{1}}{MASK}${{3}}")).into_owned())
     }
 }
 

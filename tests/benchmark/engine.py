@@ -37,12 +37,12 @@ WIDE_SHUFFLE = Workload("wordcount IN --partitions 2000", inputs.text)
 
 
 def beside_others(workload: Workload, bench: Bench) -> Iterator[list[str]]:
-    launchers = {"Stokehold": stokehold_launcher(bench, workload), "Spark": spark_launcher(bench)}
+    name, *words = workload.command_line.split()
+    launchers = {"Stokehold": stokehold_launcher(bench, workload), "Spark": [*spark_launcher(bench), name]}
     if workload.is_on_duckdb:
-        launchers["DuckDB"] = DUCKDB
+        launchers["DuckDB"] = [*DUCKDB, name]
     runs = in_turns(launchers, bench.runs, lambda system: run(bench, system, launchers[system], workload, bench.scale))
     agree(workload, [each for some in runs.values() for each in some])
-    name, *words = workload.command_line.split()
     if workload.make_input and "OUT" not in words:
         answers.check(bench, name, [inputs.path(bench.folder, workload.make_input, bench.scale), *words[1:]])
     yield beside_peers(workload.command_line, runs)
@@ -112,13 +112,12 @@ def repeat(bench: Bench, workload: Workload, scale: float) -> list[Run]:
 
 def run(bench: Bench, system: str, launcher: Command, workload: Workload, scale: float) -> Run:
     """The run's `stdout` is cut down to its answer: the first line, and the digest of any files that it wrote."""
-    name, *words = workload.command_line.split()
-    is_ours = "--example" in launcher
+    words = workload.command_line.split()[1:]
     with tempfile.TemporaryDirectory(dir=bench.folder) as scratch:
         paths = {"OUT": Path(scratch, "output")}
         if workload.make_input:
             paths["IN"] = inputs.cached(bench.folder, workload.make_input, scale)
-        outcome = measure([*launcher, *([] if is_ours else [name]), *(paths.get(word, word) for word in words)])
+        outcome = measure([*launcher, *(paths.get(word, word) for word in words)])
         answer = outcome.stdout.partition("\n")[0]
         if "OUT" in words:
             answer += " " + sorted_digest(paths["OUT"], paths["IN"].stat().st_size)
