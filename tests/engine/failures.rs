@@ -1,8 +1,10 @@
 //! Tasks that panic and executors that die.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{self, Command};
+use std::sync::{Barrier, OnceLock};
+use std::time::Duration;
+use std::{fs, thread};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -22,6 +24,7 @@ on_the_cluster! {
     a_task_that_kills_every_executor_fails_with_the_cause,
     a_stage_that_keeps_losing_its_input_names_what_became_of_the_executor,
     a_file_that_an_executor_cannot_see_is_named_with_the_node,
+    an_abort_on_another_thread_during_the_drivers_exit_does_not_fail_the_application,
 }
 
 fn a_task_that_fails_three_times_still_succeeds(ctx: &Context, folder: &Path) {
@@ -130,4 +133,22 @@ fn a_file_that_an_executor_cannot_see_is_named_with_the_node(ctx: &Context, fold
     lines.num_partitions().unwrap();
     fs::remove_file(folder.join("input")).unwrap();
     assert_fails(lines.count(), &["input: No such file", "this executor's node, node-"]);
+}
+
+/// The TLS library aborts on a thread whose first handshake comes after the library's destructor.
+fn an_abort_on_another_thread_during_the_drivers_exit_does_not_fail_the_application(_: &Context, _: &Path) {
+    static EXITING: OnceLock<Barrier> = OnceLock::new();
+    #[used]
+    #[cfg_attr(target_os = "linux", unsafe(link_section = ".fini_array"))]
+    static DESTRUCTOR: extern "C" fn() = exit_slowly;
+    extern "C" fn exit_slowly() {
+        if EXITING.get().map(Barrier::wait).is_some() {
+            thread::sleep(Duration::from_millis(200));
+        }
+    }
+    let exiting = EXITING.get_or_init(|| Barrier::new(2));
+    thread::spawn(move || {
+        exiting.wait();
+        process::abort()
+    });
 }
