@@ -13,7 +13,7 @@ fn a_release_passes_its_test_keeps_its_applications_over_an_upgrade_and_its_data
     assert_eq!(tested.containers("executor").len(), 2);
 
     // The first waits for nothing, and the second for a node that is cordoned until after the upgrade.
-    let worker = release.workers[0].clone();
+    let worker = release.worker_without_the_manager();
     let running = release.submit_script(json!({}), &format!("echo before; {UNTIL_TOLD}; echo after"));
     let driver = release.app_when(&running, |app| app.state() == "running").containers("driver")[0].clone();
     release.kubectl(&["cordon", &worker]);

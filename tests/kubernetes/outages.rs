@@ -23,9 +23,8 @@ impl Drop for Outage<'_> {
 #[test]
 fn a_job_is_exact_although_a_node_is_cut_off_or_stopped() {
     let release = Release::install(json!({"settings": {"heartbeatTimeout": "10s"}}));
-    let manager = release.get(&["pods", "-l", "app.kubernetes.io/component=manager"]);
-    let safe = manager["items"][0]["spec"]["nodeName"].as_str().unwrap();
-    let doomed = release.workers.iter().find(|worker| *worker != safe).unwrap();
+    let doomed = &release.worker_without_the_manager();
+    let safe = release.workers.iter().find(|worker| *worker != doomed).unwrap();
     for (fault, remedy) in [("cut", "heal"), ("stop", "start")] {
         let is_back =
             |node: &serde_json::Value| node["name"] == *doomed && node["state"] == "ready" && node["reason"].is_null();

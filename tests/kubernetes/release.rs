@@ -108,6 +108,12 @@ impl Release {
         });
     }
 
+    /// The manager's volume may be local, and then it can come back on no other node than its own.
+    pub fn worker_without_the_manager(&self) -> String {
+        let manager = &self.get(&["pods", "-l", "app.kubernetes.io/component=manager"])["items"][0];
+        self.workers.iter().find(|worker| manager["spec"]["nodeName"] != **worker).unwrap().clone()
+    }
+
     fn disconnect(&mut self) {
         if let Some(mut forward) = self.forward.take() {
             drop(forward.kill().and(forward.wait()));
