@@ -1,4 +1,4 @@
-//! How much one manager can do. `cargo bench --bench load [placement|heartbeats]` prints the figures.
+//! How much one manager can do. `cargo bench --workspace --bench load [placement|heartbeats]` prints the figures.
 
 #![expect(clippy::unwrap_used, reason = "a benchmark that cannot run should stop")]
 
