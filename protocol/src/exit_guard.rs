@@ -25,7 +25,8 @@ extern "C" fn delay_aborts() {
     unsafe { libc::signal(libc::SIGABRT, wait as *const () as libc::sighandler_t) };
 }
 
-#[cfg(all(test, target_os = "linux"))]
+#[cfg(test)]
+#[cfg(target_os = "linux")]
 mod tests {
     use std::os::unix::process::ExitStatusExt;
     use std::process::Command;
